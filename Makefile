@@ -2,7 +2,7 @@
 
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo test test-user test-docker lint benchmarks setup browser age
+.PHONY: demo test test-user test-hard test-docker test-ray lint benchmarks setup browser age
 
 demo: setup
 	$(UV) run --no-sync proctor demo
@@ -14,6 +14,14 @@ test: setup
 test-user: setup
 	.venv/bin/python tests/as_user.py -m pytest -q -n 2 -p no:cacheprovider tests/sandbox tests/images \
 		tests/sealing/test_shortcuts.py
+
+# Kills, full disks, floods and stalls.
+test-hard: setup
+	.venv/bin/pytest -q -n 2 --dist worksteal tests/hard $(ARGS)
+
+# It starts a cluster of its own, in namespaces of its own.
+test-ray: setup
+	REQUIRE_RAY=1 sh scripts/with-ray.sh .venv/bin/pytest -q tests/cluster $(ARGS)
 
 # As root, on Debian. It starts an engine of its own, in namespaces of its own.
 test-docker: setup
@@ -35,11 +43,12 @@ setup: $(UV)
 
 # Without it, `make test` skips the tests that need a browser.
 browser:
-	sh scripts/install-chromium.sh
+	command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| sh scripts/install-system.sh 'chromium fonts-dejavu-core' chromium
 
 # Likewise, for the test that the age program opens a vault.
 age:
-	sh scripts/install-age.sh
+	command -v age || sh scripts/install-system.sh age
 
 .tools/bin/uv:
 	sh scripts/install-uv.sh .tools

@@ -3,17 +3,6 @@
 set -eu
 
 if ! python3 -m pip --version > /dev/null 2>&1; then
-    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-    if command -v apt-get > /dev/null; then
-        $sudo apt-get update
-        $sudo apt-get install -y python3-pip
-    elif command -v dnf > /dev/null; then
-        $sudo dnf install -y python3-pip
-    elif command -v pacman > /dev/null; then
-        $sudo pacman -S --noconfirm python-pip
-    else
-        echo "Install uv or pip, then run make again." >&2
-        exit 3
-    fi
+    sh "$(dirname "$0")/install-system.sh" python3-pip python3-pip python-pip
 fi
 python3 -m pip install --quiet --target "$1" uv
