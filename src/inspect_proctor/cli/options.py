@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from inspect_proctor.errors import InputError, describe
+from inspect_proctor.errors import InputError
+from inspect_proctor.inputs import load_yaml, read_text
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TaskName = Annotated[
@@ -36,7 +37,7 @@ def pairs(flag: str, given: Iterable[str] | None, file: Path | None = None) -> d
         name, equals, text = pair.partition("=")
         if not equals or not name:
             raise InputError(f'{flag} takes NAME=VALUE, not "{pair}".')
-        value = _yaml(text, f"{flag} {name}")
+        value = load_yaml(text, f"{flag} {name}")
         if isinstance(value, str) and "," in value and value == text.strip():
             value = value.split(",")
         values[name.replace("-", "_")] = value
@@ -63,26 +64,11 @@ def given(**values: object) -> dict[str, object]:
 
 
 def _read_config(file: Path) -> dict[str, object]:
+    text = read_text(file, MAX_CONFIG_BYTES)
     try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{describe(error)}.") from error
-    if len(data) > MAX_CONFIG_BYTES:
-        raise InputError(f"{file}: the file is over the limit of 1MiB.")
-    try:
-        values = json.loads(data)
+        values = json.loads(text)
     except (ValueError, RecursionError):
-        values = _yaml(data, str(file))
-    if not isinstance(values, dict | None):
+        values = load_yaml(text, str(file))
+    if not isinstance(values, dict | None) or not all(isinstance(x, str) for x in values or ()):
         raise InputError(f"{file}: should hold names with their values, as YAML or JSON.")
     return dict(values or {})
-
-
-def _yaml(text: str | bytes, place: str) -> object:
-    import yaml
-
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{place}: {' '.join(str(error).split())[:300]}") from error

@@ -1,6 +1,5 @@
 """Reads a TOML file as people save it, and says where it is wrong."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from inspect_proctor.errors import InputError, suggestion
+from inspect_proctor.inputs import read_text
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
@@ -19,14 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_toml(file: Path) -> dict[str, object]:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{file}: the file is over the limit of 1MiB.")
-    text = _decoded(data, file)
+    text = read_text(file, MAX_BYTES)
     # tomllib takes quadratic time over the parts of one dotted key.
     if re.search(rf"^[ \t\[]*(?:[\w\-\"' \t]++\.){{{MAX_DEPTH}}}[^=\]\n]*+[=\]]", text, re.M):
         raise _too_deep(file)
@@ -50,16 +43,6 @@ def validated(model: type[Model], table: dict[str, object], file: Path) -> Model
 
 def _too_deep(file: Path) -> InputError:
     return InputError(f"{file}: nested deeper than the limit of {MAX_DEPTH} levels.")
-
-
-def _decoded(data: bytes, file: Path) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}: line {line} is not UTF-8. Save the file as UTF-8.") from error
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _likely_cause(text: str, error: ValueError) -> str:

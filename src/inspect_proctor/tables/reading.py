@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from inspect_proctor.errors import InputError, describe
+from inspect_proctor.errors import InputError
+from inspect_proctor.inputs import decoded, read_bytes
 from inspect_proctor.tables import grids
 from inspect_proctor.tables.delimited import read_delimited
 from inspect_proctor.tables.rows import Column, Row, Table, find_columns
@@ -27,19 +28,16 @@ def read_table(path: Path, columns: Sequence[Column]) -> Table:
     if "#" in path.name and not path.exists():
         name, _, sheet = path.name.partition("#")
         path = path.with_name(name or path.name)
-    try:
-        with path.open("rb") as file:
-            if path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise InputError(f"{path} is over the limit of 1GiB for a table.")
-    except OSError as error:
-        raise InputError(f"{describe(error)}.") from error
+    data = read_bytes(path, MAX_BYTES)
     source = str(path)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(source, data, sheet, columns)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an xls workbook, or has a password. Save it as xlsx or CSV.")
-    text = _decoded(source, data)
+    text = decoded(data, source, legacy=True)
     del data
+    if text.count("\0", 0, 4096) > 3:
+        raise InputError(f"{source} is not a table. Give CSV, TSV, JSON Lines or xlsx.")
     if fence := _FENCE.match(text):  # Pasted from a chat.
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     start = _skip(text, 0)
@@ -66,28 +64,6 @@ def table_of(
     if any(each.required and each.name not in table.columns for each in columns):
         raise grids.lacking(source, {name: 0 for shape in shapes for name in shape}, columns)
     return table
-
-
-def _decoded(source: str, data: bytes) -> str:
-    encoding = json.detect_encoding(data[:4])
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        if not encoding.startswith("utf-8"):
-            raise InputError(f"{source} is cut off, or is not text. Save it as UTF-8.") from None
-        # What Excel's plain "CSV" writes, perhaps in lines that were added to a UTF-8 file.
-        text = "".join(map(_line, data.splitlines(keepends=True))).removeprefix("\ufeff")
-    text = text.rstrip("\x1a\0")
-    if text.count("\0", 0, 4096) > 3:
-        raise InputError(f"{source} is not a table. Give CSV, TSV, JSON Lines or xlsx.")
-    return text
-
-
-def _line(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeError:
-        return data.decode("cp1252", "replace")
 
 
 def _read_json(source: str, text: str, columns: Sequence[Column]) -> Table:
