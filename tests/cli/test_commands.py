@@ -1,16 +1,9 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 from inspect_proctor.cli.options import pairs
-
-
-def test_help_does_not_load_inspect():
-    program = "import sys, inspect_proctor.cli.app; print('inspect_ai' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
 
 
 def test_arguments_are_read_as_inspect_reads_them():

@@ -158,9 +158,9 @@ def test_a_report_is_never_written_over_the_evidence(in_process, run, tmp_path):
     for flags, cause in [
         (["--html", log], "over a run's record"),
         (["--csv", run / "journal.jsonl"], "over a run's record"),
-        (["--csv", run / "reviews.jsonl"], "over its reviews"),
+        (["--csv", run / "reviews.jsonl"], "reviews.jsonl. Name another"),
         (["--html", "a", "--csv", "./a"], "over the file of --html"),
-        (["--html", tmp_path], "Is a directory"),
+        (["--html", tmp_path], "is a folder"),
         (["--csv", "-", "--json"], "cannot share standard output"),
     ]:
         assert cause in in_process("report", run, *flags, status=2).err

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from inspect_proctor.audits.checks import Audit, Check, listed
+from inspect_proctor.report.columns import show_facts
 from inspect_proctor.report.text import counted, printable
 
 _STYLES = {"fail": "bold red", "warn": "yellow", "skip": "cyan", "pass": "green"}
@@ -17,11 +17,8 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def show(audit: Audit, console: Console) -> None:
-    console.print(Text(printable(verdict(audit)), style="bold"))
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
+    console.print(Text(printable(verdict(audit)), style="bold"), soft_wrap=not console.is_terminal)
+    rows = []
     for first, *rest in _groups(audit.checks):
         ids = [each.sample for each in (first, *rest) if each.sample is not None]
         lines = Text(printable(first.evidence, 500))
@@ -35,10 +32,10 @@ def show(audit: Audit, console: Console) -> None:
             lines.append(f"\nAccepted: {printable(first.accepted, 300)}", "dim")
         elif first.fix:
             lines.append(f"\nFix: {printable(first.fix, 400)}", "dim")
-        name = first.check + (f"\n  {first.signal}" if first.signal else "")
-        table.add_row(Text(first.status, _STYLES[first.status]), name, lines)
+        name = f"  {first.check}" + (f"\n        {first.signal}" if first.signal else "")
+        rows.append((Text.assemble((first.status, _STYLES[first.status]), name), [lines]))
     console.print()
-    console.print(table)
+    show_facts(rows, console)
 
 
 def verdict(audit: Audit) -> str:

@@ -34,11 +34,11 @@ def audit(
     ] = None,
     as_json: Json = False,
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")
+        Path | None, typer.Option(metavar="FILE", help="Write JUnit XML. - is standard output.")
     ] = None,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="warn|skip", help="Exit with 1 on these too, unless accepted."),
+        typer.Option(metavar="warn|skip", help="Exit 1 on these too, unless accepted."),
     ] = None,
     accept: Annotated[
         list[str] | None,
@@ -67,11 +67,14 @@ def audit(
     from rich.console import Console
 
     from inspect_proctor.policy import Policy
+    from inspect_proctor.report.saving import check_outputs, save_view
     from inspect_proctor.runner.request import Selection
 
     failing = {"fail", *(each.lower() for text in fail_on or () for each in words(text))}
     if unknown := sorted(failing - {"fail", "warn", "skip"}):
         raise InputError(f'--fail-on takes warn or skip, not "{unknown[0]}".')
+    inputs = [Path(task.partition("@")[0]), policy, task_config]
+    on_screen = check_outputs({"--junit": junit}, as_json=as_json, inputs=inputs)
     rules = Policy.load(policy) if policy else None
     arguments = pairs("-T", task_arg, task_config)
     selection = Selection(limit(sample_limit), words(sample_id), sample_shuffle)
@@ -79,7 +82,6 @@ def audit(
 
     from inspect_proctor.audits import casting, view
     from inspect_proctor.audits.audit import Options, run
-    from inspect_proctor.report.saving import save
 
     def say(stage: str) -> None:
         print(f"{stage}...", file=sys.stderr, flush=True)
@@ -88,10 +90,10 @@ def audit(
         options = Options(reference, selection, reasons, search_seconds, say)
         result = run(casting.load(task, arguments), rules, options)
     failed = [each for each in result.checks if each.status in failing and not each.accepted]
+    if junit:
+        save_view(junit, view.junit(result, failed))
     if as_json:
         print_json(result.model_dump(mode="json"))
-    else:
+    elif on_screen:
         view.show(result, Console())
-    if junit:
-        save(junit, view.junit(result, failed))
     raise typer.Exit(1 if failed else 0)

@@ -15,10 +15,10 @@ def compare(
     b: Annotated[Path, typer.Argument(metavar="B", help="Likewise. Differences are B less A.")],
     scorer: Annotated[str | None, typer.Option(metavar="NAME", help="The scorer to use.")] = None,
     key: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A key of a dict score, or a table's column.")
+        str | None, typer.Option(metavar="NAME", help="Which value of the scorer, or column.")
     ] = None,
     cluster: Annotated[
-        str | None, typer.Option(metavar="KEY", help="The metadata or column that ties samples.")
+        str | None, typer.Option(metavar="KEY", help="Metadata, or a column, that ties samples.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -53,7 +53,6 @@ def review(
     from inspect_proctor.report import review_view, reviewing
     from inspect_proctor.report.review_session import step_through
     from inspect_proctor.report.subject import open_subject
-    from inspect_proctor.report.text import any_character
     from inspect_proctor.results.reviews import append
 
     if confirm + dismiss + compromised + unmark > 1:
@@ -76,7 +75,6 @@ def review(
     choice = reviewing.Choice(ids, sample or (), epoch or (), kinds, signals)
     pen = reviewing.Pen(_login() if reviewer is None else reviewer, note)
     before = open_subject(run).summary
-    any_character()
     console = Console()
     made: list[Review] = []
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from inspect_proctor.report.columns import show_facts
 from inspect_proctor.report.text import counted, printable
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
 
@@ -15,18 +15,15 @@ _MOST_LINES = 10
 
 
 def show(result: Comparison, console: Console) -> None:
-    console.print(Text(verdict(result), style="bold"))
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for heading, lines in _rows(result):
-        if len(lines) > _MOST_LINES:
-            lines = [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES:,} more (see --json)"]
-        style = "yellow" if heading in ("Confounds", "Note") else ""
-        for number, line in enumerate(lines):
-            table.add_row("" if number else heading, Text(printable(line, 400), style=style))
+    console.print(Text(verdict(result), style="bold"), soft_wrap=not console.is_terminal)
     console.print()
-    console.print(table)
+    rows = ((heading, _first(lines)) for heading, lines in _rows(result))
+    show_facts(rows, console, {"Confounds": "yellow", "Note": "yellow"})
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"and {more:,} more (see --json)"] if more > 0 else lines
 
 
 def verdict(result: Comparison) -> str:

@@ -3,9 +3,49 @@
 import os
 import secrets
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, MachineError
+from inspect_proctor.report.text import printable
+from inspect_proctor.sandbox.private import RUN_MARKER
+
+_RECORDS = (".eval", "journal.jsonl", "reviews.jsonl", "queries.jsonl", RUN_MARKER)
+"""How the names of a run's files end."""
+
+
+def check_outputs(
+    files: Mapping[str, Path | None], *, as_json: bool, inputs: Iterable[Path | None]
+) -> bool:
+    """Refuses, before the work, files that would clash or take the place of evidence.
+
+    `files` are by their flags. Says whether standard output is left for the terminal's view.
+    """
+    named = {flag: file for flag, file in files.items() if file is not None}
+    printed = [flag for flag, file in named.items() if is_standard_output(file)]
+    printed += ["--json"] * as_json
+    if len(printed) > 1:
+        raise InputError(f"{' and '.join(printed)} cannot share standard output. Name a file.")
+    taken = {Path(os.path.realpath(path)): str(path) for path in inputs if path is not None}
+    for flag, file in named.items():
+        path = Path(os.path.realpath(file))
+        if flag in printed or str(path) == os.devnull:
+            continue
+        inside = path.suffix in (".json", ".jsonl") and not taken.keys().isdisjoint(path.parents)
+        is_record = inside or (path.name.endswith(_RECORDS) and os.path.exists(path))
+        if what := taken.get(path) or (is_record and "a run's record"):
+            raise InputError(f"{flag} {file} would be written over {what}. Name another file.")
+        if os.path.isdir(path):
+            raise InputError(f"{flag} {file} is a folder. Name a file.")
+        taken[path] = f"the file of {flag}"
+    return not printed
+
+
+def save_view(file: Path, text: str, *, private: bool = False) -> None:
+    """Saves it, and says so."""
+    save(file, text, private=private)
+    if not is_standard_output(file):
+        print(f"Wrote {printable(file)}", file=sys.stderr)
 
 
 def save(file: Path, text: str, *, private: bool = False) -> None:

@@ -1,21 +1,18 @@
 """Opens what is to be reported on or reviewed."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy.keys import Policy, changed_keys
 from inspect_proctor.report import public as censor
 from inspect_proctor.report.text import counted
 from inspect_proctor.results.opening import open_results
-from inspect_proctor.results.reviews import reviews_file, reviews_of
+from inspect_proctor.results.reviews import reviews_of
 from inspect_proctor.results.summarizing import finding_counts
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.sandbox.private import RUN_MARKER
 
 
 class Subject(NamedTuple):
@@ -41,21 +38,6 @@ def open_subject(
     if public:
         return Subject(censor.public(summary, policy.leaks.canaries), {}, public=True)
     return Subject(summary, dict(_flat(changed_keys(policy))), public=False)
-
-
-def refuse_own_files(run: Path, files: Mapping[str, Path]) -> None:
-    """A report must not take the place of the evidence. `files` are by their flags."""
-    if not os.path.exists(run):
-        return
-    taken = {Path(os.path.realpath(run)): "the run", reviews_file(run): "its reviews"}
-    for flag, file in files.items():
-        path = Path(os.path.realpath(file))
-        in_run = path.name in (RUN_MARKER, "journal.jsonl", "reviews.jsonl", "queries.jsonl")
-        is_log = path.suffix == ".eval" or (path.suffix == ".json" and path.parent in taken)
-        if what := taken.get(path) or (path.exists() and (in_run or is_log) and "a run's record"):
-            raise InputError(f"{flag} {file} would be written over {what}. Name another file.")
-        if str(path) != os.devnull:
-            taken[path] = f"the file of {flag}"
 
 
 def _detect(summary: Summary) -> None:

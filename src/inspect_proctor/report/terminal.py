@@ -12,7 +12,7 @@ from rich.text import Text
 
 from inspect_proctor.report import holdouts, wording
 from inspect_proctor.report.docket import docket
-from inspect_proctor.report.text import any_character, counted, printable
+from inspect_proctor.report.text import counted, printable
 from inspect_proctor.report.wording import between, figure, share
 from inspect_proctor.results.summary import Summary
 
@@ -52,7 +52,6 @@ def show(summary: Summary, console: Console, *, offer_page: bool = True) -> None
             kept.add(number)
             room -= len(rows)
 
-    any_character()
     for text in head:
         console.print(text, soft_wrap=not console.is_terminal)
     console.print()

@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field
 
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.findings import Finding, compromised
+from inspect_proctor.inputs import read_bytes
 from inspect_proctor.results.records import SampleId, TrialKey
 from inspect_proctor.sandbox.private import RUN_MARKER
 
@@ -105,29 +106,25 @@ def _files(run: Path) -> list[Path]:
     """A run folder and its own logs share one. Any other log has its own, since the folder that
     it lies in may come to hold other runs.
     """
-    run = run.resolve()
-    folder = run if run.is_dir() else run.parent
-    if folder.name == "logs" and (folder.parent / RUN_MARKER).is_file():
+    run = Path(os.path.realpath(run))
+    folder = run if os.path.isdir(run) else run.parent
+    if folder.name == "logs" and os.path.isfile(folder.parent / RUN_MARKER):
         return [folder.parent / _NAME]
     logs = [run]
-    if run.is_dir():
-        patterns = () if (run / RUN_MARKER).is_file() else _LOGS
+    if folder == run:
+        patterns = () if os.path.isfile(run / RUN_MARKER) else _LOGS
         logs = [log for pattern in patterns for log in sorted(run.glob(pattern))]
     return [log.with_name(f"{log.name}.{_NAME}") for log in logs] or [run / _NAME]
 
 
 def _read(file: Path) -> list[Review]:
     try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_FILE + 1)
-    except FileNotFoundError:
-        return []
+        file.stat()
     except OSError as error:
-        if error.errno == errno.ENAMETOOLONG:
+        # Beside a log with a very long name there can be no file of reviews.
+        if error.errno in (errno.ENOENT, errno.ENAMETOOLONG):
             return []
-        raise InputError(f"{file}: {error.strerror}.") from error
-    if len(data) > MAX_FILE:
-        raise InputError(f"{file}: the file is over the limit of {MAX_FILE // 2**20}MiB.")
+    data = read_bytes(file, MAX_FILE)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
         raise InputError(f"{file} is in UTF-16. Save it as UTF-8, so that it can be added to.")
     lines = data[: _whole(data)].removeprefix(codecs.BOM_UTF8).splitlines()
