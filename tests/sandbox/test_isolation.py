@@ -111,6 +111,11 @@ async def test_private_paths_are_absent_under_a_mount_and_in_the_workspace(start
     assert "Read-only" in (await sandbox.sh(f"touch {project}/new")).errors
 
 
+async def test_a_workers_copy_of_a_mount_is_shown_where_the_user_has_it(start, tree):
+    sandbox = await start(mounts=[tree("_root_/opt/data", {"a": "shown"})])
+    assert (await sandbox.sh("cat /opt/data/a; grep _root_ /proc/self/mountinfo")).output == "shown"
+
+
 async def test_the_harnesss_packages_are_absent_under_a_mount(start, tree, monkeypatch):
     folder = tree("opt", {"lib/site-packages/data.txt": "gold", "lib/other.txt": ""})
     search = f"find {folder} -type f"

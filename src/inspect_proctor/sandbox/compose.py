@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from inspect_proctor.policy.keys import SandboxRules
+from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.private import Privacy
 
 Compose = dict[str, Any]
@@ -97,8 +98,10 @@ def hardened(resolved: Compose, rules: SandboxRules) -> Compose:
     if "no network" not in rules.waive:
         _close_network(compose)
     agents = compose["services"].get(default_service(compose), {})
-    for path in map(str, rules.mounts):
-        mount = {"type": "bind", "source": path, "target": path, "read_only": True}
+    for folder in rules.mounts:
+        # Compose would take a dollar sign for a variable.
+        source, target = (str(path).replace("$", "$$") for path in (folder, shown_at(folder)))
+        mount = {"type": "bind", "source": source, "target": target, "read_only": True}
         agents.setdefault("volumes", []).append(mount)
     if "limits and budgets" not in rules.waive:
         _limit(agents, rules)

@@ -16,6 +16,7 @@ from inspect_proctor.policy.keys import SandboxRules
 from inspect_proctor.sandbox import machine, seed
 from inspect_proctor.sandbox.channel import Channel, SandboxLostError, failure_text
 from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
+from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.private import Privacy
 from inspect_proctor.sandbox.programs import layout
 
@@ -172,7 +173,7 @@ class Host:
             "uid": os.geteuid(),
             "host_uid": machine.host_uid(),
             "seeds": {name: str(path) for name, path in seeds.items() if path},
-            "folders": self.folders,
+            "folders": [(x, str(shown_at(Path(x))), hidden) for x, hidden in self.folders.items()],
             "overlay": self.overlay,
             "certificate": self._certificate,
             "plan": {"bubblewrap": machine.bubblewrap(), "seeded": seeded, **limits},

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path, user_config_path, user_data_path
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.keys import SandboxRules
+from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.programs import layout
 
 RUN_MARKER = "proctor-run.json"
@@ -71,7 +72,7 @@ class Privacy:
                     "Put what they need in a folder of its own."
                 )
         own = [Path(path) for path in (*layout.WRITABLE, *layout.BUILT, *layout.SYSTEM)]
-        for folder in rules.mounts:
+        for folder in map(shown_at, rules.mounts):
             if any(path.is_relative_to(folder) for path in own) or any(
                 folder.is_relative_to(path) for path in (*layout.BUILT, "/sys", layout.WORKSPACE)
             ):

@@ -21,6 +21,10 @@ def conceal(*paths: Path | None) -> None:
     _private.update(path.absolute() for path in paths if path is not None)
 
 
+def concealed() -> set[Path]:
+    return set(_private)
+
+
 def conceal_code(file: Path | None, function: object = None) -> None:
     conceal(*_with_bytecode([file, _file_of(function)]))
 
@@ -58,7 +62,7 @@ def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
     files = {
         Path(name) for name in names if isinstance(name, str) and name.startswith(f"{folder}/")
     }
-    own = (file for file in files if _is_own(file) and not any(map(file.is_relative_to, inner)))
+    own = (file for file in files if is_own(file) and not any(map(file.is_relative_to, inner)))
     return sorted({task_file.resolve(), *own})
 
 
@@ -67,7 +71,7 @@ def _file_of(part: object) -> Path | None:
     return Path(code.co_filename) if code else None
 
 
-def _is_own(file: Path) -> bool:
+def is_own(file: Path) -> bool:
     """Not Python's library, which the sandbox may share, nor a package, which is hidden whole."""
     installed = {"site-packages", "dist-packages"} & set(file.parts)
     elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
@@ -76,5 +80,5 @@ def _is_own(file: Path) -> bool:
 
 def _with_bytecode(files: Iterable[Path | None]) -> Iterator[Path]:
     for file in set(files):
-        if file is not None and _is_own(file):
+        if file is not None and is_own(file):
             yield from (file, file.parent / "__pycache__")

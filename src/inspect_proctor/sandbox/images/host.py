@@ -20,6 +20,7 @@ from inspect_proctor.sandbox.images.store import Image, Store
 from inspect_proctor.sandbox.images.unpacking import BadImageError, inside, resolve
 from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.interface import Folders
+from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.private import Privacy
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
@@ -118,7 +119,8 @@ class ImageHost:
         workspace = resolve(files, working_dir)
         if workspace == "/" and rules.workspace:
             workspace = resolve(files, layout.WORKSPACE)
-        mounts = {resolve(files, str(folder)): str(folder) for folder in rules.mounts}
+        shown = (str(shown_at(folder)) for folder in rules.mounts)
+        mounts = {resolve(files, place): place for place in shown}
         _check_places(workspace, mounts, rules)
         own = [resolve(files, place) for place in scratch]
         own = [place for place in own if not _is_in(place, ("/dev", "/proc", *mounts))]

@@ -34,15 +34,16 @@ def enter_namespaces(host_uid: int) -> None:
 
 
 def build(
-    seeds: dict[str, str], folders: dict[str, list[str]], host_uid: int | None
+    seeds: dict[str, str], folders: list[tuple[str, str, list[str]]], host_uid: int | None
 ) -> dict[str, str]:
     """Lay out the stage, and return where each read-only folder of a sandbox comes from.
 
-    `seeds` are the folders that overlays start from, by their names on the stage. `folders` maps
-    each host folder to the paths to hide in it. `host_uid` is the user that sandboxes run as, if
-    that is not us.
+    `seeds` are the folders that overlays start from, by their names on the stage. `folders` has
+    each host folder, its place in a sandbox and the paths to hide in it. `host_uid` is the user
+    that sandboxes run as, if that is not us.
     """
-    sources = {path: os.open(path, os.O_PATH) for path in (*seeds.values(), *folders)}
+    paths = {*seeds.values(), *(folder for folder, _, _ in folders)}
+    sources = {path: os.open(path, os.O_PATH) for path in paths}
     kernel.mount("tmpfs", STAGE, "tmpfs", options="mode=755")
     for folder in (VOLUME, f"{STAGE}/etc", layout.PYTHON_LINKS):
         os.mkdir(folder)
@@ -54,11 +55,13 @@ def build(
         os.symlink(os.path.realpath(sys.executable), f"{layout.PYTHON_LINKS}/{name}")
 
     staged = {"/etc": f"{STAGE}/etc", layout.PYTHON_LINKS: layout.PYTHON_LINKS}
-    for number, (folder, hidden) in enumerate(folders.items()):
-        target = staged[folder] = f"{STAGE}/{number}"
+    for number, (folder, place, hidden) in enumerate(folders):
+        target = staged[place] = f"{STAGE}/{number}"
         os.mkdir(target)
         owner = None if folder in layout.SYSTEM else host_uid
         _bind(f"/proc/self/fd/{sources[folder]}", target, owner)
+        if place != folder and not hidden:
+            _hide_origin(target)
         try:
             _hide(target, hidden)
         except OSError as error:
@@ -125,7 +128,20 @@ def _hide(root: str, hidden: list[str]) -> None:
         os.makedirs(os.path.dirname(whiteout), exist_ok=True)
         os.mknod(whiteout, stat.S_IFCHR, 0)
     for covered, mask in covers.items():
-        os.mkdir(f"{mask}.lower")
-        kernel.mount(covered, f"{mask}.lower", flags=kernel.BIND)
-        options = f"lowerdir={mask}:{mask}.lower"
-        kernel.mount("overlay", covered, "overlay", kernel.READ_ONLY, options)
+        _cover(covered, mask)
+
+
+def _hide_origin(root: str) -> None:
+    """The table of mounts names the folder behind a bind mount, and not one behind an overlay."""
+    with open("/proc/self/mountinfo", "rb") as file:
+        has_mounts = f" {root}/".encode() in file.read()  # An overlay would leave those out.
+    if not has_mounts:
+        with contextlib.suppress(OSError):
+            os.mkdir(f"{root}.top")
+            _cover(root, f"{root}.top")
+
+
+def _cover(folder: str, mask: str) -> None:
+    os.mkdir(f"{mask}.lower")
+    kernel.mount(folder, f"{mask}.lower", flags=kernel.BIND)
+    kernel.mount("overlay", folder, "overlay", kernel.READ_ONLY, f"lowerdir={mask}:{mask}.lower")
