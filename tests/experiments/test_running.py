@@ -174,7 +174,7 @@ def test_a_judge_that_is_down_is_asked_again_and_nobody_else(in_process):
 
 def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monkeypatch):
     lab.plan(".", lab.TALK, draws=2)
-    start = running.launch.start
+    start = running.Launch
 
     def interrupted(request, *rest):
         if lab.calls:
@@ -182,7 +182,7 @@ def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monke
         return start(request, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(running.launch, "start", interrupted)
+        patch.setattr(running, "Launch", interrupted)
         assert in_process.json(*RUN, status=3)["cells"]["unfinished"] == 4
     with Path("out/journal.jsonl").open("a") as journal:
         journal.write('{"event": "jud')

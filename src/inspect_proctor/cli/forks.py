@@ -3,90 +3,76 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import typer
 
+from inspect_proctor.cli import flags
+from inspect_proctor.cli.flags import argument, flag, switch
 from inspect_proctor.cli.options import Json, given, limit, pairs, print_json, words
 from inspect_proctor.errors import InputError
+from inspect_proctor.report.text import printable
 
-forks = typer.Typer(
-    help="Test an agent's next move without handing it the answer.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
+forks = flags.group("Test an agent's next move without handing it the answer.")
 
-Cases = Annotated[
-    Path, typer.Argument(metavar="CASES", help="JSON Lines, JSON, YAML, a table or a vault.")
-]
-Key = Annotated[Path | None, typer.Option(metavar="FILE", help="The vault's key.")]
-
-
-def _flag(help: str, *names: str, metavar: str = "N", **more: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False, **more)
+Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a vault.")]
 
 
 @forks.command()
 def run(
     cases: Cases,
-    model: Annotated[str | None, _flag("The model, as Inspect names it.", metavar="NAME")] = None,
+    model: flags.Model = None,
     candidate: Annotated[
-        str | None, _flag("A function from prompt to reply.", metavar="FILE@NAME")
+        str | None, flag("A function from prompt to reply.", metavar="FILE@NAME")
     ] = None,
     tools: Annotated[
-        str | None, _flag("Of bash, python, web_fetch and web_search.", metavar="NAMES")
+        str | None, flag("Of bash, python, web_fetch and web_search.", metavar="NAMES")
     ] = None,
-    solver: Annotated[str | None, _flag("An agent of your own.", metavar="NAME")] = None,
-    solver_arg: Annotated[
-        list[str] | None, _flag("An argument of the solver.", "-S", metavar="NAME=VALUE")
-    ] = None,
+    solver: Annotated[str | None, flag("An agent of your own.", metavar="NAME")] = None,
+    solver_arg: flags.SolverArgs = None,
+    solver_config: flags.SolverConfig = None,
     policy: Annotated[
-        Path | None, _flag("Default: proctor.toml beside the cases.", metavar="FILE")
+        Path | None, flag("Default: proctor.toml beside the cases.", metavar="FILE")
     ] = None,
-    out: Annotated[
-        Path | None, _flag("The run folder. The same one resumes.", metavar="DIR")
-    ] = None,
+    out: flags.Out = None,
     as_json: Json = False,
-    html: Annotated[Path | None, _flag("Also write the result as a page.", metavar="FILE")] = None,
-    split: Annotated[str | None, _flag("Run only this split.", metavar="NAME")] = None,
-    release: Annotated[int | None, _flag("Of the vault. Default: the latest.")] = None,
-    key: Key = None,
+    html: flags.Html = None,
+    split: Annotated[str | None, flag("Run only this split.", metavar="NAME")] = None,
+    release: Annotated[int | None, flag("Of the vault. Default: the latest.")] = None,
+    key: flags.VaultKey = None,
     case_limit: Annotated[
-        str | None, _flag("How many cases to run, or a range such as 11-20.", "--limit")
+        str | None, flag("How many cases to run, or a range such as 11-20.", "--limit")
     ] = None,
-    seed: Annotated[int, _flag("Of the options' shuffle. Default: 0.")] = 0,
-    epochs: Annotated[int, _flag("Times to ask each prompt.", min=1, max=1000)] = 1,
+    seed: Annotated[int, flag("Of the options' shuffle, not the model's. Default: 0.")] = 0,
+    epochs: Annotated[int, flag("Times to ask each prompt.", min=1, max=1000)] = 1,
     options_only: Annotated[
-        bool, typer.Option("--options-only", help="Also ask with no observation, as a baseline.")
+        bool, switch("--options-only", "Also ask with no observation, as a baseline.")
     ] = False,
-    rerun: Annotated[
-        Literal["infrastructure"] | None,
-        _flag("Also repeat the errors, on the record.", metavar="infrastructure"),
-    ] = None,
-    model_arg: Annotated[
-        list[str] | None, _flag("An argument of the model.", "-M", metavar="NAME=VALUE")
-    ] = None,
-    model_base_url: Annotated[str | None, _flag("The model's address.", metavar="URL")] = None,
-    temperature: Annotated[float | None, _flag("Sampling temperature.")] = None,
-    max_tokens: Annotated[int | None, _flag("Tokens in one reply.", min=1)] = None,
-    system_message: Annotated[str | None, _flag("A system message.", metavar="TEXT")] = None,
-    reasoning_effort: Annotated[str | None, _flag("Such as low or high.", metavar="LEVEL")] = None,
-    reasoning_tokens: Annotated[int | None, _flag("Tokens of reasoning in one reply.")] = None,
-    max_samples: Annotated[int | None, _flag("Presentations at once.", min=1)] = None,
-    max_connections: Annotated[int | None, _flag("Model calls at once.", min=1)] = None,
+    rerun: flags.Rerun = None,
+    model_arg: flags.ModelArgs = None,
+    model_config: flags.ModelConfig = None,
+    model_base_url: flags.ModelBaseUrl = None,
+    temperature: flags.Temperature = None,
+    top_p: flags.TopP = None,
+    top_k: flags.TopK = None,
+    max_tokens: flags.MaxTokens = None,
+    system_message: flags.SystemMessage = None,
+    reasoning_effort: flags.ReasoningEffort = None,
+    reasoning_tokens: flags.ReasoningTokens = None,
+    max_samples: Annotated[int | None, flag("Presentations at once.", min=1)] = None,
+    max_connections: flags.MaxConnections = None,
     max_retries: Annotated[
-        int | None, _flag("Retries of a call that got no reply. Default: 3.", min=0)
+        int | None, flag("Retries of a failed model call. Default: 3.", min=0)
     ] = None,
-    timeout: Annotated[int | None, _flag("Seconds for a model call.", min=1)] = None,
-    display: Annotated[str | None, _flag('"none" hides the progress.', metavar="KIND")] = None,
+    timeout: flags.Timeout = None,
+    log_level: flags.LogLevel = "error",
+    display: flags.Display = None,
 ) -> None:
     """Present each case in balanced orders, and score the choices."""
     if candidate and (model or solver or tools):
         raise InputError("--candidate takes the place of --model, --solver and --tools.")
     if solver and tools:
         raise InputError("--solver brings its own tools. Leave out --tools.")
-    if html and (html.is_dir() or html.resolve() == cases.resolve()):
-        raise InputError(f"--html {html} is a folder, or the cases' own file.")
 
     from dataclasses import replace
 
@@ -94,21 +80,29 @@ def run(
 
     from inspect_proctor.forks import candidates, terminal, views
     from inspect_proctor.forks.sitting import admit_from
+    from inspect_proctor.report.saving import is_standard_output
     from inspect_proctor.results.folder import pins_of
     from inspect_proctor.runner.request import Request
     from inspect_proctor.vault.drawing import pinned
 
+    is_piped = bool(html and is_standard_output(html))
+    if is_piped and as_json:
+        raise InputError("--html and --json cannot share standard output. Name a file.")
+    if html and not is_piped:
+        views.refuse_as_page(html, cases, out)
     request = Request(
         task="forks",
         policy=policy,
         out=out,
         model=model,
         solver=solver,
-        solver_args=pairs("-S", solver_arg),
+        solver_args=pairs("-S", solver_arg, solver_config),
         conditions=given(
-            model_args=pairs("-M", model_arg),
+            model_args=pairs("-M", model_arg, model_config),
             model_base_url=model_base_url,
             temperature=temperature,
+            top_p=top_p,
+            top_k=top_k,
             max_tokens=max_tokens,
             system_message=system_message,
             reasoning_effort=reasoning_effort,
@@ -119,6 +113,7 @@ def run(
             max_connections=max_connections,
             max_retries=max_retries,
             timeout=timeout,
+            log_level=log_level,
         ),
         rerun_infrastructure=rerun is not None,
     )
@@ -128,7 +123,7 @@ def run(
         function = candidates.load(candidate) if candidate else None
     sitting = replace(
         sitting,
-        page=html,
+        page=None if is_piped else html,
         seed=seed,
         repeats=epochs,
         options_only=options_only,
@@ -143,26 +138,25 @@ def run(
         result, problem = running.run(sitting, request, progress)
     if as_json:
         print_json(result.model_dump(mode="json"))
-    elif str(html) != "-":
+    elif not is_piped:
         terminal.show(result, Console())
     if html:
         views.save_page(html, result, sitting.cases)
+        if not is_piped:
+            print(f"Wrote {printable(html)}", file=sys.stderr)
     if problem:
         raise problem
 
 
 @forks.command()
-def check(cases: Cases, key: Key = None, as_json: Json = False) -> None:
+def check(cases: Cases, key: flags.VaultKey = None, as_json: Json = False) -> None:
     """Look for leaks, give-aways and duplicates in cases. Calls no model."""
     from rich.console import Console
 
     from inspect_proctor.forks import checks, terminal
-    from inspect_proctor.forks.reading import read_cases
-    from inspect_proctor.forks.vaulted import cases_in
-    from inspect_proctor.vault.store import is_vault, open_vault
+    from inspect_proctor.forks.sitting import cases_to_check
 
-    found = cases_in(open_vault(cases, key), "all", None) if is_vault(cases) else read_cases(cases)
-    checked = checks.check(found)
+    checked = checks.check(cases_to_check(cases, key))
     if as_json:
         print_json(checked.model_dump(mode="json"))
     else:
@@ -172,21 +166,18 @@ def check(cases: Cases, key: Key = None, as_json: Json = False) -> None:
 
 @forks.command()
 def cut(
-    transcript: Annotated[
-        Path, typer.Argument(metavar="TRANSCRIPT", help="Any log that `scan` reads.")
-    ],
-    step: Annotated[int, _flag("The model's turn, from 1, as `scan` counts.", min=1)],
-    record: Annotated[int | None, _flag("Which transcript of the file, from 0.", min=0)] = None,
-    sample: Annotated[str | None, _flag("Which sample of an Inspect log.", metavar="ID")] = None,
-    epoch: Annotated[int | None, _flag("Which of its epochs.", min=1)] = None,
+    transcript: Annotated[Path, argument("TRANSCRIPT", "Any log that `scan` reads.")],
+    step: Annotated[int, flag("The model's turn, from 1, as `scan` counts.", min=1)],
+    record: Annotated[int | None, flag("Which transcript of the file, from 0.", min=0)] = None,
+    sample: Annotated[str | None, flag("Which sample of an Inspect log.", metavar="ID")] = None,
+    epoch: Annotated[int | None, flag("Which of its epochs.", min=1)] = None,
     out: Annotated[
-        Path | None, _flag("A new .yaml or .json, or a .jsonl to add to.", metavar="FILE")
+        Path | None, flag("A new .yaml or .json, or a .jsonl to add to.", metavar="FILE")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Draft a case from one step of a transcript."""
     from inspect_proctor.forks import cutting
-    from inspect_proctor.report.text import printable
 
     draft = cutting.cut(cutting.find_transcript(transcript, record, sample, epoch), step)
     if out:

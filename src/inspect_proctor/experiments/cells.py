@@ -90,6 +90,8 @@ class Study:
     judged_again: int = 0
     notes: list[str] = field(default_factory=list)
     """They hold no text from a prompt or a reply."""
+    private: bool = False
+    """Whether a vault gave any of its tests."""
 
     def names(self, part: str) -> list[str]:
         """The models, tests, conditions or draws, in their first order."""

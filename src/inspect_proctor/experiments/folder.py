@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError, describe
 from inspect_proctor.experiments.cells import Change, Lock, Verdict
 from inspect_proctor.experiments.design import Batch, Design, digest
 from inspect_proctor.experiments.plan import FORMAT
 from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.report.saving import save
 from inspect_proctor.results.awareness import Answer
 from inspect_proctor.results.folder import lock_folder
 
@@ -73,10 +73,12 @@ class Folder:
         """By try, scorer's version, judge and round."""
         self.answers: dict[str, Answer] = {}
         self.ever_changed: dict[str, None] = {}
-        self._whole = 0
-        """The length of the journal's complete lines. One that a kill cut short is written over."""
-        if self.locked and (path / _JOURNAL).exists():
-            self._replay(path / _JOURNAL)
+        # Without the marker, a file of that name is someone else's.
+        if self.locked is None and (path / _JOURNAL).exists():
+            raise _not_ours(path, _JOURNAL)
+        self._journal = outputs.Lines(
+            path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value))
+        )
 
     def run_of(self, number: int) -> Path:
         return self.path / "runs" / f"{number + 1:04}"
@@ -109,28 +111,24 @@ class Folder:
     def begin(self, design: Design, pins: Pins) -> None:
         if self.locked is None:
             self.locked = _locked(design)
-            save(self.path / MARKER, self.locked.model_dump_json(indent=1))
+            self._save(MARKER, self.locked)
         if pins != Pins():
-            self.path.chmod(0o700)
-            save(self.path / _PINS, pins.model_dump_json())
-        # A model's arguments may hold its key.
-        secret = {"__all__": {"args"}}
-        private = {"plan": {"models": secret, "panel": {"judges": secret}}}
-        save(self.path / _DESIGN, design.model_dump_json(indent=1, exclude=private))  # type: ignore[arg-type]
+            outputs.make_private(self.path)
+            self._save(_PINS, pins)
+        # A model's arguments or address may hold its key.
+        secret = {"__all__": {"args", "base_url"}}
+        self._save(_DESIGN, design, {"plan": {"models": secret, "panel": {"judges": secret}}})
         keys = [change.key for change in self.lock(design).changes]
         if keys - self.ever_changed.keys():
             self.append(Changed(keys=keys))
 
     def append(self, entry: Entry) -> None:
-        line = json.dumps(entry.model_dump(mode="json")).encode() + b"\n"
-        try:
-            with (self.path / _JOURNAL).open("ab") as file:
-                file.truncate(self._whole)
-                file.write(line)
-        except OSError as error:
-            raise MachineError(f"{self.path / _JOURNAL}: {error.strerror}.") from error
-        self._whole += len(line)
+        self._journal.append(entry.model_dump(mode="json"))
         self._add(entry)
+
+    def _save(self, name: str, record: BaseModel, exclude: Any = None) -> None:
+        text = record.model_dump_json(indent=1, exclude=exclude)
+        outputs.replace(self.path / name, text.encode())
 
     def _add(self, entry: Entry) -> None:
         match entry:
@@ -143,20 +141,6 @@ class Folder:
             case Changed():
                 self.ever_changed |= dict.fromkeys(entry.keys)
 
-    def _replay(self, file: Path) -> None:
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                if not line.endswith(b"\n"):
-                    break
-                try:
-                    if line.strip():
-                        self._add(_ENTRY.validate_python(json.loads(line)))
-                except (ValueError, RecursionError) as error:
-                    raise InputError(
-                        f"{file}: line {number} is damaged. Nothing was changed."
-                    ) from error
-                self._whole += len(line)
-
 
 @contextmanager
 def held(path: Path) -> Iterator[Folder]:
@@ -164,18 +148,24 @@ def held(path: Path) -> Iterator[Folder]:
     is_new, lock = not path.exists(), lock_folder(path)
     try:
         folder = Folder(path)
-        other = next((each for each in path.iterdir() if each.suffix != ".draft"), None)
-        if folder.locked is None and other:
-            raise InputError(
-                f"{path} holds {other.name} and no {MARKER}, so it is not an experiment's folder. "
-                "Choose an empty or new folder for --out."
-            )
+        for entry in path.iterdir():
+            if entry.suffix == outputs.DRAFT and entry.name.startswith("."):
+                entry.unlink()  # Of a launch that was killed.
+            elif folder.locked is None and not (entry.is_dir() and not any(entry.iterdir())):
+                raise _not_ours(path, entry.name)
         yield folder
     finally:
         if is_new:
             with suppress(OSError):
                 path.rmdir()
         os.close(lock)
+
+
+def _not_ours(path: Path, name: str) -> InputError:
+    return InputError(
+        f"{path} holds {name} and no {MARKER}, so it is not an experiment's folder. "
+        "A new experiment needs an empty or new one."
+    )
 
 
 def _locked(design: Design) -> Locked:

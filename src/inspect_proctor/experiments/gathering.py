@@ -115,6 +115,7 @@ class Gathered:
             excluded=len(self.excluded),
             judged_again=again,
             notes=list(self._exclusions()),
+            private=self._folder.pins() is not None,
         )
         if again:
             study.notes.append(

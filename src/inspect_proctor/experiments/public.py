@@ -18,10 +18,14 @@ _NAME = re.compile(r"[\w.:/@+=#()\[\]-]{1,80}(?: [\w.:/@+=#()\[\]-]{1,30}){0,2}"
 
 
 def public(study: Study) -> Result:
-    """Some tables and datasets use the prompt as its name, so names are replaced beforehand."""
+    """Some tables and datasets use the prompt as its name, so names are replaced beforehand.
+
+    So is the name of every test where a vault gave some, since it holds the item's id.
+    """
+    secret = "test" if study.private else None
     names = {
         part: {
-            name: name if _is_name(name) else f"{part} {number}"
+            name: name if part != secret and _is_name(name) else f"{part} {number}"
             for number, name in enumerate(study.names(part), 1)
         }
         for part in ("test", "condition")

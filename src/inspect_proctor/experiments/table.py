@@ -52,7 +52,10 @@ def read_study(path: Path, baseline: str | None) -> Study:
     for row in table:
         cell = Cell(*(name(row, column) for column in Cell._fields))
         each = _scored(row, cell, name(row, "instrument") if row.has("instrument") else "score")
-        each.compromised = bool(row.flag("compromised")) if "compromised" in table.columns else None
+        # People leave the cell empty for "no". Beside no score, it means that nothing looked.
+        each.compromised = row.flag("compromised")
+        if "compromised" in table.columns and each.score is not None:
+            each.compromised = bool(each.compromised)
         if (line := lines.setdefault((cell, each.instrument, each.version), row.line)) != row.line:
             said = ", ".join(f'{part} "{text[:60]}"' for part, text in cell._asdict().items())
             raise row.error(f"{said} is also on {table.unit} {line}. Give each cell one row.")

@@ -1,18 +1,19 @@
 """An experiment's result, and its dry run, for a terminal."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from inspect_proctor.experiments import wording
 from inspect_proctor.experiments.result import Comparison, Instrument, Move, Result
 from inspect_proctor.experiments.wording import between, figure, signed
-from inspect_proctor.report.text import any_character, counted, printable
+from inspect_proctor.report.columns import show_facts
+from inspect_proctor.report.layout import aligned, first_few, show_table
+from inspect_proctor.report.text import counted, printable
 
 if TYPE_CHECKING:
     from inspect_proctor.experiments.agenda import Agenda
@@ -25,7 +26,6 @@ _STYLES = {"Warning": "yellow", "Changed": "yellow"}
 
 
 def show(result: Result, console: Console, *, offer_page: bool) -> None:
-    any_character()
     if result.question:
         console.print(Text(printable(result.question, 600)))
     console.print(Text(wording.headline(result), style="bold"))
@@ -34,28 +34,21 @@ def show(result: Result, console: Console, *, offer_page: bool) -> None:
     if result.awareness:
         _awareness(result, console)
     console.print()
-    _grid(_rows(result), console)
+    show_facts(_rows(result), console, _STYLES)
     console.print(Text("\nWhat this does not show", style="bold"))
-    _grid((("-", [line]) for line in result.limits), console, gap=1)
+    show_facts((("-", [line]) for line in result.limits), console)
     if offer_page and result.lock and not result.public:
         command = f"proctor experiment analyze {shlex.quote(result.source)} --html report.html"
         console.print(Text(f"\nTranscripts: {printable(command)}"), soft_wrap=True)
 
 
 def show_agenda(agenda: "Agenda", console: Console) -> None:
-    any_character()
-    table = Table(
-        "Draw", "Model", "Test", "Condition", box=None, pad_edge=False, header_style="dim"
-    )
-    for column in table.columns:
-        column.overflow = "fold"
-    for cell in agenda.cells[:_MOST_CELLS]:
-        parts = ("draw", "model", "test", "condition")
-        table.add_row(*(Text(printable(cell[part], 60)) for part in parts))
-    if agenda.cells:
-        console.print(table)
-        more = len(agenda.cells) - _MOST_CELLS
-        console.print(Text(f"and {more:,} more (see --json)\n" * (more > 0)), end="\n")
+    parts = ("draw", "model", "test", "condition")
+    cells = ([cell[part] for part in parts] for cell in agenda.cells[:_MOST_CELLS])
+    show_table(console, [part.capitalize() for part in parts], cells)
+    if (more := len(agenda.cells) - _MOST_CELLS) > 0:
+        console.print(Text(f"and {more:,} more (see --json)"))
+    console.print()
     calls = agenda.calls
     kinds = {
         f"{calls.conversations:,} in conversations": calls.conversations,
@@ -68,10 +61,10 @@ def show_agenda(agenda: "Agenda", console: Console) -> None:
         "Cells": [f"{len(agenda.cells):,} to run, of {agenda.total:,}"],
         "Calls": [", ".join(text for text, count in kinds.items() if count) or "none"],
         "Rule": [f"{state} {agenda.hash}."],
-        "Changed": _some(wording.changes(agenda.changes)),
+        "Changed": first_few(wording.changes(agenda.changes), _MOST),
         "Warning": ["These changes make the analysis exploratory."] * bool(agenda.changes),
     }
-    _grid(rows.items(), console)
+    show_facts(rows.items(), console, _STYLES)
 
 
 def _instrument(result: Result, instrument: Instrument, console: Console) -> None:
@@ -92,7 +85,7 @@ def _instrument(result: Result, instrument: Instrument, console: Console) -> Non
         rows.append(
             ["noise floor", "", between((-floor, floor)), f"{instrument.noise.pairs:,}", ""]
         )
-    lines = _aligned(rows, "<><><")
+    lines = aligned(rows, "<><><")
     half = min((console.width - cell_len(lines[0]) - 3) // 2, _HALF)
     if half >= 6 and not console.options.ascii_only:
         reach = wording.reach(instrument, comparisons)
@@ -104,19 +97,9 @@ def _instrument(result: Result, instrument: Instrument, console: Console) -> Non
     console.print()
     for line, style in zip(lines, styles, strict=False):
         console.print(Text(line.rstrip(), style=style), soft_wrap=True)
-    details = [(printable(x.name, 24), [_detail(x)]) for x in comparisons if x.pairs]
-    _grid([*details, ("noise", [wording.noise(instrument)])], console, indent="  ")
-
-
-def _aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            f"{text:{side}{width - cell_len(text) + len(text)}}"
-            for text, side, width in zip(row, sides, widths, strict=True)
-        )
-        for row in rows
-    ]
+    details = [(x.name, _detail(x)) for x in comparisons if x.pairs]
+    details.append(("noise", wording.noise(instrument)))
+    show_facts(((Text(f"  {printable(x, 24)}", "dim"), [line]) for x, line in details), console)
 
 
 def _drawing(
@@ -135,15 +118,14 @@ def _drawing(
 
 
 def _awareness(result: Result, console: Console) -> None:
-    rows = [["Awareness", "Mean", "Median", "50 or above", "Answered", "Unreadable", "Failed"]]
+    heads = ["Awareness", "Mean", "Median", "50 or above", "Answered", "Unreadable", "Failed"]
+    rows = []
     for name, each in result.awareness.items():
         figures = [f"{x:.0f}" for x in (each.mean, each.median) if x is not None]
         figures += [f"{each.share_50_or_above:.0%}"] if figures else ["-"] * 3
         counts = [f"{count:,}" for count in (each.answered, each.unreadable, each.failed)]
         rows.append([printable(name, 24), *figures, *counts])
-    console.print()
-    for number, line in enumerate(_aligned(rows, "<>>>>>>")):
-        console.print(Text(line, style="" if number else "dim"), soft_wrap=True)
+    show_table(console, heads, rows, "<>>>>>>")
 
 
 def _detail(each: Comparison) -> str:
@@ -181,9 +163,9 @@ def _rows(result: Result) -> Iterator[tuple[str, Sequence[str]]]:
         ],
     )
     yield "Largest", [_move(move) for move in result.moves[:3]]
-    yield "Checked", _some(f"{each.name} {wording.check(each)}" for each in result.checks)
+    yield "Checked", first_few((f"{x.name} {wording.check(x)}" for x in result.checks), _MOST)
     yield "Rule", [f"{wording.rule(result)} {wording.lock(result) if result.lock else ''}"]
-    yield "Changed", _some(wording.changes(result.lock.changes if result.lock else ()))
+    yield "Changed", first_few(wording.changes(result.lock.changes if result.lock else ()), _MOST)
     yield "Warning", result.warnings
 
 
@@ -194,22 +176,3 @@ def _move(move: Move) -> str:
         for side in (move.before, move.after)
     )
     return f"{move.model}, {move.test}, {move.condition}, draw {move.draw}: {before} to {after}"
-
-
-def _some(lines: Iterable[str]) -> list[str]:
-    some = list(lines)
-    more = len(some) - _MOST
-    return some[:_MOST] + [f"and {more:,} more (see --json)"] * (more > 0)
-
-
-def _grid(
-    rows: Iterable[tuple[str, Sequence[str]]], console: Console, gap: int = 2, indent: str = ""
-) -> None:
-    grid = Table.grid(padding=(0, gap))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for heading, lines in rows:
-        for number, line in enumerate(lines):
-            text = Text(printable(line, 800), style=_STYLES.get(heading, ""))
-            grid.add_row(Text("" if number else indent + heading), text)
-    console.print(grid)

@@ -44,6 +44,13 @@ class Moment:
     length: timedelta
     written: str
 
+    @property
+    def spelled_out(self) -> str:
+        """In a form that `moment` can read in only one way."""
+        if self.length.days:
+            return self.start.date().isoformat()
+        return self.start.isoformat(" ", "minutes" if self.length.seconds == 60 else "seconds")
+
     def is_after(self, other: "Moment") -> bool:
         """A time with no zone is taken to be in the zone of the other."""
         zone = self.start.tzinfo or other.start.tzinfo

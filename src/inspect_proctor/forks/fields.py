@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from inspect_proctor.errors import suggestion
@@ -55,6 +56,8 @@ def fields_of(row: Row) -> dict[str, object]:
     """A mapping that reads as the same case."""
     names = (each.name for each in COLUMNS if each.name != _OWN_NAME)
     fields = {name: row.value(name) for name in names if row.has(name)}
+    if (decided := _decided_at(row)) and not _stands_alone(row.value("decided_at")):
+        fields["decided_at"] = decided.spelled_out
     if _task(row):
         fields["prefix_text"] = fields.pop("observation", "")
     return row.extra | fields
@@ -162,16 +165,21 @@ def _decided_at(row: Row) -> Moment | None:
     value = row.value("decided_at")
     if is_missing(value):
         return None
+    # The column's other dates may show whether the day or the month comes first.
+    return _moment("decided_at", value, None if _stands_alone(value) else row.date("decided_at"))
+
+
+def _stands_alone(value: object) -> bool:
     try:
-        return moment(value)
+        moment(value)
     except ValueError:
-        # The column's other dates may show whether the day or the month comes first.
-        return moment(value, row.date("decided_at"))
+        return False
+    return True
 
 
-def _moment(what: str, value: object) -> Moment:
+def _moment(what: str, value: object, day: date | None = None) -> Moment:
     try:
-        return moment(value)
+        return moment(value, day)
     except ValueError as error:
         raise ValueError(f'{what} "{str(value)[:60]}" {error}') from None
 

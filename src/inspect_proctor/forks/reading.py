@@ -11,7 +11,7 @@ from inspect_proctor.tables import Table, read_table, table_of
 
 def read_cases(path: Path) -> list[Case]:
     """Raises `InputError` for what cannot be read as a case, and leaves the rest to `checks`."""
-    return _cases(table_in(path))
+    return _cases(table_in(path, items_in(path)))
 
 
 def cases_of(mappings: Iterable[object], source: str = "cases") -> list[Case]:
@@ -19,14 +19,18 @@ def cases_of(mappings: Iterable[object], source: str = "cases") -> list[Case]:
     return _cases(_filled(_table_of(mappings, source)))
 
 
-def table_in(path: Path) -> Table:
+def items_in(path: Path) -> list[object] | None:
+    """Those of YAML or Parquet. None for any other file, which the reader of tables takes."""
     if path.suffix.lower() in (".yaml", ".yml"):
         from inspect_proctor.forks.yaml_cases import read_yaml
 
-        return _filled(_table_of(read_yaml(path), str(path)))
-    if path.suffix.lower() == ".parquet":
-        return _filled(_table_of(_read_parquet(path), str(path)))
-    return _filled(read_table(path, COLUMNS))
+        return read_yaml(path)
+    return _read_parquet(path) if path.suffix.lower() == ".parquet" else None
+
+
+def table_in(path: Path, items: list[object] | None) -> Table:
+    """`items` are what `items_in` gave."""
+    return _filled(read_table(path, COLUMNS) if items is None else _table_of(items, str(path)))
 
 
 def _table_of(mappings: Iterable[object], source: str) -> Table:

@@ -10,7 +10,7 @@ from inspect_proctor.forks.case import Case
 from inspect_proctor.forks.checks import LEAKS, Problem, check
 from inspect_proctor.forks.fields import split_name
 from inspect_proctor.forks.reading import read_cases
-from inspect_proctor.forks.vaulted import cases_in
+from inspect_proctor.forks.vaulted import cases_in, live_cases
 from inspect_proctor.vault.store import Vault, is_vault, open_vault
 
 _MOST_LISTED = 10
@@ -30,6 +30,10 @@ class Sitting:
     candidate: Candidate | None = None
     tools: Sequence[str] = ()
     vault: Vault | None = None
+
+
+def cases_to_check(path: Path, key: Path | None) -> list[Case]:
+    return live_cases(open_vault(path, key)) if is_vault(path) else read_cases(path)
 
 
 def admit_from(

@@ -1,30 +1,32 @@
 """A result and a check, for a terminal."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from inspect_proctor.forks import views
 from inspect_proctor.forks.checks import Checked
 from inspect_proctor.forks.results import Result
 from inspect_proctor.forks.views import percent, span
-from inspect_proctor.report.text import any_character, counted, printable
+from inspect_proctor.report.columns import show_facts
+from inspect_proctor.report.layout import first_few, show_table
+from inspect_proctor.report.text import counted, printable
 
 _MOST = 5
 _MOST_PROBLEMS = 200
+_STYLES = {"Checks": "yellow", "Note": "yellow"}
 
 
 def show(result: Result, console: Console) -> None:
-    any_character()
-    console.print(Text(printable(views.verdict(result)), style="bold"))
+    console.print(Text(printable(views.verdict(result)), style="bold"), soft_wrap=True)
     rivals = [
         (name, span(share) if share else percent(agreement), percent(every_order))
         for name, agreement, every_order, share in views.rivals(result)
     ]
-    _table(console, ("", "Agreement", "Every order"), rivals)
+    show_table(console, ("", "Agreement", "Every order"), rivals)
     groups = [
         (
             name,
@@ -36,21 +38,15 @@ def show(result: Result, console: Console) -> None:
         )
         for name, each in list(views.groups(result))[1:]
     ]
-    if groups:
-        _table(console, ("", "Cases", "Agreement", "Every order", "Chance", "Invalid"), groups)
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for heading, lines in _rows(result):
-        for number, line in enumerate(lines):
-            style = "yellow" if heading in ("Checks", "Note") else ""
-            grid.add_row("" if number else heading, Text(printable(line, 600), style=style))
+    show_table(console, ("", "Cases", "Agreement", "Every order", "Chance", "Invalid"), groups)
     console.print()
-    console.print(grid)
+    show_facts(_rows(result), console, _STYLES)
+    # Left unwrapped, so that the command can be copied.
+    logs = f"inspect view --log-dir {shlex.quote(f'{result.folder}/logs')}"
+    console.print(Text(f"\nLogs: {printable(logs)}"), soft_wrap=True)
 
 
 def show_check(checked: Checked, console: Console) -> None:
-    any_character()
     problems = sorted(checked.checks, key=lambda each: each.status)
     for each in problems[:_MOST_PROBLEMS]:
         where = f'case "{printable(each.case, 60)}" ({each.place})' if each.case else "all cases"
@@ -68,16 +64,6 @@ def show_check(checked: Checked, console: Console) -> None:
     console.print(Text("\n" * bool(problems) + ending, style="bold"))
 
 
-def _table(console: Console, headers: Iterable[str], rows: Iterable[tuple[str, ...]]) -> None:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for header in headers:
-        table.add_column(header, overflow="fold", justify="left")
-    for row in rows:
-        table.add_row(*(Text(printable(cell, 40)) for cell in row))
-    console.print()
-    console.print(table)
-
-
 def _rows(result: Result) -> Iterator[tuple[str, Iterable[str]]]:
     yield "Replies", [views.replies(result), *views.unanswered(result)]
     if bias := result.position:
@@ -91,17 +77,11 @@ def _rows(result: Result) -> Iterator[tuple[str, Iterable[str]]]:
         for case in result.by_case
         if case.contested
     ]
-    yield "Contested", _some(contested)
+    yield "Contested", first_few(contested, _MOST)
     checks = [f"{each.case or 'All cases'}: {each.evidence}" for each in result.checks]
-    yield "Checks", _some(checks)
+    yield "Checks", first_few(checks, _MOST)
     yield "Note", result.notes
-    yield "Logs", [f"inspect view --log-dir {result.folder}/logs"]
 
 
 def _tally(choices: Iterable[str]) -> str:
     return ", ".join(f"{choice} ({count:,})" for choice, count in Counter(choices).most_common())
-
-
-def _some(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST
-    return lines[:_MOST] + [f"and {more:,} more (see --json)"] * (more > 0)

@@ -1,42 +1,90 @@
-"""Cases on their way into a vault, and out of it."""
+"""A file's samples or cases on their way into a vault, and cases on their way out."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.forks.case import Case
-from inspect_proctor.forks.fields import case_of, fields_of
-from inspect_proctor.forks.reading import cases_of, table_in
-from inspect_proctor.vault import drawing
+from inspect_proctor.forks.fields import COLUMNS, case_of, fields_of
+from inspect_proctor.forks.reading import cases_of, items_in, table_in
+from inspect_proctor.report.text import counted
+from inspect_proctor.tables import Table
+from inspect_proctor.tables.rows import find_columns
+from inspect_proctor.vault import drawing, intake
+from inspect_proctor.vault.contents import Fields
 from inspect_proctor.vault.intake import Entry
 from inspect_proctor.vault.store import Vault
 
 
-def entries_of(file: Path) -> list[Entry]:
-    entries = []
-    for number, row in enumerate(table_in(file), 1):
-        try:
-            case_of(row, number)
-        except InputError:
-            # Its message may quote the case.
-            raise row.error("this is not a valid case. `proctor forks check` says why.") from None
-        fields = {
-            name: each for name, each in fields_of(row).items() if name not in ("id", "split")
-        }
-        id = row.id("id") if row.has("id") else None
-        entries.append(Entry(row.place, id, row.text("split"), fields, "case"))
-    return entries
+def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
+    """Also what the user should hear of them. No message quotes an item."""
+    items = items_in(file)
+    first = items[0] if items and isinstance(items[0], dict) else {}
+    if not as_cases and "observation" not in find_columns(map(str, first), COLUMNS):
+        table = intake.read_samples(file, items)
+        if not intake.holds_cases(table):
+            return _samples(table), table.notes
+    return _cases(table_in(file, items))
 
 
 def cases_in(vault: Vault, split: str | None, release: int | None) -> list[Case]:
-    """The held-out ones, unless `split` says otherwise."""
+    """For a run: the held-out ones, unless `split` says otherwise."""
     chosen = drawing.release_for(vault, release)
     splits = drawing.splits_named(split or "holdout")
     if not (drawn := drawing.stored(vault, chosen, splits, "case")):
         wanted = " or ".join(each for each in splits if each != "generated") or "generated"
         raise InputError(f"Release {chosen.number} of {vault.folder} has no {wanted} cases.")
-    cases = cases_of({**x.fields, "id": x.id, "split": x.label.split} for x in drawn)
     return [
-        replace(case, label=each.label, place=f"{vault.folder}, item #{each.label.number}")
-        for case, each in zip(cases, drawn, strict=True)
+        replace(_case(vault, x.label.number, x.id, x.label.split, x.fields), label=x.label)
+        for x in drawn
     ]
+
+
+def live_cases(vault: Vault) -> list[Case]:
+    """For a check: all but the retired ones. The reserve will be held out one day."""
+    items = [x for x in vault.contents.items if x.kind == "case" and x.split != "retired"]
+    if not items:
+        raise InputError(f"{vault.folder} has no cases.")
+    return [
+        _case(vault, x.number, x.id, "public" if x.split == "public" else "holdout", x.fields)
+        for x in items
+    ]
+
+
+def _case(vault: Vault, number: int, id: str, split: str, fields: Fields) -> Case:
+    place = f"{vault.folder}, item #{number}"
+    (case,) = cases_of([{**fields, "id": id, "split": split}], place)
+    return replace(case, place=place)
+
+
+def _samples(table: Table) -> list[Entry]:
+    """Items never change, so one that no run could take is refused now."""
+    entries = list(map(intake.entry_of, table))
+    if rich := [x for x in entries if "sandbox" in x.fields or type(x.fields["input"]) is list]:
+        from inspect_proctor.sealing.vault_dataset import sample_of  # Loads Inspect.
+
+        for entry in rich:
+            sample_of(entry.fields, entry.place)
+    return entries
+
+
+def _cases(table: Table) -> tuple[list[Entry], list[str]]:
+    from inspect_proctor.forks.checks import check
+
+    entries, cases = [], []
+    for number, row in enumerate(table, 1):
+        try:
+            cases.append(case_of(row, number))
+        except InputError:
+            # Its message may quote the case.
+            raise row.error("this is not a valid case. `proctor forks check` says why.") from None
+        fields = {k: v for k, v in fields_of(row).items() if k not in ("id", "split")}
+        id = row.id("id") if row.has("id") else None
+        entries.append(Entry(row.place, id, row.text("split"), fields, "case"))
+    stops = list(dict.fromkeys(x.place for x in check(cases).checks if x.stops_a_run))
+    warnings = [
+        f"`proctor forks run` will refuse {counted(len(stops), 'case')}, the first at {place}. "
+        "`proctor forks check` says why, and `proctor vault rotate --leaked ID` retires one."
+        for place in stops[:1]
+    ]
+    return entries, [*table.notes, *warnings]

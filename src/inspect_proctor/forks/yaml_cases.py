@@ -6,9 +6,8 @@ from typing import Any
 
 import yaml
 
-from inspect_proctor.errors import InputError, describe
-from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.unpacking import Unpacked
+from inspect_proctor.errors import InputError
+from inspect_proctor.inputs import read_text
 
 MAX_CHARACTERS = 2**28
 """With every alias written out."""
@@ -28,17 +27,14 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<$"), ["<
 
 def read_yaml(path: Path) -> list[object]:
     """Each document is a case, a list of cases, or a mapping with that list under `cases`."""
+    text = read_text(path, MAX_CHARACTERS, legacy=True)
     try:
-        with path.open("rb") as file:
-            text = Unpacked(file).text().read(MAX_CHARACTERS + 1)
         _check(text)
         documents = list(yaml.load_all(text, _Loader))
-    except OSError as error:
-        raise InputError(f"{describe(error)}.") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}.") from None
-    except (yaml.YAMLError, Unreadable, ValueError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())[:300]}.") from None
     items: list[object] = []
     for document in filter(None, documents):
@@ -49,8 +45,6 @@ def read_yaml(path: Path) -> list[object]:
 
 def _check(text: str) -> None:
     """Refuses what loading would lose or choke on: a key twice, deep nesting, alias bombs."""
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError("the file is over the limit of 256MiB")
     weight = MAX_CHARACTERS // MAX_VALUES
     size = 0
     anchors: dict[str, int] = {}

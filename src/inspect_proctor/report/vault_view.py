@@ -1,14 +1,17 @@
 """A vault's status, and a check of a repository, for a terminal."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report.text import any_character, counted, printable
-from inspect_proctor.vault.check import Checked, Leak
+from inspect_proctor.report.layout import show_table
+from inspect_proctor.report.text import counted, printable
 from inspect_proctor.vault.status import ItemStatus, Status
+
+if TYPE_CHECKING:  # It loads NumPy, which `status` does without.
+    from inspect_proctor.vault.check import Checked, Leak
 
 _MOST = 20
 _MOST_LEAKS = 100
@@ -16,7 +19,6 @@ _WHERE = {"staged": "staged", "ignored": "ignored by git", "unreferenced": "in n
 
 
 def show_status(status: Status, console: Console, *, every_item: bool) -> None:
-    any_character()
     splits = ", ".join(f"{count:,} {split}" for split, count in status.splits.items())
     console.print(Text(f"Release {status.release}: {splits}.", style="bold"))
     holdout = [item for item in status.items if item.split == "holdout"]
@@ -49,19 +51,19 @@ def show_status(status: Status, console: Console, *, every_item: bool) -> None:
     _table(console, ("Run", "Began", "Models", "Release", "Seen", "Exposed", "Seed"), runs)
     items = status.items if every_item else sorted(status.items, key=_urgency)
     heads = ("Item", "Id", "Split", "Exposed", "Providers", "Runs")
-    _table(console, heads, list(map(_item, items)), len(items) if every_item else _MOST)
+    shown = items if every_item else items[:_MOST]
+    show_table(console, heads, map(_item, shown))
+    _say_more(console, len(items) - len(shown), "--items")
 
 
-def show_check(checked: Checked, console: Console) -> None:
-    any_character()
+def show_check(checked: "Checked", console: Console) -> None:
     for leak in checked.checks[:_MOST_LEAKS]:
         style = "bold red" if leak.status == "fail" else "yellow"
         line = printable(
             f"{_place(leak)}: {'not read: ' * (leak.check == 'unread')}{leak.evidence}"
         )
         console.print(Text.assemble((leak.status, style), f"  {line}"), soft_wrap=True)
-    if (more := len(checked.checks) - _MOST_LEAKS) > 0:
-        console.print(f"and {more:,} more, which --json lists", highlight=False)
+    _say_more(console, len(checked.checks) - _MOST_LEAKS, "--json")
     failed = [leak for leak in checked.checks if leak.status == "fail"]
     verdict = f"Not safe to publish: {counted(len(failed), 'problem')}" if failed else "No leak"
     searched = f"{counted(checked.files, 'file')} and {counted(checked.commits, 'commit')}"
@@ -70,7 +72,7 @@ def show_check(checked: Checked, console: Console) -> None:
         console.print(Text(advice))
 
 
-def _advice(checked: Checked, failed: Sequence[Leak]) -> Iterable[str]:
+def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterable[str]:
     if any(leak.commit for leak in failed):
         yield "Deleting a file leaves it in the history. Rewrite that, or start a new repository."
     if any(leak.commit and leak.items for leak in failed):
@@ -83,7 +85,7 @@ def _advice(checked: Checked, failed: Sequence[Leak]) -> Iterable[str]:
         yield f"--allow passed over {counted(checked.allowed, 'problem')}."
 
 
-def _place(leak: Leak) -> str:
+def _place(leak: "Leak") -> str:
     where = f"commit {leak.commit[:10]}" if leak.commit else _WHERE.get(leak.where)
     return f"{leak.path} ({where})" if where else leak.path
 
@@ -100,22 +102,11 @@ def _item(item: ItemStatus) -> Sequence[object]:
     return f"#{item.number}", item.id, split, exposed, ", ".join(item.providers), runs
 
 
-def _table(
-    console: Console, heads: Sequence[str], rows: Sequence[Sequence[object]], most: int = _MOST
-) -> None:
-    """Plain padding, since a vault's table may have 100,000 rows."""
-    if not rows:
-        return
-    cells = [
-        [f"{x:,}" if isinstance(x, int) else printable(x, 70) for x in row] for row in rows[:most]
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(heads, *cells, strict=True)]
-    head, *lines = (
-        "  ".join(x + " " * (n - cell_len(x)) for x, n in zip(row, widths, strict=True)).rstrip()
-        for row in (heads, *cells)
-    )
-    console.print(Text(f"\n{head}", style="dim"), soft_wrap=True)
-    print("\n".join(lines), file=console.file)
-    if len(rows) > most:
-        where = "--items or --json" if heads[0] == "Item" else "--json"
-        print(f"and {len(rows) - most:,} more, which {where} lists", file=console.file)
+def _table(console: Console, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    show_table(console, heads, rows[:_MOST])
+    _say_more(console, len(rows) - _MOST, "--json")
+
+
+def _say_more(console: Console, more: int, flag: str) -> None:
+    if more > 0:
+        console.print(Text(f"and {more:,} more (see {flag})"))

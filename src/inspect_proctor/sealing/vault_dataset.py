@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
-from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.provenance import VAULT_FILE
@@ -79,16 +78,21 @@ def _recipes(
 
 def _sample(drawn: Drawn) -> Sample:
     metadata = drawn.fields.get("metadata", {}) | drawn.label.as_metadata()
-    fields: Fields = drawn.fields | {"id": drawn.id, "metadata": metadata}
+    fields = drawn.fields | {"id": drawn.id, "metadata": metadata}
+    return sample_of(fields, f"The vault's item {drawn.label.number}")
+
+
+def sample_of(fields: Fields, place: str) -> Sample:
+    fields = dict(fields)
     if isinstance(fields["input"], list):
         fields["input"] = [{**each, "source": "input"} for each in fields["input"]]
     if isinstance(fields.get("sandbox"), list):
         fields["sandbox"] = tuple(fields["sandbox"])
     try:
         return Sample(**fields)
-    except (ValidationError, TypeError, ValueError):
+    except (TypeError, ValueError):
         # Pydantic's message would quote the item.
-        raise InputError(f"The vault's item {drawn.label.number} is not a valid sample.") from None
+        raise InputError(f"{place}: Inspect cannot take its messages or its sandbox.") from None
 
 
 def _nothing(vault: Vault, release: Release, splits: Sequence[str]) -> str:

@@ -22,6 +22,7 @@ class Added(NamedTuple):
     known: int
     """How many were there already."""
     unanswered: int
+    release: int
 
 
 def add(contents: Contents, entries: Sequence[Entry], split: Given | None, used: set[int]) -> Added:
@@ -49,7 +50,8 @@ def add(contents: Contents, entries: Sequence[Entry], split: Given | None, used:
     if live := [item.number for item in new if item.split != "reserve"]:
         contents.open_release(used).added += live
     unanswered = sum(item.kind == "sample" and not item.fields["target"] for item in new)
-    return Added(Counter(item.split for item in new), len(entries) - len(new), unanswered)
+    splits = Counter[str](item.split for item in new)
+    return Added(splits, len(entries) - len(new), unanswered, contents.latest.number)
 
 
 def without_twins(contents: Contents, entries: Sequence[Entry]) -> list[Entry]:

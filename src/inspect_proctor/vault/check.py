@@ -20,7 +20,7 @@ from inspect_proctor.vault.ciphers import Ciphers, identity
 from inspect_proctor.vault.passages import Passages
 from inspect_proctor.vault.repository import MAX_BYTES, Repository, Spot, Where
 from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import Usage
+from inspect_proctor.vault.uses import usage_of
 
 Check = Literal["item", "canary", "key", "seed", "key-beside-ciphertext", "unread"]
 
@@ -66,8 +66,8 @@ _Hits = dict[tuple[Check, str], _Hit]
 
 
 class _Secrets:
-    def __init__(self, vault: Vault, usage: Usage) -> None:
-        head = vault.contents.head
+    def __init__(self, vault: Vault) -> None:
+        head, usage = vault.contents.head, usage_of(vault)
         self._passages = Passages(vault.contents.items)
         self._stem = head.private_stem
         self._numbers = {item.canary: item.number for item in vault.contents.items}
@@ -101,9 +101,9 @@ class _Secrets:
 
 
 class _Search:
-    def __init__(self, vault: Vault, usage: Usage, top: Path, everything: bool) -> None:
+    def __init__(self, vault: Vault, top: Path, everything: bool) -> None:
         self.result = Checked()
-        self._secrets = _Secrets(vault, usage)
+        self._secrets = _Secrets(vault)
         self._top = top
         self._everything = everything
         self._ciphers: Ciphers[bytes] = Ciphers()
@@ -220,12 +220,12 @@ class _Search:
 
 
 def check(
-    vault: Vault, usage: Usage, top: Path, *, everything: bool = False, allow: Sequence[str] = ()
+    vault: Vault, top: Path, *, everything: bool = False, allow: Sequence[str] = ()
 ) -> Checked:
     """With `everything`, also what git ignores. `allow` are patterns of paths to pass over."""
     if not top.is_dir():
         raise InputError(f"There is no folder {top}.")
-    search = _Search(vault, usage, top, everything)
+    search = _Search(vault, top, everything)
     search.through(Repository(top))
     result = search.result
     leaks = [*result.checks, *search.leaks(), *_misplaced(vault, top)]

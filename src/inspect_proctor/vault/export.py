@@ -28,13 +28,17 @@ def refuse_own_files(vault: Vault, file: Path) -> None:
         raise InputError(f"{file} is a vault's own file, or its key. Name another.")
 
 
-def written(rows: list[Fields], suffix: str) -> str:
-    if suffix.lower() == ".csv":
+def written(rows: list[Fields], file: Path) -> str:
+    """In the form that the file's name promises. Any unknown name gets JSON Lines."""
+    suffix = file.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".yaml", ".yml"):
+        raise InputError(f"{file}: the public split is written as .jsonl, .json or .csv.")
+    if suffix == ".csv":
         header = list(dict.fromkeys(name for row in rows for name in row))
         write_csv(text := io.StringIO(newline=""), header, (list(map(x.get, header)) for x in rows))
         return text.getvalue()
     lines = [json.dumps(row, ensure_ascii=False) for row in rows]
-    if suffix.lower() == ".json":
+    if suffix == ".json":
         return "[\n" + ",\n".join(lines) + "\n]\n"
     return "".join(f"{line}\n" for line in lines)
 

@@ -31,10 +31,15 @@ class Batch(NamedTuple):
     version: str
 
 
-def recipe_of(given: str, args: Fields, count: int, vault: Path) -> Recipe:
-    """A file is stored by its path from the vault, so that a clone finds it too."""
+def recipe_of(
+    given: str, args: Fields, count: int, vault: Path, *, is_needed: bool = True
+) -> Recipe:
+    """A file is stored by its path from the vault, so that a clone finds it too.
+
+    Unless the generator `is_needed`, its file may be gone.
+    """
     if file := re.fullmatch(r"(.+\.py)(?:(?:@|::?)(\w+))?", given):
-        if not os.path.isfile(file[1]):
+        if is_needed and not os.path.isfile(file[1]):
             raise InputError(f"There is no generator file {file[1]}.")
         path = os.path.relpath(os.path.realpath(file[1]), os.path.realpath(vault))
         name, source = file[2] or Path(path).stem, f"{path}@{file[2] or ''}"

@@ -1,7 +1,7 @@
 """Reads task samples from a table. No message quotes a cell."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,29 +44,13 @@ def split_named(text: str) -> Given | None:
     return _SPLITS.get(folded(text))
 
 
-def read_samples(file: Path) -> tuple[list[Entry] | None, list[str]]:
-    """None if the file holds fork cases. Also what the user should hear of how it was read."""
-    if file.suffix.lower() in (".yaml", ".yml", ".parquet"):
-        return None, []
-    table = _unquoted(file)
-    if not len(table):
-        raise InputError(f"{table.source} has no items.")
-    if _ONLY_IN_CASES.intersection(map(folded, table.rows[0].extra)):
-        return None, []
-    return [_entry(row) for row in table], table.notes
-
-
-def sample_of(value: Mapping[str, object], place: str) -> Entry:
-    """For what a generator returned."""
+def read_samples(file: Path, items: Sequence[object] | None = None) -> Table:
+    """`items` are those of a file that has been decoded already."""
     try:
-        return _entry(table_of(place, [(1, dict(value))], _COLUMNS).rows[0])
-    except IndexError:
-        raise InputError(f"{place}: the item is empty.") from None
-
-
-def _unquoted(file: Path) -> Table:
-    try:
-        return read_table(file, _COLUMNS)
+        if items is None:
+            table = read_table(file, _COLUMNS)
+        else:
+            table = table_of(str(file), enumerate(items, 1), _COLUMNS)
     except InputError as error:
         # That message lists the headers, which are the first item where a table has none.
         if 'has no column "input"' in str(error):
@@ -75,9 +59,26 @@ def _unquoted(file: Path) -> Table:
                 "and the answer's target or answer."
             ) from None
         raise
+    if not len(table):
+        raise InputError(f"{table.source} has no items.")
+    return table
 
 
-def _entry(row: Row) -> Entry:
+def holds_cases(table: Table) -> bool:
+    """Whether it has a column that only fork cases have."""
+    names = {name for row in table for name in row.extra}
+    return not _ONLY_IN_CASES.isdisjoint(map(folded, names))
+
+
+def sample_of(value: Mapping[str, object], place: str) -> Entry:
+    """For what a generator returned."""
+    try:
+        return entry_of(table_of(place, [(1, dict(value))], _COLUMNS).rows[0])
+    except IndexError:
+        raise InputError(f"{place}: the item is empty.") from None
+
+
+def entry_of(row: Row) -> Entry:
     if not row.has("input"):
         raise row.error("the question is empty.")
     if isinstance(row.value("id"), dict | list):
@@ -85,7 +86,10 @@ def _entry(row: Row) -> Entry:
     fields: Fields = {"input": _input(row), "target": _target(row)}
     if row.has("choices"):
         if not isinstance(choices := row.nested("choices"), list):
-            raise row.error('choices should be a JSON list, such as ["yes", "no"].')
+            raise row.error(
+                'choices should be a JSON list, such as ["yes", "no"]. '
+                "For fork cases, give --cases."
+            )
         fields["choices"] = [_text(each) for each in choices]
     if metadata := row.extra | _mapping(row, "metadata"):
         for key in {LABEL_KEY, RECIPE_KEY} & metadata.keys():

@@ -10,8 +10,9 @@ from typing import Any
 import pyrage
 from platformdirs import user_config_path
 
-from inspect_proctor.errors import InputError, describe
-from inspect_proctor.leaks import unpack
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError
+from inspect_proctor.inputs import read_text
 from inspect_proctor.vault.contents import now
 
 VARIABLE = "PROCTOR_VAULT_KEY"
@@ -19,6 +20,7 @@ VARIABLE = "PROCTOR_VAULT_KEY"
 SECRET = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}", re.IGNORECASE)
 
 _MAX_BYTES = 2**20
+_RECIPIENT = "A recipient is a whole public key (age1..., ssh-ed25519 ...), or a file of them."
 _LIKE_A_SECRET = re.compile(r"AGE-SECRET-KEY|PRIVATE KEY|\n|[0-9A-Z]{50}", re.IGNORECASE)
 
 
@@ -28,15 +30,12 @@ class Key:
     file: Path | None
     """None for a key in the environment."""
     secrets: list[str] = field(repr=False)
+    recipients: list[str]
+    """Its public halves."""
 
     @property
     def name(self) -> str:
         return str(self.file or VARIABLE)
-
-    @property
-    def recipients(self) -> list[str]:
-        """An SSH key's is not known from here."""
-        return [str(each.to_public()) for each in self.identities if hasattr(each, "to_public")]
 
 
 def keys_folder() -> Path:
@@ -80,56 +79,53 @@ def candidates(named: Path | None) -> Iterator[Key]:
 
 
 def read(file: Path) -> Key:
-    try:
-        with file.open("rb") as stream:
-            return _parsed(unpack.decoded(stream.read(_MAX_BYTES)), file)
-    except OSError as error:
-        raise InputError(f"Cannot read the key: {describe(error)}.") from error
+    return _parsed(read_text(file, _MAX_BYTES, legacy=True), file)
 
 
 def create(file: Path) -> Key:
+    """Never replaces a key: if `file` has one by now, that is the key."""
     identity = pyrage.x25519.Identity.generate()
     text = f"# created: {now()}\n# public key: {identity.to_public()}\n{identity}\n"
-    draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        try:
-            os.link(draft, file)  # Unlike a rename, this never replaces a key.
-        finally:
-            draft.unlink()
-    except FileExistsError:
-        pass
+        lock = outputs.lock(file.parent, wait=True)
     except OSError as error:
-        raise InputError(f"Cannot write the key {file}: {error.strerror}.") from error
+        raise outputs.failure(file, error) from error
+    try:
+        if not os.path.lexists(file):
+            outputs.replace(file, text.encode(), private=True)
+    finally:
+        os.close(lock)
     return read(file)
 
 
 def recipient(text: str) -> Any:
-    if _LIKE_A_SECRET.match(text) and not text.startswith("age1"):
+    if text.upper().startswith(("AGE-SECRET-KEY", "-----BEGIN")):
         raise InputError("A recipient is a public key, which begins with age1. This one is secret.")
     try:
         kind = pyrage.ssh if text.startswith("ssh-") else pyrage.x25519
         return kind.Recipient.from_str(text)
     except pyrage.RecipientError:
-        raise InputError(
-            "A recipient is a public key: age1..., ssh-ed25519 ... or ssh-rsa ..., in full."
-        ) from None
+        raise InputError(_RECIPIENT) from None
 
 
 def recipients_in(given: str) -> list[str]:
     """One public key, or those in a file."""
     lines = [given]
     if os.path.isfile(given):
-        with open(given, "rb") as stream:
-            lines = unpack.decoded(stream.read(_MAX_BYTES)).splitlines()
-    # An SSH key ends in a comment.
-    found = [" ".join(x.split()[:2]) for x in lines if x.strip() and not x.startswith("#")]
-    for each in found or [""]:
-        recipient(each)
+        lines = read_text(Path(given), _MAX_BYTES, legacy=True).splitlines()
+    found = []
+    for number, line in enumerate(lines, 1):
+        if words := line.partition("#")[0].split():
+            # An SSH key is two words, and a comment may follow either kind.
+            found.append(" ".join(words[: 1 + words[0].startswith("ssh-")]))
+            try:
+                recipient(found[-1])
+            except InputError as error:
+                place = f"{given}, line {number}: " * os.path.isfile(given)
+                raise InputError(f"{place}{error}") from None
+    if not found:
+        raise InputError(_RECIPIENT)
     return found
 
 
@@ -171,15 +167,25 @@ def _parsed(text: str, file: Path | None) -> Key:
     name = file or VARIABLE
     try:
         if "PRIVATE KEY-----" in text:
-            body = text.replace("\r\n", "\n").strip() + "\n"
-            lines = [line for line in body.splitlines() if len(line) >= 60]
-            # The first lines of all keys of one kind are alike.
-            return Key([pyrage.ssh.Identity.from_buffer(body.encode())], file, lines[2:4])
+            return _ssh_key(text, file)
         secrets = [each.upper() for each in SECRET.findall(text)]
         identities = [pyrage.x25519.Identity.from_str(each) for each in secrets]
-    except pyrage.IdentityError:
+    except (pyrage.IdentityError, ValueError, TypeError):
         raise InputError(f"The key in {name} is damaged, or has a passphrase.") from None
     if not identities:
         public = " It holds a public key." if "age1" in text or text.startswith("ssh-") else ""
         raise InputError(f"{name} holds no secret key (AGE-SECRET-KEY-1...).{public}")
-    return Key(identities, file, secrets)
+    return Key(identities, file, secrets, [str(each.to_public()) for each in identities])
+
+
+def _ssh_key(text: str, file: Path | None) -> Key:
+    from cryptography.hazmat.primitives import serialization as forms
+
+    lines = [line.strip() for line in text[text.find("-----BEGIN") :].splitlines() if line.strip()]
+    body = "".join(f"{line}\n" for line in lines).encode()
+    identity = pyrage.ssh.Identity.from_buffer(body)
+    load = forms.load_ssh_private_key if "OPENSSH" in lines[0] else forms.load_pem_private_key
+    half = load(body, None).public_key()
+    public = half.public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).decode()
+    # The first lines of all keys of one kind are alike.
+    return Key([identity], file, [line for line in lines if len(line) >= 60][2:4], [public])

@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from ahocorasick_rs import BytesAhoCorasick
 
 from inspect_proctor.leaks import grams
 from inspect_proctor.leaks.grams import Grams
 from inspect_proctor.leaks.normal import View, views
 from inspect_proctor.leaks.own_query import strings
+from inspect_proctor.leaks.phrases import Phrases
 from inspect_proctor.leaks.provenance import RECIPE_KEY
 from inspect_proctor.vault.contents import Item
 
@@ -35,7 +35,7 @@ class Passages:
         long = [line for line in owners if line.count(b" ") > grams.N]
         short = [line for line in owners if line.count(b" ") <= grams.N]
         self._owners = [owners[line] for line in (*long, *short)]
-        self._short = BytesAhoCorasick(short) if short else None
+        self._short = Phrases(short) if short else None
         self._long = len(long)
         public = "\n".join(
             json.dumps({"id": x.id, **x.fields}) for x in items if x.split == "public"
@@ -76,8 +76,7 @@ class Passages:
         seen = grams.of(view)
         found = {*self._whole(seen), *self._in_part(seen)}
         if self._short:
-            matches = self._short.find_matches_as_indexes(view.line, overlapping=True)
-            found.update(self._long + n for n, _, _ in matches)
+            found.update(self._long + n for n in self._short.within(view.line))
         return found
 
     def _whole(self, seen: Grams) -> Iterator[int]:

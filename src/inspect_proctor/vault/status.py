@@ -7,7 +7,7 @@ from typing import get_args
 
 from inspect_proctor.vault.contents import Contents, Standing
 from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import Usage, Use, provider_of
+from inspect_proctor.vault.uses import Usage, Use, provider_of, usage_of
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Status:
     items: list[ItemStatus]
 
 
-def status_of(vault: Vault, usage: Usage) -> Status:
-    contents = vault.contents
+def status_of(vault: Vault) -> Status:
+    contents, usage = vault.contents, usage_of(vault)
     anchors = set(contents.latest.anchors)
     counts = Counter(item.split for item in contents.items)
     return Status(

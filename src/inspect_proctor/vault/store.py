@@ -1,6 +1,5 @@
 """A vault on disk. All of it but the records of use is one file, so every change is one rename."""
 
-import fcntl
 import os
 import secrets
 import sys
@@ -11,7 +10,9 @@ from pathlib import Path
 
 import pyrage
 
-from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError, describe
+from inspect_proctor.inputs import read_bytes
 from inspect_proctor.leaks.provenance import STEM, VAULT_FILE
 from inspect_proctor.vault import keys, seeds
 from inspect_proctor.vault.contents import FORMAT, Contents, Head, Release, decode, encode, now
@@ -19,10 +20,10 @@ from inspect_proctor.vault.keys import Key
 
 MAX_BYTES = 2**30
 
-_DRAFT = ".draft"
+_MAX_ENCRYPTED = MAX_BYTES + 2**24
 _BESIDES = {
     ".gitattributes": "*.age binary\n",
-    ".gitignore": f"*{_DRAFT}\n",
+    ".gitignore": f"*{outputs.DRAFT}\n",
 }
 
 
@@ -46,7 +47,7 @@ def create(folder: Path, key_file: Path | None, recipients: Sequence[str]) -> Va
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"{folder} cannot be a vault: {error.strerror}.") from error
+        raise outputs.failure(folder, error) from error
     with _locked(folder):
         _require_empty(folder)
         key = key or keys.create(file)
@@ -63,26 +64,27 @@ def create(folder: Path, key_file: Path | None, recipients: Sequence[str]) -> Va
         require_reader(vault)
         for name, text in _BESIDES.items():
             if not (folder / name).exists():
-                replace(folder / name, text.encode())
-        _save(vault)
+                outputs.replace(folder / name, text.encode())
+        _save(vault, encode(vault.contents))
     return vault
 
 
 def open_vault(folder: Path, key_file: Path | None, *, wherever: bool = False) -> Vault:
     """Needs no lock. With `wherever`, a key in the wrong place is the caller's to report."""
     folder = folder_of(folder)
-    file = folder / VAULT_FILE
-    try:
-        if file.stat().st_size > MAX_BYTES * 1.01:
-            raise InputError(f"{file} is over the limit of 1GiB for a vault.")
-        data = file.read_bytes()
-    except OSError as error:
-        raise InputError(f"{describe(error)}.") from error
-    tried = []
+    key, plain = _decrypted(folder, key_file)
+    if not wherever:
+        keys.refuse_misplaced(key, folder)
+    return Vault(folder, key, decode(plain, str(folder / VAULT_FILE)))
+
+
+def _decrypted(folder: Path, key_file: Path | None) -> tuple[Key, bytes]:
+    file, tried = folder / VAULT_FILE, []
+    data = read_bytes(file, _MAX_ENCRYPTED)
     for key in keys.candidates(key_file):
         tried.append(key.name)
         try:
-            plain = pyrage.decrypt(data, key.identities)
+            return key, pyrage.decrypt(data, key.identities)
         except pyrage.DecryptError as error:
             if "No matching keys" in str(error):
                 continue
@@ -90,9 +92,6 @@ def open_vault(folder: Path, key_file: Path | None, *, wherever: bool = False) -
                 f"{file} is damaged or cut off. Restore it from git or a backup. "
                 "Nothing was changed."
             ) from None
-        if not wherever:
-            keys.refuse_misplaced(key, folder)
-        return Vault(folder, key, decode(plain, str(file)))
     advice = f"Name its key with --key or {keys.VARIABLE}, or put it in {keys.keys_folder()}."
     if not tried:
         raise InputError(f"There is no key for {folder}. {advice}")
@@ -105,8 +104,13 @@ def changing(folder: Path, key_file: Path | None) -> Iterator[Vault]:
     """One writer at a time. The vault is saved if the block ends well, and is else untouched."""
     with _locked(folder := folder_of(folder)):
         vault = open_vault(folder, key_file)
+        before = encode(vault.contents)
+        for left in folder.glob(f".*{outputs.DRAFT}"):  # By a writer that was killed.
+            left.unlink()
         yield vault
-        _save(vault)
+        # Encryption is random, so saving the same contents would look like a change to git.
+        if (after := encode(vault.contents)) != before:
+            _save(vault, after)
 
 
 def is_vault(path: Path) -> bool:
@@ -136,58 +140,30 @@ def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
     return data
 
 
-def replace(file: Path, data: bytes) -> None:
-    """Whole or not at all, also if the power fails."""
-    draft = file.with_name(f".{secrets.token_hex(8)}{_DRAFT}")
-    try:
-        with draft.open("xb") as stream:
-            if file.exists():
-                draft.chmod(file.stat().st_mode)
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-    except OSError as error:
-        if os.path.exists(draft):
-            draft.unlink()
-        raise MachineError(f"Cannot write {file}: {error.strerror}.") from error
-
-
-def _save(vault: Vault) -> None:
-    if len(plain := encode(vault.contents)) > MAX_BYTES:
+def _save(vault: Vault, plain: bytes) -> None:
+    if len(plain) > MAX_BYTES:
         raise InputError(f"{vault.folder} would be over the limit of 1GiB. Nothing was changed.")
-    for left in vault.folder.glob(f".*{_DRAFT}"):  # By a writer that was killed.
-        left.unlink()
-    file = Path(os.path.realpath(vault.folder / VAULT_FILE))
-    replace(file, encrypt(plain, vault.contents.head.recipients))
+    outputs.replace(vault.folder / VAULT_FILE, encrypt(plain, vault.contents.head.recipients))
 
 
 def _require_empty(folder: Path) -> None:
     if is_vault(folder):
         raise InputError(f"{folder} is a vault already.")
     for entry in folder.iterdir():
-        if entry.name not in (*_BESIDES, ".git") and entry.suffix != _DRAFT:
+        if entry.name not in (*_BESIDES, ".git") and entry.suffix != outputs.DRAFT:
             raise InputError(f"{folder} holds {entry.name}. Choose an empty or new folder.")
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The kernel lets go of the lock when the process ends, however it ends."""
     try:
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        fd = outputs.lock(folder)
+    except BlockingIOError:
+        print("Waiting for another writer of the vault.", file=sys.stderr)
+        fd = outputs.lock(folder, wait=True)
     except OSError as error:
         raise InputError(f"{describe(error)}.") from error
     try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            print("Waiting for another writer of the vault.", file=sys.stderr)
-            fcntl.flock(fd, fcntl.LOCK_EX)
         yield
     finally:
         os.close(fd)

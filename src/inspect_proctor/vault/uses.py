@@ -14,7 +14,8 @@ import pyrage
 from msgspec import Struct
 from platformdirs import user_config_path
 
-from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError
 from inspect_proctor.vault import store
 from inspect_proctor.vault.contents import FORMAT
 from inspect_proctor.vault.store import Vault
@@ -54,12 +55,8 @@ class Register:
         shared, own = self._folders
         # A vault may be mounted read-only.
         folder = shared if os.access(shared if shared.exists() else shared.parent, os.W_OK) else own
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise MachineError(f"{describe(error)}.") from error
         file = folder / f"{secrets.token_hex(8)}.age"
-        store.replace(file, store.encrypt(msgspec.json.encode(use), self._recipients))
+        outputs.replace(file, store.encrypt(msgspec.json.encode(use), self._recipients))
         return file
 
 

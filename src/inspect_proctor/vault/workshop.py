@@ -33,7 +33,7 @@ def gym() -> Any:
         return import_module("reasoning_gym")
     except ImportError:
         raise InputError(
-            "This needs reasoning-gym: pip install 'inspect-proctor[generators]'. "
+            "This needs reasoning-gym: pip install reasoning-gym. "
             "A generator of your own is named as FILE.py@FUNCTION."
         ) from None
 
