@@ -2,7 +2,8 @@
 
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo test test-user test-hard test-docker test-ray lint benchmarks setup browser age
+.PHONY: demo test test-user test-hard test-manual test-install test-inspect test-ray test-docker \
+	lint benchmarks setup browser age
 
 demo: setup
 	$(UV) run --no-sync proctor demo
@@ -18,6 +19,19 @@ test-user: setup
 # Kills, full disks, floods and stalls.
 test-hard: setup
 	.venv/bin/pytest -q -n 2 --dist worksteal tests/hard $(ARGS)
+
+# The commands and code in README.md and docs/.
+test-manual: setup
+	.venv/bin/pytest -q -n 2 --dist worksteal tests/manual $(ARGS)
+
+# The wheel, and the last commit by its git URL, on the oldest and the newest Python. It installs a
+# Python that the machine lacks with micromamba, or else with uv.
+test-install: setup
+	.venv/bin/pytest -q -n 2 --dist loadgroup tests/install $(ARGS)
+
+# `make test` against the lowest and the newest Inspect that we allow.
+test-inspect: setup
+	UV=$(UV) sh scripts/test-inspect.sh -q -n 3 --dist worksteal $(ARGS)
 
 # It starts a cluster of its own, in namespaces of its own.
 test-ray: setup

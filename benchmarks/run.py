@@ -1,52 +1,93 @@
 """Runs each benchmark beside its peer, and prints the ratios.
 
-Name benchmarks as arguments to run only those.
+Name benchmarks as arguments to run only those. Each has a process of its own, so one that fails
+does not end the others. The exit status is 1 if any failed.
 """
 
+import os
+import pkgutil
+import subprocess
 import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
 
-import audit_speed
-import calibration
-import censor
-import detector
-import docker_wrap
-import gateway_speed
-import image_speed
-import results_speed
-import sandboxes
-import scan_speed
-import sealed_run
-import vault_speed
-import verdicts
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+NOT_MEASURED = "not measured"
+"""How a result begins where the benchmark lacks what it needs."""
+_ENDS = {0: "measured", 3: NOT_MEASURED}
+
+
+class Benchmark(NamedTuple):
+    function: str
+    beside: str | None = None
+    """The script that starts the engine or cluster that it needs."""
+
 
 BENCHMARKS = {
-    "run": sealed_run.against_plain_inspect,
-    "workspace": sandboxes.large_workspace,
-    "memory": sandboxes.memory_each,
-    "gateway": gateway_speed.against_mitmproxy,
-    "gateway-memory": gateway_speed.memory_at_ten_times,
-    "censor": censor.on_humaneval,
-    "censor-searches": censor.on_ordinary_searches,
-    "scan": scan_speed.against_scout,
-    "scan-memory": scan_speed.memory_at_ten_times,
-    "scan-linear": scan_speed.at_ten_times_the_length,
-    "detector": detector.accuracy,
-    "results": results_speed.opening,
-    "audit": audit_speed.against_one_run,
-    "vault": vault_speed.at_ten_times,
-    "docker": docker_wrap.against_plain_docker,
-    "image": image_speed.end_to_end,
-    "image-start": image_speed.to_start,
+    "help": Benchmark("help_speed:against_inspect"),
+    "run": Benchmark("sealed_run:against_plain_inspect"),
+    "workspace": Benchmark("sandboxes:large_workspace"),
+    "memory": Benchmark("sandboxes:memory_each"),
+    "gateway": Benchmark("gateway_speed:against_mitmproxy"),
+    "gateway-memory": Benchmark("gateway_speed:memory_at_ten_times"),
+    "censor": Benchmark("censor:on_humaneval"),
+    "censor-searches": Benchmark("censor:on_ordinary_searches"),
+    "scan": Benchmark("scan_speed:against_scout"),
+    "scan-memory": Benchmark("scan_speed:memory_at_ten_times"),
+    "scan-linear": Benchmark("scan_speed:at_ten_times_the_length"),
+    "detector": Benchmark("detector:accuracy"),
+    "results": Benchmark("results_speed:opening"),
+    "audit": Benchmark("audit_speed:against_one_run"),
+    "vault": Benchmark("vault_speed:at_ten_times"),
+    "docker": Benchmark("docker_wrap:against_plain_docker", "with-docker.sh"),
+    "image": Benchmark("image_speed:end_to_end", "with-docker.sh"),
+    "image-start": Benchmark("image_speed:to_start", "with-docker.sh"),
 }
-# These take about half an hour together, and run only when they are named.
+# These have no peer and take about half an hour together, so they run only when they are named.
 SIMULATIONS = {
-    "intervals": calibration.intervals_and_differences,
-    "one-epoch": calibration.one_epoch,
-    "clustered": calibration.clustered,
-    "verdicts": verdicts.verdicts,
-    "false-causes": calibration.false_causes,
+    "intervals": Benchmark("calibration:intervals_and_differences"),
+    "one-epoch": Benchmark("calibration:one_epoch"),
+    "clustered": Benchmark("calibration:clustered"),
+    "verdicts": Benchmark("verdicts:verdicts"),
+    "false-causes": Benchmark("calibration:false_causes"),
 }
 
+
+def measure(name, function):
+    result = str(pkgutil.resolve_name(function)())
+    print(f"{name}: {result}")
+    return 3 if result.startswith(NOT_MEASURED) else 0
+
+
+def launch(name, benchmark):
+    """How it ended."""
+    line = [sys.executable, __file__, "--here", name, benchmark.function]
+    if benchmark.beside:
+        if os.geteuid():
+            print(f"{name}: {NOT_MEASURED}: scripts/{benchmark.beside} needs root", flush=True)
+            return NOT_MEASURED
+        line = ["sh", SCRIPTS / benchmark.beside, *line]
+    status = subprocess.run(line).returncode
+    if status not in _ENDS:
+        print(f"{name}: failed, with exit status {status}", flush=True)
+    return _ENDS.get(status, "failed")
+
+
+def main(names):
+    known = BENCHMARKS | SIMULATIONS
+    if unknown := [name for name in names if name not in known]:
+        print(f'No benchmark is named "{unknown[0]}". Choose from:', *known, file=sys.stderr)
+        return 2
+    ended = defaultdict(list)
+    for name in names or BENCHMARKS:
+        ended[launch(name, known[name])].append(name)
+    print(f"\nMeasured {len(ended['measured'])} of {len(names or BENCHMARKS)}.")
+    for end in (NOT_MEASURED, "failed"):
+        if ended[end]:
+            print(f"{end.capitalize()}: {', '.join(ended[end])}.")
+    return 1 if ended["failed"] else 0
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or BENCHMARKS:
-        print(f"{name}: {(BENCHMARKS | SIMULATIONS)[name]()}", flush=True)
+    sys.exit(measure(*sys.argv[2:]) if sys.argv[1:2] == ["--here"] else main(sys.argv[1:]))
