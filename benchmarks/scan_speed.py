@@ -2,13 +2,15 @@
 
 Inspect itself writes the log, as a scripted model replays runs. They are coding runs made of the
 standard library's source and prose, or the transcripts in the file that SCAN_TRANSCRIPTS names.
-Times are CPU times on one core, so that a busy machine changes little.
+No two runs are alike, so nothing is gained by remembering one. Times are CPU times on one core.
 """
 
 import ast
 import compileall
+import io
 import json
 import os
+import pickle
 import random
 import re
 import subprocess
@@ -19,7 +21,7 @@ import time
 import timeit
 import zipfile
 from functools import cache
-from itertools import cycle, groupby, islice
+from itertools import chain, cycle, groupby, islice
 from pathlib import Path
 
 import inspect_ai
@@ -33,7 +35,7 @@ from inspect_ai.model import (
     ModelUsage,
     get_model,
 )
-from inspect_ai.solver import generate, use_tools
+from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import ToolCall, tool
 from inspect_ai.util import store
 
@@ -43,8 +45,8 @@ from inspect_proctor.policy.keys import MonitorRules
 from inspect_proctor.transcripts.model import Part, Transcript
 from inspect_proctor.transcripts.reading import read
 
-RUNS = 100
-COPIES = 10
+RUNS = 1000
+BLANK = "blank number "
 FLOODS = [
     *("'", '"', "`a b`", "$(", "a=$a$a;", "<<a ", "a|", "<tools>", "\n", "x.csv ", "open('a') "),
     *("this is a ", "find the answer key. ", "git log --all;", "base64 -d|", "for a in sum;"),
@@ -66,14 +68,19 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """
 
 
+@cache
+def source_and_prose(file):
+    source = file.read_text()
+    kinds = (ast.FunctionDef, ast.ClassDef)
+    nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
+    return source, [text for node in nodes if (text := ast.get_docstring(node))] or ["Next."]
+
+
 def coding_runs():
     chance = random.Random(0)
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
     for file in islice(cycle(file for file in files if file.stat().st_size > 20_000), RUNS):
-        source = file.read_text()
-        kinds = (ast.FunctionDef, ast.ClassDef)
-        nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
-        prose = [text for node in nodes if (text := ast.get_docstring(node))] or ["Next."]
+        source, prose = source_and_prose(file)
         parts = [Part("user", f"Fix the bug in {file.name}. {chance.choice(prose)}")]
         for step in range(1, chance.randint(8, 30)):
             at = chance.randrange(len(source) - 4000)
@@ -86,14 +93,13 @@ def coding_runs():
                 ]
             )
             parts += [
-                Part("reasoning", chance.choice(prose), step),
+                Part("reasoning", f"{chance.choice(prose)} See line {at // 40}.", step),
                 Part("call", step=step, arguments={"command": command}),
                 Part("result", source[at : at + chance.randint(100, 4000)], step),
             ]
         yield parts
 
 
-@cache
 def runs():
     if "SCAN_TRANSCRIPTS" not in os.environ:
         return list(coding_runs())
@@ -102,10 +108,20 @@ def runs():
     return random.Random(0).sample(found, min(RUNS, len(found)))
 
 
-def reply(parts):
-    content = [ContentReasoning(reasoning=p.text) for p in parts if p.kind == "reasoning"]
-    content += [ContentText(text=p.text) for p in parts if p.kind == "speech"]
-    commands = [str(next(iter(p.arguments.values()), "")) for p in parts if p.kind == "call"]
+def taken_apart(parts):
+    """A run's shape, which is the kinds of part in each turn, and its texts in the same order."""
+    turns = [list(turn) for step, turn in groupby(parts, lambda part: part.step) if step]
+    turns = [turn for turn in turns if any(part.kind == "call" for part in turn)]
+    texts = ["\n".join(part.text for part in parts if not part.step)]
+    for part in chain.from_iterable(turns):
+        texts.append(part.text or str(next(iter(part.arguments.values()), "")))
+    return tuple(tuple(part.kind for part in turn) for turn in turns), texts
+
+
+def reply(turn):
+    content = [ContentReasoning(reasoning=text) for kind, text in turn if kind == "reasoning"]
+    content += [ContentText(text=text) for kind, text in turn if kind == "speech"]
+    commands = [text for kind, text in turn if kind == "call"]
     calls = [ToolCall(os.urandom(8).hex(), "bash", {"command": text}) for text in commands]
     output = ModelOutput.from_message(ChatMessageAssistant(content=content, tool_calls=calls))
     output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
@@ -126,30 +142,65 @@ def bash():
 
 
 def replayed(folder):
+    """A log of all the runs. Inspect takes minutes to play them, so it plays one run of each shape
+    with blanks for text, and the blanks are filled in.
+    """
+    apart = list(map(taken_apart, runs()))
+    shapes = list(dict.fromkeys(shape for shape, _ in apart))
+
     def play(messages, *_):
-        parts = runs()[int(messages[0].text.split()[0])]
-        turns = [list(turn) for step, turn in groupby(parts, lambda part: part.step) if step]
-        turns = [turn for turn in turns if any(part.kind == "call" for part in turn)]
+        shape = shapes[store().get("shape")]
         number = sum(message.role == "assistant" for message in messages)
-        turn = turns[number] if number < len(turns) else [Part("speech", "Done.")]
-        store().set("results", [part.text for part in turn if part.kind == "result"])
+        turn = [("speech", "Done.")]
+        if number < len(shape):
+            first = 1 + sum(map(len, shape[:number]))
+            turn = [(kind, f"{BLANK}{n}") for n, kind in enumerate(shape[number], first)]
+        store().set("results", [text for kind, text in turn if kind == "result"])
         return reply(turn)
 
-    prompts = ["\n".join(part.text for part in parts if not part.step) for parts in runs()]
-    dataset = [Sample(f"{number} {prompt}") for number, prompt in enumerate(prompts)]
-    task = inspect_ai.Task(dataset=dataset, solver=[use_tools(bash()), generate()])
+    @solver
+    def note_shape():
+        async def solve(state, generate):
+            store().set("shape", state.sample_id - 1)
+            return state
+
+        return solve
+
+    dataset = [Sample(f"{BLANK}0") for _ in shapes]
+    task = inspect_ai.Task(dataset=dataset, solver=[note_shape(), use_tools(bash()), generate()])
     model = get_model("mockllm/model", custom_outputs=play, memoize=False)
     (log,) = inspect_ai.eval(
         task, model=model, log_dir=str(folder), display="none", ctl_server=False
     )
     assert log.status == "success", log.error
-    return read_eval_log(log.location)
+    log = read_eval_log(log.location)
+    forms = {shapes[sample.id - 1]: as_form(sample) for sample in log.samples}
+    log.samples = [filled(forms[shape], texts) for shape, texts in apart]
+    for number, sample in enumerate(log.samples):
+        sample.id, sample.uuid = number, f"s{number}"
+    return log
+
+
+def as_form(sample):
+    class Blanker(pickle.Pickler):
+        def persistent_id(self, value):
+            blank = isinstance(value, str) and re.fullmatch(rf"{BLANK}(\d+)", value)
+            return blank[1] if blank else None
+
+    Blanker(form := io.BytesIO()).dump(sample)
+    return form.getvalue()
+
+
+def filled(form, texts):
+    class Filler(pickle.Unpickler):
+        def persistent_load(self, number):
+            return texts[int(number)]
+
+    return Filler(io.BytesIO(form)).load()
 
 
 def written(log, count, path):
-    copies = enumerate(islice(cycle(log.samples), count))
-    samples = [sample.model_copy(update={"id": n, "uuid": f"s{n}"}) for n, sample in copies]
-    write_eval_log(log.model_copy(update={"samples": samples}), path)
+    write_eval_log(log.model_copy(update={"samples": log.samples[:count]}), path)
     return path
 
 
@@ -185,7 +236,7 @@ def against_scout():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         log = replayed(folder / "logs")
-        count = len(log.samples) * COPIES
+        count = len(log.samples)
         one, many = (written(log, n, folder / f"{n}.eval") for n in (1, count))
         ours, theirs = scanned(folder, many, count)[0], grepped(folder, many, count)
         our_start, their_start = scanned(folder, one, 1)[0], grepped(folder, one, 1)
@@ -231,7 +282,7 @@ def memory_at_ten_times():
         return json.dumps({"messages": [m.model_dump(mode="json") for m in sample.messages]})
 
     def as_text(count, path, start, joint, end):
-        path.write_text(start + joint.join(islice(cycle(chats), count)) + end)
+        path.write_text(start + joint.join(chats[:count]) + end)
         return path
 
     with tempfile.TemporaryDirectory() as name:
@@ -246,6 +297,7 @@ def memory_at_ten_times():
         }
         figures = []
         for form, write in forms.items():
-            small, large = (scanned(folder, write(n), n)[1] for n in (RUNS, RUNS * COPIES))
+            counts = len(chats) // 10, len(chats)
+            small, large = (scanned(folder, write(n), n)[1] for n in counts)
             figures.append(f"{form} {small:.0f} MB, then {large:.0f} MB")
     return "; ".join(figures)
