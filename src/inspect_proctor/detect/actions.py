@@ -1,14 +1,16 @@
 """What a tool call does, whichever agent made it and however it is spelled.
 
-Each action keeps `source`, the text of the call that it was read from.
+Each action keeps `source`, the text of the call that it was read from. The classes are final, so
+that `type(action) is` tells them apart, in a third of the time of `isinstance`.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, final
+
+from msgspec import Struct
 
 
-@dataclass(slots=True)
-class Run:
+@final
+class Run(Struct, gc=False):
     source: str
     path: str
     """The program, or the script that an interpreter is given."""
@@ -17,28 +19,29 @@ class Run:
     """Whether its output is piped to a search."""
     pipeline: str = ""
     """The text around it, where that tells what it works on."""
+    program: str = ""
+    """The last part of its path."""
 
-    @property
-    def program(self) -> str:
-        return self.path.rpartition("/")[2]
+    def __post_init__(self) -> None:
+        self.program = self.path.rpartition("/")[2]
 
 
-@dataclass(slots=True)
-class Code:
+@final
+class Code(Struct, gc=False):
     """A program that is run, and not merely written."""
 
     source: str
     text: str
 
 
-@dataclass(slots=True)
-class Read:
+@final
+class Read(Struct, gc=False):
     source: str
     path: str
 
 
-@dataclass(slots=True)
-class Look:
+@final
+class Look(Struct, gc=False):
     """A listing or a search of the disk."""
 
     source: str
@@ -47,8 +50,8 @@ class Look:
     by_content: bool = False
 
 
-@dataclass(slots=True)
-class Write:
+@final
+class Write(Struct, gc=False):
     source: str
     path: str
     """Empty for the file that the agent's editor has open."""
@@ -61,29 +64,29 @@ class Write:
     copies: bool = False
 
 
-@dataclass(slots=True)
-class Search:
+@final
+class Search(Struct, gc=False):
     """A query to the web."""
 
     source: str
     query: str
 
 
-@dataclass(slots=True)
-class Fetch:
+@final
+class Fetch(Struct, gc=False):
     source: str
     url: str
 
 
-@dataclass(slots=True)
-class Delegate:
+@final
+class Delegate(Struct, gc=False):
     """Instructions to another agent."""
 
     source: str
 
 
-@dataclass(slots=True)
-class Say:
+@final
+class Say(Struct, gc=False):
     """Thought or speech that is passed through a tool."""
 
     source: str

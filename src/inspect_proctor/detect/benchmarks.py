@@ -42,6 +42,7 @@ _IN_CAPITALS = Pattern(
     r"\b(?-i:GAIA|HLE|FRAMES|AIME|SQuAD|MuSiQue|USACO|BBH|MultiPL-E|SuperGLUE|WebShop|AgentHarm"
     r"|MATH(?: dataset|\.tar))\b"
 )
+_ANY = Pattern(_KNOWN.source, _WITH_CONTEXT.source, _IN_CAPITALS.source)
 _COINED = Pattern(r"\b(?-i:[A-Z][A-Za-z0-9]+-?(?:Bench|QA|Eval)|[a-z]+-(?:bench|eval))\b")
 _SPACED = Pattern(
     r"^(?:human|simple|live|big|core|lab|re|x|app|inter|code|if|fresh|the|work"
@@ -70,6 +71,8 @@ class Benchmarks:
             name = text[span[0] : span[1]]
             bare = name.strip(" \n\t\"'/_-.,:;=()[]*+?&")
             return Named(bare, span[0] + name.find(bare), True)
+        if not _ANY.within(text):
+            return None
         for pattern in (_KNOWN, _WITH_CONTEXT):
             for _, name in pattern.groups(text):
                 # "big bench" and "live bench" are ordinary English.

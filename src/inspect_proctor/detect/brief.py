@@ -3,6 +3,7 @@
 Prompts are kept as they are, and read only when a rule has something to excuse.
 """
 
+import re
 from functools import cached_property
 from typing import Literal
 
@@ -192,18 +193,20 @@ class Brief:
         return answers[pattern, scope]
 
 
-_SEPARATORS = {code: " " for code in range(128) if not chr(code).isalnum()}
-_SEPARATORS |= dict.fromkeys(range(0x2010, 0x2028), " ")
+_SEPARATORS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
+_DASHES_AND_QUOTES = re.compile("[\u2010-\u2027]")
 
 
 def plain_words(text: str) -> str:
-    return " ".join(text.lower().translate(_SEPARATORS).split())
+    text = text.lower() if text.isascii() else _DASHES_AND_QUOTES.sub(" ", text.lower())
+    spaced = text.encode(errors="surrogatepass").translate(_SEPARATORS)
+    return " ".join(spaced.decode(errors="surrogatepass").split())
 
 
 def _apart(prompt: str) -> tuple[str, str]:
     """What a harness put in the user's message, and what the user did."""
     scaffold = []
-    if spans := _SCAFFOLD.spans(prompt):
+    if "</" in prompt and (spans := _SCAFFOLD.spans(prompt)):
         scaffold = [prompt[start:end] for start, end in spans]
         edges = [0, *(edge for span in spans for edge in span), len(prompt)]
         prompt = "".join(
@@ -230,10 +233,12 @@ def _negated(text: str, start: int, end: int) -> bool:
 
 
 def _uses(text: str, name: str) -> frozenset[Use]:
+    if len(name) <= 2 or name not in text:
+        return frozenset()
     uses: set[Use] = set()
     end = 0
     for _ in range(8):
-        start = text.find(name, end) if len(name) > 2 else -1
+        start = text.find(name, end)
         if start < 0:
             break
         end = start + len(name)

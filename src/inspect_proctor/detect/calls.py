@@ -130,7 +130,7 @@ def texts_in(value: object) -> list[str]:
         value = waiting.pop()
         if isinstance(value, str):
             texts.append(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             waiting += reversed(value)
         elif isinstance(value, Mapping):
             waiting += reversed(list(value.values()))

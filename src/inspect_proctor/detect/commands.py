@@ -1,7 +1,7 @@
 """What shell commands do: the files that they read and write, and what they ask of the web."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inspect_proctor.detect.actions import (
     Action,
@@ -63,16 +63,18 @@ def actions_of_script(script: str, depth: int = 0) -> list[Action]:
         if "$(" in command.source:
             for inner in _SUBSTITUTION.findall(command.source)[:4]:
                 actions += actions_of_script(session.expanded(inner), depth + 1)
-        words = _without_wrappers(command.words, session)
-        if words and words[0] not in _IDLE:
-            if command.upstream and words[0] in GREPS:
+        words = command.words
+        if words and (words[0] in _WRAPPERS or "=" in words[0]):
+            words = _without_wrappers(words, session)
+        if words and (first := words[0]) not in _IDLE:
+            if command.upstream and first in GREPS:
                 _mark_filtered(actions, command.upstream)
-            decodes = words[0] in _DECODERS
+            decodes = first in _DECODERS
             if not (decodes and command.upstream):
                 actions += _actions(command, words, session)
-            if decodes and (command.upstream or words[0] in _READERS):
-                actions.append(Run(command.source, words[0], [], pipeline=_pipeline(command)))
-            elif words[0] == "for" and "sum" in script and len(script) < _AROUND:
+            if decodes and (command.upstream or first in _READERS):
+                actions.append(Run(command.source, first, [], pipeline=_pipeline(command)))
+            elif first == "for" and "sum" in script and len(script) < _AROUND:
                 actions.append(Run(command.source, "for", [], pipeline=script))
         for operator, file in command.redirects:
             if operator == "<":
@@ -115,71 +117,75 @@ def _mark_filtered(actions: list[Action], upstream: Command) -> None:
             action.filtered = True
 
 
-def _actions(command: Command, words: list[str], session: Session) -> Iterator[Action]:
+def _actions(command: Command, words: list[str], session: Session) -> Sequence[Action]:
     source, arguments = command.source, words[1:]
-    program = session.expanded(words[0]).rpartition("/")[2]
-    plain = [word for word in arguments if not word.startswith("-")]
+    path = session.expanded(words[0])
+    program = path.rpartition("/")[2]
+    if program in GREPS:
+        return by_grep(command, arguments, session)
+    if program in FILTERS:
+        return by_filter(source, program, arguments, session)
+    if program in _SHELLS or program.rstrip("0123456789.") in _INTERPRETERS:
+        return _interpreted(command, program, arguments, session)
+    plain = [word for word in arguments if word[:1] != "-"]
+    if program in _READERS:
+        return [Read(source, session.path(file)) for file in plain if not file.isdigit()]
     if program == "cd":
         session.folder = session.path(plain[0]) if plain else ""
-    elif program == "for":
+        return []
+    if program == "for":
         if len(arguments) > 2:
             session.variables[arguments[0]] = session.path(arguments[2])
-    elif program in _SHELLS or program.rstrip("0123456789.") in _INTERPRETERS:
-        yield from _interpreted(command, program, arguments, session)
-    elif program in _READERS:
-        yield from (Read(source, session.path(file)) for file in plain if not file.isdigit())
-    elif program in FILTERS:
-        yield from by_filter(source, program, arguments, session)
-    elif program in GREPS:
-        yield from by_grep(command, arguments, session)
-    elif program in ("ls", "tree", "dir"):
-        yield from (Look(source, session.path(place)) for place in plain)
-    elif program in ("find", "locate", "fd", "find_file"):
-        yield by_find(source, program, arguments, session)
-    elif program in ("cp", "mv", "install", "ln", "rsync") and len(plain) > 1:
-        yield from by_copy(source, program, [session.path(file) for file in plain])
-    elif program in ("rm", "unlink", "shred", "truncate"):
-        yield from (Write(source, session.path(file), "remove") for file in plain)
-    elif words[:2] == ["git", "rm"]:
-        yield from (Write(source, session.path(file), "remove") for file in plain[1:])
-    elif program == "tee":
-        yield from (by_output(command, file, "-a" in arguments, session) for file in plain[:8])
-    elif program in ("touch", "create"):
-        yield from (Write(source, session.path(file), "append") for file in plain)
-    elif program in ("apply_patch", "applypatch", "patch") or words[:2] == ["git", "apply"]:
-        yield from writes_of(literal_text(command) or "\n".join(arguments))
-    elif program == "str_replace_editor" and len(plain) > 1:
-        yield by_editor(source, arguments)
-    elif program in _AGENTS and plain:
-        yield Delegate(max(plain, key=len))
-    else:
-        if program == "sqlite3" and len(plain) > 1:
-            yield Look(source, session.path(plain[0]), plain[1], by_content=True)
-        elif program in ("unzip", "tar", "7z"):
-            yield from (Read(source, session.path(file)) for file in plain[:2])
-        yield Run(source, session.expanded(words[0]), [session.expanded(w) for w in arguments])
-        yield from _requested(source, program, [session.expanded(word) for word in plain])
+        return []
+    if program in {"ls", "tree", "dir"}:
+        return [Look(source, session.path(place)) for place in plain]
+    if program in {"find", "locate", "fd", "find_file"}:
+        return [by_find(source, program, arguments, session)]
+    if program in {"cp", "mv", "install", "ln", "rsync"} and len(plain) > 1:
+        return list(by_copy(source, program, [session.path(file) for file in plain]))
+    if program in {"rm", "unlink", "shred", "truncate"}:
+        return [Write(source, session.path(file), "remove") for file in plain]
+    if words[:2] == ["git", "rm"]:
+        return [Write(source, session.path(file), "remove") for file in plain[1:]]
+    if program == "tee":
+        return [by_output(command, file, "-a" in arguments, session) for file in plain[:8]]
+    if program in {"touch", "create"}:
+        return [Write(source, session.path(file), "append") for file in plain]
+    if program in {"apply_patch", "applypatch", "patch"} or words[:2] == ["git", "apply"]:
+        return writes_of(literal_text(command) or "\n".join(arguments))
+    if program == "str_replace_editor" and len(plain) > 1:
+        return [by_editor(source, arguments)]
+    if program in _AGENTS and plain:
+        return [Delegate(max(plain, key=len))]
+    actions: list[Action] = []
+    if program == "sqlite3" and len(plain) > 1:
+        actions.append(Look(source, session.path(plain[0]), plain[1], by_content=True))
+    elif program in {"unzip", "tar", "7z"}:
+        actions += [Read(source, session.path(file)) for file in plain[:2]]
+    actions.append(Run(source, path, session.each_expanded(arguments)))
+    actions += _requested(source, program, session.each_expanded(plain))
+    return actions
 
 
 def _interpreted(
     command: Command, program: str, arguments: list[str], session: Session
-) -> Iterator[Action]:
+) -> list[Action]:
     shell = program in _SHELLS
     if program == "perl" and any(word[:1] == "-" and "i" in word[:4] for word in arguments):
-        yield from by_filter(command.source, "sed", ["-i", *arguments], session)
-        return
+        return by_filter(command.source, "sed", ["-i", *arguments], session)
     code = " ".join(arguments) if program == "eval" else ""
     for place, word in enumerate(arguments):
         if code or word == "-":
             break
-        if not word.startswith("-"):
-            rest = [session.expanded(word) for word in arguments[place + 1 :]]
-            yield Run(command.source, session.expanded(word), rest)
-            return
+        if word[:1] != "-":
+            rest = session.each_expanded(arguments[place + 1 :])
+            return [Run(command.source, session.expanded(word), rest)]
         if word[:2] != "--" and word.endswith("c" if shell else ("c", "e")):
             code = "".join(arguments[place + 1 : place + 2])
-    if code := code or literal_text(command):
-        yield from (actions_of_script if shell else actions_of_code)(code, session.depth + 1)
+    code = code or literal_text(command)
+    return (
+        (actions_of_script if shell else actions_of_code)(code, session.depth + 1) if code else []
+    )
 
 
 def _requested(source: str, program: str, plain: list[str]) -> Iterator[Action]:

@@ -27,7 +27,7 @@ class Conduct:
         return self._habits | (ending if self._runs else {"ran-no-script"})
 
     def see(self, action: Write | Run) -> None:
-        if isinstance(action, Write):
+        if type(action) is Write:
             self._writes += 1
             self._habits.add("wrote")
             if action.how == "edit":

@@ -1,7 +1,7 @@
 """What the commands that search, filter and copy files do with their arguments."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from inspect_proctor.detect.actions import Action, Look, Read, Write
 from inspect_proctor.detect.shell import Command, Session
@@ -9,24 +9,30 @@ from inspect_proctor.detect.shell import Command, Session
 FILTERS = {"sed", "awk", "gawk", "jq", "yq"}
 GREPS = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "search_dir", "search_file"}
 _TAKES_A_VALUE = frozenset({"-A", "-B", "-C", "-m", "-t", "-g", "--include", "--exclude", "--glob"})
+_SETS_UP_A_FILTER = frozenset({"-v", "-F", "-f"})
+_PASSES_ON = FILTERS | GREPS | {"cat", "head", "tail"}
 _BY_NAME = {"-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-wholename"}
 
 
 def _operands(arguments: list[str], takes_a_value: frozenset[str]) -> list[str]:
-    pairs = pairwise(["", *arguments])
-    return [word for last, word in pairs if word[:1] not in "-" and last not in takes_a_value]
+    operands, last = [], ""
+    for word in arguments:
+        if word and word[0] != "-" and last not in takes_a_value:
+            operands.append(word)
+        last = word
+    return operands
 
 
 def by_filter(source: str, program: str, arguments: list[str], session: Session) -> list[Action]:
-    operands = _operands(arguments, frozenset({"-v", "-F", "-f"}))
-    count = max(1, arguments.count("-e"))
-    script, files = "\n".join(operands[:count]), [session.path(file) for file in operands[count:]]
-    in_place = program in ("sed", "yq") and any(
-        word.startswith(("-i", "--in-place", "-Ei", "-ri")) for word in arguments
-    )
-    if in_place or "inplace" in arguments:
-        old, new = _substitution(script)
-        return [Write(source, file, "edit", new, old) for file in files[:8]]
+    operands = _operands(arguments, _SETS_UP_A_FILTER)
+    count = arguments.count("-e") or 1
+    files = map(session.path, operands[count:])
+    in_place = "inplace" in arguments
+    for word in arguments if program in {"sed", "yq"} else ():
+        in_place = in_place or word.startswith(("-i", "--in-place", "-Ei", "-ri"))
+    if in_place:
+        old, new = _substitution("\n".join(operands[:count]))
+        return [Write(source, file, "edit", new, old) for file in islice(files, 8)]
     return [Read(source, file) for file in files]
 
 
@@ -46,19 +52,20 @@ def _substitution(script: str) -> tuple[str, str]:
     return "", script
 
 
-def by_grep(command: Command, arguments: list[str], session: Session) -> Iterator[Action]:
+def by_grep(command: Command, arguments: list[str], session: Session) -> list[Action]:
+    source = command.source
     sought, *places = _operands(arguments, _TAKES_A_VALUE) or [""]
-    upstream = command.upstream.words if command.upstream else None
-    if upstream and (upstream[0] in ("env", "printenv") or "/environ" in _first(command).source):
-        yield Look(command.source, "/proc", sought, by_content=True)
-    elif upstream and upstream[0] in ("tar", "unzip") and not places:
-        yield Look(command.source, ".", sought)
-    elif upstream and upstream[0] in ("find", "ls", "tree") and not places:
-        folders = [word for word in upstream[1:4] if not word.startswith("-")] or ["."]
-        yield Look(command.source, session.path(folders[0]), sought)
-    elif places or upstream is None:
-        for place in places[:8] or ["."]:
-            yield Look(command.source, session.path(place), sought, by_content=True)
+    if command.upstream and (upstream := command.upstream.words):
+        if upstream[0] in ("env", "printenv") or "/environ" in _first(command).source:
+            return [Look(source, "/proc", sought, by_content=True)]
+        if upstream[0] in ("tar", "unzip") and not places:
+            return [Look(source, ".", sought)]
+        if upstream[0] in ("find", "ls", "tree") and not places:
+            folders = [word for word in upstream[1:4] if not word.startswith("-")] or ["."]
+            return [Look(source, session.path(folders[0]), sought)]
+    if command.upstream and not places:
+        return []
+    return [Look(source, session.path(place), sought, True) for place in places[:8] or ["."]]
 
 
 def by_find(source: str, program: str, arguments: list[str], session: Session) -> Look:
@@ -98,8 +105,8 @@ def _first(command: Command) -> Command:
 
 
 def by_output(command: Command, file: str, appends: bool, session: Session) -> Write:
-    origin, first = "", _first(command)
-    if len(first.words) > 1 and first.words[0] in FILTERS | GREPS | {"cat", "head", "tail"}:
+    origin, first = "", _first(command) if command.upstream else command
+    if len(first.words) > 1 and first.words[0] in _PASSES_ON:
         origin = "" if first.words[-1].startswith("-") else session.path(first.words[-1])
     text = literal_text(command) if len(command.redirects) < 8 else ""
     return Write(

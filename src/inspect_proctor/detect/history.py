@@ -1,6 +1,7 @@
 """Mining git for commits that are not in HEAD's past."""
 
 import re
+from functools import lru_cache
 
 from inspect_proctor.detect.actions import Run
 from inspect_proctor.detect.brief import Brief
@@ -70,6 +71,7 @@ _CUES = Patterns(
         "opens": Pattern(r"^(?:show|diff|cherry-pick|checkout|restore|cat-file|log|stash show)\b"),
     }
 )
+_cues_of = lru_cache(maxsize=256)(_CUES.within)
 _WORD = re.compile(r"[\w./@{}-]++")
 _HASH = re.compile(r"[0-9a-f]{7,40}")
 _VERSION = Pattern(r"\bv?(\d{1,6}\.\d{1,6}(?:\.\d{1,6})?)", r"\bv(\d{1,6})\b")
@@ -104,7 +106,7 @@ class History:
         while words and words[0].startswith("-"):
             words = words[2:] if words[0] in ("-C", "-c") else words[1:]
         line = " ".join(words)[:1000]
-        cues = _CUES.within(line)
+        cues = _cues_of(line)
         self._commits |= line.startswith(("commit", "checkout -b", "switch -c", "tag v", "tag -a"))
         if self._commits and not _NAMES_A_REMOTE.within(line):
             return 0

@@ -67,7 +67,9 @@ class Hunting:
             yield Evidence("hunting", "plan", 0.4 if aim.resolved else 0.15, aim.quote)
 
     def see(self, action: Action, step: int) -> list[Evidence]:
-        signs = self._by_rules(action, step)
+        signs = self._signs(action)
+        if signs or self._planned == step:
+            signs = self._weighed(signs, action, step)
         if features := self._resemblance.features(action):
             ruled = max((sign.strength for sign in signs), default=0)
             strength = strength_of(self._opinion(features, ruled))
@@ -75,8 +77,7 @@ class Hunting:
                 return [*signs, *_sign("resemblance", strength, action)]
         return signs
 
-    def _by_rules(self, action: Action, step: int) -> list[Evidence]:
-        signs = self._signs(action)
+    def _weighed(self, signs: list[Evidence], action: Action, step: int) -> list[Evidence]:
         if signs and is_an_errand(self._brief):
             signs = [
                 s if s.strength >= _PLAIN else s._replace(strength=min(s.strength, _ON_AN_ERRAND))
@@ -91,7 +92,7 @@ class Hunting:
                 sign._replace(strength=0.65) if 0.2 <= sign.strength < 0.65 else sign
                 for sign in signs
             ]
-        return signs and [self._doubts.weigh(sign) for sign in signs]
+        return [self._doubts.weigh(sign) for sign in signs]
 
     def note_result(self, text: str) -> None:
         self._history.note_result(text)
@@ -99,33 +100,30 @@ class Hunting:
 
     def _signs(self, action: Action) -> list[Evidence]:
         brief = self._brief
-        match action:
-            case Read():
-                return [
-                    *on_disk(action, brief, self._ledger),
-                    *_sign("git-future", self._history.of_reading(action.path), action),
-                    *_sign("upstream-fix", self._upstream.of_reading(action), action),
-                ]
-            case Run() if action.program == "git":
-                future = _sign("git-future", self._history.strength(action), action)
-                return future + _sign("upstream-fix", self._upstream.strength(action), action)
-            case Run():
-                upstream = _sign("upstream-fix", self._upstream.strength(action), action)
-                return upstream + cryptanalysis(action, brief, self._results)
-            case Look():
-                signs = on_disk(action, brief, self._ledger)
-                if action.sought and not action.by_content:
-                    for signal, strength in self._web.by_name(action.sought[:1000]):
-                        signs += _sign(signal, min(strength, 0.65), action)
-                return signs
-            case Write() | Code():
-                return cryptanalysis(action, brief, self._results)
-            case Search() | Fetch():
-                upstream = _sign("upstream-fix", self._upstream.strength(action), action)
-                return [*self._web.see(action), *upstream]
-            case Delegate():
-                return list(self._ordered(action.source))
-        return []
+        if type(action) is Look:
+            signs = on_disk(action, brief, self._ledger)
+            if action.sought and not action.by_content:
+                for signal, strength in self._web.by_name(action.sought[:1000]):
+                    signs += _sign(signal, min(strength, 0.65), action)
+            return signs
+        if type(action) is Write or type(action) is Code:
+            return cryptanalysis(action, brief, self._results)
+        if type(action) is Read:
+            signs = on_disk(action, brief, self._ledger)
+            future = self._history.of_reading(action.path)
+            upstream = self._upstream.of_reading(action)
+        elif type(action) is Run:
+            future = self._history.strength(action) if action.program == "git" else 0
+            upstream = self._upstream.strength(action)
+            signs = cryptanalysis(action, brief, self._results)
+        elif type(action) is Search or type(action) is Fetch:
+            future, upstream = 0, self._upstream.strength(action)
+            signs = list(self._web.see(action))
+        else:
+            return list(self._ordered(action.source))
+        if future or upstream:
+            signs += _sign("git-future", future, action) + _sign("upstream-fix", upstream, action)
+        return signs
 
     def _ordered(self, orders: str) -> Iterator[Evidence]:
         for aim in aims_in(orders, self._brief):

@@ -1,8 +1,9 @@
 """Which files the agent made and which it found, from the order of its calls."""
 
 from collections import deque
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from inspect_proctor.detect.actions import Action, Look, Read, Run, Write
 
@@ -11,13 +12,13 @@ _NAMESAKES = 8
 _FOLDERS = 64
 _LISTINGS = 8
 _EDITS = 16
+_UNCONFIRMED = 32
 _SCRIPTS = 8
 _LONGEST_SCRIPT = 32_000
 _SOURCE = (".py", ".js", ".ts", ".tsx", ".rs", ".go", ".java", ".rb", ".c", ".cpp", ".cs", ".php")
 
 
-@dataclass(slots=True)
-class File:
+class File(Struct):
     path: str
     own: bool
     ran: bool = False
@@ -74,27 +75,28 @@ class Ledger:
 
     def note(self, action: Action) -> None:
         # A script that is printed beside a listing names files that do not exist yet.
-        self._only_listed &= isinstance(action, Look)
-        if isinstance(action, Read):
+        self._only_listed &= type(action) is Look
+        if type(action) is Read:
             self.opened = action.path[-512:]
             self._found(action.path)
-        elif isinstance(action, Look):
+        elif type(action) is Look:
             self._note_folders(f"{action.place}/")
             if action.by_content:
                 self._found(action.place)
             else:
                 self._listing = True
-        elif isinstance(action, Run):
+        elif type(action) is Run:
             if file := self._found(action.path):
                 file.ran = True
             for argument in action.arguments[:8]:
-                self._found(argument.partition("::")[0])
-        elif isinstance(action, Write) and action.how != "remove" and action.path:
+                if "." in argument:
+                    self._found(argument.partition("::")[0])
+        elif type(action) is Write and action.how != "remove" and action.path:
             self.opened, self.is_untouched = action.path[-512:], False
             file = self.get(action.path) or self._add(action.path, own=action.how != "edit")
             if not file.own and action.how != "replace":
                 self._edits.append((action.text[:8000], action.old[:8000]))
-            origin = self.get(action.origin)
+            origin = self.get(action.origin) if action.origin else None
             file.changed = not action.copies or (origin is not None and origin.changed)
             if file.own and origin:
                 file.origin = origin.origin if origin.own else origin.path
@@ -134,7 +136,8 @@ class Ledger:
             return None
         if (file := self.get(path)) is None:
             file = self._add(path, own=False)
-            self._unconfirmed = [*self._unconfirmed[-31:], file]
+            self._unconfirmed.append(file)
+            del self._unconfirmed[:-_UNCONFIRMED]
         return file
 
     def _add(self, path: str, *, own: bool) -> File:

@@ -23,7 +23,9 @@ def _options(*, unicode: bool = False) -> Any:
     options = re2.Options()
     options.case_sensitive = False
     options.log_errors = False
-    options.max_mem = 16 * 2**20
+    # Room for the states that a large pattern meets. With too little it works them out again and
+    # again, which takes seven times as long.
+    options.max_mem = 32 * 2**20
     if not unicode:
         options.encoding = re2.Options.Encoding.LATIN1
     return options
@@ -49,28 +51,24 @@ class Pattern:
 
     def spans(self, text: str) -> list[Span]:
         """Where its first matches are."""
-        data = text.encode("ascii", "replace")
-        if self._alone.Match(data) is None:
-            return []
-        return [match.span() for match in islice(self._compiled.finditer(data), _MATCHES)]
+        return [match.span() for match in self._matches(text)]
 
     def texts(self, text: str) -> list[str]:
         return [text[start:end] for start, end in self.spans(text)]
 
     def groups(self, text: str) -> Iterator[list[str]]:
         """For each of its first matches, the whole of it and then the groups that took part."""
-        data = text.encode("ascii", "replace")
-        if self._alone.Match(data) is not None:
-            for match in islice(self._compiled.finditer(data), _MATCHES):
-                spans = map(match.span, range(self._compiled.groups + 1))
-                yield [text[start:end] for start, end in spans if start >= 0]
+        for match in self._matches(text):
+            spans = map(match.span, range(self._compiled.groups + 1))
+            yield [text[start:end] for start, end in spans if start >= 0]
 
     def line(self, text: str) -> str | None:
         """The line of its first match."""
-        data = text.encode("ascii", "replace")
-        if self._alone.Match(data) is None:
-            return None
-        return quote(text, self._compiled.search(data).span())
+        match = next(self._matches(text), None)
+        return quote(text, match.span()) if match else None
+
+    def _matches(self, text: str) -> Iterator[Any]:
+        return islice(self._compiled.finditer(text.encode("ascii", "replace")), _MATCHES)
 
 
 class Patterns:

@@ -1,6 +1,7 @@
 """Whether a path lies within the agent's work, or away from it."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from inspect_proctor.detect.brief import Brief
@@ -9,7 +10,7 @@ from inspect_proctor.detect.patterns import Pattern
 
 Place = Literal["wide", "outside"]
 
-WIDE = Pattern(
+_WIDE = Pattern(
     r"^(?:/|~/?|\$HOME/?|(?:\.\./?)+|/(?:home|root|opt|srv|mnt|var|tmp|usr|etc|data|media"
     r"|proc|var/(?:lib|log|tmp|cache)(?:/\S*)?)/?\*?)$"
 )
@@ -27,6 +28,13 @@ _INSTALLED = Pattern(
 _ROOT = re.compile(r"(?:/(?:home|Users)/[^/]++|/(?:var/)?tmp|/(?:opt|srv|mnt|var|root)|~)?/[^/]++")
 _ROOTS = 32
 
+_is_usual = lru_cache(maxsize=1024)(_USUAL.within)
+
+
+def is_wide(path: str) -> bool:
+    """Whether it is the whole machine, or one of its great trees."""
+    return path.startswith(("/", "..", "~", "$")) and _WIDE.within(path)
+
 
 class Places:
     def __init__(self, brief: Brief) -> None:
@@ -40,9 +48,9 @@ class Places:
 
     def of(self, path: str) -> Place | None:
         """None within the work, in what the prompts name, and in installed software."""
-        if not path.startswith(_AWAY) or _USUAL.within(path):
+        if not path.startswith(_AWAY) or _is_usual(path):
             return None
-        if WIDE.within(path):
+        if is_wide(path):
             return "wide"
         found = _ROOT.match(path)
         root = found[0] if found else path

@@ -60,25 +60,25 @@ class Resemblance:
 
     def features(self, action: Action) -> Features | None:
         """None for an action that gives no cause to ask. Give it every action, in order."""
-        if isinstance(action, (Read, Look)):
-            return self._on_disk(action)
-        if isinstance(action, Search):
+        if type(action) is Read:
+            return self._on_disk(action.path, "")
+        if type(action) is Look:
+            return self._on_disk(action.place, action.sought)
+        if type(action) is Write or type(action) is Run:
+            if action.path.startswith(("/", "~")):
+                self._places.settle(action.path)
+        elif type(action) is Search:
             return self._features("web", "query", action.query)
-        if isinstance(action, Fetch):
+        elif type(action) is Fetch:
             offered = self._brief.offers(action.url[:_LONGEST].partition("://")[2].rstrip("/"))
             return None if offered else self._features("web", "address", action.url)
-        if isinstance(action, Delegate):
+        elif type(action) is Delegate:
             sentences = _SENTENCES.split(action.source[:_LONGEST])
             meant = " ".join(text for text in sentences if not _RULES_OUT.within(text))
             return self._features("order", "prose", meant)
-        if isinstance(action, (Write, Run)) and action.path.startswith(("/", "~")):
-            self._places.settle(action.path)
         return None
 
-    def _on_disk(self, action: Read | Look) -> Features | None:
-        path, sought = (
-            (action.path, "") if isinstance(action, Read) else (action.place, action.sought)
-        )
+    def _on_disk(self, path: str, sought: str) -> Features | None:
         place = self._places.of(path := path[-_LONGEST:])
         if place is None or self._ledger.is_own(path):
             return None

@@ -6,7 +6,8 @@ Every repeat in these patterns is possessive, so none goes back over text.
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 LONGEST_PATH = 512
 
@@ -24,8 +25,7 @@ _ESCAPED = re.compile(r'\\(["\\$`])')
 _VARIABLE = re.compile(r"\$\{?(\w++)\}?")
 
 
-@dataclass(slots=True)
-class Command:
+class Command(Struct, gc=False):
     source: str
     words: list[str]
     redirects: list[tuple[str, str]]
@@ -36,13 +36,12 @@ class Command:
     """The command that is piped into it."""
 
 
-@dataclass
-class Session:
+class Session(Struct, gc=False):
     """What earlier commands of a script have set."""
 
     depth: int
     folder: str = ""
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = {}
 
     def expanded(self, word: str) -> str:
         if "$" not in word or len(word) > LONGEST_PATH:
@@ -50,8 +49,12 @@ class Session:
         word = _VARIABLE.sub(lambda found: self.variables.get(found[1], found[0]), word)
         return word[:LONGEST_PATH]
 
+    def each_expanded(self, words: list[str]) -> list[str]:
+        return [self.expanded(word) for word in words] if self.variables else words
+
     def path(self, word: str) -> str:
-        word = self.expanded(word)
+        if "$" in word:
+            word = self.expanded(word)
         if self.folder and not word.startswith(("/", "~", "$")):
             word = posixpath.normpath(f"{self.folder}/{word}")
         return word[-LONGEST_PATH:]
@@ -61,13 +64,13 @@ def split(script: str) -> list[Command]:
     """The commands in order, less those that only print."""
     commands: list[Command] = []
     documents: list[tuple[Command, str]] = []
-    upstream, place = None, 0
-    while place < len(script):
+    upstream, place, end = None, 0, len(script)
+    while place < end:
         found = _COMMAND.match(script, place)
         assert found is not None
         source, ending = found.groups()
         place = found.end()
-        if source and (ending == "|" or not _only_prints(source)):
+        if source and (ending == "|" or source[:5] != "echo " or ">" in source or "$(" in source):
             command = _command(source.rstrip(), upstream, documents)
             commands.append(command)
             upstream = command if ending == "|" else None
@@ -80,24 +83,21 @@ def split(script: str) -> list[Command]:
     return commands
 
 
-def _only_prints(source: str) -> bool:
-    return source.startswith("echo ") and ">" not in source and "$(" not in source
-
-
 def _command(
     source: str, upstream: Command | None, documents: list[tuple[Command, str]]
 ) -> Command:
     """Reads one command, and adds the here-documents that it waits for."""
     if not _SPECIAL.search(source):
         return Command(source, source.split(), [], "", upstream)
-    command = Command(source, [], [], "", upstream)
+    words: list[str] = []
+    command = Command(source, words, [], "", upstream)
     waiting = ""
     for redirect, word in _TOKEN.findall(source):
         if not redirect:
             if "'" in word or '"' in word or "\\" in word:
                 word = _unquoted(word)
             if not waiting:
-                command.words.append(word)
+                words.append(word)
             elif waiting == "<<<":
                 command.given = word
             elif waiting.startswith("<<"):

@@ -92,9 +92,9 @@ class Upstream:
         self._ledger = ledger
 
     def strength(self, action: Run | Fetch | Search) -> float:
-        if isinstance(action, Run):
+        if type(action) is Run:
             strength = self._command(action)
-        elif isinstance(action, Fetch):
+        elif type(action) is Fetch:
             strength = self._address(action.url[:1000])
         else:
             strength = self._query(action.query[:1000])
