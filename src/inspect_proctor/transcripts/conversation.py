@@ -13,6 +13,8 @@ class Conversation:
         self.parts: list[Part] = []
         self.agent: str | None = None
         """Whose parts come next."""
+        self.peers: set[str] = set()
+        """Agents that work side by side. They have names, but their prompts are the user's."""
         self._step = 0
         self._open: dict[str | None, int] = {}
         self._replies: dict[tuple[str | None, str], int] = {}
@@ -46,9 +48,11 @@ class Conversation:
             self.parts.append(Part("speech", text, self._turn(), self.agent))
 
     def call(self, tool: object, arguments: object, call_id: object = None) -> None:
-        name, key = label(tool) or "", label(call_id)
-        part = Part("call", "", self._turn(), self.agent, name, arguments_of(arguments), key)
-        self._calls[self.agent, key] = self._calls[self.agent, None] = part
+        agent, key = self.agent, label(call_id)
+        part = Part(
+            "call", "", self._turn(), agent, label(tool) or "", arguments_of(arguments), key
+        )
+        self._calls[agent, key] = self._calls[agent, None] = part
         self.parts.append(part)
 
     def result(
@@ -61,14 +65,15 @@ class Conversation:
         hosted: bool = False,
     ) -> None:
         """`hosted` is for a tool that ran at the provider, in the middle of a turn."""
+        agent, key = self.agent, label(call_id)
         if not hosted:
-            self.end_turn()
-        key = label(call_id)
-        call = self._calls.get((self.agent, key))
+            self._open.pop(agent, None)
+        call = self._calls.get((agent, key))
         step, name = (call.step, call.tool) if call else (self._step, "")
-        name = label(tool) or name
+        if tool and tool != name:
+            name = label(tool) or name
         self.parts.append(
-            Part("result", text_of(content), step, self.agent, name, {}, key, bool(failed))
+            Part("result", text_of(content), step, agent, name, {}, key, bool(failed))
         )
 
     def has_call(self, call_id: object) -> bool:
@@ -80,6 +85,9 @@ class Conversation:
         for part in parts:
             if not part.text.isascii():
                 part.text = encodable(part.text)
+        for part in parts if self.peers else ():
+            if part.agent in self.peers and part.kind in ("system", "user"):
+                part.agent = None
         sample = self.sample if isinstance(self.sample, int) else label(self.sample)
         return Transcript(path, record, self.format, parts, sample, self._epoch)
 

@@ -6,8 +6,10 @@ and rewritten history, and means that the repeated part is never decoded.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from inspect_proctor.transcripts.conversation import Conversation
 from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY, Unreadable
@@ -25,7 +27,7 @@ class Dialect(Protocol[_Given]):
     def add(self, message: _Given, *, same_turn: bool = False) -> None: ...
 
 
-class ToolRun(NamedTuple):
+class ToolRun(Struct, frozen=True):
     """A tool's own record of a call."""
 
     tool: str
@@ -35,13 +37,12 @@ class ToolRun(NamedTuple):
     failed: bool
 
 
-@dataclass(slots=True)
-class _Thread:
+class _Thread(Struct):
     length: int = 0
     tail: object = None
     answered: bool = False
-    runs: list[ToolRun] = field(default_factory=list)
-    unclaimed: list[Part] = field(default_factory=list)
+    runs: list[ToolRun] = []
+    unclaimed: list[Part] = []
     """Of the last reply."""
 
 
@@ -92,7 +93,7 @@ class Exchanges(Generic[_Message]):
         unclaimed = self._threads[self._talk.agent].unclaimed
         for index, part in enumerate(unclaimed):
             if part.kind == "call" and part.tool == run.tool:
-                return run._replace(call_id=unclaimed.pop(index).call_id)
+                return replace(run, call_id=unclaimed.pop(index).call_id)
         self.settle()
         self._talk.call(run.tool, arguments, run.call_id)
         return run
@@ -110,12 +111,13 @@ class Exchanges(Generic[_Message]):
     def _tail(self, request: Sequence[_Message], length: int) -> tuple[list[_Message], bool]:
         """The messages after the model's last, and whether those are all that there are."""
         tail: list[_Message] = []
-        for index in range(length - 1, max(-1, length - _MAX_NEW_MESSAGES), -1):
-            message = request[index]
-            if self._dialect.role(message) != "assistant":
+        role, index = self._dialect.role, length - 1
+        while index >= 0 and length - index < _MAX_NEW_MESSAGES:
+            if role(message := request[index]) != "assistant":
                 tail.append(message)
             elif tail:
                 return tail[::-1], False
+            index -= 1
         return tail[::-1], True
 
     def _settle(self, thread: _Thread, start: int, *, repeats: bool) -> None:

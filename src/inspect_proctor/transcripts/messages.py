@@ -27,6 +27,11 @@ _CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_to
 _CALL_KEYS = ("functionCall", "function_call", "toolUse")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
 _REASONING = {"thinking", "redacted_thinking", "reasoning"}
+_REASONING_KEYS = {
+    *("reasoning_content", "reasoning", "thinking", "thinking_blocks", "reasoning_details"),
+    *("responses_reasoning_item", "reasoning_tokens"),
+    *("provider_specific_fields", "additional_kwargs"),
+}
 _NOT_ARGUMENTS = {"id", "call_id", "type", "status", "results", "outputs", "output", "result"}
 
 
@@ -108,12 +113,14 @@ def add_message(talk: Conversation, message: Object, *, same_turn: bool = False)
 
 
 def _content(message: Object) -> object:
-    return first(message, "content", "parts", "value", "text", "system_prompt")
+    return message.get("content") or first(
+        message, "content", "parts", "value", "text", "system_prompt"
+    )
 
 
 def _add_output(talk: Conversation, message: Object, content: object) -> None:
     blocks = content if isinstance(content, list) else [content]
-    if not any(isinstance(block, dict) and _is_reasoning(block) for block in blocks):
+    if isinstance(content, str) or not any(map(_is_reasoning, objects(blocks))):
         add_reasoning_fields(talk, message)
     inline = set()
     for block in blocks:
@@ -135,15 +142,17 @@ def _add_output(talk: Conversation, message: Object, content: object) -> None:
             talk.speech(block.get("refusal") if block.get("type") == "refusal" else block)
     if not content:
         talk.speech(string(message.get("refusal")))
-    for call in objects(decoded(message.get("tool_calls"))):
+    for call in objects(decoded(calls)) if (calls := message.get("tool_calls")) else ():
         if not inline or string(call.get("id")) not in inline:
             add_call(talk, call)
-    if call := mapping(message.get("function_call")):
+    if "function_call" in message and (call := mapping(message["function_call"])):
         add_call(talk, call)
 
 
 def add_reasoning_fields(talk: Conversation, message: Object) -> None:
     """Servers repeat the same reasoning under several names, so only one is taken."""
+    if _REASONING_KEYS.isdisjoint(message):
+        return
     if text := string(first(message, "reasoning_content", "reasoning", "thinking")).strip():
         talk.reasoning(text)
     elif blocks := objects(message.get("thinking_blocks") or message.get("reasoning_details")):

@@ -1,14 +1,14 @@
 """A transcript, whatever wrote it: a flat list of parts in the order that they happened."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 PartKind = Literal["system", "user", "reasoning", "speech", "call", "result"]
 
 
-@dataclass(slots=True)
-class Part:
+class Part(Struct):
     kind: PartKind
     text: str = ""
     """Empty for a call, and for reasoning that the provider hid."""
@@ -19,15 +19,14 @@ class Part:
     """The sub-agent that it belongs to. None is the main agent, so a prompt with a name here was
     written by another agent, and not by the user."""
     tool: str = ""
-    arguments: Mapping[str, object] = field(default_factory=dict)
+    arguments: Mapping[str, object] = {}
     """A call's. Input that is not an object is under "input"."""
     call_id: str | None = None
     failed: bool = False
     """Whether the log marks a result as an error."""
 
 
-@dataclass(slots=True)
-class Transcript:
+class Transcript(Struct):
     path: str
     record: int
     """Its place in the file, from 0. A damaged record keeps its number."""
@@ -37,8 +36,7 @@ class Transcript:
     epoch: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Damage:
+class Damage(Struct, frozen=True):
     """A file or record that could not be read."""
 
     path: str

@@ -5,10 +5,11 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO
+
+from msgspec.structs import replace
 
 from inspect_proctor.transcripts.conversation import Conversation
 from inspect_proctor.transcripts.formats.inspect_archive import Entry, load_sample, samples_in
@@ -77,9 +78,13 @@ def _file(path: Path) -> Iterator[Transcript | Damage]:
         if content.is_zip():
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content.bytes, copy)
-                yield from read_samples(str(path), copy, enumerate(samples_in(copy)))
+                samples = samples_in(copy, content.stored)
+                yield from read_samples(str(path), copy, enumerate(samples))
         else:
-            yield from transcripts(str(path), records(content.text()))
+            for item in transcripts(str(path), records(content.text())):
+                if isinstance(item, Transcript):
+                    content.renew()
+                yield item
         if content.fault:
             raise Unreadable(content.fault)
 

@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from typing import IO, NamedTuple
 
 from inspect_proctor.transcripts.limits import (
+    MAX_MESSAGES,
     MAX_RECORD,
     MAX_STRANGERS,
     TOO_BIG,
@@ -17,10 +18,12 @@ from inspect_proctor.transcripts.limits import (
     UNKNOWN,
     Foreign,
     Unreadable,
+    check_density,
 )
 from inspect_proctor.transcripts.values import Object, loads, objects
 
 _CHUNK = 2**18
+_MOST_AHEAD = 2**21
 _BLANK = " \t\n\ufeff"
 _SPACE = re.compile(f"[{_BLANK}]*")
 _JSON_START = re.compile(rf"[{_BLANK}\[]*+(?:\{{\s*+[\"}}]|\]|$)")
@@ -78,6 +81,8 @@ class _Window:
         self.at = 0
         self._stream = stream
         self._line, self._counted = 1, 0
+        self._usual = 0
+        """The length of the last value, of which the next is likely to have about as much."""
 
     def line(self) -> int:
         self._line += self.text.count("\n", self._counted, self.at)
@@ -89,7 +94,8 @@ class _Window:
         held = len(self.text) - self.at
         if held > MAX_RECORD:
             raise Unreadable(TOO_BIG)
-        more = self._stream.read(max(_CHUNK, min(3 * held, MAX_RECORD + 1 - held)))
+        wanted = 3 * max(held, self._usual)
+        more = self._stream.read(max(_CHUNK, min(wanted, MAX_RECORD + 1 - held)))
         if more:
             self.line()
             self.text, self.at, self._counted = self.text[self.at :] + more, 0, 0
@@ -112,12 +118,17 @@ class _Window:
         """Stays at the start of a value that is broken."""
         self.peek()
         line = self.line()
+        # A value that the window cuts off is decoded for nothing.
+        if len(self.text) - self.at < 2 * self._usual:
+            self.grow()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
-                if not (cut and self.grow()):
+                if cut and self.grow():
+                    check_density(self.text)
+                else:
                     further = self.text.count("\n", self.at, error.pos)
                     one_line = further and self.text[self.at + 1] == '"'
                     return Broken(line if one_line else line + further, _cause(error))
@@ -126,7 +137,7 @@ class _Window:
             else:
                 # A number at the window's edge may go on.
                 if isinstance(value, dict) or end < len(self.text) - 2 or not self.grow():
-                    self.at = end
+                    self._usual, self.at = min(end - self.at, _MOST_AHEAD), end
                     return Record(line, value)
 
     def skip_past(self, pattern: re.Pattern[str]) -> bool:
@@ -140,6 +151,8 @@ class _Window:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
     if isinstance(error, RecursionError):
         return TOO_DEEP
     if isinstance(error, json.JSONDecodeError):
@@ -226,8 +239,10 @@ def _members(window: _Window) -> Generator[Piece, None, bool]:
     line = window.line()
     window.take("{")
     rest: Object = {}
-    streamed = False
+    streamed, keys = False, 0
     while not window.take("}"):
+        if (keys := keys + 1) > MAX_MESSAGES:
+            raise Unreadable(f"an object has over {MAX_MESSAGES:,} keys")
         item = key = window.value()
         if isinstance(key, Record) and not (isinstance(key.value, str) and window.take(":")):
             item = Broken(key.line, "not valid JSON (expecting a key and a colon)")

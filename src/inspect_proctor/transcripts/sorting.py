@@ -3,9 +3,10 @@
 A record is either a whole transcript, or one event of a session, trace or API log.
 """
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Protocol
 
 from inspect_proctor.transcripts.conversation import Conversation
@@ -16,7 +17,16 @@ from inspect_proctor.transcripts.formats.inspect_schema import sample_of
 from inspect_proctor.transcripts.formats.openhands import OpenHands
 from inspect_proctor.transcripts.formats.otel import Trace
 from inspect_proctor.transcripts.formats.otel_spans import trace_id
-from inspect_proctor.transcripts.limits import MAX_STRANGERS, TOO_DEEP, UNKNOWN, Foreign, Unreadable
+from inspect_proctor.transcripts.limits import (
+    MAX_MESSAGES,
+    MAX_STRANGERS,
+    MAX_STRANGERS_IN_A_ROW,
+    TOO_DEEP,
+    TOO_MANY,
+    UNKNOWN,
+    Foreign,
+    Unreadable,
+)
 from inspect_proctor.transcripts.model import Damage, Transcript
 from inspect_proctor.transcripts.records import Broken, Piece, Record
 from inspect_proctor.transcripts.values import Object, first, listed, mapping, objects
@@ -68,8 +78,14 @@ class _Sorter:
         self._session: _Gatherer | None = None
         self._session_number = 0
         self._open: OrderedDict[str, tuple[int | None, int, _Gatherer]] = OrderedDict()
+        self._gathered: Counter[str] = Counter()
+        """How many records the session has, under no name, and each of those that are open."""
+        self._strangers_in_a_row = 0
 
     def take(self, piece: Piece) -> Iterator[Transcript | Damage]:
+        self._strangers_in_a_row += 1
+        if self._strangers_in_a_row > MAX_STRANGERS_IN_A_ROW:
+            raise Unreadable(f"over {MAX_STRANGERS_IN_A_ROW:,} records in a row cannot be read")
         if isinstance(piece, Broken):
             yield from self._stranger(piece)
         elif isinstance(piece, Record):
@@ -93,13 +109,13 @@ class _Sorter:
         if self._session and record and (kind or not _whole_reader(record)):
             # The earliest Codex files are bare messages, until a record that only Codex writes.
             if kind in (None, chat.Messages, type(self._session)) or "record_type" in record:
-                self._session.add(record)
+                self._add("", self._session, record)
                 return
             yield from self._close_session()
         if kind:
             yield from self._release(whole=False)
             self._session, self._session_number = kind(), self._number()
-            self._session.add(record)
+            self._add("", self._session, record)
         elif (trace := trace_id(record)) is not None:
             yield from self._release(whole=False)
             yield from self._gather(f"trace {trace}", Trace, None, line, record)
@@ -113,10 +129,18 @@ class _Sorter:
         elif readers := _readers_within(value, _MAX_WRAPPERS):
             yield from self._close_session()
             yield from self._release(whole=True)
+            self._strangers_in_a_row = 0
             for read in readers:
                 yield guarded(self._path, line, self._number(), read)
         elif not self._open or not record:
             yield from self._stranger(Broken(line, UNKNOWN))
+
+    def _add(self, key: str, gatherer: _Gatherer, record: Object) -> None:
+        self._gathered[key] += 1
+        if self._gathered[key] > MAX_MESSAGES:
+            raise Unreadable(TOO_MANY)
+        gatherer.add(record)
+        self._strangers_in_a_row = 0
 
     def _number(self) -> int:
         self._count += 1
@@ -147,10 +171,11 @@ class _Sorter:
                 yield from self._close(next(iter(self._open)))
             self._open[key] = (number, line, kind())
         self._open.move_to_end(key)
-        self._open[key][2].add(record)
+        self._add(key, self._open[key][2], record)
 
     def _close(self, key: str) -> Iterator[Transcript | Damage]:
         number, line, gatherer = self._open.pop(key)
+        del self._gathered[key]
         if not isinstance(gatherer, Trace) or gatherer.is_about_agents():
             number = self._number() if number is None else number
             yield guarded(self._path, line, number, lambda: gatherer.talk)
@@ -158,6 +183,7 @@ class _Sorter:
     def _close_session(self) -> Iterator[Transcript | Damage]:
         if session := self._session:
             self._session = None
+            del self._gathered[""]
             yield guarded(self._path, None, self._session_number, lambda: session.talk)
 
 
@@ -187,24 +213,28 @@ def _whole_reader(value: object) -> Callable[[], Conversation] | None:
     if swe_agent.is_swe_agent(record):
         return partial(swe_agent.read_swe_agent, record)
     for key in ("history", "events", "trajectory", "items", "loglines", "messages"):
-        sample = first(record, "instance_id", "id")
-        if read := _events_reader(listed(record.get(key)), sample, _SESSIONS[:3]):
-            return read
+        if items := listed(record.get(key)):
+            sample = first(record, "instance_id", "id")
+            if read := _events_reader(items, sample, _SESSIONS[:3]):
+                return read
     return partial(chat.read_chat, record) if chat.is_chat(record) else None
 
 
 def _events_reader(
     items: list[object], sample: object, kinds: Iterable[_SessionKind]
 ) -> Callable[[], Conversation] | None:
-    # OpenHands once saved its events in pairs.
-    events = [event for item in items for event in objects(listed(item) or [item])]
-    kind = next((kind for kind in kinds if any(map(kind.knows, events[:8]))), None)
+    def events() -> Iterator[Object]:
+        # OpenHands once saved its events in pairs.
+        return (event for item in items for event in objects(listed(item) or [item]))
+
+    opening = list(islice(events(), 8))
+    kind = next((kind for kind in kinds if any(map(kind.knows, opening))), None)
     if kind is None:
         return None
 
     def read() -> Conversation:
         session = kind()
-        for event in events:
+        for event in events():
             session.add(event)
         session.talk.sample = sample
         return session.talk

@@ -4,13 +4,19 @@ import codecs
 import gzip
 import io
 import json
+import math
 import zlib
 from collections.abc import Callable
 from typing import IO, Any, cast
 
 import zstandard
 
-from inspect_proctor.transcripts.limits import FREE_EXPANSION, MAX_STREAM_RATIO, Unreadable
+from inspect_proctor.transcripts.limits import (
+    FREE_EXPANSION,
+    MAX_PIPED,
+    MAX_STREAM_RATIO,
+    Unreadable,
+)
 
 _WINDOWS = "proctor-windows-1252"
 
@@ -27,11 +33,14 @@ class _Metered(io.RawIOBase):
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self.count = 0
+        self.limit = math.inf
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self.count > self.limit:
+            raise Unreadable(f"no transcript ends in {MAX_PIPED // 2**20:,}MiB. Save it to a file")
         data = self._read(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
@@ -54,6 +63,18 @@ class Unpacked:
             self._expand = reader.read1
             self._plain = _Metered(self._expanded)
         self.bytes = io.BufferedReader(self._plain, 2**16)
+        self._endless = not file.seekable()
+        self.renew()
+
+    @property
+    def stored(self) -> int:
+        """How much of the file itself has been read."""
+        return self._packed.count
+
+    def renew(self) -> None:
+        """Allows a pipe as much again. For whenever it has given something."""
+        for meter in (self._packed, self._plain) if self._endless else ():
+            meter.limit = meter.count + MAX_PIPED
 
     def is_zip(self) -> bool:
         return self.bytes.peek(4).startswith(b"PK\x03\x04")

@@ -3,24 +3,26 @@
 import ast
 import json
 import warnings
-from typing import Any
+from typing import Any, AnyStr
 
-import orjson
+import msgspec
 
-from inspect_proctor.transcripts.limits import MAX_ARGUMENT_DEPTH
+from inspect_proctor.transcripts.limits import MAX_ARGUMENT_DEPTH, check_density
 
 Object = dict[str, Any]
 
+_decode = msgspec.json.Decoder().decode
 _MAX_LITERAL = 100_000
 _TEXT_KEYS = ("text", "content", "output", "stdout", "value")
 _MEDIA = ("image", "audio", "video", "file", "blob", "uri", "screenshot", "encrypted_content")
 
 
-def loads(data: bytes | str) -> object:
+def loads(data: AnyStr) -> object:
     """Raises ValueError, or RecursionError for deep nesting."""
+    check_density(data)
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
+        return _decode(data)
+    except ValueError:
         # Python programs log NaN and half surrogates, and a cut-off output may split a character.
         text = data if isinstance(data, str) else data.decode(errors="replace")
         return json.loads(text, strict=False)
@@ -105,7 +107,8 @@ def text_of(content: object) -> str:
 
 
 def arguments_of(value: object) -> Object:
-    value = decoded(value)
+    if not isinstance(value, dict):
+        value = decoded(value)
     if isinstance(value, dict):
         for key, item in value.items():
             if not (isinstance(item, str) and item.isascii() and key.isascii()):

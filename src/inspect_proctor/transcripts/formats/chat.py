@@ -131,7 +131,7 @@ def _reply(value: Object) -> list[Object]:
 def _add(talk: Conversation, messages: list[Object]) -> None:
     _note_format(talk, messages)
     for message in messages:
-        if response := mapping(mapping(message.get("extra")).get("response")):
+        if "extra" in message and (response := mapping(mapping(message["extra"]).get("response"))):
             note_hidden_reasoning(message, response.get("usage"))
         add_message(talk, message)
 
@@ -141,7 +141,8 @@ def _note_format(talk: Conversation, messages: list[Object]) -> None:
         if talk.format != "openai":
             return
         content = message.get("content")
-        if any(block.get("type") in _ANTHROPIC for block in objects(content)):
+        if isinstance(content, str):
+            if content.startswith("<returncode>") and message.get("role") == "user":
+                talk.format = "mini-swe-agent"
+        elif content and any(block.get("type") in _ANTHROPIC for block in objects(content)):
             talk.format = "anthropic"
-        elif message.get("role") == "user" and string(content).startswith("<returncode>"):
-            talk.format = "mini-swe-agent"

@@ -41,8 +41,11 @@ class Entry(NamedTuple):
     checksum: int
 
 
-def samples_in(file: IO[bytes]) -> list[list[Entry]]:
-    """The entries of each sample, in the order of the archive."""
+def samples_in(file: IO[bytes], stored: int | None = None) -> list[list[Entry]]:
+    """The entries of each sample, in the order of the archive.
+
+    `stored` is its size as it was found, if that was compressed once more.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             # A sample that was run again is written again under the same name.
@@ -50,7 +53,8 @@ def samples_in(file: IO[bytes]) -> list[list[Entry]]:
     except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error, OSError) as error:
         raise Unreadable("the zip archive is cut off or corrupt") from error
     samples: dict[str, list[tuple[int, Entry]]] = {}
-    total = 0
+    length = file.seek(0, 2)
+    total = packed = 0
     for name, info in latest.items():
         chunk = _CHUNK.fullmatch(name)
         if chunk or _WHOLE.fullmatch(name):
@@ -59,7 +63,10 @@ def samples_in(file: IO[bytes]) -> list[list[Entry]]:
             start = int(chunk[2] or -1) if chunk else 0
             samples.setdefault(chunk[1] if chunk else name, []).append((start, entry))
             total += entry.size if entry.size <= MAX_RECORD else 0
-    if total > max(FREE_EXPANSION, MAX_ARCHIVE_RATIO * file.seek(0, 2)):
+            packed += min(entry.packed, length)
+    if packed > 2 * length:
+        raise Unreadable("the zip archive is corrupt: its entries overlap")
+    if total > max(FREE_EXPANSION, MAX_ARCHIVE_RATIO * (stored or length)):
         raise Unreadable(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
     return [[entry for _, entry in sorted(entries)] for entries in samples.values()]
 

@@ -15,11 +15,19 @@ from inspect_proctor.transcripts.formats.inspect_schema import (
     decode_entries,
     decode_message,
 )
-from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY, Unreadable
-from inspect_proctor.transcripts.values import mapping
+from inspect_proctor.transcripts.limits import (
+    MAX_MESSAGES,
+    MAX_RECORD,
+    TOO_BIG,
+    TOO_MANY,
+    Unreadable,
+)
+from inspect_proctor.transcripts.values import loads, mapping, string
 
 _REFERENCES = ("attachment://", "tc://")
 _decode_text = json.Decoder(str).decode
+_ITEM = 256
+"""What a block, call or argument counts for, in characters, whatever its text."""
 
 
 class Pooled(Sequence[Message]):
@@ -56,10 +64,14 @@ class InspectMessages:
         self._talk = talk
         self._attachments = sample.transcript.content if sample.transcript else sample.attachments
         self._pool = sample.events_data.messages if sample.events_data else sample.message_pool
+        self._room = MAX_RECORD
+        """A few bytes can refer to a message or an attachment of any size, again and again."""
 
     def pooled(self, ranges: list[tuple[int, int]]) -> Sequence[Message]:
-        if len(ranges) == 1 and ranges[0][1] - ranges[0][0] < 256:
-            return self._pool[ranges[0][0] : ranges[0][1]]
+        if len(ranges) == 1:
+            start, end = ranges[0]
+            if 0 <= start <= end < start + 256:
+                return self._pool[start:end]
         return Pooled(self._pool, ranges)
 
     def inline(self, given: Raw) -> Sequence[Message]:
@@ -77,7 +89,9 @@ class InspectMessages:
             self._add_output(message)
         elif role == "tool":
             error = message.error
-            text = self._text(message.content) or mapping(error).get("message")
+            text = self._text(message.content) or self._string(
+                string(mapping(error).get("message"))
+            )
             talk.result(text, message.tool_call_id, failed=error, tool=message.function)
         # A compaction's summary has the user's role, but the user did not write it.
         elif not (message.metadata and message.metadata.get("summary") == Raw(b"true")):
@@ -87,18 +101,22 @@ class InspectMessages:
         if isinstance(value, str):
             return self._string(value)
         if isinstance(value, dict):
+            self._spend(_ITEM * len(value))
             return {key: self.resolved(item) for key, item in value.items()}
         if isinstance(value, list):
+            self._spend(_ITEM * len(value))
             return [self.resolved(item) for item in value]
-        return self.resolved(json.decode(value)) if isinstance(value, Raw) else value
+        return self.resolved(loads(bytes(value))) if isinstance(value, Raw) else value
 
     def _add_output(self, message: Message) -> None:
-        talk = self._talk
+        talk, calls = self._talk, message.tool_calls or ()
+        self._spend(_ITEM * len(calls))
         if message.reasoning is not None:
             talk.reasoning(self._string(message.reasoning))
         if isinstance(message.content, str):
             talk.speech(self._string(message.content))
         else:
+            self._spend(_ITEM * len(message.content))
             for block in message.content:
                 if block.type == "text":
                     talk.speech(self._string(block.text))
@@ -109,15 +127,22 @@ class InspectMessages:
                     talk.call(block.name, self.resolved(block.arguments), block.id)
                     result = self.resolved(block.result or block.error)
                     talk.result(result, block.id, failed=block.error, hosted=True)
-        for call in message.tool_calls or ():
+        for call in calls:
             talk.call(call.function, self.resolved(call.arguments), call.id)
 
     def _text(self, content: str | list[Block]) -> str:
         if isinstance(content, str):
             return self._string(content)
+        self._spend(_ITEM * len(content))
         return "\n".join(self._string(block.text) for block in content if block.text)
 
     def _string(self, text: str) -> str:
         if text.startswith(_REFERENCES) and (raw := self._attachments.get(text.partition("//")[2])):
-            return _decode_text(raw)
+            text = _decode_text(raw)
+        self._spend(len(text))
         return text
+
+    def _spend(self, characters: int) -> None:
+        self._room -= characters
+        if self._room < 0:
+            raise Unreadable(TOO_BIG)

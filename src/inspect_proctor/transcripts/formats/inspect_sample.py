@@ -4,15 +4,20 @@ Its events are read, and not only its final messages, which leave out sub-agents
 compacted away.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property, partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from inspect_proctor.transcripts.conversation import Conversation
 from inspect_proctor.transcripts.exchanges import Exchanges, ToolRun
 from inspect_proctor.transcripts.formats.inspect_messages import InspectMessages, Undecoded
 from inspect_proctor.transcripts.formats.inspect_schema import Event, Message, Output, Sample
 from inspect_proctor.transcripts.values import Object, label, mapping, string
+
+_SpanId = str | int | None
 
 _HARNESS_SPANS = ("scorers", "scorer", "init", "sentinel")
 _HARNESS_ROLES = ("grader", "judge", "scorer", "user", "auditor", "monitor")
@@ -26,12 +31,14 @@ def read_sample(sample: Sample) -> Conversation:
     return _Reader(sample).read()
 
 
-class _Scope(NamedTuple):
+class _Scope(Struct, frozen=True, gc=False):
     agent: str | None = None
-    agent_span: str | int | None = None
+    agent_span: _SpanId = None
     tool: str | None = None
     """The tool that is running, if no agent has begun inside it."""
     harness: bool = False
+    is_loop: bool = False
+    """Whether it is one of `collect`'s, in which no agent has begun."""
 
 
 class _Reader:
@@ -40,8 +47,8 @@ class _Reader:
         self._talk = Conversation("inspect", sample.id, sample.epoch)
         self._messages = InspectMessages(sample, self._talk)
         self._exchanges = Exchanges(self._talk, self._messages)
-        self._scopes: dict[str | int | None, _Scope] = {}
-        self._spoken: set[str | int | None] = set()
+        self._scopes: dict[_SpanId, _Scope] = {}
+        self._spoken: set[_SpanId] = set()
         self._names: Counter[str] = Counter()
         self._replies: set[str | None] = set()
 
@@ -71,7 +78,7 @@ class _Reader:
                     self._exchanges.settle()
             elif kind == "step" and event.type == "scorer":
                 # Logs from before spans mark scoring with a pair of steps.
-                outer = outer._replace(harness=event.action == "begin")
+                outer = replace(outer, harness=event.action == "begin")
             elif (scope := scopes.get(event.span_id, outer)).harness:
                 continue
             elif kind == "model":
@@ -86,18 +93,54 @@ class _Reader:
         if kind in ("tool", "handoff"):
             scope = _Scope(scope.agent, scope.agent_span, name, scope.harness)
         elif (kind or name) in _HARNESS_SPANS:
-            scope = scope._replace(harness=True)
+            scope = replace(scope, harness=True)
         elif kind == "agent":
-            # An agent that only wraps another has delegated nothing.
-            delegated = scope.tool or (scope.agent_span and scope.agent_span in self._spoken)
-            agent = self._named(name) if delegated else scope.agent
-            scope = _Scope(agent, span.id, None, scope.harness)
+            scope = _Scope(self._agent(span, scope), span.id, None, scope.harness)
+        elif kind == "task" and not (scope.agent or scope.tool or scope.harness):
+            # Loops side by side, from `collect`, have no other name.
+            scope = _Scope(self._begun(name, scope), span.id, is_loop=True)
         if span.id is not None:
             self._scopes[span.id] = scope
 
-    def _named(self, name: str) -> str:
+    def _agent(self, span: Event, scope: _Scope) -> str | None:
+        name = string(span.name)
+        if scope.is_loop and not scope.tool and scope.agent_span not in self._spoken:
+            return self._named(name, peer=scope.agent in self._talk.peers)
+        if self._is_delegated(scope) or span.id in self._side_by_side:
+            return self._begun(name, scope)
+        return scope.agent
+
+    def _is_delegated(self, scope: _Scope) -> bool:
+        """An agent that only wraps another has delegated nothing."""
+        return bool(scope.tool or (scope.agent_span and scope.agent_span in self._spoken))
+
+    def _begun(self, name: str, scope: _Scope) -> str:
+        by_the_user = scope.agent is None or scope.agent in self._talk.peers
+        return self._named(name, peer=by_the_user and not self._is_delegated(scope))
+
+    @cached_property
+    def _side_by_side(self) -> set[_SpanId]:
+        """The spans of agents that were at work at the same time as another of their parent's."""
+        found: set[_SpanId] = set()
+        parents: dict[_SpanId, _SpanId] = {}
+        at_work: defaultdict[_SpanId, set[_SpanId]] = defaultdict(set)
+        for event in self._sample.events:
+            if event.event == "span_begin" and event.type == "agent":
+                if siblings := at_work[event.parent_id]:
+                    # If there are several, they have been found already.
+                    found.update((event.id, next(iter(siblings))))
+                siblings.add(event.id)
+                parents[event.id] = event.parent_id
+            elif event.event == "span_end" and event.id in parents:
+                at_work[parents.pop(event.id)].discard(event.id)
+        return found
+
+    def _named(self, name: str, *, peer: bool) -> str:
         self._names[name] += 1
-        return (name or "agent") + (f" {self._names[name]}" if self._names[name] > 1 else "")
+        name = (name or "agent") + (f" {self._names[name]}" if self._names[name] > 1 else "")
+        if peer:
+            self._talk.peers.add(name)
+        return name
 
     def _add_model_call(self, event: Event, scope: _Scope) -> None:
         if event.origin not in ("agent", None, "tool") or event.role in _HARNESS_ROLES:
@@ -125,12 +168,12 @@ class _Reader:
         if event.events:
             self._walk(event.events, _Scope(scope.agent, tool=tool))
         self._talk.agent = scope.agent
-
-        def result() -> object:
-            return self._messages.resolved(event.result) or mapping(event.error).get("message")
-
         if self._talk.has_call(event.id):
+            result = partial(self._result, event)
             self._exchanges.ran(ToolRun(tool, str(event.id), result, bool(event.error)))
+
+    def _result(self, run: Event) -> object:
+        return self._messages.resolved(run.result) or mapping(run.error).get("message")
 
     def _add_closing(self, messages: Sequence[Message]) -> None:
         """What a solver or a bridged agent added after the last model call."""
@@ -149,7 +192,7 @@ class _Reader:
         said = [part.text for part in parts[-8:] if part.text and part.kind != "result"]
         for message in reversed(closing):
             # A handoff leaves edited copies of its sub-agent's messages.
-            if self._names and message.role != "tool":
+            if self._names.total() > len(self._talk.peers) and message.role != "tool":
                 continue
             if label(message.tool_call_id) not in known and message.content not in said:
                 self._messages.add(message)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, ValidationError, json
 
-from inspect_proctor.transcripts.limits import Unreadable
+from inspect_proctor.transcripts.limits import Unreadable, check_density
 from inspect_proctor.transcripts.values import loads, tame
 
 NULL = Raw(b"null")
@@ -63,23 +63,23 @@ class Output(Struct, gc=False):
 class Event(Struct, gc=False):
     """Every kind in one, so a field that they do not agree on is left untyped."""
 
-    event: str = ""
     span_id: str | None = None
+    event: str = ""
+    origin: Any = None
+    role: Any = None
+    input: Raw = NULL
+    input_refs: list[tuple[int, int]] | None = None
+    output: Output | str | list[Raw] | None = None
     id: str | int | None = None
     parent_id: str | int | None = None
     type: Any = None
     name: Any = None
-    action: Any = None
-    origin: Any = None
-    role: Any = None
-    utility: Any = None
-    input: Raw = NULL
-    input_refs: list[tuple[int, int]] | None = None
-    output: Output | str | list[Raw] | None = None
     function: Any = None
     result: Raw = NULL
-    error: Any = None
     events: "list[Event] | None" = None
+    error: Any = None
+    action: Any = None
+    utility: Any = None
 
 
 class Pools(Struct, gc=False):
@@ -110,6 +110,7 @@ _decode_sample = json.Decoder(Sample).decode
 
 
 def decode_sample(data: bytes) -> Sample:
+    check_density(data)
     try:
         return _decode_sample(data)
     except ValueError:
