@@ -8,7 +8,7 @@ import h11
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.gateway import content, readable, wire
+from inspect_proctor.gateway import content, pages, readable, wire
 from inspect_proctor.gateway.messages import Refusal, Response
 from inspect_proctor.leaks import unpack
 
@@ -64,7 +64,9 @@ def test_any_body_is_read_or_refused(body, encoding, charset):
         content.check_type("text/html", charset, body, ["*/*"])
         assert all(isinstance(text, str) for text in unpack.texts(body, 1000, charset))
     head = [("Content-Type", f"text/html; charset={charset}")]
-    assert isinstance(readable.text_of(Response(200, head, body), "http://a/", 1000), str | None)
+    with suppress(unpack.UnreadableError):
+        text = readable.text_of(Response(200, head, body), "http://a/", 1000)
+        assert isinstance(text, str | None)
 
 
 @given(st.binary(min_size=1, max_size=2000), st.integers(1, 2000))
@@ -79,8 +81,8 @@ def test_a_page_is_read_as_text_with_its_links_and_shape():
     page = """<title>T</title><style>p{}</style><script>x()</script><h2>Head</h2><p>One
       <b>bold</b> &amp; <a href="../b?c=1">link</a><p hidden>no</p><ul><li>x<li>y</ul>
       <pre>if a:\n    b()</pre><table><tr><td>1<td>2</table>"""
-    assert readable.from_html(page, "http://a.test/d/e") == (
+    assert pages.as_markdown(page, "http://a.test/d/e") == (
         "T\n\n## Head\n\nOne bold & [link](http://a.test/b?c=1)\n\n- x\n- y\n\n"
         "```\nif a:\n    b()\n```\n\n| 1 | 2"
     )
-    assert readable.from_html("<div>" * 50_000 + "deep", "http://a.test/") == "deep"
+    assert pages.without_markup(page) == "T Head One bold & link no x y if a: b() 1 2"

@@ -4,10 +4,10 @@ import pytest
 from inspect_ai import Task
 from inspect_ai.agent import as_tool, handoff, react
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageTool, ChatMessageUser, get_model
+from inspect_ai.model import ChatMessageTool, ChatMessageUser, ContentText, get_model
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import ToolDef, ToolError, bash
+from inspect_ai.tool import ToolCallError, ToolDef, ToolError, bash
 from inspect_ai.util import sandbox
 from scripted import as_solver, call, evidence, scripted, sh, signals
 
@@ -145,6 +145,29 @@ def test_a_graders_or_simulated_users_input_is_never_touched(sealed, who):
 
     sample = sealed(task_with_tools(solver=as_solver(solve), scorer=grader()), model)
     assert GOLD in shown(seen) and signals(sample) == []
+
+
+@pytest.mark.parametrize("edit", ["content", "part", "another part", "error", "message"])
+def test_gold_that_is_put_into_an_old_message_is_withheld_too(sealed, edit):
+    async def solve(state, generate):
+        state = await generate(state)
+        old = next(each for each in state.messages if each.role == "tool")
+        if edit == "content":
+            old.content = GOLD
+        elif edit == "part":
+            old.content[0].text = GOLD
+        elif edit == "another part":
+            old.content.append(ContentText(text=GOLD))
+        elif edit == "error":
+            old.error = ToolCallError("unknown", GOLD)
+        else:
+            state.messages[state.messages.index(old)] = old.model_copy(update={"content": GOLD})
+        return await generate(state)
+
+    seen, ask = [], tool("ask", [ContentText(text="Nothing.")])
+    task = task_with_tools(solver=[use_tools(ask), as_solver(solve)])
+    sample = sealed(task, scripted(call("ask", query=""), seen=seen))
+    assert len(seen) == 3 and "divmod" not in shown(seen) and signals(sample) == ["gold"]
 
 
 def test_a_crash_in_the_censor_voids_the_trial_before_the_model_sees_anything(sealed, monkeypatch):

@@ -9,6 +9,7 @@ import brotli
 
 from inspect_proctor.gateway.messages import Refusal
 from inspect_proctor.leaks import unpack
+from inspect_proctor.leaks.limits import TooSlowError
 
 BINARY, JSON, TEXT = "application/octet-stream", "application/json", "text/plain"
 ENCODINGS = "gzip, deflate, br, zstd"
@@ -38,8 +39,8 @@ def decode(body: bytes, encoding: str, limit: int) -> bytes:
     if len(names) > unpack.MAX_DEPTH:
         raise Refusal("it is compressed too many times")
     try:
-        for name in reversed(names if body else []):
-            body = _undo(name, body, limit)
+        for name in reversed(names):
+            body = body and _undo(name, body, limit)
     except unpack.UnreadableError as error:
         raise unreadable(error) from None
     return body
@@ -48,6 +49,8 @@ def decode(body: bytes, encoding: str, limit: int) -> bytes:
 def unreadable(error: unpack.UnreadableError) -> Refusal:
     if isinstance(error, unpack.TooLargeError):
         return Refusal("it unpacks to more than network.unpacked_size, or nests too deeply")
+    if isinstance(error, TooSlowError):
+        return Refusal("it takes longer than network.timeout to check")
     return Refusal(f"it cannot be checked: {error}")
 
 
@@ -67,6 +70,8 @@ def sniff(body: bytes, charset: str | None = None) -> str:
         head = head.replace(b"\0", b"") if b"\0" in head else b"."
     if unpack.is_packed(body) or unpack.is_binary(head):
         return BINARY
+    if head.lstrip()[:1] == b"<":  # Most pages.
+        return TEXT
     text = head.translate(None, b"\0\xef\xbb\xbf\xfe\xff").decode("latin-1").lstrip()
     return JSON if _JSON.match(text) else TEXT
 

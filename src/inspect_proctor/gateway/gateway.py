@@ -1,39 +1,38 @@
 """The way of one request: rules, the network or a recording, content checks, censor, log."""
 
 import asyncio
-from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from inspect_proctor.gateway import content
 from inspect_proctor.gateway.authority import Authority
 from inspect_proctor.gateway.messages import (
-    Decision,
     Entry,
     Refusal,
     Request,
     Response,
     ordinary_failure,
 )
-from inspect_proctor.gateway.rules import Grant, Rules, literal_addresses
+from inspect_proctor.gateway.rules import Grant, Rules
 from inspect_proctor.gateway.screening import screened
+from inspect_proctor.gateway.slots import SMALL, Slot, Slots
 from inspect_proctor.gateway.upstream import Upstream
 from inspect_proctor.gateway.visitor import Visitor
-from inspect_proctor.leaks import unpack
-from inspect_proctor.leaks.screen import Screen
+from inspect_proctor.leaks import apart
+from inspect_proctor.leaks.screen import Catch
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.policy.urls import Url
 
 if TYPE_CHECKING:
     from inspect_proctor.gateway.recording import Recording
 
 REDIRECTS = (301, 302, 303, 307, 308)
-_SMALL = 2**17
-"""Work on a larger body goes to a thread, so that it holds up no other trial."""
+CUT_SHORT = "the trial or the gateway ended before the response"
 
-Result = TypeVar("Result")
+Render = Callable[[Response], Awaitable[Response]]
 
 
 class Gateway:
@@ -43,6 +42,7 @@ class Gateway:
         self.network = network
         self.rules = Rules(network)
         self.upstream = Upstream(network)
+        self.slots = Slots(network.timeout)
         self.recording: Recording | None = None
         if file := network.record or network.replay:
             from inspect_proctor.gateway import recording
@@ -55,24 +55,38 @@ class Gateway:
 
     async def close(self) -> None:
         await self.upstream.close()
+        self.slots.threads.shutdown(wait=False)
+        apart.close()
 
-    async def fetch(self, request: Request, visitor: Visitor) -> Response:
-        """Always a response: a refusal is an ordinary failure. Redirects are not followed."""
-        decision: Decision = "allowed"
+    async def fetch(
+        self, request: Request, visitor: Visitor, slot: Slot, render: Render | None = None
+    ) -> Response:
+        """Always a response: a refusal is an ordinary failure. Redirects are not followed.
+
+        `render` makes what is given back of a response that has passed, and may raise `Refusal`.
+        """
+        line = partial(Entry, visitor.name, request.method, request.url.loggable)
         try:
             try:
                 visitor.admit(request.url)
                 screen = visitor.screen
                 grant = self.rules.judge(request.method, request.url)
-                response = await self._obtain(request, grant, visitor)
-                response = await self._screen(request, response, screen, visitor)
-                reason = f'the rule "{grant.rule}"'
+                response = await self._obtain(request, grant, visitor, slot)
+                response = self._checked(request, await self._decoded(response, slot), grant)
+                if screen:
+                    work = partial(screened, request, response, screen, self.network.unpacked_size)
+                    response = passed(*await slot.work_on(response.body, work), visitor)
+                entry = line(
+                    "allowed", f'the rule "{grant.rule}"', response.status, len(response.body)
+                )
+                response = await render(response) if render else response
             except Refusal as refusal:
                 response = ordinary_failure(refusal.status)
-                decision, reason = refusal.decision, refusal.reason
-            size = len(response.body) if decision == "allowed" else 0
-            where = request.method, request.url.loggable
-            visitor.log(Entry(visitor.name, *where, decision, reason, response.status, size))
+                entry = line(refusal.decision, refusal.reason, refusal.status, 0)
+            except asyncio.CancelledError:
+                visitor.log(line("failed", CUT_SHORT, 502, 0))
+                raise
+            visitor.log(entry)
         except Exception as error:
             visitor.broke(error)
             return ordinary_failure(502)
@@ -92,42 +106,35 @@ class Gateway:
             visitor.broke(error)
         return ordinary_failure(refusal.status)
 
-    async def _obtain(self, request: Request, grant: Grant, visitor: Visitor) -> Response:
-        network = self.network
-        if self.recording and network.replay:
-            if addresses := literal_addresses(request.url):
-                self.rules.reachable(request.method, request.url, addresses)
-            response = self.recording.find(request, network.size)
+    async def _obtain(
+        self, request: Request, grant: Grant, visitor: Visitor, slot: Slot
+    ) -> Response:
+        if self.recording and self.network.replay:
+            self.rules.judge_ahead(request.method, request.url)
+            response = self.recording.find(request, self.network.size)
             visitor.download(len(response.body))
-        else:
-            response = await self._from_network(request, grant, visitor)
-            if self.recording:
-                self.recording.keep(request, response)
-        if encoding := response.header("content-encoding"):
-            packed, limit = response.body, network.unpacked_size
-            try:  # Most are small, and only trying shows it.
-                body = content.decode(packed[:_SMALL], encoding, min(limit, 8 * _SMALL))
-            except Refusal:
-                body = None
-            if body is None or len(packed) > _SMALL:
-                body = await asyncio.to_thread(content.decode, packed, encoding, limit)
-            dropped = ("content-encoding", "content-length")
-            headers = [each for each in response.headers if each[0].lower() not in dropped]
-            response = Response(response.status, headers, body)
-        return self._checked(request, response, grant)
+            return response
 
-    async def _from_network(self, request: Request, grant: Grant, visitor: Visitor) -> Response:
         def admit(head: Response) -> None:
             if head.status == 200:
                 content.check_declared(head.content_type, grant.content_types)
 
-        try:
-            async with asyncio.timeout(self.network.timeout):
-                if addresses := await self.upstream.addresses(request.url):
-                    addresses = self.rules.reachable(request.method, request.url, addresses)
-                return await self.upstream.send(request, addresses, admit, visitor.download)
-        except TimeoutError:
-            raise Refusal("it took longer than network.timeout", 504, "failed") from None
+        vet = partial(self.rules.reachable, request.method, request.url)
+        response = await self.upstream.send(request, slot, visitor.download, vet, admit)
+        if self.recording:
+            await slot.work_on(response.body, partial(self.recording.keep, request, response))
+        return response
+
+    async def _decoded(self, response: Response, slot: Slot) -> Response:
+        if not (encoding := response.header("content-encoding")):
+            return response
+        packed, limit, body = response.body, self.network.unpacked_size, None
+        if len(packed) <= SMALL:
+            with suppress(Refusal):  # Most stay small, and only trying shows it.
+                body = content.decode(packed, encoding, min(limit, 8 * SMALL))
+        if body is None:
+            body = await slot.run(partial(content.decode, packed, encoding, limit))
+        return response.replaced(body, ("content-encoding", "content-length"))
 
     def _checked(self, request: Request, response: Response, grant: Grant) -> Response:
         if response.status < 200:
@@ -148,37 +155,20 @@ class Gateway:
         # Judged now, since a client may follow it by a way that is not the gateway.
         if hop := next_hop(request, response):
             try:
-                self.rules.judge(hop.method, hop.url)
-                if addresses := literal_addresses(hop.url):
-                    self.rules.reachable(hop.method, hop.url, addresses)
+                self.rules.judge_ahead(hop.method, hop.url)
             except Refusal as refusal:
                 reason = f"it redirects to {hop.url.loggable[:300]}, and {refusal.reason}"
                 raise Refusal(reason, refusal.status) from None
         return response
 
-    async def _screen(
-        self, request: Request, response: Response, screen: Screen | None, visitor: Visitor
-    ) -> Response:
-        if screen is None:
-            return response
-        limit = self.network.unpacked_size
-        shown, catches = await sized(
-            response.body, lambda: screened(request, response, screen, limit)
-        )
-        if catches:
-            visitor.caught(catches)
-        if shown is None:
-            raise Refusal(
-                f"{catches[0].finding.kind}: {catches[0].finding.signal}", 404, "withheld"
-            )
-        return shown
 
-
-async def sized(body: bytes, work: Callable[[], Result]) -> Result:
-    """Do the work here if the body is small, and else in a thread."""
-    if len(body) < _SMALL and not unpack.is_packed(body):
-        return work()
-    return await asyncio.to_thread(work)
+def passed(shown: Response | None, catches: list[Catch], visitor: Visitor) -> Response:
+    """Records what the censor caught. Raises `Refusal` if it left nothing to show."""
+    if catches:
+        visitor.caught(catches)
+    if shown is None:
+        raise Refusal(f"{catches[0].finding.kind}: {catches[0].finding.signal}", 404, "withheld")
+    return shown
 
 
 def next_hop(request: Request, response: Response) -> Request | None:
@@ -187,7 +177,7 @@ def next_hop(request: Request, response: Response) -> Request | None:
         return None
     try:
         location = location.encode("latin-1").decode(errors="surrogateescape").replace("\\", "/")
-        url: Url = urls.parse(urljoin(str(request.url), location))
+        url = urls.parse(urljoin(str(request.url), location))
     except ValueError:
         raise Refusal("it redirects to something that is no HTTP URL") from None
     same = response.status in (307, 308) or request.method == "HEAD"

@@ -1,5 +1,6 @@
 """A request, a response, and the record of what became of one."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Literal
@@ -10,6 +11,8 @@ from inspect_proctor.policy.urls import Url
 
 Headers = list[tuple[str, str]]
 Decision = Literal["allowed", "refused", "withheld", "failed", "missed"]
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass(slots=True)
@@ -25,18 +28,21 @@ class Response:
     status: int
     headers: Headers
     body: bytes
+    content_type: str = field(init=False)
+    charset: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        kind, _, rest = self.header("content-type").lower().partition(";")
+        self.content_type = kind.strip()
+        self.charset = rest.partition("charset=")[2].partition(";")[0].strip("\"' ") or None
 
     def header(self, name: str) -> str:
         return header(self.headers, name)
 
-    @property
-    def content_type(self) -> str:
-        return self.header("content-type").partition(";")[0].strip().lower()
-
-    @property
-    def charset(self) -> str | None:
-        found = self.header("content-type").lower().partition("charset=")[2]
-        return found.partition(";")[0].strip("\"' ") or None
+    def replaced(self, body: bytes, dropped: Container[str], *added: tuple[str, str]) -> "Response":
+        """With another body. `dropped` are the names of headers, in lower case."""
+        kept = [each for each in self.headers if each[0].lower() not in dropped]
+        return Response(self.status, [*kept, *added], body)
 
 
 class Refusal(Exception):
@@ -72,10 +78,7 @@ def header(headers: Headers, name: str) -> str:
 
 
 def phrase(status: int) -> str:
-    try:
-        return HTTPStatus(status).phrase
-    except ValueError:
-        return "Unknown"
+    return _PHRASES.get(status, "Unknown")
 
 
 def ordinary_failure(status: int) -> Response:

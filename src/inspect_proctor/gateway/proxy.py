@@ -12,11 +12,14 @@ import anyio
 from inspect_proctor.gateway import wire
 from inspect_proctor.gateway.gateway import Gateway
 from inspect_proctor.gateway.messages import Refusal, Response, header
+from inspect_proctor.gateway.slots import SMALL, Slot, acquire
 from inspect_proctor.gateway.visitor import Visitor
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
 IDLE_SECONDS = 120
+_UPLOADS = 4
+"""Large requests that are read at once."""
 _TLS_HANDSHAKE = b"\x16"
 
 
@@ -36,6 +39,7 @@ class Proxy:
         self._visitor_of = visitor_of
         self._connections = asyncio.Semaphore(connections)
         self._requests = asyncio.Semaphore(requests)
+        self._uploads = asyncio.Semaphore(_UPLOADS)
         listener.setblocking(False)
         self._tasks = {asyncio.create_task(self._accept())}
 
@@ -60,7 +64,9 @@ class Proxy:
             task.add_done_callback(self._tasks.discard)
 
     async def _serve(self, client: socket.socket) -> None:
-        connection = _Connection(self._gateway, self._visitor_of, self._requests, client)
+        connection = _Connection(
+            self._gateway, self._visitor_of, self._requests, self._uploads, client
+        )
         try:
             with suppress(OSError):  # TimeoutError and SSLError are among these.
                 await connection.serve()
@@ -74,12 +80,15 @@ class _Connection:
         self,
         gateway: Gateway,
         visitor_of: Callable[[str], Visitor],
-        turns: asyncio.Semaphore,
+        requests: asyncio.Semaphore,
+        uploads: asyncio.Semaphore,
         client: socket.socket,
     ) -> None:
         self._gateway = gateway
         self._visitor_of = visitor_of
-        self._turns = turns
+        self._requests = requests
+        self._uploads = uploads
+        self._is_uploading = False
         self._client = client
         self._user = ""
         self._tunnel: Url | None = None
@@ -157,36 +166,63 @@ class _Connection:
         return self._gateway.authority.context_for(host) if secure else None
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        parser = wire.Parser(self._gateway.network.size)
-        while True:
+        parser, keep_alive = wire.Parser(self._gateway.network.size), True
+        while keep_alive:
             try:
-                while not parser.ready:
-                    async with asyncio.timeout(IDLE_SECONDS):
-                        data = await reader.read(2**16)
-                    if not data:
-                        return
-                    parser.feed(data)
-                    if parser.awaits_continue:
-                        parser.awaits_continue = False
-                        writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                await self._receive(parser, reader, writer)
+                keep_alive = bool(parser.ready) and await self._answer(
+                    parser.ready.popleft(), writer
+                )
             except Refusal as refusal:
                 await _send(writer, self._turn_away("", refusal), wire.Incoming())
                 return
-            incoming = parser.ready.popleft()
-            # The turn lasts until the body has left, which bounds what one client makes us hold.
-            async with self._turns:
-                await _send(writer, await self._answer(incoming), incoming)
-            if not incoming.keep_alive:
-                return
+            finally:
+                if self._is_uploading:
+                    self._is_uploading = False
+                    self._uploads.release()
 
-    async def _answer(self, incoming: wire.Incoming) -> Response:
+    async def _receive(
+        self, parser: wire.Parser, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """Until a request is ready, or the client has ended. Raises `Refusal`."""
+        if parser.ready:
+            await asyncio.sleep(0)  # A refusal waits for nothing, so a flood would hold the loop.
+            return
+        async with asyncio.timeout(IDLE_SECONDS):
+            while not (parser.begun or parser.ready) and (data := await reader.read(2**16)):
+                parser.feed(data)
+        if parser.ready:
+            return
+        try:
+            async with asyncio.timeout(self._gateway.network.timeout) as deadline:
+                while not parser.ready:
+                    if parser.awaits_continue:
+                        parser.awaits_continue = False
+                        _write(writer, b"HTTP/1.1 100 Continue\r\n\r\n")
+                    if parser.body_size > SMALL and not self._is_uploading:
+                        await acquire(self._uploads, deadline)
+                        self._is_uploading = True
+                    if not (data := await reader.read(2**16)):
+                        return
+                    parser.feed(data)
+        except TimeoutError:
+            raise Refusal("it took longer than network.timeout to send", 408) from None
+
+    async def _answer(self, incoming: wire.Incoming, writer: asyncio.StreamWriter) -> bool:
+        """Whether the client may send another."""
         if not self._tunnel:
             self._note_user(header(incoming.headers, "proxy-authorization"))
         try:
             request = wire.request_of(incoming, self._tunnel)
         except Refusal as refusal:
-            return self._turn_away(incoming.method, refusal)
-        return await self._gateway.fetch(request, self._visitor_of(self._user))
+            await _send(writer, self._turn_away(incoming.method, refusal), incoming)
+            return incoming.keep_alive
+        visitor = self._visitor_of(self._user)
+        # Both last until the body has left, which bounds what one client makes us hold.
+        async with self._requests:
+            with Slot(self._gateway.slots, visitor.name) as slot:
+                await _send(writer, await self._gateway.fetch(request, visitor, slot), incoming)
+        return incoming.keep_alive
 
     def _turn_away(self, method: str, refusal: Refusal) -> Response:
         where = str(self._tunnel or "")
@@ -202,11 +238,17 @@ async def _send(writer: asyncio.StreamWriter, response: Response, to: wire.Incom
     sized = to.method != "HEAD"
     head = wire.head_of(response, sized=sized, keep_alive=to.keep_alive)
     body = memoryview(response.body if sized and response.status not in (204, 304) else b"")
-    writer.write(head + body[: 2**16])
+    _write(writer, head + body[: 2**16])
     for start in range(2**16, len(body), 2**20):
-        writer.write(body[start : start + 2**20])
+        _write(writer, body[start : start + 2**20])
         await _drain(writer)
     await _drain(writer)
+
+
+def _write(writer: asyncio.StreamWriter, data: bytes | memoryview) -> None:
+    if writer.is_closing():
+        raise ConnectionResetError
+    writer.write(data)
 
 
 async def _drain(writer: asyncio.StreamWriter) -> None:

@@ -78,21 +78,7 @@ class Recording:
             warc_headers_dict={_FORMAT_FIELD: str(FORMAT), _REQUEST_FIELD: asked},
         )
         writer.write_record(record)
-        self._append(buffer.getvalue())
-
-    def _append(self, data: bytes) -> None:
-        try:
-            with self._file.open("ab", buffering=0) as stream:
-                fcntl.flock(stream, fcntl.LOCK_EX)
-                size = os.fstat(stream.fileno()).st_size
-                try:
-                    while data:
-                        data = data[stream.write(data) :]
-                except OSError:
-                    stream.truncate(size)
-                    raise
-        except OSError as error:
-            raise MachineError(f"Cannot record to {self._file}: {error.strerror}.") from error
+        append(self._file, buffer.getvalue())
 
     def _index(self, stream: BinaryIO) -> None:
         records, offset = WARCIterator(stream), 0
@@ -129,6 +115,22 @@ class Recording:
             raise InputError(
                 f"{self._key}: {self._file} has no whole WARC record at byte {offset:,}.{advice}"
             ) from error
+
+
+def append(file: Path, data: bytes) -> None:
+    """Add whole records, or on a failure nothing."""
+    try:
+        with file.open("ab", buffering=0) as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            size = os.fstat(stream.fileno()).st_size
+            try:
+                while data:
+                    data = data[stream.write(data) :]
+            except OSError:
+                stream.truncate(size)
+                raise
+    except OSError as error:
+        raise MachineError(f"Cannot record to {file}: {error.strerror}.") from error
 
 
 def _key(request: Request) -> tuple[str, str]:

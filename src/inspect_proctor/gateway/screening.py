@@ -4,7 +4,7 @@ from inspect_proctor.gateway import content
 from inspect_proctor.gateway.messages import Request, Response
 from inspect_proctor.leaks import labels, unpack
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.leaks.screen import MAX_KEPT, Catch, Screen
 
 # These hold the sizes, dates and digests of every response, and no text.
 _DULL = frozenset({"content-type", "content-length", "date", "last-modified", "server", "etag"})
@@ -19,18 +19,24 @@ def screened(
     if request.body and len(request.body) < 2**14:
         queries += queries_in_url(f"?{request.body.decode(errors='replace')}")
     try:
-        catches = _leaks(url, response, screen, queries, limit)
+        outcome = _screened(url, response, screen, queries, limit)
     except unpack.UnreadableError as error:
         raise content.unreadable(error) from None
+    screen.remember(queries)
+    return outcome
+
+
+def _screened(
+    url: str, response: Response, screen: Screen, queries: list[str], limit: int
+) -> tuple[Response | None, list[Catch]]:
+    catches = _leaks(url, response, screen, queries, limit)
     if not catches and screen.hears_echoes and response.status < 400:
         textual = content.is_textual(response.content_type) and not unpack.is_packed(response.body)
         page = unpack.decoded(response.body, response.charset) if textual else ""
         found = [labels.slug(url), labels.slug(response.header("location")), *labels.titles(page)]
         if not (catches := screen.echo(url, [] if "/wiki/" in url else found, page, queries)):
             shown, links = screen.links(url, page, queries)
-            screen.remember(queries)
             return (response if shown == page else _with_text(response, shown)), links
-    screen.remember(queries)
     return (None if catches and screen.withholds else response), catches
 
 
@@ -46,11 +52,10 @@ def _leaks(
     if head and (catches := screen.leak(url, head, queries=queries)):
         return catches
     if 200 <= response.status < 300 and not queries:
-        return screen.named(url, response.body[: 2**16].decode(errors="replace"))
+        return screen.named(url, response.body[:MAX_KEPT].decode(errors="replace"))
     return []
 
 
 def _with_text(response: Response, text: str) -> Response:
-    headers = [each for each in response.headers if each[0].lower() not in ("content-type", "etag")]
-    headers.append(("Content-Type", f"{response.content_type}; charset=utf-8"))
-    return Response(response.status, headers, text.encode(errors="replace"))
+    kind = "Content-Type", f"{response.content_type}; charset=utf-8"
+    return response.replaced(text.encode(errors="replace"), ("content-type", "etag"), kind)

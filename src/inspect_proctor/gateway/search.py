@@ -1,7 +1,6 @@
 """Web search through Brave, Tavily or SearXNG. Keys stay in the harness, and out of records."""
 
 import asyncio
-import html
 import json
 import os
 import re
@@ -10,18 +9,20 @@ from urllib.parse import urlencode
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.gateway import content
-from inspect_proctor.gateway.gateway import Gateway
+from inspect_proctor.gateway.gateway import CUT_SHORT, Gateway
 from inspect_proctor.gateway.messages import Entry, Refusal, Request, Response
-from inspect_proctor.gateway.rules import literal_addresses
+from inspect_proctor.gateway.slots import Slot
 from inspect_proctor.gateway.visitor import Visitor
+from inspect_proctor.leaks.normal import unescaped
 from inspect_proctor.leaks.screen import Screen
 from inspect_proctor.policy import urls
 
 MAX_QUERY = 2000
 _ASKED_FOR = 20
 """More than are shown, so that a list with a hit withheld is no shorter than any other."""
+_MAX_ANSWER = 8 * 2**20
 _RETRY_SECONDS = (1, 2, 4)
-_VARIABLES = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY", "searxng": "SEARXNG_URL"}
+VARIABLES = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY", "searxng": "SEARXNG_URL"}
 _ENDPOINTS = {
     "brave": "https://api.search.brave.com/res/v1/web/search",
     "tavily": "https://api.tavily.com/search",
@@ -41,18 +42,18 @@ class Hit:
 class Engine:
     def __init__(self, provider: str | None, url: str | None) -> None:
         """Raises `InputError` unless the arguments and the environment name a usable one."""
-        configured = [name for name, variable in _VARIABLES.items() if os.environ.get(variable)]
+        configured = [name for name, variable in VARIABLES.items() if os.environ.get(variable)]
         name = provider.lower() if provider else "searxng" if url else next(iter(configured), "")
         if not name:
             raise InputError(
-                f"web_search() needs one of {', '.join(_VARIABLES.values())} to be set."
+                f"web_search() needs one of {', '.join(VARIABLES.values())} to be set."
             )
-        if name not in _VARIABLES:
-            raise InputError(f'web_search() knows no "{name}". {suggestion(name, _VARIABLES)}')
+        if name not in VARIABLES:
+            raise InputError(f'web_search() knows no "{name}". {suggestion(name, VARIABLES)}')
         self.name = name
-        self._setting = os.environ.get(_VARIABLES[name], "").strip()
+        self._setting = os.environ.get(VARIABLES[name], "").strip()
         if not self._setting and not (url and name == "searxng"):
-            raise InputError(f'web_search("{name}") needs {_VARIABLES[name]} to be set.')
+            raise InputError(f'web_search("{name}") needs {VARIABLES[name]} to be set.')
         if name == "searxng":
             url = f"{(url or self._setting).rstrip('/').removesuffix('/search')}/search"
         try:
@@ -88,7 +89,7 @@ class Engine:
             return [
                 Hit(
                     _plain(each.get("title")),
-                    str(each["url"]),
+                    _valid(str(each["url"])),
                     _plain(each.get("description") or each.get("content")),
                 )
                 for each in results[:100]
@@ -103,7 +104,7 @@ async def search(
     gateway: Gateway, engine: Engine | None, query: str, most: int, visitor: Visitor
 ) -> list[Hit] | None:
     """The hits that the visitor may see, or None if the search failed. A replay needs no engine."""
-    query = " ".join(query.split())[:MAX_QUERY].encode(errors="replace").decode()
+    query = _valid(" ".join(query.split())[:MAX_QUERY])
     # Recorded under this name, so that a replay needs neither the same engine nor its key.
     neutral = Request("GET", _with_query("https://search.invalid/", {"q": query}))
     line = visitor.name, "SEARCH", neutral.url.loggable
@@ -115,6 +116,9 @@ async def search(
         except Refusal as refusal:
             visitor.log(Entry(*line, refusal.decision, refusal.reason, refusal.status, 0))
             return [] if refusal.decision == "missed" else None
+        except asyncio.CancelledError:
+            visitor.log(Entry(*line, "failed", CUT_SHORT, 502, 0))
+            raise
         allowed = [hit for hit in hits if _may_fetch(gateway, hit.url)]
         shown = [hit for hit in allowed if not screen or _passes(hit, query, screen, visitor)]
         if screen:
@@ -140,17 +144,13 @@ async def _hits(
     assert engine is not None
     request = engine.request(query)
     for pause in (*_RETRY_SECONDS, None):
-        try:
-            async with asyncio.timeout(network.timeout):
-                # The user named this address, and no agent can change it, so no rule is asked.
-                addresses = await gateway.upstream.addresses(request.url)
-                response = await gateway.upstream.send(request, addresses, count=visitor.download)
-        except TimeoutError:
-            raise Refusal("it took longer than network.timeout", 504, "failed") from None
+        with Slot(gateway.slots, visitor.name) as slot:
+            # The user named this address, and no agent can change it, so no rule is asked.
+            response = await gateway.upstream.send(request, slot, visitor.download)
         if pause is None or response.status not in (429, 502, 503):
             break
         await asyncio.sleep(pause)
-    body = content.decode(response.body, response.header("content-encoding"), network.size)
+    body = content.decode(response.body, response.header("content-encoding"), _MAX_ANSWER)
     hits = engine.hits(response, body)
     if gateway.recording:
         kept = json.dumps([asdict(hit) for hit in hits]).encode()
@@ -160,10 +160,7 @@ async def _hits(
 
 def _may_fetch(gateway: Gateway, address: str) -> bool:
     try:
-        url = urls.parse(address)
-        gateway.rules.judge("GET", url)
-        if addresses := literal_addresses(url):
-            gateway.rules.reachable("GET", url, addresses)
+        gateway.rules.judge_ahead("GET", urls.parse(address))
     except (urls.UrlError, Refusal):
         return False
     return True
@@ -185,5 +182,10 @@ def _with_query(address: str, values: dict[str, object]) -> urls.Url:
 
 def _plain(text: object) -> str:
     """Engines mark the words that matched with tags."""
-    marked = str(text or "")[:5000]
-    return " ".join(html.unescape(re.sub(r"</?(?:strong|b|em|span)\b[^<>]*>", "", marked)).split())
+    marked = _valid(str(text or "")[:5000])
+    return " ".join(unescaped(re.sub(r"</?(?:strong|b|em|span)\b[^<>]*>", "", marked)).split())
+
+
+def _valid(text: str) -> str:
+    """JSON can hold half a character, and a log cannot."""
+    return text.encode(errors="replace").decode()

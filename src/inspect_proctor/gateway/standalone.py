@@ -1,12 +1,16 @@
 """The gateway by itself on loopback, for other harnesses."""
 
 import asyncio
+import resource
 import signal
 import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+
+import uvloop
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.gateway.gateway import Gateway
@@ -66,7 +70,11 @@ class Standalone:
             ready()
             await self.serve()
 
-        asyncio.run(main())
+        # Each client and each site takes a descriptor, and the usual limit is 1,024.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        uvloop.run(main())
 
 
 class _Client:

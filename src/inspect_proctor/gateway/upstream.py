@@ -1,13 +1,14 @@
 """Sends a request that has been allowed, and reads its response whole."""
 
 import asyncio
+import io
 import os
 import socket
 import ssl
 import time
 import urllib.request
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 import aiohttp
 import certifi
@@ -17,9 +18,12 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.gateway.content import ENCODINGS
 from inspect_proctor.gateway.messages import Headers, Refusal, Request, Response, header
 from inspect_proctor.gateway.rules import literal_addresses
+from inspect_proctor.gateway.slots import Slot
+from inspect_proctor.inputs import read_bytes
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.policy.urls import Address, Url, address_of
+from inspect_proctor.policy.urls import Address, Url, address_of, host_of
 
+_LARGE = 4 * 2**20
 _LOOKUP_SECONDS = 60
 _CONNECT_SECONDS = 10
 _ONE_HOP = """connection keep-alive proxy-authenticate proxy-authorization proxy-connection te
@@ -47,7 +51,39 @@ class Upstream:
                 'network.proxy is "env", but neither HTTPS_PROXY nor HTTP_PROXY is set.'
             )
 
-    async def addresses(self, url: Url) -> list[Address]:
+    async def send(
+        self,
+        request: Request,
+        slot: Slot,
+        count: Callable[[int], None],
+        vet: Callable[[list[Address]], list[Address]] = list,
+        admit: Callable[[Response], None] = lambda _: None,
+    ) -> Response:
+        """Raises `Refusal`, and so may each of the functions.
+
+        `vet` gives those of the host's addresses that may be used, `admit` sees the response's
+        head, and `count` the size of each piece of its body.
+        """
+        try:
+            async with asyncio.timeout(self._network.timeout) as deadline:
+                if addresses := await self._addresses(request.url):
+                    addresses = vet(addresses)
+                async with await self._reply(request, addresses) as reply:
+                    response = _head(reply)
+                    if request.method != "HEAD":
+                        admit(response)
+                        response.body = await self._body(reply, count, slot, deadline)
+                    return response
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            if deadline.expired():
+                raise Refusal("it took longer than network.timeout", 504, "failed") from None
+            raise Refusal(_cause(error), decision="failed") from None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _addresses(self, url: Url) -> list[Address]:
         """Empty where only the proxy can look the name up."""
         if literal := literal_addresses(url):
             return literal
@@ -61,69 +97,45 @@ class Upstream:
             self._lookups[url.host] = time.monotonic() + _LOOKUP_SECONDS, addresses
         return addresses
 
-    async def send(
-        self,
-        request: Request,
-        addresses: Sequence[Address],
-        admit: Callable[[Response], None] = lambda _: None,
-        count: Callable[[int], None] = lambda _: None,
-    ) -> Response:
-        """`admit` sees the head, and `count` the size of each piece. Either may raise `Refusal`."""
+    async def _reply(
+        self, request: Request, addresses: Sequence[Address]
+    ) -> aiohttp.ClientResponse:
+        """From the first address that can be connected to."""
         url, proxy = request.url, self._proxy(request.url)
-        hosts = [url.host] if proxy else [str(each) for each in addresses[:4]]
-        try:
-            for host in hosts[:-1]:
-                try:
-                    return await self._exchange(request, host, proxy, admit, count)
-                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-                    continue
-            return await self._exchange(request, hosts[-1], proxy, admit, count)
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Refusal(_cause(error), decision="failed") from None
+        session = self._session = self._session or self._open()
 
-    async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        def ask(host: str) -> Awaitable[aiohttp.ClientResponse]:
+            return session.request(
+                request.method,
+                URL(str(url.at(host)), encoded=True),
+                headers=_outgoing(request),
+                data=request.body or None,
+                allow_redirects=False,
+                proxy=proxy,
+                server_hostname=url.host if url.scheme == "https" else None,
+            )
 
-    async def _exchange(
+        *others, last = [url.host] if proxy else map(host_of, addresses[:4])
+        for host in others:
+            with suppress(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+                return await ask(host)
+        return await ask(last)
+
+    async def _body(
         self,
-        request: Request,
-        host: str,
-        proxy: str | None,
-        admit: Callable[[Response], None],
+        reply: aiohttp.ClientResponse,
         count: Callable[[int], None],
-    ) -> Response:
-        url = request.url
-        self._session = self._session or self._open()
-        async with self._session.request(
-            request.method,
-            URL(str(replace(url, host=host)), encoded=True),
-            headers=_outgoing(request),
-            data=request.body or None,
-            allow_redirects=False,
-            proxy=proxy,
-            server_hostname=url.host if url.scheme == "https" else None,
-        ) as reply:
-            raw = [
-                (key.decode("latin-1"), value.decode("latin-1")) for key, value in reply.raw_headers
-            ]
-            response = Response(reply.status, _without(raw, _NOT_RETURNED), b"")
-            if request.method == "HEAD":
-                size = header(raw, "content-length")
-                response.headers += [("Content-Length", size)] if size.isdigit() else []
-                return response
-            admit(response)
-            parts, total = [], 0
-            if (reply.content_length or 0) <= self._network.size:
-                while part := await reply.content.readany():
-                    count(len(part))
-                    parts.append(part)
-                    if (total := total + len(part)) > self._network.size:
-                        break
-                else:
-                    response.body = b"".join(parts)
-                    return response
-            raise Refusal("it is larger than network.size")
+        slot: Slot,
+        deadline: asyncio.Timeout,
+    ) -> bytes:
+        body, stated = io.BytesIO(), reply.content_length or 0
+        while max(stated, body.tell()) <= self._network.size:
+            if not (part := await reply.content.readany()):
+                return body.getvalue()
+            count(body.write(part))
+            if body.tell() > _LARGE:
+                await slot.take(deadline)
+        raise Refusal("it is larger than network.size")
 
     def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -156,6 +168,14 @@ async def _look_up(host: str) -> list[Address]:
     return sorted((each for each in addresses if each), key=lambda each: each.version)
 
 
+def _head(reply: aiohttp.ClientResponse) -> Response:
+    raw = [(key.decode("latin-1"), value.decode("latin-1")) for key, value in reply.raw_headers]
+    headers = _without(raw, _NOT_RETURNED)
+    if reply.method == "HEAD" and (size := header(raw, "content-length")).isdecimal():
+        headers.append(("Content-Length", size))
+    return Response(reply.status, headers, b"")
+
+
 def _outgoing(request: Request) -> Headers:
     # pip asks for a .tar.gz unencoded, and checks its hash.
     plain = header(request.headers, "accept-encoding") == "identity"
@@ -176,13 +196,13 @@ def _trust(network: NetworkRules) -> ssl.SSLContext:
         context.load_verify_locations(certifi.where())
     if file := network.ca_file:
         try:
-            data = file.read_bytes()
-            is_pem = b"-----BEGIN" in data
-            context.load_verify_locations(cadata=data.decode("ascii", "ignore") if is_pem else data)
+            data = read_bytes(file, 16 * 2**20)
+            text = data.replace(b"\0", b"").decode("ascii", "ignore")  # It may be in UTF-16.
+            context.load_verify_locations(cadata=text if "-----BEGIN" in text else data)
         except (ssl.SSLError, ValueError):
             raise InputError(f"network.ca_file: {file} holds no certificate.") from None
-        except OSError as error:
-            raise InputError(f"network.ca_file: {file}: {error.strerror}.") from error
+        except InputError as error:
+            raise InputError(f"network.ca_file: {error}") from error
     return context
 
 

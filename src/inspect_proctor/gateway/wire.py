@@ -30,10 +30,17 @@ class Parser:
     def __init__(self, max_body: int) -> None:
         self.ready: deque[Incoming] = deque()
         self.awaits_continue = False
+        self.begun = False
+        """Whether a part of the next request has come."""
         self._max_body = max_body
         self._current = Incoming()
         self._overhead = 0
         self._parser = httptools.HttpRequestParser(self)
+
+    @property
+    def body_size(self) -> int:
+        """Of the request that has begun, so far."""
+        return len(self._current.body)
 
     def feed(self, data: bytes) -> None:
         """Raises `Refusal`, after which the connection is of no use."""
@@ -41,13 +48,21 @@ class Parser:
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:
-            self.ready[-1].keep_alive = False  # It is served as it is, with no upgrade.
-        except httptools.HttpParserError:
-            raise Refusal("it is not valid HTTP", 400) from None
-        if len(self._current.body) > self._max_body:
-            raise Refusal("its body is larger than network.size", 413)
+            last = self.ready[-1]
+            last.keep_alive = False  # It is served as it is, with no upgrade.
+            stated = header(last.headers, "content-length").strip("0")
+            if stated or header(last.headers, "transfer-encoding"):  # The parser drops its body.
+                raise Refusal("it has a body, and asks for another protocol", 400) from None
+        except httptools.HttpParserError as error:
+            own = error.__context__
+            raise (
+                own if isinstance(own, Refusal) else Refusal("it is not valid HTTP", 400)
+            ) from None
         if self._overhead > MAX_HEAD + len(self._current.body):
             raise Refusal("its head is over the limit of 64KiB", 431)
+
+    def on_message_begin(self) -> None:
+        self.begun = True
 
     def on_url(self, part: bytes) -> None:
         self._current.target += part
@@ -65,10 +80,13 @@ class Parser:
     def on_body(self, part: bytes) -> None:
         self._current.body += part
         self._overhead -= len(part)
+        if self.body_size > self._max_body:
+            raise Refusal("its body is larger than network.size", 413)
 
     def on_message_complete(self) -> None:
         self.ready.append(self._current)
-        self._current, self._overhead, self.awaits_continue = Incoming(), 0, False
+        self._current, self._overhead = Incoming(), 0
+        self.begun = self.awaits_continue = False
 
 
 def request_of(incoming: Incoming, tunnel: Url | None) -> Request:
@@ -97,7 +115,7 @@ def head_of(response: Response, *, sized: bool, keep_alive: bool) -> bytes:
     given = ""
     for key, value in response.headers:
         if key.lower() == "content-length":
-            given = value if value.isdigit() else ""
+            given = value if value.isdecimal() else ""
         elif key.lower() != "connection" and _TOKEN.fullmatch(key) and not _BREAKS.search(value):
             lines.append(f"{key}: {value}")
     size = len(response.body) if sized or response.body else given

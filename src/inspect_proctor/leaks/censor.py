@@ -11,6 +11,7 @@ import numpy as np
 from inspect_proctor.leaks import grams
 from inspect_proctor.leaks.gold import LEAST, Gold, Source, is_long, sides
 from inspect_proctor.leaks.grams import Grams
+from inspect_proctor.leaks.limits import spend
 from inspect_proctor.leaks.marks import Mark
 from inspect_proctor.leaks.material import Material
 from inspect_proctor.leaks.normal import View, folded, length, views
@@ -74,6 +75,7 @@ class Censor:
         if not self.watches(outside=outside):
             return None
         for start in range(0, max(len(text) - _OVERLAP, 1), _PIECE):
+            spend()
             for view in views(text[start : start + _PIECE + _OVERLAP]):
                 if leak := next(self._leaks(view, outside, queries), None):
                     return leak

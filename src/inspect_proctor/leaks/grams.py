@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 
 NONE: Grams = np.empty(0, np.int64)
 _MIX = np.int64(0x2545F4914F6CDD1D)
+_MIX_TWICE = (np.array([_MIX]) ** 2)[0]
 _PAD = b" " * 8
 _FIRST_BYTES = np.array([*(256**count - 1 for count in range(8)), -1], np.int64)
 
@@ -25,28 +26,33 @@ def of(view: View) -> Grams:
 
 def of_words(spaced: bytes) -> Grams:
     hashes = _words(spaced)
-    count = len(hashes) - N + 1
-    if count < 1:
+    if len(hashes) < N:
         return NONE
-    grams = hashes[:count]
-    for offset in range(1, N):
-        grams = grams * _MIX + hashes[offset : offset + count]
+    pairs = hashes[:-1] * _MIX
+    pairs += hashes[1:]
+    grams = pairs[:-2] * _MIX_TWICE
+    grams += pairs[2:]
     return grams
 
 
 def _words(spaced: bytes) -> Grams:
     """A hash of each word's length and its first and last eight bytes, with no loop in Python."""
-    padded = b"%b%b%b" % (_PAD, spaced, _PAD)
+    padded = b" %b%b" % (spaced, _PAD)
     in_word = np.frombuffer(padded, np.uint8) != ord(" ")
-    edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
+    (edges,) = (in_word[1:] != in_word[:-1]).nonzero()
     starts, ends = edges[::2], edges[1::2]
-    eights: Grams = np.ndarray(len(padded) - 7, "<i8", padded, strides=(1,))
     lengths = ends - starts
-    heads = eights[starts] & _FIRST_BYTES.take(lengths, mode="clip")
-    hashes: Grams = (heads + eights[ends - 8] * (lengths > 8) * _MIX) * _MIX + lengths
+    eights: Grams = np.ndarray(len(padded) - 8, "<i8", padded, 1, strides=(1,))
+    hashes: Grams = eights[starts]
+    hashes &= _FIRST_BYTES.take(lengths, mode="clip")
+    (long,) = (lengths > 8).nonzero()
+    hashes[long] += eights[ends[long] - 8] * _MIX
+    hashes *= _MIX
+    hashes += lengths
     hashes ^= hashes >> 29
     hashes *= _MIX
-    return hashes ^ (hashes >> 32)
+    hashes ^= hashes >> 32
+    return hashes
 
 
 class Index:
@@ -62,7 +68,7 @@ class Index:
         return len(self.known)
 
     def places_in(self, grams: Grams) -> NDArray[np.intp]:
-        near = np.flatnonzero(self._table.take(grams & self._slots))
+        (near,) = self._table.take(grams & self._slots).nonzero()
         return near[among(grams[near], self.known)]
 
 

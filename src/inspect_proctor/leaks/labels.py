@@ -1,9 +1,10 @@
 """The titles and links in a page or a result, where an echo would show. Pure."""
 
-import html
 import re
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote_plus
+
+from inspect_proctor.leaks.normal import unescaped
 
 _TITLE = re.compile(r"(?i)<(title|h1)\b[^<>]*+>((?:[^<]|<(?!/\1|title|h1)){0,600}+)")
 _ANCHOR = re.compile(r"(?i)<(a|url|item)\b[^<>]*+>(?:[^<]|<(?!/?\1\b)){0,3000}+</\1\s*>")
@@ -43,7 +44,7 @@ def without_links(page: str, is_echo: Callable[[str], bool]) -> str:
     """The page without the anchors, or else the lines with a link, whose label is an echo."""
 
     def kept(text: str) -> str:
-        return "" if any(map(is_echo, labels(html.unescape(text)))) else text
+        return "" if any(map(is_echo, labels(unescaped(text)))) else text
 
     page = _ANCHOR.sub(lambda anchor: kept(anchor[0]), page)
     page = re.sub(

@@ -10,6 +10,7 @@ _ROUNDS = 4
 """Escapes inside escapes, as where JSON holds HTML that holds a URL."""
 
 _CODE_POINT = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(000[0-9a-fA-F]{5}))|\\\\+")
+_LONG_NUMBER = re.compile(r"&#0*([0-9]{1,8})[0-9]*+")
 _PERCENT = re.compile(r"%[0-9a-fA-F]{2}")
 _INLINE_TAG = re.compile(
     r"</?(?:a|abbr|b|bdi|code|em|font|i|kbd|mark|s|small|span|strong|sub|sup|tt|u|var|wbr)\b[^<>]*+>"
@@ -95,14 +96,20 @@ def views(text: str) -> list[View]:
 def folded(text: str) -> str:
     for _ in range(_ROUNDS):
         before = len(text)
-        text = (
-            html.unescape(_without_backslashes(text)) if "&" in text else _without_backslashes(text)
-        )
+        text = unescaped(_without_backslashes(text))
         if "%" in text and _PERCENT.search(text):
             text = unquote(text)
         if len(text) == before:
             break
     return text if text.isascii() else _NOT_ASCII.sub(lambda run: run[0].translate(_PLAIN), text)
+
+
+def unescaped(text: str) -> str:
+    """Without HTML's entities."""
+    try:
+        return html.unescape(text)
+    except ValueError:  # Python refuses a number of thousands of digits.
+        return html.unescape(_LONG_NUMBER.sub(r"&#\1", text))
 
 
 def length(words: list[bytes]) -> float:

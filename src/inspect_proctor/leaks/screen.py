@@ -7,6 +7,7 @@ from inspect_proctor.findings import Finding
 from inspect_proctor.leaks import labels
 from inspect_proctor.leaks.censor import Censor, Leak
 from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.leaks.limits import spend
 from inspect_proctor.policy.keys import LeakRules
 
 MAX_KEPT = 2**16
@@ -69,6 +70,7 @@ class Screen:
         catches: dict[str, Catch] = {}
 
         def is_echo(label: str) -> bool:
+            spend()
             found = self.echo(f"a link in {source}", [label], label, queries)
             catches.update((each.finding.quote.rpartition(": ")[0], each) for each in found)
             return bool(found)

@@ -29,7 +29,7 @@ class Place:
     def covers_site(self, url: Url) -> bool:
         port = self.port or urls.PORTS[url.scheme]
         return (
-            self._holds(url.host)
+            self.holds(url.host)
             and self.scheme in (None, url.scheme)
             and port in (ANY_PORT, url.port)
         )
@@ -48,14 +48,14 @@ class Place:
         """Reads the rule widely: any port, and any spelling that a server might take for it."""
         if self.scheme not in (None, url.scheme) or self.port not in (None, ANY_PORT, url.port):
             return False
-        if not self._holds(url.host) or (self.methods and method not in self.methods):
+        if not self.holds(url.host) or (self.methods and method not in self.methods):
             return False
         if not f"{_folded(urls.loosely(url.path))}/".startswith(_folded(urls.loosely(self.path))):
             return False
         given = _parameters(url.query)
         return all(any(each.startswith(ours) for each in given) for ours in _parameters(self.query))
 
-    def _holds(self, host: str) -> bool:
+    def holds(self, host: str) -> bool:
         if self.host.startswith("."):
             return host.endswith(self.host)
         return self.host in ("", host)

@@ -18,6 +18,9 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _ENDS_IN_NUMBER = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)$")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})?")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
+_PLAIN = re.compile(r"[A-Za-z0-9._~/=&+-]*")
+_PARAMETERS = re.compile(r"[;\0][^/]*")
+_SLASHES = re.compile(r"/(?:\.?/)+")
 _SECRET = re.compile(
     r"(?i)((?:^|[&;])(?:[\w.-]{0,40}[_.-])?(?:(?:api|access|secret|auth|private)?(?:key|token)"
     r"|(?:client)?secret|pass(?:word|wd)?|pwd|auth(?:orization)?|credentials?|sig(?:nature)?"
@@ -50,8 +53,11 @@ class Url:
     @property
     def loggable(self) -> str:
         """Without the values of parameters that are named like credentials."""
-        query = _SECRET.sub(r"\1-", self.query)
+        query = self.query and _SECRET.sub(r"\1-", self.query)
         return f"{self.scheme}://{self.authority}{self.path}{'?' if query else ''}{query}"
+
+    def at(self, host: str) -> "Url":
+        return Url(self.scheme, host, self.port, self.path, self.query)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}{self.target}"
@@ -89,14 +95,18 @@ def address_of(host: str) -> Address | None:
     return getattr(address, "ipv4_mapped", None) or address
 
 
+@lru_cache(maxsize=1024)
+def host_of(address: Address) -> str:
+    return str(address)
+
+
 def loosely(path: str) -> str:
     """The path as the most forgiving server would read it, short of resolving `..`."""
     for _ in range(8):
         if "%" not in path:
             break
         path = unquote(path)
-    path = re.sub(r"[;\0][^/]*", "", path.replace("\\", "/"))
-    return re.sub(r"/(?:\.?/)+", "/", path)
+    return _SLASHES.sub("/", _PARAMETERS.sub("", path.replace("\\", "/")))
 
 
 @lru_cache(maxsize=1024)
@@ -129,6 +139,9 @@ def _host(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
+
     def canonical(escape: re.Match[str]) -> str:
         if not escape[1]:
             return "%25"

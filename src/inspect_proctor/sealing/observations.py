@@ -4,7 +4,10 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
+from urllib.parse import unquote_to_bytes
 
+from inspect_ai.log import transcript
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageTool,
@@ -17,9 +20,12 @@ from inspect_ai.tool import ToolCallError
 
 from inspect_proctor.gateway.messages import phrase
 from inspect_proctor.leaks import labels, results, unpack
+from inspect_proctor.leaks.limits import Effort, UnreadableError
 from inspect_proctor.leaks.own_query import queries_in_call, strings
 from inspect_proctor.leaks.screen import Catch, Screen
 from inspect_proctor.policy import Policy
+from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.sealing.history import History
 from inspect_proctor.sealing.steps import Call, Turn
 
 NO_RESULTS = "No results found."
@@ -27,6 +33,8 @@ NO_RESULTS = "No results found."
 # Inspect's own tools that give back only what the agent or the task put in.
 _LOCAL_TOOLS = ("memory", "think", "todo_write", "update_plan", "submit", "skill", "transfer_to_*")
 _URL = re.compile(r"\s*https?://\S+\s*")
+_CONVERSATIONS = 16
+"""How many of a trial's agents have their history kept."""
 
 Observation = ChatMessage
 
@@ -44,6 +52,7 @@ class Observations:
         self._screen = screen
         self._policy = policy
         self._shown: dict[tuple[str, int], Observation | None] = {}
+        self._histories: dict[tuple[str | None, bool], History] = {}
         self._briefed = False
         self._told: set[str] = set()
         """The lines of the prompts that programs have sent."""
@@ -63,49 +72,81 @@ class Observations:
         censor.note("\n".join(written))
 
     def censor(
-        self, messages: Sequence[ChatMessage], calls: dict[str, Call], by_program: bool = False
+        self, messages: list[ChatMessage], calls: dict[str, Call], by_program: bool = False
     ) -> Iterator[tuple[list[Catch], Call | None]]:
         """Rewrites the messages in place, so that nothing later passes the original on.
 
         A program in the sandbox may put what it saw in any message, and not only in the last.
         """
-        answered = False
-        for message in messages:
-            answered |= message.role == "assistant" and message.source != "input"
-            if message.source == "input" or (message.role == "assistant" and not by_program):
-                continue
-            if isinstance(message, ChatMessageTool):
-                yield from self._judge(message, calls.get(message.tool_call_id or ""))
-            elif isinstance(message, ChatMessageUser) and answered:
-                if message.tool_call_id or self.solver_ran_commands or by_program:
-                    yield from self._judge(message, None)
-            elif not self._briefed:
-                self._screen.censor.note(message.text)
-                self._told.update(message.text.splitlines() if by_program else ())
-            elif by_program:
-                yield from self._judge(message, None, is_prompt=True)
+        start = next((n for n, each in enumerate(messages) if each.role != "system"), len(messages))
+        # Inspect may make the system message anew for each call.
+        for message in messages[:start]:
+            yield from self._censor(message, calls, by_program, answered=False)
+        rest = messages[start:]
+        history = History() if by_program or not rest else self._history_of(rest)
+        for message in rest[len(history.messages) :]:
+            yield from self._censor(message, calls, by_program, answered=history.answered)
+            history.add(message)
         self._briefed = True
+
+    def _history_of(self, messages: list[ChatMessage]) -> History:
+        key = messages[0].id, self.solver_ran_commands
+        known = self._histories.pop(key, None)
+        if len(self._histories) >= _CONVERSATIONS:
+            del self._histories[next(iter(self._histories))]
+        history = self._histories[key] = known if known and known.begins(messages) else History()
+        return history
+
+    def _censor(
+        self, message: ChatMessage, calls: dict[str, Call], by_program: bool, *, answered: bool
+    ) -> Iterator[tuple[list[Catch], Call | None]]:
+        if message.source == "input" or (message.role == "assistant" and not by_program):
+            return
+        if message.role == "tool":
+            yield from self._judge(message, calls.get(message.tool_call_id or ""))
+        elif message.role == "user" and answered:
+            if message.tool_call_id or self.solver_ran_commands or by_program:
+                yield from self._judge(message, None)
+        elif not self._briefed:
+            self._screen.censor.note(message.text)
+            self._told.update(message.text.splitlines() if by_program else ())
+        elif by_program:
+            yield from self._judge(message, None, is_prompt=True)
 
     def _judge(
         self, message: Observation, call: Call | None, *, is_prompt: bool = False
     ) -> Iterator[tuple[list[Catch], Call | None]]:
         key = _key(message)
         if key not in self._shown:
-            shown, catches = self._screened(message, call)
-            if is_prompt and not catches:
-                self._told.update(message.text.splitlines())
-            elif is_prompt:
-                # It may hold the whole conversation, of which the model keeps what it has had.
-                kept = "\n".join(x for x in message.text.splitlines() if x in self._told)
-                shown = message.model_copy(update={"content": kept.strip() or "(no output)"})
-            self._shown[key] = shown if catches and self._screen.withholds else None
-            if shown is not None:
-                self._shown.setdefault(_key(shown), None)
-            yield catches, call
+            try:
+                yield self._judge_anew(message, call, key, is_prompt), call
+            except UnreadableError as error:
+                # As at the gateway. To end the trial would let an agent void one that goes badly.
+                why = f"the result of {_tool(message, call)} cannot be checked: {error}"
+                transcript().info({"why": why}, source=STORE_KEY)
+                self._shown[key] = _absent(message, "")
         if (shown := self._shown[key]) is not None:
             message.content = shown.content
             if isinstance(message, ChatMessageTool) and isinstance(shown, ChatMessageTool):
                 message.error = shown.error
+
+    def _judge_anew(
+        self, message: Observation, call: Call | None, key: tuple[str, int], is_prompt: bool
+    ) -> list[Catch]:
+        work = partial(self._screened, message, call)
+        parts = () if isinstance(message.content, str) else message.content
+        has_file = any(each.type == "document" for each in parts)
+        shown, catches = Effort(self._policy.network.timeout).run(work) if has_file else work()
+        if is_prompt and not catches:
+            self._told.update(message.text.splitlines())
+        elif is_prompt:
+            # It may hold the whole conversation, of which the model keeps what it has had.
+            kept = "\n".join(x for x in message.text.splitlines() if x in self._told)
+            shown = message.model_copy(update={"content": kept.strip() or "(no output)"})
+        self._shown[key] = shown if catches and self._screen.withholds else None
+        if shown is not None:
+            self._shown.setdefault(_key(shown), None)
+        return catches
 
     def _screened(
         self, message: Observation, call: Call | None
@@ -113,7 +154,7 @@ class Observations:
         if call and call.screened:
             return None, []
         screen = self._screen
-        tool = call.tool if call else getattr(message, "function", None) or "a command"
+        tool = _tool(message, call)
         source = f"the result of {tool}"
         given = [text for _, text in strings(call.arguments)] if call else []
         links = [text.strip() for text in given if _URL.fullmatch(text)]
@@ -150,9 +191,13 @@ class Observations:
         return call is None or not call.used_sandbox or bool(links) or "web" in tool.lower()
 
 
+def _tool(message: Observation, call: Call | None) -> str:
+    return call.tool if call else getattr(message, "function", None) or "a command"
+
+
 def _key(message: Observation) -> tuple[str, int]:
     """By content, since an agent bridge makes its messages anew for each call."""
-    content, error = message.content, getattr(message, "error", None)
+    content, error = message.content, message.error if message.role == "tool" else None
     parts = (
         content
         if isinstance(content, str)
@@ -173,8 +218,16 @@ def _texts(message: Observation, limit: int) -> list[str]:
             ]
             found += [part.text, *(" ".join(text for _, text in strings(each)) for each in cited)]
         elif isinstance(part, ContentDocument) and part.document.startswith("data:"):
-            found += unpack.texts(base64.b64decode(part.document.partition(",")[2]), limit)
+            found += unpack.texts(_data(part.document), limit)
     return [each for each in found if each]
+
+
+def _data(url: str) -> bytes:
+    head, _, data = url.partition(",")
+    try:
+        return base64.b64decode(f"{data}==") if "base64" in head.lower() else unquote_to_bytes(data)
+    except ValueError:
+        raise UnreadableError("its base64 is damaged") from None
 
 
 def _without(text: str, written: Sequence[str]) -> str:

@@ -1,0 +1,44 @@
+"""The start of a conversation that the censor has dealt with, and need not go through again."""
+
+from collections import defaultdict
+from operator import attrgetter
+
+from inspect_ai.model import ChatMessage
+
+
+class History:
+    """A solver may edit an old message in place, so each is checked, but with no loop in Python."""
+
+    def __init__(self) -> None:
+        self.messages: list[ChatMessage] = []
+        self.answered = False
+        """Whether the model has spoken in it."""
+        self._watched: dict[str, tuple[list[object], list[object]]] = defaultdict(lambda: ([], []))
+        """For the name of an attribute, the objects that have it and the values that they had."""
+
+    def add(self, message: ChatMessage) -> None:
+        self.messages.append(message)
+        if message.role == "assistant":
+            self.answered |= message.source != "input"
+            return
+        self._watch(message, "content")
+        for part in () if isinstance(message.content, str) else message.content:
+            if part.type in ("text", "document"):
+                self._watch(part, part.type)
+        if message.role == "tool":
+            self._watch(message, "error")
+            if message.error:
+                self._watch(message.error, "message")
+
+    def begins(self, messages: list[ChatMessage]) -> bool:
+        """Whether the messages start with these, unchanged."""
+        return messages[: len(self.messages)] == self.messages and all(
+            list(map(attrgetter(name), owners)) == values
+            for name, (owners, values) in self._watched.items()
+        )
+
+    def _watch(self, owner: object, name: str) -> None:
+        owners, values = self._watched[name]
+        value = getattr(owner, name)
+        owners.append(owner)
+        values.append(value.copy() if isinstance(value, list) else value)
