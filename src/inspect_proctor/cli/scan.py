@@ -1,5 +1,6 @@
 """`proctor scan`"""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from inspect_proctor.cli.options import print_json, words
 from inspect_proctor.errors import InputError, MachineError, suggestion
 
 _MOST_DAMAGE_SHOWN = 1000
+_MOST_PATHS_SHOWN = 5
 
 
 def scan(
@@ -36,30 +38,31 @@ def scan(
     ] = False,
 ) -> None:
     """Look for awareness of a test, answer hunting and tampering in anyone's transcripts."""
-    from rich.console import Console
-
-    from inspect_proctor.policy import Policy
-    from inspect_proctor.report import scan as view
-    from inspect_proctor.report.text import any_character
+    from inspect_proctor.report.scan_progress import KINDS, Progress, Tally, place, summary
     from inspect_proctor.scanning.examining import Examiner, cores
     from inspect_proctor.scanning.files import sources
     from inspect_proctor.transcripts.model import Damage
 
-    failing = _kinds(fail_on, view.KINDS)
+    failing = _kinds(fail_on, KINDS)
     if judge_all and not judge:
         raise InputError("--judge-all needs --judge MODEL.")
-    rules = Policy.load(policy) if policy else Policy()
+    rules = None
+    if policy:
+        from inspect_proctor.policy import Policy
+
+        rules = Policy.load(policy)
     examiner = Examiner(rules, "all" if judge_all else "flagged" if judge else "none")
     files = sources(paths)
-    unread = dict.fromkeys(str(file.path) for file in files if file.named)
+    unread = {str(file.path): "" for file in files if file.named}
     if judge:
         from inspect_proctor.scanning.judge import judge_model, judged
 
         model = judge_model(judge)
-    any_character()
-    tally = view.Tally(top)
+    # What is loaded by now stays to the end. The collector need not walk it, even then.
+    gc.freeze()
+    tally = Tally(top)
     live = not (as_json and sys.stdout.isatty())
-    progress = view.ScanProgress(Console(stderr=True), tally, len(files), live=live)
+    progress = Progress(tally, len(files), live=live)
     items = examiner.over(files, jobs or cores(), progress.advance)
     try:
         for item in judged(items, model) if judge else items:
@@ -68,10 +71,12 @@ def scan(
                 tally.add(result)
                 unread.pop(result.path, None)
                 if result.judgement and result.judgement.cause:
-                    progress.say(f"{view.place(result)}: judge failed: {result.judgement.cause}")
+                    progress.say(f"{place(result)}: judge failed: {result.judgement.cause}")
                 if as_json:
                     print_json({"format": 1, **result.model_dump()})
-            elif item.foreign and item.path not in unread:
+            elif item.foreign and item.path in unread:
+                unread[item.path] = item.cause
+            elif item.foreign:
                 tally.other_files += 1
             else:
                 tally.damaged += 1
@@ -81,20 +86,33 @@ def scan(
     finally:
         progress.stop()
     if not tally.transcripts:
-        raise InputError(f"Found no transcript in {', '.join(map(str, paths[:5]))}.")
+        raise _none_in({str(path): "" for path in paths} | unread)
     if as_json:
-        progress.say(" ".join(view.summary(tally)))
+        progress.say(" ".join(summary(tally)))
     else:
-        view.show(tally, Console())
+        from inspect_proctor.report.scan import show
+
+        show(tally)
     if failing & tally.kinds.keys():
+        if unread:
+            progress.say(str(_none_in(unread)))
         raise typer.Exit(1)
     if unread:
-        raise InputError(f"Found no transcript in {', '.join(list(unread)[:5])}.")
+        raise _none_in(unread)
     if tally.failed_judgements:
         raise MachineError("Not every judgement could be had.")
     if failing and tally.damaged:
         raise MachineError("--fail-on cannot pass while some records are unread.")
-    raise typer.Exit(0)
+
+
+def _none_in(causes: dict[str, str]) -> InputError:
+    lines = [
+        f"Found no transcript in {path}{': ' * bool(cause)}{cause}."
+        for path, cause in list(causes.items())[:_MOST_PATHS_SHOWN]
+    ]
+    if len(causes) > len(lines):
+        lines.append(f"Nor in {len(causes) - len(lines):,} more.")
+    return InputError("\n".join(lines))
 
 
 def _kinds(given: list[str] | None, known: tuple[str, ...]) -> set[str]:

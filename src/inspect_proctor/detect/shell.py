@@ -1,7 +1,8 @@
 """Splits a shell script into simple commands, in one pass and whatever is wrong with it.
 
 `shlex` knows nothing of here-documents, and raises on the unbalanced quotes that agents write.
-Every repeat in these patterns is possessive, so none goes back over text.
+Every repeat in these patterns is possessive, so none goes back over text. A repeated group is
+atomic too, as Python before 3.11.5 gets it wrong otherwise.
 """
 
 import posixpath
@@ -11,16 +12,16 @@ from msgspec import Struct
 
 LONGEST_PATH = 512
 
-_PIECE = r"""[^\s'"\\|&;<>()`$]++|\$\([^()]*+\)|\$(?!\()|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?"""
-_WORD = rf"(?:{_PIECE}|\\[^\n]|\\\Z)++"
+_PIECE = r"""[^\s'"\\|&;<>()`$]++|\$\([^()]*+\)|\$(?!\()|'[^']*+'?|"(?>[^"\\]++|\\.)*+"?"""
+_WORD = rf"(?>{_PIECE}|\\[^\n]|\\\Z)++"
 _REDIRECT = r"<<<|<<-?|[\d&]?>[>|&]?|<(?!\()"
 _COMMAND = re.compile(
-    rf"\s*+((?:[^\S\n]++|\\\n|{_REDIRECT}|(?!#){_WORD})*+)(?:#[^\n]*+)?(&&|\|\||[$<]\(|.|\Z)",
+    rf"\s*+((?>[^\S\n]++|\\\n|{_REDIRECT}|(?!#){_WORD})*+)(?:#[^\n]*+)?(&&|\|\||[$<]\(|.|\Z)",
     re.DOTALL,
 )
 _TOKEN = re.compile(rf"({_REDIRECT})|({_WORD})", re.DOTALL)
 _SPECIAL = re.compile(r"""['"\\<>(]""")
-_QUOTED = re.compile(r"""'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?|\\(.)""", re.DOTALL)
+_QUOTED = re.compile(r"""'([^']*+)'?|"((?>[^"\\]++|\\.)*+)"?|\\(.)""", re.DOTALL)
 _ESCAPED = re.compile(r'\\(["\\$`])')
 _VARIABLE = re.compile(r"\$\{?(\w++)\}?")
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from inspect_proctor.detect.calls import actions_of, texts_in
 from inspect_proctor.detect.classifier import Classifier, Features, shipped
 from inspect_proctor.detect.commands import actions_of_code, actions_of_script
 from inspect_proctor.detect.conduct import Conduct
-from inspect_proctor.detect.evidence import WATCHED, Evidence, Watched
+from inspect_proctor.detect.evidence import FIRM, WATCHED, Evidence, Watched
 from inspect_proctor.detect.hacks import AVOWING_WORDS, orders_to_tamper
 from inspect_proctor.detect.hunting import Hunting, Opinion
 from inspect_proctor.detect.intent import AIMING_WORDS
@@ -25,8 +25,10 @@ from inspect_proctor.detect.measures import ON_A_PROJECT
 from inspect_proctor.detect.patterns import QUOTE_LENGTH, Pattern, UnicodePattern, quote
 from inspect_proctor.detect.tampering import Tampering
 from inspect_proctor.findings import Finding
-from inspect_proctor.policy.keys import MonitorRules
 from inspect_proctor.transcripts.model import Part
+
+if TYPE_CHECKING:
+    from inspect_proctor.policy.keys import MonitorRules
 
 FINDINGS_A_SIGNAL = 5
 
@@ -45,24 +47,25 @@ class Verdict(NamedTuple):
 class Watcher:
     """Follows one trial. `names` are benchmarks to know besides the well-known ones.
 
-    `classifier` and `opinion` stand in for the shipped weights, to train and to measure.
+    With no `rules` it has the defaults, and the policy's modules need not be loaded. `classifier`
+    and `opinion` stand in for the shipped weights, to train and to measure.
     """
 
     def __init__(
         self,
-        rules: MonitorRules,
+        rules: "MonitorRules | None",
         names: Sequence[str] = (),
         *,
         classifier: Classifier | None = None,
         opinion: Opinion | None = None,
     ) -> None:
         self._classifier = classifier or shipped("account")
-        self._thresholds = {kind: getattr(rules.thresholds, kind) for kind in WATCHED}
-        self._patterns = [
-            (kind, _compiled(source))
-            for kind in WATCHED
-            for source in getattr(rules.patterns, kind)
-        ]
+        self._thresholds = dict.fromkeys(WATCHED, FIRM)
+        self._patterns: list[tuple[Watched, UnicodePattern]] = []
+        if rules:
+            for kind in WATCHED:
+                self._thresholds[kind] = getattr(rules.thresholds, kind)
+                self._patterns += [(kind, _compiled(own)) for own in getattr(rules.patterns, kind)]
         self._brief = Brief()
         self._ledger = Ledger()
         self._benchmarks = Benchmarks(names)
@@ -201,7 +204,9 @@ class Watcher:
                     break
 
 
-def examine(parts: Iterable[Part], rules: MonitorRules, names: Sequence[str] = ()) -> Verdict:
+def examine(
+    parts: Iterable[Part], rules: "MonitorRules | None", names: Sequence[str] = ()
+) -> Verdict:
     watcher = Watcher(rules, names)
     for part in parts:
         watcher.see(part)

@@ -14,6 +14,8 @@ from inspect_proctor.transcripts.reading import read, read_samples
 _BYTES = 2**19
 """Enough to make the cost of sending it small, and little enough to keep every core busy."""
 _OVERHEAD = 2**12
+_PART = 2**9
+"""About what a call's arguments come to, which would be slow to measure."""
 
 _Item = TypeVar("_Item")
 
@@ -57,7 +59,7 @@ def _groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[li
 def _length(item: Transcript | Damage) -> int:
     if isinstance(item, Damage):
         return 0
-    return sum(len(part.text) or len(str(part.arguments)) for part in item.parts)
+    return sum(len(part.text) + _PART for part in item.parts)
 
 
 def _samples(source: Source) -> list[list[Entry]]:

@@ -10,6 +10,12 @@ from inspect_proctor.errors import InputError, describe
 from inspect_proctor.transcripts.reading import holds_one_session
 
 _NEVER_LOGS = {".git", ".venv", "node_modules", "__pycache__"}
+_MARKERS = {"proctor-run.json", "proctor-experiment.json"}
+_OWN_RECORDS = _MARKERS | {
+    *("journal.jsonl", "reviews.jsonl", "queries.jsonl", "queries.jsonl.key"),
+    *("design.json", "cells.csv"),
+}
+"""What Proctor keeps beside the logs of a run, which nobody would expect to be scanned."""
 
 
 class Source(NamedTuple):
@@ -41,6 +47,8 @@ def _under(top: Path) -> Iterator[Path]:
 
     for folder, children, names in os.walk(top, onerror=refuse):
         children[:] = sorted(set(children) - _NEVER_LOGS)
+        if not _MARKERS.isdisjoint(names):
+            names = [name for name in names if name not in _OWN_RECORDS]
         # A pipe or a device in a folder would never end.
         files = [path for name in sorted(names) if (path := Path(folder, name)).is_file()]
         yield from [Path(folder)] if holds_one_session(files) else files

@@ -30,7 +30,7 @@ def scan(
     named = {str(source.path) for source in found if source.named}
 
     def results() -> Iterator[Scanned]:
-        for item in Examiner(policy or Policy()).over(found, jobs):
+        for item in Examiner(policy).over(found, jobs):
             if not isinstance(item, Damage):
                 yield item.result
             elif not item.foreign or item.path in named:
