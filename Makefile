@@ -40,7 +40,8 @@ test-ray: setup
 # As root, on Debian. It starts an engine of its own, in namespaces of its own.
 test-docker: setup
 	sh scripts/install-mini-swe-agent.sh
-	REQUIRE_DOCKER=1 sh scripts/with-docker.sh .venv/bin/pytest -q -n 2 tests/docker $(ARGS)
+	REQUIRE_DOCKER=1 sh scripts/with-docker.sh .venv/bin/pytest -q -n 2 tests/docker \
+		tests/manual/test_pages.py::test_a_page_works_with_docker_and_an_agent $(ARGS)
 
 lint: setup
 	$(UV) run --no-sync ruff check .

@@ -1,0 +1,1 @@
+echo $(($(paste -sd+ numbers))) > total
