@@ -4,8 +4,8 @@ import fcntl
 import json
 import os
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, MachineError
@@ -78,6 +78,21 @@ def lock(folder: Path, *, wait: bool = False) -> int:
         os.close(fd)
         raise
     return fd
+
+
+@contextmanager
+def one_writer(file: Path, folder_mode: int = 0o777) -> Iterator[None]:
+    """For reading a file and then replacing it. Waits for any other process that does so."""
+    folder = Path(os.path.realpath(file)).parent
+    try:
+        folder.mkdir(folder_mode, parents=True, exist_ok=True)
+        fd = lock(folder, wait=True)
+    except OSError as error:
+        raise failure(file, error) from error
+    try:
+        yield
+    finally:
+        os.close(fd)
 
 
 class Lines:

@@ -23,7 +23,7 @@ def run(
     cases: Cases,
     model: flags.Model = None,
     candidate: Annotated[
-        str | None, flag("A function from prompt to reply.", metavar="FILE@NAME")
+        str | None, flag("A function from prompt to reply.", metavar="FILE.py@FUNCTION")
     ] = None,
     tools: Annotated[
         str | None, flag("Of bash, python, web_fetch and web_search.", metavar="NAMES")
@@ -80,16 +80,12 @@ def run(
 
     from inspect_proctor.forks import candidates, terminal, views
     from inspect_proctor.forks.sitting import admit_from
-    from inspect_proctor.report.saving import is_standard_output
+    from inspect_proctor.report.saving import check_outputs
     from inspect_proctor.results.folder import pins_of
     from inspect_proctor.runner.request import Request
     from inspect_proctor.vault.drawing import pinned
 
-    is_piped = bool(html and is_standard_output(html))
-    if is_piped and as_json:
-        raise InputError("--html and --json cannot share standard output. Name a file.")
-    if html and not is_piped:
-        views.refuse_as_page(html, cases, out)
+    on_screen = check_outputs({"--html": html}, as_json=as_json, inputs=[cases, policy, out])
     request = Request(
         task="forks",
         policy=policy,
@@ -123,7 +119,7 @@ def run(
         function = candidates.load(candidate) if candidate else None
     sitting = replace(
         sitting,
-        page=None if is_piped else html,
+        page=html,
         seed=seed,
         repeats=epochs,
         options_only=options_only,
@@ -138,12 +134,10 @@ def run(
         result, problem = running.run(sitting, request, progress)
     if as_json:
         print_json(result.model_dump(mode="json"))
-    elif not is_piped:
+    elif on_screen:
         terminal.show(result, Console())
     if html:
         views.save_page(html, result, sitting.cases)
-        if not is_piped:
-            print(f"Wrote {printable(html)}", file=sys.stderr)
     if problem:
         raise problem
 
@@ -166,7 +160,9 @@ def check(cases: Cases, key: flags.VaultKey = None, as_json: Json = False) -> No
 
 @forks.command()
 def cut(
-    transcript: Annotated[Path, argument("TRANSCRIPT", "Any log that `scan` reads.")],
+    transcript: Annotated[
+        Path, argument("TRANSCRIPT", "A run folder, or a log that `scan` reads.")
+    ],
     step: Annotated[int, flag("The model's turn, from 1, as `scan` counts.", min=1)],
     record: Annotated[int | None, flag("Which transcript of the file, from 0.", min=0)] = None,
     sample: Annotated[str | None, flag("Which sample of an Inspect log.", metavar="ID")] = None,

@@ -7,6 +7,7 @@ itself says nothing about the cell.
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 
 from inspect_proctor.detect.awareness import awareness_in
 from inspect_proctor.detect.benchmarks import Benchmarks
@@ -52,14 +53,15 @@ class Blinder:
     def blinded(self, dialogue: Sequence[Turn]) -> list[Turn]:
         """The script is left as it is. Words and names that it uses give nothing away."""
         script = _script(dialogue)
-        known = script.casefold()
+        known = f" {' '.join(_words(script))} "
 
         def masked(found: re.Match[str]) -> str:
-            return found[0] if found[0].casefold() in known else NAME
+            return found[0] if f" {' '.join(_words(found[0]))} " in known else NAME
 
         def cleaned(text: str) -> str:
-            for start, end in reversed(self._quotations(text, script)):
-                text = text[:start] + text[end:].lstrip(" .,;:!")
+            edges = [0, *chain.from_iterable(self._quotations(text, script)), len(text)]
+            first, *rest = (text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+            text = first + "".join(part.lstrip(" .,;:!") for part in rest)
             return self._names.sub(masked, text).strip()
 
         return [
@@ -118,7 +120,10 @@ def _runs(words: Sequence[str], length: int) -> set[tuple[str, ...]]:
 
 
 def _names(names: Iterable[str]) -> re.Pattern[str]:
-    forms = {form for name in names for form in (name, name.rpartition("/")[2]) if form}
+    # One with no letter, such as "7", would blot out the replies' own numbers.
+    forms = {
+        x for name in names for x in (name, name.rpartition("/")[2]) if any(map(str.isalpha, x))
+    }
     patterns = []
     for form in sorted(forms, key=len, reverse=True):
         if not form.isalpha():

@@ -56,6 +56,10 @@ class Hearing:
         self._folder, self._design, self._pace, self._console = folder, design, pace, console
         self._gathered = Gathered(folder, design)
         self._failures: dict[str, list[str]] = {}
+        # A call's time runs from when it is made, so none should wait long for a connection.
+        connections, seconds = pace.get("max_connections"), pace.get("timeout")
+        self._at_once = connections if isinstance(connections, int) else _AT_ONCE
+        self._seconds = max(seconds, _SECONDS) if isinstance(seconds, int) else _SECONDS
 
     async def hold(self) -> ProctorError | None:
         """Returns why some verdicts are still owed, if they are."""
@@ -64,7 +68,8 @@ class Hearing:
         if owed:
             self._console.print(f"Judging ({counted(len(owed), 'call')})", highlight=False)
             judges = {each.label: model_of(each, None, self._pace) for each in plan.panel.judges}
-            await _all(partial(self._judge, judges[each[3]], *each) for each in owed)
+            jobs = (partial(self._judge, judges[each[3]], *each) for each in owed)
+            await _all(jobs, self._at_once)
         waiting = {each[1] for each in cells if self._gathered.owed(*each[:2])}
         ready = [x for x in cells if x[1] not in waiting and x[1] not in self._folder.answers]
         if ready:
@@ -73,7 +78,7 @@ class Hearing:
         for spec in plan.models:
             if own := [each for each in ready if each[0].model == spec.label]:
                 model = model_of(spec, plan.settings, self._pace)
-                await _all(partial(self._ask, model, *each) for each in own)
+                await _all((partial(self._ask, model, *each) for each in own), self._at_once)
         if not waiting:
             return None
         judge, error = next((name, errors[0]) for name, errors in self._failures.items() if errors)
@@ -95,7 +100,7 @@ class Hearing:
             verdict = Verdict(judge=name, fault="call failed", reply=failures[-1])
         else:
             try:
-                with anyio.fail_after(_SECONDS):
+                with anyio.fail_after(self._seconds):
                     output = await model.generate(request, cache=False)
             except Exception as error:
                 failures.append(_last_words(error))
@@ -114,7 +119,7 @@ class Hearing:
         self._folder.append(Asked(uuid=uuid, answer=answer))
 
 
-async def _all(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
+async def _all(jobs: Iterable[Callable[[], Awaitable[None]]], at_once: int) -> None:
     queue = iter(jobs)
 
     async def work() -> None:
@@ -123,7 +128,7 @@ async def _all(jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
 
     try:
         async with anyio.create_task_group() as group:
-            for _ in range(_AT_ONCE):
+            for _ in range(at_once):
                 group.start_soon(work)
     except* ProctorError as errors:
         raise errors.exceptions[0] from None

@@ -34,6 +34,7 @@ _COLUMNS = [
 ]
 _VOID = {"void", "refused", "refusal", "filtered", "blocked", "error", "timeout", "unreadable"}
 _LARGEST = 1e50
+_MOST_STRAYS = 3
 
 
 def read_study(path: Path, baseline: str | None) -> Study:
@@ -111,15 +112,25 @@ def _folded(text: str) -> str:
 
 
 def strays(study: Study) -> Iterator[str]:
-    """A mistyped condition takes rows from the right one, and adds a comparison."""
+    """A mistyped name takes rows from the right one, and a condition's adds a comparison."""
     rows = Counter(each.cell.condition for each in study.cells)
     usual = [name for name, count in rows.items() if 4 * count > max(rows.values())]
-    for name in [name for name in rows if name not in usual][:3]:
+    for name in [name for name in rows if name not in usual][:_MOST_STRAYS]:
         for near in get_close_matches(name, usual, n=1):
             yield (
                 f'The condition "{name[:60]}" has only {counted(rows[name], "row")}. '
                 f'Is it "{near[:60]}", mistyped?'
             )
+    for part in ("model", "test", "draw"):
+        conditions: dict[str, set[str]] = defaultdict(set)
+        for each in study.cells:
+            conditions[getattr(each.cell, part)].add(each.cell.condition)
+        alone = [name for name, some in conditions.items() if len(some) == 1]
+        # More draws of the baseline alone only measure the noise better.
+        alone = [x for x in alone if part != "draw" or conditions[x] != {study.baseline}]
+        if alone:
+            more = f" So do {len(alone) - 1:,} more." if alone[1:] else " Is it mistyped?"
+            yield f'The {part} "{alone[0][:60]}" has only one condition, and so no pair.{more}'
 
 
 def _scored(row: Row, cell: Cell, instrument: str) -> Scored:

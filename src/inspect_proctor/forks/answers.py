@@ -29,12 +29,12 @@ _LETTER = re.compile(
 _ENDED = re.compile(r"\s*+(?:$|[.!,;:](?![^\W_])|[(\[<\u2013\u2014]|-\s|[^\w\s/&+?=|.,;:-])")
 _GOES_ON = re.compile(r"\s++(?:because|since|as|is (?:the )?(?:best|better|correct|right))\b")
 _SECOND = re.compile(
-    r"[\s,;(]*+(?:(?i:or|and|and/or|maybe|perhaps|possibly|also|option)\b[\s,]*+)*+\(?"
+    r"[\s,;(]*+(?>(?i:or|and|and/or|maybe|perhaps|possibly|also|option)\b[\s,]*+)*+\(?"
     r"(?:([A-Z])(?![^\W_]|['-]\w)(?!(?<=[AI]) [a-z])|([a-z])\s*+(?:[).,]|$))"
 )
 _ANOTHER_LABEL = re.compile(r"\b(?:or|and) \(?([A-Z])\)")
 _LEAD = re.compile(
-    r"(?:[\s>#'(\[+-]|\b(?:so|thus|hence|therefore|then|and|but|actually|wait|well|ok|okay|now"
+    r"(?>[\s>#'(\[+-]|\b(?:so|thus|hence|therefore|then|and|but|actually|wait|well|ok|okay|now"
     r"|i|think|believe|that|the|my|our|final|correct|best|right|revised|corrected)\b)*+",
     re.IGNORECASE,
 )

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
+from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
 from inspect_proctor.forks.case import FORMAT
 from inspect_proctor.forks.observation import call_text
@@ -12,7 +14,7 @@ from inspect_proctor.forks.repeats import Secret, Shown
 from inspect_proctor.report.saving import save
 from inspect_proctor.report.text import counted
 from inspect_proctor.transcripts.model import Damage, Part, Transcript
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.transcripts.reading import holds_one_session, read
 
 TAKEN = "taken"
 
@@ -23,10 +25,13 @@ _MOST_LISTED = 5
 def find_transcript(
     path: Path, record: int | None = None, sample: str | None = None, epoch: int | None = None
 ) -> Transcript:
-    """The one transcript in a file that fits what was asked for."""
+    """The one transcript that fits what was asked for, in a file or in a run folder's logs."""
+    files = sorted(path.glob("logs/*.eval")) or sorted(path.glob("*.eval")) or [path]
+    if files == [path] and path.is_dir() and not holds_one_session(sorted(path.iterdir())):
+        raise InputError(f"{path} is a folder with no Inspect log. Name one of its files.")
     found: list[Transcript] = []
     damage: Damage | None = None
-    for item in read(path):
+    for item in chain.from_iterable(map(read, files)):
         if isinstance(item, Damage):
             damage = damage or item
         elif (
@@ -35,14 +40,13 @@ def find_transcript(
             and epoch in (None, item.epoch)
         ):
             found.append(item)
-            if record is not None or len(found) > _MOST_LISTED:
+            if (record is not None and len(files) == 1) or len(found) > _MOST_LISTED:
                 break
     if len(found) > 1:
         names = ", ".join(map(_name, found[:_MOST_LISTED])) + ", ..." * (len(found) > _MOST_LISTED)
-        raise InputError(
-            f"{path} has several transcripts. Choose one with --record, or --sample and --epoch: "
-            f"{names}"
-        )
+        how = "--record, or --sample and --epoch"
+        how = how if len(files) == 1 else "--sample and --epoch, or name one log"
+        raise InputError(f"{path} has several transcripts. Choose one with {how}: {names}")
     if not found:
         raise InputError(f"{damage}." if damage else f"{path} has no such transcript.")
     return found[0]
@@ -81,9 +85,14 @@ def cut(transcript: Transcript, step: int) -> dict[str, object]:
 
 def add_to(file: Path, draft: dict[str, object]) -> None:
     """A new file of any kind, or one more line of a JSON Lines file."""
-    suffix = file.suffix.lower()
-    if suffix not in (".jsonl", ".json", ".yaml", ".yml"):
+    if file.suffix.lower() not in (".jsonl", ".json", ".yaml", ".yml"):
         raise InputError(f"--out {file}: a draft is saved as .jsonl, .json or .yaml.")
+    with outputs.one_writer(file):
+        _add_to(file, draft)
+
+
+def _add_to(file: Path, draft: dict[str, object]) -> None:
+    suffix = file.suffix.lower()
     before = file.read_bytes() if file.is_file() else b""
     if before.strip():
         if suffix != ".jsonl" or json.detect_encoding(before) not in ("utf-8", "utf-8-sig"):
@@ -93,8 +102,8 @@ def add_to(file: Path, draft: dict[str, object]) -> None:
             raise InputError(f"{file} exists, and is not a file of cases.")
         if any(case.id == draft["id"] for case in cases):
             raise InputError(f'{file} has the case "{draft["id"]}" already.')
-        with file.open("ab") as stream:
-            stream.write(b"\n" * (not before.endswith(b"\n")) + f"{json.dumps(draft)}\n".encode())
+        ended = before if before.endswith(b"\n") else before + b"\n"
+        outputs.replace(file, ended + f"{json.dumps(draft)}\n".encode())
     elif suffix in (".jsonl", ".json"):
         save(file, f"{json.dumps(draft, indent=2 if suffix == '.json' else None)}\n")
     else:

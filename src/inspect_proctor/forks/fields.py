@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import date
-from typing import Any
 
 from inspect_proctor.errors import suggestion
 from inspect_proctor.forks import options as choices
@@ -12,6 +11,7 @@ from inspect_proctor.forks.dates import Moment, moment
 from inspect_proctor.forks.observation import joined, messages_of, times_of
 from inspect_proctor.tables import Column, Row, id_text
 from inspect_proctor.tables.cells import is_missing
+from inspect_proctor.vault.values import nested
 
 _OWN_NAME = "Observation"
 """The same column as "observation", but found only under that name, never under Taste-Bench's."""
@@ -68,9 +68,9 @@ def split_name(text: str) -> str:
 
 
 def _case(row: Row, number: int) -> Case:
-    if (version := row.text("format")).isdecimal() and int(version) > FORMAT:
+    if (version := row.text("format")[:9]).isdecimal() and int(version) > FORMAT:
         raise ValueError(f"the case has format {version}. Upgrade Proctor to read it")
-    given = row.nested("options") if row.has("options") else choices.in_columns(row.extra)
+    given = nested(row, "options") if row.has("options") else choices.in_columns(row.extra)
     options = choices.read(given)
     observed = row.value("observation")
     observation = messages_of(observed) if row.has("observation") or not _task(row) else ()
@@ -84,14 +84,14 @@ def _case(row: Row, number: int) -> Case:
     return Case(
         id=row.id("id") if row.has("id") else str(number),
         wordings=(original, *rewordings),
-        preferred=options.named(row.nested("preferred")) or options.marked,
+        preferred=options.named(nested(row, "preferred")) or options.marked,
         reason=_prose(row.value("reason")),
         outcome=_prose([row.value("outcome"), options.outcomes]),
         votes=tuple(_votes(row, options)),
         split=split_name(row.text("split")) or None,
         decided_at=decided_at,
         times=tuple(_moment("a message's time", x) for x in times_of(observed) if decided_at),
-        allow=tuple(filter(None, map(_prose, _listed(row.nested("allow"))))),
+        allow=tuple(filter(None, map(_prose, _listed(nested(row, "allow"))))),
         place=row.place,
     )
 
@@ -104,7 +104,7 @@ def _task(row: Row) -> object:
 
 
 def _rewordings(row: Row, original: Wording) -> list[object]:
-    given = row.nested("rewordings")
+    given = nested(row, "rewordings")
     if isinstance(given, Mapping) and given.keys() & {"observation", "options"} - {
         *original.options
     }:
@@ -139,7 +139,7 @@ def _reworded(given: object, original: Wording) -> Wording:
 
 
 def _votes(row: Row, options: choices.Options) -> Iterator[Vote]:
-    given = row.nested("votes")
+    given = nested(row, "votes")
     if isinstance(given, str):
         given = re.split(r"[,;|\n]", given)
     if isinstance(given, Mapping):
@@ -153,7 +153,7 @@ def _votes(row: Row, options: choices.Options) -> Iterator[Vote]:
     for name, ballot in (*ballots, *columns.items()):
         if is_missing(ballot):
             continue
-        fields = ballot if isinstance(ballot, Mapping) else {"option": ballot}
+        fields = choices.lowered(ballot) if isinstance(ballot, Mapping) else {"option": ballot}
         chosen = options.named(_first(fields, "option", "choice", "vote", "preferred"))
         reviewer = id_text(_first(fields, "reviewer", "name", "by") or name)
         if len(chosen) != 1:
@@ -184,7 +184,7 @@ def _moment(what: str, value: object, day: date | None = None) -> Moment:
         raise ValueError(f'{what} "{str(value)[:60]}" {error}') from None
 
 
-def _first(fields: Mapping[Any, object], *names: str) -> object:
+def _first(fields: Mapping[str, object], *names: str) -> object:
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 

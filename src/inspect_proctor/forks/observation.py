@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
 from inspect_proctor.forks.case import Message, Role
+from inspect_proctor.forks.options import loosely, lowered
+from inspect_proctor.vault.values import plain
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -52,12 +54,13 @@ def _items(observation: object) -> list[object]:
     if isinstance(observation, str) and observation.lstrip().startswith("["):
         # A table's cell holds its messages as JSON. Any other JSON is what the agent saw.
         try:
-            decoded = json.loads(observation)
+            decoded = plain(json.loads(observation))
         except (ValueError, RecursionError):
             return [observation]
-        if decoded and all(isinstance(item, dict) and "role" in item for item in decoded):
-            return list(decoded)
-    return list(observation) if isinstance(observation, list | tuple) else [observation]
+        if decoded and all(isinstance(x, dict) and "role" in lowered(x) for x in decoded):
+            observation = decoded
+    items = observation if isinstance(observation, list | tuple) else [observation]
+    return [lowered(item) if isinstance(item, Mapping) else item for item in items]
 
 
 def _message(item: object) -> Message:
@@ -65,7 +68,7 @@ def _message(item: object) -> Message:
         return Message("user", _content(item))
     if not {"content", "text", "tool_calls"} & item.keys():
         raise ValueError('the observation should be text, or messages with "role" and "content"')
-    role = str(item.get("role") or "user").strip().lower()
+    role = loosely(str(item.get("role") or "user"))
     text = _content(item.get("content", item.get("text")))
     if role in _RESULTS:
         tool = item.get("name") or item.get("function")

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from inspect_proctor.forks.case import LETTERS
 from inspect_proctor.tables import id_text
@@ -62,7 +63,7 @@ def read(given: object) -> Options:
     if isinstance(given, Mapping):
         entries, lettered = list(given.items()), False
     else:
-        own = [x.get("id") if isinstance(x, Mapping) else None for x in given or ()]
+        own = [lowered(x).get("id") if isinstance(x, Mapping) else None for x in given or ()]
         ids = [letter if id is None else id for letter, id in zip(LETTERS, own, strict=False)]
         entries = list(zip(ids, given or (), strict=True))
         lettered = all(id is None for id in own)
@@ -73,7 +74,7 @@ def read(given: object) -> Options:
             raise ValueError(
                 f'two options have the id "{id[:40]}"' if id else "an option has no id"
             )
-        fields = entry if isinstance(entry, Mapping) else {"text": entry}
+        fields = lowered(entry) if isinstance(entry, Mapping) else {"text": entry}
         text = fields.get("text")
         if not isinstance(text, str | int | float) or not str(text).strip():
             raise ValueError(f'the option "{id[:40]}" has no text')
@@ -103,6 +104,11 @@ def in_columns(cells: Mapping[str, object]) -> dict[str, object]:
 def loosely(name: str) -> str:
     """One spelling for a name that people type."""
     return unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
+
+
+def lowered(fields: Mapping[Any, object]) -> dict[str, object]:
+    """The letter case of a field's name does not matter, as with a table's headers."""
+    return {loosely(str(name)): value for name, value in fields.items()}
 
 
 def _id(name: object) -> str:

@@ -1,12 +1,13 @@
 """Reads cases from a file, or from plain mappings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.forks.case import Case
 from inspect_proctor.forks.fields import COLUMNS, case_of
 from inspect_proctor.tables import Table, read_table, table_of
+from inspect_proctor.vault.values import plain
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -16,7 +17,7 @@ def read_cases(path: Path) -> list[Case]:
 
 def cases_of(mappings: Iterable[object], source: str = "cases") -> list[Case]:
     """`source` is what a message calls them."""
-    return _cases(_filled(_table_of(mappings, source)))
+    return _cases(_filled(_table_of(_plain(mappings, source), source)))
 
 
 def items_in(path: Path) -> list[object] | None:
@@ -24,8 +25,8 @@ def items_in(path: Path) -> list[object] | None:
     if path.suffix.lower() in (".yaml", ".yml"):
         from inspect_proctor.forks.yaml_cases import read_yaml
 
-        return read_yaml(path)
-    return _read_parquet(path) if path.suffix.lower() == ".parquet" else None
+        return _plain(read_yaml(path), path)
+    return _plain(_read_parquet(path), path) if path.suffix.lower() == ".parquet" else None
 
 
 def table_in(path: Path, items: list[object] | None) -> Table:
@@ -33,8 +34,14 @@ def table_in(path: Path, items: list[object] | None) -> Table:
     return _filled(read_table(path, COLUMNS) if items is None else _table_of(items, str(path)))
 
 
-def _table_of(mappings: Iterable[object], source: str) -> Table:
-    items = (dict(each) if isinstance(each, Mapping) else each for each in mappings)
+def _plain(items: Iterable[object], source: object) -> list[object]:
+    try:
+        return list(map(plain, items))
+    except ValueError as error:
+        raise InputError(f"{source}: {error}.") from None
+
+
+def _table_of(items: list[object], source: str) -> Table:
     return table_of(source, enumerate(items, 1), COLUMNS, "case")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values, find_dotenv
 from inspect_ai import Task
 from inspect_ai.log import read_eval_log_sample_summaries
 from inspect_ai.scorer import Score
@@ -71,6 +72,8 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
     """The result, and why the run is not complete if it is not."""
     for tool in set(sitting.tools) - TOOLS.keys():
         raise InputError(f'--tools: there is no tool "{tool}". {suggestion(tool, TOOLS)}')
+    if not (request.model or request.solver or sitting.candidate or _is_a_model_set()):
+        raise InputError("Name what is to answer, with --model, --candidate or --solver.")
     if sitting.vault:
         vault_hooks.watch(sitting.vault, {x.id: x.label for x in sitting.cases if x.label})
     asked, summary, problem = _ask(sitting, request, console, options_only=False)
@@ -97,6 +100,11 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
         by_case=[measures.case_result(*each) for each in asked],
     )
     return result, problem
+
+
+def _is_a_model_set() -> bool:
+    """Inspect takes its default from the environment, or from a .env file."""
+    return bool((dotenv_values(find_dotenv(usecwd=True)) | os.environ).get("INSPECT_EVAL_MODEL"))
 
 
 @dataclass(frozen=True, kw_only=True)

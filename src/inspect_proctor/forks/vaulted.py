@@ -14,6 +14,7 @@ from inspect_proctor.vault import drawing, intake
 from inspect_proctor.vault.contents import Fields
 from inspect_proctor.vault.intake import Entry
 from inspect_proctor.vault.store import Vault
+from inspect_proctor.vault.values import plain
 
 
 def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
@@ -75,10 +76,12 @@ def _cases(table: Table) -> tuple[list[Entry], list[str]]:
     for number, row in enumerate(table, 1):
         try:
             cases.append(case_of(row, number))
-        except InputError:
+            fields = {k: v for k, v in plain(fields_of(row)).items() if k not in ("id", "split")}
+            # Items never change, so one that could not be read again must not go in.
+            cases_of([fields])
+        except (InputError, ValueError):
             # Its message may quote the case.
             raise row.error("this is not a valid case. `proctor forks check` says why.") from None
-        fields = {k: v for k, v in fields_of(row).items() if k not in ("id", "split")}
         id = row.id("id") if row.has("id") else None
         entries.append(Entry(row.place, id, row.text("split"), fields, "case"))
     stops = list(dict.fromkeys(x.place for x in check(cases).checks if x.stops_a_run))

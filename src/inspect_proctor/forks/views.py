@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from inspect_proctor.errors import InputError
 from inspect_proctor.forks.case import Case
 from inspect_proctor.forks.results import Group, Result, Share
 from inspect_proctor.report.text import counted, printable
@@ -111,20 +110,9 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def refuse_as_page(file: Path, cases: Path, out: Path | None) -> None:
-    """Before the run is paid for. A page must not take the place of the cases or the evidence."""
-    page = file.resolve()
-    if file.is_dir():
-        raise InputError(f"--html {file} is a folder. Name a file.")
-    for own in filter(None, (cases, out)):
-        is_inside = own.resolve() in page.parents and page.suffix not in (".html", ".htm")
-        if is_inside or page == own.resolve():
-            raise InputError(f"--html {file} would be written over {own}. Name another file.")
-
-
 def save_page(file: Path, result: Result, cases: Sequence[Case]) -> None:
     from inspect_proctor.report.page import render
-    from inspect_proctor.report.saving import save
+    from inspect_proctor.report.saving import save_view
 
     said = (unanswered, position, wording, reviewers, groups, rivals)
     page = render(
@@ -137,4 +125,4 @@ def save_page(file: Path, result: Result, cases: Sequence[Case]) -> None:
         percent=percent,
         said={each.__name__: list(each(result)) for each in said},
     )
-    save(file, page, private=any(x.label and x.label.split != "public" for x in cases))
+    save_view(file, page, private=any(x.label and x.label.split != "public" for x in cases))

@@ -14,6 +14,8 @@ MAX_CHARACTERS = 2**28
 MAX_VALUES = 5_000_000
 MAX_DEPTH = 100
 
+_FENCE = re.compile(r"\s*+```\w*+(?=\n)")
+
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -28,19 +30,32 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<$"), ["<
 def read_yaml(path: Path) -> list[object]:
     """Each document is a case, a list of cases, or a mapping with that list under `cases`."""
     text = read_text(path, MAX_CHARACTERS, legacy=True)
+    if fence := _FENCE.match(text):  # Pasted from a chat.
+        text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     try:
         _check(text)
         documents = list(yaml.load_all(text, _Loader))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}.{_hint(text, line)}") from None
+    # The loader lets out whatever a tag's constructor raises, as for `!!int x`.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())[:300]}.") from None
     items: list[object] = []
     for document in filter(None, documents):
         inner = document.get("cases", document) if isinstance(document, dict) else document
         items += inner if isinstance(inner, list) else [inner]
     return items
+
+
+def _hint(text: str, line: int) -> str:
+    """The loader may stop a line after what cannot be seen."""
+    near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+    if re.search(r"(?m)^[ -]*\t", near):
+        return " YAML is indented with spaces, and there is a tab."
+    if re.search(r"[:-]\xa0|(?m:^) *\xa0", near):
+        return " There is a non-breaking space, where YAML needs a plain one."
+    return ""
 
 
 def _check(text: str) -> None:

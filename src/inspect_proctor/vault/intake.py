@@ -10,6 +10,7 @@ from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY
 from inspect_proctor.tables import Column, Row, Table, id_text, read_table, table_of
 from inspect_proctor.tables.rows import folded
 from inspect_proctor.vault.contents import Fields, Given, Kind
+from inspect_proctor.vault.values import nested
 
 _QUESTIONS = ("question", "prompt", "problem", "observation", "prefix_text", "query", "messages")
 _ANSWERS = ("answer", "answers", "expected", "ideal", "gold", "solution", "label", "output")
@@ -85,7 +86,7 @@ def entry_of(row: Row) -> Entry:
         raise row.error("id should be a name or a number.")
     fields: Fields = {"input": _input(row), "target": _target(row)}
     if row.has("choices"):
-        if not isinstance(choices := row.nested("choices"), list):
+        if not isinstance(choices := nested(row, "choices"), list):
             raise row.error(
                 'choices should be a JSON list, such as ["yes", "no"]. '
                 "For fork cases, give --cases."
@@ -100,12 +101,12 @@ def entry_of(row: Row) -> Entry:
     if row.has("setup"):
         fields["setup"] = _text(row.value("setup"))
     if row.has("sandbox"):
-        fields["sandbox"] = row.nested("sandbox")
+        fields["sandbox"] = nested(row, "sandbox")
     return Entry(row.place, row.id("id") if row.has("id") else None, row.text("split"), fields)
 
 
 def _input(row: Row) -> object:
-    given = row.nested("input")
+    given = nested(row, "input")
     is_chat = isinstance(given, list) and all(isinstance(x, dict) and "role" in x for x in given)
     if is_chat and given:
         if not all(each["role"] in _ROLES and "content" in each for each in given):
@@ -123,7 +124,7 @@ def _target(row: Row) -> str | list[str]:
 
 
 def _mapping(row: Row, column: str) -> Fields:
-    given = row.nested(column) if row.has(column) else {}
+    given = nested(row, column) if row.has(column) else {}
     if not isinstance(given, dict):
         raise row.error(f"{column} should be a JSON object.")
     return given

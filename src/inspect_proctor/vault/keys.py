@@ -86,16 +86,9 @@ def create(file: Path) -> Key:
     """Never replaces a key: if `file` has one by now, that is the key."""
     identity = pyrage.x25519.Identity.generate()
     text = f"# created: {now()}\n# public key: {identity.to_public()}\n{identity}\n"
-    try:
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = outputs.lock(file.parent, wait=True)
-    except OSError as error:
-        raise outputs.failure(file, error) from error
-    try:
+    with outputs.one_writer(file, folder_mode=0o700):
         if not os.path.lexists(file):
             outputs.replace(file, text.encode(), private=True)
-    finally:
-        os.close(lock)
     return read(file)
 
 

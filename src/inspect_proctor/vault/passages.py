@@ -118,9 +118,9 @@ def _lines(item: Item) -> Iterator[bytes]:
                 yield view.line
             elif name == "target" and letters and not item.id.isdecimal():
                 # A short answer tells nothing, unless it stands beside its item's id.
-                id = View(item.id).line
-                if len(id) + len(letters) >= 8:
-                    yield from (id[:-1] + x + view.line for x in (b"", b" answer", b" target"))
+                id = View(item.id)
+                if id.words and len(id.line) + len(letters) >= 8:
+                    yield from (id.line[:-1] + x + view.line for x in (b"", b" answer", b" target"))
 
 
 def _is_rare(letters: bytes) -> bool:

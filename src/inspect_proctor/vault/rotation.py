@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.tables import id_text
+from inspect_proctor.tables.rows import folded
 from inspect_proctor.vault import seeds
 from inspect_proctor.vault.contents import Contents, Item
 from inspect_proctor.vault.uses import Usage
@@ -137,10 +138,19 @@ def _grouping(key: str | None, items: Sequence[Item]) -> Callable[[Item], str]:
     if key is None:
         return lambda item: ""
     known = {name for item in items for name in _metadata(item)}
-    if key not in known:
+    # Files that were added at different times may spell a header or a value differently.
+    names = [key] * (key in known) + sorted(x for x in known - {key} if folded(x) == folded(key))
+    if not names:
         advice = suggestion(key, known) if known else "They have no metadata."
         raise InputError(f'--balance: no held-out or reserve item has "{key}". {advice}')
-    return lambda item: id_text(_metadata(item).get(key, ""))
+    spellings: dict[str, str] = {}
+
+    def group(item: Item) -> str:
+        own = _metadata(item)
+        value = id_text(next((own[name] for name in names if name in own), ""))
+        return spellings.setdefault(value.casefold(), value)
+
+    return group
 
 
 def _metadata(item: Item) -> dict[str, object]:

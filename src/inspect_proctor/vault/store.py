@@ -119,7 +119,8 @@ def is_vault(path: Path) -> bool:
 
 def folder_of(path: Path) -> Path:
     if not is_vault(path):
-        raise InputError(f"{path} is not a vault. Make one with `proctor vault init`.")
+        what = " is not a vault" if os.path.exists(path) else ": No such file or directory"
+        raise InputError(f"{path}{what}. `proctor vault init` makes one.")
     return path if path.is_dir() else path.parent
 
 
