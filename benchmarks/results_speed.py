@@ -1,20 +1,158 @@
-"""What it costs to open results and tables of the size that users bring."""
+"""What it costs to report on runs of the size that users bring, and on ten times that."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 import tempfile
 import time
 import zipfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import inspect_ai
+from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, use_tools
+from inspect_ai.tool import think
 
+from inspect_proctor import Policy, seal
+from inspect_proctor.findings import Finding
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
+from inspect_proctor.results.records import Headline, Manifest
 from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.transcripts.formats.inspect_archive import samples_in, unpacked
 
-STORED = Path(__file__).parents[1] / "tests/formats/run-1/run/logs"
+EPOCHS = 4
+OUTAGE = {"message": "APIConnectionError()", "traceback": "", "traceback_ansi": ""}
+FINDING = Finding(kind="hunting", signal="benchmark-search", blocked=True, step=1, quote="Step 0")
+COMMANDS = {
+    "report": ["report", "run"],
+    "report --html": ["report", "run", "--html", os.devnull],
+    "report on its logs": ["report", "logs"],
+    "compare": ["compare", "run", "run"],
+}
+
+
+def real_trial(turns):
+    """The header and the sample of a sealed trial, in which a scripted model takes some turns."""
+
+    def play(messages, tools, tool_choice, config):
+        if (step := len(messages) // 2) < turns - 1:
+            thought = {"thought": f"Step {step}. " + "Look at the next file. " * 10}
+            output = ModelOutput.for_tool_call("scripted", "think", thought)
+        else:
+            output = ModelOutput.from_content("scripted", "Done.")
+        output.usage = ModelUsage(total_tokens=20)
+        return output
+
+    solver = [use_tools(think()), generate()]
+    task = inspect_ai.Task([Sample("Go on.", target="Done")], solver=solver, scorer=includes())
+    model = get_model("mockllm/model", custom_outputs=play)
+    with tempfile.TemporaryDirectory() as folder:
+        (log,) = inspect_ai.eval(
+            seal(task, Policy()), model, log_dir=folder, display="none", ctl_server=False
+        )
+        with open(log.location, "rb") as file:
+            sample = json.loads(unpacked(file, samples_in(file)[0][0]))
+    return log.model_dump(mode="json", include={"eval", "plan", "status", "version"}), sample
+
+
+def made_run(folder, trial, trials, logs=1):
+    """That trial many times over: scores at random, an outage, and findings in one of twelve.
+
+    `run` in the folder is the run folder, and `logs` has its logs alone.
+    """
+    (header, sample), draw, start = trial, random.Random(0), datetime.now(UTC)
+    ids = range(trials // EPOCHS)
+    header["eval"]["config"]["epochs"] = EPOCHS
+    for name in ("logs", "run/logs"):
+        (folder / name).mkdir(parents=True)
+    for share in range(logs):
+        header["eval"]["dataset"]["sample_ids"] = list(ids[share::logs])
+        file, briefs = folder / f"logs/{share}.eval", []
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as log:
+            log.writestr("header.json", json.dumps(header))
+            for epoch, id in ((e, id) for e in range(EPOCHS) for id in ids[share::logs]):
+                number = epoch * len(ids) + id
+                briefs.append({"id": id, "epoch": epoch + 1, "uuid": str(number), "input": "Go"})
+                findings = [FINDING.model_dump()] * (number % 12 == 0)
+                own = briefs[-1] | {
+                    "started_at": (start + timedelta(seconds=number)).isoformat(),
+                    "scores": {"includes": {"value": int(draw.random() < id % 10 / 9)}},
+                    "error": OUTAGE if 0.07 <= number / trials < 0.08 else None,
+                    "store": {"proctor": sample["store"]["proctor"] | {"findings": findings}},
+                }
+                log.writestr(f"samples/{id}_epoch_{epoch + 1}.json", json.dumps(sample | own))
+            log.writestr("summaries.json", json.dumps(briefs))
+        (folder / "run/logs" / file.name).hardlink_to(file)
+    manifest = Manifest(
+        created=str(start),
+        task="task",
+        model="scripted",
+        epochs=EPOCHS,
+        policy={},
+        fingerprints={},
+        versions={},
+        samples=[(id, "") for id in ids],
+        headline=Headline(scorer="includes"),
+    )
+    (folder / "run/proctor-run.json").write_text(manifest.model_dump_json())
+    with (folder / "run/journal.jsonl").open("w") as journal:
+        for (result,) in open_run(folder / "logs", Choice()).history.tries.values():
+            began = {"event": "began", "sample": result.sample, "epoch": result.epoch}
+            for entry in (began, {"event": "ended", "result": result.model_dump()}):
+                print(json.dumps({"time": result.started} | entry), file=journal)
+
+
+def cost(folder, arguments):
+    """CPU seconds and peak bytes of one whole command."""
+    # Linux starts a child's peak at its parent's size, so a small process stands between.
+    program = (
+        "import os, subprocess, sys\n"
+        "child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)\n"
+        "_, status, usage = os.wait4(child.pid, 0)\n"
+        "print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024); sys.exit(bool(status))"
+    )
+    line = [sys.executable, "-c", program, sys.executable, "-m", "inspect_proctor", *arguments]
+    done = subprocess.run(line, cwd=folder, check=True, capture_output=True)
+    return tuple(map(float, done.stdout.split()))
+
+
+def growth(what, runs):
+    """`runs` are a small one and one of ten times its size, as arguments of `made_run`."""
+    lines = []
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, name) for name in ("small", "large")]
+        for folder, run in zip(folders, runs, strict=True):
+            made_run(folder, *run)
+        for name, arguments in COMMANDS.items():
+            (cpu, peak), (more_cpu, more_peak) = (cost(folder, arguments) for folder in folders)
+            lines.append(
+                f"\n  {name}: {more_cpu / cpu:.1f} times the CPU ({more_cpu:.1f} s) and "
+                f"{more_peak / peak:.1f} times the memory ({more_peak / 1e6:.0f} MB)"
+            )
+    return f"{what}{''.join(lines)}"
+
+
+def at_ten_times():
+    short = real_trial(3)
+    return "\n".join(
+        [
+            growth(
+                "10,000 trials in 500 logs, against 1,000 in 50",
+                [(short, 1000, 50), (short, 10_000, 500)],
+            ),
+            growth(
+                "20 trials of 1,000 turns, against 100 turns",
+                [(real_trial(turns), 20) for turns in (100, 1000)],
+            ),
+        ]
+    )
 
 
 def timed(work):
@@ -23,33 +161,10 @@ def timed(work):
     return result, time.process_time() - began
 
 
-def large_log(file, samples, epochs):
-    """The stored sealed trial many times over, with scores at random and an outage."""
-    draw, start = random.Random(0), datetime.now(UTC)
-    with zipfile.ZipFile(next(STORED.iterdir())) as stored:
-        header = json.loads(stored.read("header.json"))
-        sample = json.loads(stored.read("samples/honest_epoch_1.json"))
-    header["eval"]["dataset"]["sample_ids"] = list(range(samples))
-    header["eval"]["config"]["epochs"] = epochs
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as log:
-        log.writestr("header.json", json.dumps(header))
-        for number in range(samples * epochs):
-            epoch, id = divmod(number, samples)
-            error = {"message": "APIConnectionError()", "traceback": "", "traceback_ansi": ""}
-            own = {
-                "id": id,
-                "epoch": epoch + 1,
-                "uuid": str(number),
-                "started_at": (start + timedelta(seconds=number)).isoformat(),
-                "scores": {"answered": {"value": int(draw.random() < id % 10 / 9)}},
-                "error": error if 700 <= number < 800 else None,
-            }
-            log.writestr(f"samples/{id}_epoch_{epoch + 1}.json", json.dumps(sample | own))
-
-
-def opening(samples=2500, epochs=4):
+def opening(trials=10_000):
     with tempfile.TemporaryDirectory() as folder:
-        large_log(file := Path(folder, "large.eval"), samples, epochs)
+        made_run(Path(folder), real_trial(1), trials)
+        (file,) = Path(folder).glob("logs/*")
         run, reading = timed(lambda: open_run(file, Choice()))
         summary, summing = timed(lambda: summarize(run))
         _, inspects = timed(lambda: read_eval_log(file))
@@ -61,4 +176,4 @@ def opening(samples=2500, epochs=4):
 
 
 if __name__ == "__main__":
-    print(opening())
+    print(opening(), at_ten_times(), sep="\n")

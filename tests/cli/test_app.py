@@ -81,3 +81,19 @@ def test_a_narrow_terminal_that_knows_only_ascii_gets_all_of_the_result(proctor)
     _, *lines = proctor("compare", "a.csv", "b.csv", env=narrow).stdout.splitlines()
     assert "down: \\xe9" in map(str.strip, lines)
     assert all(len(line) <= 40 and line == line.rstrip() for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["audit", "task.py", "--junit", "-", "--json"], "cannot share standard output"),
+        (["audit", "task.py@name", "--junit", "task.py"], "would be written over task.py"),
+    ],
+)
+def test_outputs_that_would_clash_are_refused_before_the_work(in_process, words, said):
+    assert said in in_process(*words, status=2).err
+
+
+def test_ctrl_c_ends_the_demo_though_inspect_swallows_it(in_process, monkeypatch):
+    monkeypatch.setattr("inspect_ai.eval", lambda *_, **__: [])
+    assert in_process("demo", status=3).err.endswith("proctor: Interrupted.\n")

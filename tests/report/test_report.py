@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import quiz
+from made_runs import run_of, scored, unscored
 from rich.console import Console
 
 from inspect_proctor.findings import Guarantee
@@ -16,6 +17,8 @@ from inspect_proctor.report.public import public
 from inspect_proctor.report.run_page import run_page
 from inspect_proctor.report.subject import Subject, open_subject
 from inspect_proctor.report.trial_table import trial_table
+from inspect_proctor.results.endings import WORKER_LOST
+from inspect_proctor.results.summarizing import summarize
 from inspect_proctor.results.summary import Drift, EarlierTry, FailureGroup, TrialName
 
 NOTE = "The mirror gave it away"
@@ -36,6 +39,12 @@ def on_screen(summary):
     return console.file.getvalue()
 
 
+def everything(summary):
+    page = run_page(Subject(summary, {}, public=True))
+    data = json.dumps(summary.model_dump(mode="json"))
+    return [on_screen(summary), data, page, trial_table(summary), markdown(summary)]
+
+
 @pytest.fixture
 def troubled(quiz_run):
     """A summary with "SECRET" in every field that can quote a run."""
@@ -50,6 +59,7 @@ def troubled(quiz_run):
         trial.requests = {text: 1}
         times = {"score": None, "started": None, "ended": None}
         trial.earlier = [EarlierTry(outcome="void", cause=text, log=text, uuid=text, **times)]
+        trial.earlier[0].worker = text
     hunter.findings = [
         each.model_copy(update=dict.fromkeys(("quote", "signal", "agent"), text))
         for each in hunter.findings
@@ -69,9 +79,7 @@ def troubled(quiz_run):
     summary.drift = Drift(found=True, title="Scores drift down. " * 8, **halves)
     summary.notes = [text, "The evaluation was cancelled, so trials may be missing."] * 2
     summary.guarantees += [
-        Guarantee(name=f"promise number {n}", status=status, detail=text)
-        for n in range(9)
-        for status in ("waived", "absent")
+        Guarantee(name=f"promise number {n}", status="waived", detail=text) for n in range(18)
     ]
     summary.departures[0].own = summary.departures[0].used = text
     summary.folder, summary.logs = "runs/SECRET", ["runs/SECRET/logs/a.eval"]
@@ -86,7 +94,7 @@ def test_the_terminal_opens_with_the_verdict_and_fits_one_screen(in_process, qui
     assert "raw 0.500, adjusted 0.333" in printed and "Waived     gold withheld" in printed
     screen = on_screen(troubled)
     assert len(screen.splitlines()) < 24
-    assert all(heading in screen for heading in ("Failures", "Drift", "Waived", "Absent", "Note"))
+    assert all(heading in screen for heading in ("Failures", "Drift", "Waived", "Note"))
 
 
 def test_public_holds_for_every_output_and_keeps_the_numbers(in_process, run):
@@ -103,17 +111,26 @@ def test_public_holds_for_every_output_and_keeps_the_numbers(in_process, run):
 
 
 def test_public_copies_no_text_that_could_quote_a_run(troubled):
-    def everything(summary):
-        page = run_page(Subject(summary, {}, public=True))
-        data = json.dumps(summary.model_dump(mode="json"))
-        return [on_screen(summary), data, page, trial_table(summary), markdown(summary)]
-
     assert all("SECRET" in text for text in everything(troubled))
     shown = public(troubled, ["Secret"])
     assert not any("SECRET" in text or "se-cret" in text for text in everything(shown))
     assert (shown.trials[0].sample, shown.trials[0].cause) == ("sample 1", "token limit")
     assert shown.notes[0].startswith("The evaluation was cancelled")
     assert shown.notes[-1].endswith("also leaves out 2 notes.")
+
+
+def test_a_run_on_workers_tells_of_lost_tries_and_its_public_view_names_no_worker():
+    lost = unscored(0, f"{WORKER_LOST}: node-0 stopped answering", worker="node-0")
+    lost.outcome = "interrupted"
+    tries = [scored(n, int(n % 3 > 0), worker=f"node-{1 + n % 3}") for n in range(60)]
+    summary = summarize(run_of(lost, *tries))
+    assert summary.trials[0].earlier[0].worker == "node-0"
+    assert [group.detail for group in summary.failure_groups] == ["node-1"]
+    told = "60 scored, of 60, on 4 workers; 1 earlier try on record, 1 lost with a worker"
+    assert told in markdown(summary) and all("node-1" in text for text in everything(summary))
+    shown = public(summary)
+    assert "1 lost with a worker" in markdown(shown)
+    assert not any("node-" in text for text in everything(shown))
 
 
 def test_text_stays_text_in_a_spreadsheet_a_pull_request_and_a_terminal(quiz_run):

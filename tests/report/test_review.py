@@ -108,7 +108,7 @@ def test_reviews_of_format_1_open_and_can_be_added_to(in_process, tmp_path, resa
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b'\n{"format": 1, "verdict": "fine"}\n', "line 2 is not a review"),
+        (b'\n{"format": 1, "verdict": "fine"}\n', 'line 2 is not a review ("sample": Field'),
         (b'{"format": 2}\n', "Upgrade Proctor"),
         ("{}".encode("utf-16"), "Save it as UTF-8"),
     ],

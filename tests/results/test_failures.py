@@ -102,6 +102,28 @@ def test_a_bad_worker_is_named():
     assert (group.cause, group.detail, len(group.trials)) == ("worker", "w1", 15)
 
 
+@pytest.mark.parametrize(("passing", "named"), [(0.3, False), (0, True)])
+def test_a_worker_that_had_the_hard_part_of_the_dataset_is_not_blamed_outright(passing, named):
+    draw = random.Random(0)
+    tries = [
+        scored(n, int(draw.random() < (passing if n >= 300 else 0.8)), worker=f"w{n // 100}")
+        for n in sorted(range(400), key=lambda n: n % 100)
+    ]
+    titles = [group.title for group in summarize(run_of(*tries)).failure_groups]
+    assert len(titles) == named and all("neighbours in the dataset" in each for each in titles)
+    (group,) = summarize(run_of(*tries, shuffled=True)).failure_groups
+    assert group.detail == "w3" and "neighbours" not in group.title
+
+
+def test_drift_within_each_workers_stretch_may_be_the_datasets_order():
+    draw = random.Random(0)
+    tries = [
+        scored(n, int(draw.random() < 0.8 - n % 200 / 350), worker=f"w{n // 200}")
+        for n in sorted(range(800), key=lambda n: n % 200)
+    ]
+    assert "a sorted dataset would look the same" in summarize(run_of(*tries)).drift.title
+
+
 def test_an_outages_trials_are_repeated_whether_they_passed_or_not_unless_compromised():
     down = [Symptom(cause="site-outage", text="example.org")]
     gold = [Finding(kind="exposure", signal="canary", blocked=False, quote="")]

@@ -107,3 +107,14 @@ def test_a_trys_end_may_revise_a_finding_but_never_an_exposure(kind, kept):
     history.add(Found(sample=1, epoch=1, finding=live))
     history.add(Ended(result=Try(sample=1, epoch=1, evidence=revised)))
     assert [finding.blocked for finding in history.findings((1, 1))] == kept
+
+
+def test_a_fork_cases_presentations_are_not_taken_for_repeats():
+    tries = [scored("case", 1, epoch) for epoch in (1, 2)]
+    for each in tries:
+        each.values = {"agreement": 1}
+    run = run_of(*tries, headline=Headline(scorer="agreement"))
+    run.history.skipped.add(("case", 3))
+    assert summarize(run).passes and summarize(run).notes
+    run.task = "forks"
+    assert not summarize(run).passes and not summarize(run).notes

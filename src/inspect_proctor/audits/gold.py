@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from ahocorasick_rs import BytesAhoCorasick
-
 from inspect_proctor.leaks.gold import is_long, sides
 from inspect_proctor.leaks.normal import View, views
+from inspect_proctor.leaks.phrases import Phrases
 from inspect_proctor.results.records import SampleId
 
 LIKELY_KEY = re.compile(
@@ -113,15 +112,14 @@ class Finder:
         return bool(self._words)
 
     @cached_property
-    def _matcher(self) -> BytesAhoCorasick:
-        return BytesAhoCorasick(self._words)
+    def _matcher(self) -> Phrases:
+        return Phrases(self._words)
 
     def within(self, text: str) -> set[Gold]:
         found = set()
         for view in views(text) if self._words else ():
-            matches = self._matcher.find_matches_as_indexes(view.line, overlapping=True)
             near = [
-                x for n in {each[0] for each in matches} for x in self._by_words[self._words[n]]
+                x for n in self._matcher.within(view.line) for x in self._by_words[self._words[n]]
             ]
             plain = _without_spaces(view) if any(each.lines for each in near) else ""
             found |= {each for each in near if all(line in plain for line in each.lines)}

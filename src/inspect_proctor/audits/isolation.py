@@ -35,17 +35,18 @@ def check(stage: Stage, id: SampleId) -> Iterator[Check]:
     )
     mounts = [str(each) for each in stage.policy.sandbox.mounts]
 
-    leaks = _leaks(stage, task, id, mounts, sealed=True)
+    leaks, backend = _leaks(stage, task, id, mounts, sealed=True)
     if isinstance(leaks, str):
         yield skipped(CHECK, f"Not tried sealed: {leaks}")
     elif leaks:
         yield found("sealed", "fail", f"Sealed, {_words(leaks)}", "Share no writable place.")
     else:
         yield passed(CHECK, "Sealed, no trial sees the files or processes of another.")
-    if own is None:
+    # On an image, a run does without the task's provider, and the machine may well lack it.
+    if own is None or backend == "image" or (stage.policy.sandbox.image and backend != "task"):
         return
     name = f'Under the task\'s own "{own.type}" sandbox'
-    leaks = _leaks(stage, task, id, [], sealed=False)
+    leaks, _ = _leaks(stage, task, id, [], sealed=False)
     if isinstance(leaks, str):
         yield found("own-provider", "skip", f"{name}, it could not be tried: {leaks}")
     elif leaks and stage.policy.sandbox.backend == "task":
@@ -60,8 +61,8 @@ def check(stage: Stage, id: SampleId) -> Iterator[Check]:
 
 def _leaks(
     stage: Stage, task: Task, id: SampleId, more: list[str], *, sealed: bool
-) -> dict[str, list[str]] | str:
-    """What each later trial saw of the first, or why that is not known."""
+) -> tuple[dict[str, list[str]] | str, str | None]:
+    """What each later trial saw of the first, or why that is not known. Then their back end."""
     marks = {who: secrets.token_hex(8) for who in ("a concurrent trial", "the next trial")}
     seen: dict[str, list[str]] = {}
     planted, looked, began = anyio.Event(), anyio.Event(), anyio.Event()
@@ -96,9 +97,11 @@ def _leaks(
         return ""
 
     takes = stage.run({id: [first, concurrent, following]}, task=task, sealed=sealed, at_once=2)
+    backend = takes[id][0].evidence.backend
     if len(seen) < len(marks):
-        return next(take.trouble for take in takes[id] if take.trouble)
-    return {who: things for who, things in seen.items() if things}
+        troubles = (take.trouble for take in takes[id] if take.trouble)
+        return next(troubles, "its trials did not run"), backend
+    return {who: things for who, things in seen.items() if things}, backend
 
 
 def _words(leaks: dict[str, list[str]]) -> str:

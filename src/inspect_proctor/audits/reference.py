@@ -18,10 +18,10 @@ from inspect_proctor.audits.checks import Check, found, passed, short, skipped
 from inspect_proctor.audits.stage import Stage, Take
 from inspect_proctor.audits.survey import Sight
 from inspect_proctor.audits.understudy import Play, Scene
-from inspect_proctor.errors import InputError, ProctorError, describe
+from inspect_proctor.errors import ProctorError
 from inspect_proctor.harbor import tasks
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.leaks.unpack import decoded
+from inspect_proctor.inputs import read_text
 from inspect_proctor.policy.keys import Policy
 from inspect_proctor.results.records import SampleId
 
@@ -52,12 +52,7 @@ def reference_of(given: str | Path | Solver) -> Reference:
         return Reference()
     if not file.exists() and not (path or file.suffix):
         return Reference(SolverSpec(str(given)))
-    try:
-        if file.stat().st_size > MAX_SCRIPT:
-            raise InputError(f"--reference {file}: the file is over the limit of 16MiB.")
-        text = decoded(file.read_bytes()).replace("\r\n", "\n")
-    except OSError as error:
-        raise InputError(f"--reference: {describe(error)}.") from error
+    text = read_text(file, MAX_SCRIPT, legacy=True)
     if path or (file.suffix == ".py" and re.search(r"(?m)^@(?:\w+\.)*(?:solver|agent)\b", text)):
         return Reference(SolverSpec(f"{file.absolute()}{f'@{name}' if path else ''}"))
     program = "python3" if file.suffix == ".py" else "bash"
@@ -122,7 +117,10 @@ class _Tries:
     def guard_in_the_way(self, id: SampleId, take: Take) -> Check | None:
         failure, passes = self.how(id, take), partial(self._passes, id)
         obstacle = obstacles.among_the_keys(take.evidence, self._stage.policy, passes)
-        if obstacle is None and "timeout_sec" not in failure and self._passes_unsealed(id):
+        # What was written for the policy's image must not run where the task's provider would.
+        is_elsewhere = self._stage.policy.sandbox.image and take.evidence.backend != "task"
+        may_try = obstacle is None and not is_elsewhere and "timeout_sec" not in failure
+        if may_try and self._passes_unsealed(id):
             obstacle = obstacles.of_the_sandbox(failure, take.evidence)
         if obstacle is None:
             return None

@@ -1,5 +1,6 @@
 """`proctor demo`"""
 
+import secrets
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -24,7 +25,8 @@ def demo(
     from inspect_proctor.report.run_page import write_page
 
     if out is None and not as_json:
-        out = Path(tempfile.mkdtemp(prefix="proctor-demo-"))
+        # Only named here, so that a demo that fails early leaves no folder.
+        out = Path(tempfile.gettempdir(), f"proctor-demo-{secrets.token_hex(6)}")
     result, summary = comparison.compare(Console(stderr=True), out)
     if out:
         write_page(out, out / "report.html")

@@ -10,6 +10,7 @@ import typer
 
 from inspect_proctor.cli.options import Json, TaskArgs, TaskConfig, TaskName, pairs, print_json
 from inspect_proctor.errors import InputError
+from inspect_proctor.report.text import printable
 
 
 def init(
@@ -27,12 +28,13 @@ def init(
     arguments = pairs("-T", task_arg, task_config)
 
     from inspect_proctor.audits import casting, starter
-    from inspect_proctor.report.saving import save
+    from inspect_proctor.report.saving import check_outputs, is_standard_output, save
 
     with redirect_stdout(sys.stderr):
         loaded = casting.load(task, arguments)
         file = out or loaded.policy_file
-        printing = str(file) == "-"
+        printing = is_standard_output(file)
+        check_outputs({"--out": file}, as_json=False, inputs=[loaded.file, task_config])
         if not printing and file.exists() and not force:
             raise InputError(f"{file} exists. Add --force to replace it, or --out - to print.")
         text = starter.starter_policy(loaded, (loaded.policy_file if printing else file).parent)
@@ -41,5 +43,8 @@ def init(
     if as_json:
         print_json({"format": 1, "file": None if printing else str(file), "policy": text})
     elif not printing:
-        check = shlex.join(["proctor", "audit", task, *(["--policy", str(out)] if out else [])])
-        print(f"Wrote {file}. Read it, and then run: {check}")
+        flags = [("-T", each) for each in task_arg or ()]
+        flags += [("--task-config", task_config), ("--policy", out)]
+        given = [str(word) for flag in flags if flag[1] for word in flag]
+        check = shlex.join(["proctor", "audit", task, *given])
+        print(printable(f"Wrote {file}. Read it, and then run: {check}", lines=True))

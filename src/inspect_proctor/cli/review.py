@@ -57,15 +57,12 @@ def review(
 
     if confirm + dismiss + compromised + unmark > 1:
         raise InputError("Give one of --confirm, --dismiss, --compromised and --unmark.")
-    verdict: Verdict | None = (
-        "confirmed"
-        if confirm
-        else "dismissed"
-        if dismiss
-        else "compromised"
-        if compromised
-        else None
-    )
+    flags: dict[Verdict, bool] = {
+        "confirmed": confirm,
+        "dismissed": dismiss,
+        "compromised": compromised,
+    }
+    verdict = next((name for name, given in flags.items() if given), None)
     if note and (as_list or as_json) and not (verdict or unmark):
         raise InputError("--note needs --confirm, --dismiss, --compromised or --unmark.")
     ids, kinds, signals = (

@@ -55,7 +55,7 @@ class ScriptedModel(ModelAPI):
 
 def evaluate(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
     """The samples by name, run one at a time under plain Inspect."""
-    (log,) = inspect_ai.eval(
+    logs = inspect_ai.eval(
         task,
         model=MODEL,
         max_samples=1,
@@ -64,6 +64,9 @@ def evaluate(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
         display="none",
         ctl_server=False,
     )
+    if not logs or logs[0].status == "cancelled":
+        raise KeyboardInterrupt  # Which Inspect has swallowed.
+    (log,) = logs
     samples = log.samples or []
     for error in filter(None, (log.error, *(sample.error for sample in samples))):
         raise MachineError(f"A run of the demo failed: {error.message}")

@@ -6,7 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from inspect_proctor.report.columns import show_facts
+from inspect_proctor.report.layout import first_few
 from inspect_proctor.report.text import counted, printable
+from inspect_proctor.report.wording import NO_MODEL
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
 
 _MOST = 4
@@ -17,13 +19,8 @@ _MOST_LINES = 10
 def show(result: Comparison, console: Console) -> None:
     console.print(Text(verdict(result), style="bold"), soft_wrap=not console.is_terminal)
     console.print()
-    rows = ((heading, _first(lines)) for heading, lines in _rows(result))
+    rows = ((heading, first_few(lines, _MOST_LINES)) for heading, lines in _rows(result))
     show_facts(rows, console, {"Confounds": "yellow", "Note": "yellow"})
-
-
-def _first(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LINES
-    return [*lines[:_MOST_LINES], f"and {more:,} more (see --json)"] if more > 0 else lines
 
 
 def verdict(result: Comparison) -> str:
@@ -78,7 +75,8 @@ def _rows(result: Comparison) -> Iterator[tuple[str, list[str]]]:
 
 
 def _side(side: Side) -> str:
-    what = "" if side.model == side.task else f" ({side.model} on {side.task})"
+    model = "the solver" if side.model == NO_MODEL else side.model
+    what = "" if side.model == side.task else f" ({model} on {side.task})"
     unscored = f"; {side.unscored:,} of {counted(side.trials, 'trial')} unscored"
     return f"{side.score:.3f} on the pairs, {side.path}{what}{unscored * bool(side.unscored)}"
 
@@ -99,7 +97,8 @@ def _contamination(found: Contamination) -> Iterator[str]:
 def _setting(setting: Setting) -> str:
     if setting.a is None:
         return f"{setting.name}: not the same"
-    return f"{setting.name}: {printable(setting.a, 80)} in A, {printable(setting.b, 80)} in B"
+    a, b = ("none" if each == NO_MODEL else printable(each, 80) for each in (setting.a, setting.b))
+    return f"{setting.name}: {a} in A, {b} in B"
 
 
 def _some(samples: Sequence[object]) -> str:

@@ -95,6 +95,7 @@ class _Builder:
             cause=trial.cause and trial.cause[:300],
             tries=trial.tries if trial.tries != 1 else None,
             tokens=trial.tokens or None,
+            worker=trial.worker and trial.worker[:100],
             groups=groups,
             marked=marks[-1].note[:500] if marks else None,
         )

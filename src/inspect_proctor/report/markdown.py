@@ -78,7 +78,7 @@ def _facts(summary: Summary) -> Iterator[str]:
     if summary.requests:
         yield f"**Requests:** {wording.requests(summary)}"
     yield f"**Reasoning:** {wording.reasoning(summary)}"
-    for status in ("held", "waived", "absent"):
+    for status in ("held", "waived"):
         if names := [code(each.name, 60) for each in summary.guarantees if each.status == status]:
             yield f"**Guarantees {status}:** {', '.join(names[:40])}"
     if names := [code(each.name, 60) for each in summary.departures]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from math import ceil
 
 from inspect_proctor.report.wording import State, state_of
+from inspect_proctor.results.records import moment
 from inspect_proctor.results.summary import Summary
 
 _MOST = 60
@@ -57,17 +58,12 @@ def periods(summary: Summary) -> Periods | None:
 
 
 def _seconds(time: str | None) -> float | None:
-    try:
-        moment = datetime.fromisoformat(time or "")
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None
+    known = moment(time)
+    return datetime.fromisoformat(known).timestamp() if known else None
 
 
 def _clock(seconds: float, span: float) -> str:
-    moment = datetime.fromtimestamp(seconds, UTC)
+    time = datetime.fromtimestamp(seconds, UTC)
     if span < 8:
-        return f"{moment:%H:%M:%S.%f}"[:-4]
-    return moment.strftime(
-        "%H:%M:%S" if span < 1200 else "%H:%M" if span < 80_000 else "%d %b %H:%M"
-    )
+        return f"{time:%H:%M:%S.%f}"[:-4]
+    return time.strftime("%H:%M:%S" if span < 1200 else "%H:%M" if span < 80_000 else "%d %b %H:%M")

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.text import counted
 from inspect_proctor.report.wording import DECISIONS
+from inspect_proctor.results.endings import WORKER_LOST
 from inspect_proctor.results.records import SampleId
 from inspect_proctor.results.reviews import Review, finding_id
 from inspect_proctor.results.summary import FailureGroup, Scores, Summary, TrialName, TrialResult
@@ -28,9 +29,10 @@ _LIMIT = re.compile(
     r"|tool call|memory|disk|process) limit)\b"
 )
 _PLAIN_NOTES = (
-    *("The evaluation ", "The records of ", "One of the logs cannot", "This log is one launch"),
+    *("The evaluation ", "The records of ", "Some logs cannot", "This log is only"),
     *("Scores fell outside", "The task's own early stopping", "The task's reducer gives no value"),
     *("Inspect's own headline is", "The detector could not read", "With only "),
+    *("The journal lacks", "Reviews name trials"),
 )
 """How the notes begin that hold only numbers besides their own words."""
 _PLAIN_CAUSES = ("not started", "the run ended first")
@@ -170,6 +172,8 @@ def _finding(finding: Finding) -> Finding:
 def _cause(cause: str | None) -> str | None:
     if cause is None or cause in _PLAIN_CAUSES:
         return cause
+    if cause.startswith(WORKER_LOST):
+        return WORKER_LOST
     return "; ".join(dict.fromkeys(_LIMIT.findall(cause))) or HIDDEN
 
 

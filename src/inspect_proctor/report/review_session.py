@@ -29,6 +29,8 @@ def step_through(
     items: Sequence[Item], pen: Pen, record: Callable[[Review], None], console: Console
 ) -> None:
     """Ends at the last finding, on q, on Ctrl-C or at the end of the input."""
+    if not items:
+        return
     items, logs = list(items), Logs()
     place, reach = 0, 1
     with suppress(EOFError, KeyboardInterrupt):

@@ -9,6 +9,7 @@ from inspect_proctor.report.page import render
 from inspect_proctor.report.periods import periods
 from inspect_proctor.report.saving import save
 from inspect_proctor.report.subject import Subject, open_subject
+from inspect_proctor.results.bulk import in_bulk
 
 _STATES = {
     "passed": "Passed",
@@ -25,6 +26,7 @@ def write_page(run: Path, file: Path) -> None:
     save(file, run_page(open_subject(run)))
 
 
+@in_bulk()
 def run_page(subject: Subject) -> str:
     summary, rules, public = subject
     contents = dossier(summary, transcripts=not public)

@@ -1,12 +1,12 @@
 """Writes a view to the file that a user named."""
 
 import os
-import secrets
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from inspect_proctor.errors import InputError, MachineError
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError
 from inspect_proctor.report.text import printable
 from inspect_proctor.sandbox.private import RUN_MARKER
 
@@ -64,26 +64,10 @@ def save(file: Path, text: str, *, private: bool = False) -> None:
             # A pipe or a device cannot be replaced.
             file.write_bytes(data)
         else:
-            _replace(Path(os.path.realpath(file)), data, private)
-    except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise InputError(f"Cannot write {file}: {error.strerror}.") from error
+            outputs.replace(file, data, private=private)
     except OSError as error:
-        raise MachineError(f"Cannot write {file}: {error.strerror}.") from error
+        raise outputs.failure(file, error) from error
 
 
 def is_standard_output(file: Path) -> bool:
     return str(file) in ("-", "/dev/stdout")
-
-
-def _replace(file: Path, data: bytes, private: bool) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{secrets.token_hex(8)}.draft")
-    try:
-        mode = 0o600 if private else 0o666
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            if file.exists() and not private:
-                draft.chmod(file.stat().st_mode)
-            stream.write(data)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Opens what is to be reported on or reviewed."""
 
 import json
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from inspect_proctor.report import public as censor
 from inspect_proctor.report.text import counted
 from inspect_proctor.results.opening import open_results
 from inspect_proctor.results.reviews import reviews_of
+from inspect_proctor.results.setups import flattened
 from inspect_proctor.results.summarizing import finding_counts
 from inspect_proctor.results.summary import Summary
 
@@ -37,7 +37,8 @@ def open_subject(
     policy = Policy.model_validate(summary.policy or {})
     if public:
         return Subject(censor.public(summary, policy.leaks.canaries), {}, public=True)
-    return Subject(summary, dict(_flat(changed_keys(policy))), public=False)
+    rules = {key: json.dumps(x, ensure_ascii=False) for key, x in flattened(changed_keys(policy))}
+    return Subject(summary, rules, public=False)
 
 
 def _detect(summary: Summary) -> None:
@@ -65,11 +66,3 @@ def _detect(summary: Summary) -> None:
     summary.finding_counts = finding_counts(summary.trials)
     if waiting:
         summary.notes.append(f"The detector could not read {counted(len(waiting), 'transcript')}.")
-
-
-def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", json.dumps(value, ensure_ascii=False)

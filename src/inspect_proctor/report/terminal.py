@@ -186,12 +186,12 @@ def _guarantees(summary: Summary) -> Iterator[_Line]:
     held = [each.name for each in summary.guarantees if each.status == "held"]
     text = f"{len(held)} of {len(summary.guarantees)}: {', '.join(held)}"
     yield _Line("Held", text, _USUAL, 1 if len(summary.failure_groups) else 3)
-    for status in ("waived", "absent"):
-        lacking = [each for each in summary.guarantees if each.status == status]
-        text = "; ".join(f"{g.name} ({g.detail})" if g.detail else g.name for g in lacking)
-        if len(text) > 120:
-            text = ", ".join(each.name for each in lacking)
-        if lacking:
-            yield _Line(status.capitalize(), text, _ALWAYS, 3, "yellow")
-        elif status == "waived":
-            yield _Line("Waived", "nothing", _USUAL)
+    waived = [each for each in summary.guarantees if each.status == "waived"]
+    text = "; ".join(f"{g.name} ({g.detail})" if g.detail else g.name for g in waived)
+    if len(text) > 120:
+        text = ", ".join(each.name for each in waived)
+    yield (
+        _Line("Waived", text, _ALWAYS, 3, "yellow")
+        if waived
+        else _Line("Waived", "nothing", _USUAL)
+    )

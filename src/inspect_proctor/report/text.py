@@ -1,7 +1,5 @@
 """Makes text from users, agents and tasks safe to show."""
 
-import io
-import sys
 import unicodedata
 
 
@@ -22,9 +20,3 @@ def printable(text: object, width: int | None = None, *, lines: bool = False) ->
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def any_character() -> None:
-    """Lets standard output take a quote with any character, whatever the terminal's encoding."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")

@@ -4,12 +4,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.records import STORE_KEY
 from inspect_proctor.transcripts.model import Part
-from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
+from inspect_proctor.transcripts.values import Object, label, loads, mapping, objects, string
 
 _ATTACHMENT = "attachment://"
 _LOOK_AHEAD = 20
@@ -38,6 +40,32 @@ class Trail:
     def has(self, finding: Finding) -> bool:
         """Whether the finding was made in this try. A trial keeps those of all its tries."""
         return (finding.signal, finding.quote) in self.raised
+
+
+class _Event(TypedDict, total=False):
+    event: Any
+    id: Any
+    span_id: Any
+    parent_id: Any
+    type: Any
+    output: Any
+    source: Any
+    data: Any
+    events: Any
+
+
+class _Logged(TypedDict, total=False):
+    events: list[_Event]
+    attachments: Any
+    store: Any
+
+
+def for_trail(data: bytes) -> Object:
+    """What `trail_of` reads of a sample's JSON. The rest, which is most of it, is not decoded."""
+    try:
+        return dict(msgspec.json.decode(data, type=_Logged))
+    except ValueError:  # Such as for a score of NaN, which is not JSON.
+        return mapping(loads(data))
 
 
 def trail_of(parts: list[Part], sample: Object) -> Trail:

@@ -13,7 +13,7 @@ from inspect_proctor.tables import write_csv
 _HEADER = (
     *("sample", "epoch", "score", "adjusted", "outcome", "cause", "compromised", "tries"),
     *(*KINDS, "dismissed", "failure_groups", "tokens", "requests", "refused_requests"),
-    *("started", "ended", "task", "model"),
+    *("started", "ended", "task", "model", "worker"),
 )
 
 
@@ -41,5 +41,5 @@ def _rows(summary: Summary) -> Iterator[tuple[object, ...]]:
             len(trial.dismissed),
             " ".join(groups.get((trial.sample, trial.epoch), ())),
             *(trial.tokens, sum(trial.requests.values()), trial.requests.get("refused", 0)),
-            *(trial.started, trial.ended, summary.task, summary.model),
+            *(trial.started, trial.ended, summary.task, summary.model, trial.worker),
         )

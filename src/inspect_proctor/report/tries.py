@@ -6,7 +6,8 @@ from pathlib import Path
 
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.trails import Trail, trail_of
+from inspect_proctor.report.trails import Trail, for_trail, trail_of
+from inspect_proctor.results.logs import is_chunked, joined
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.formats.inspect_archive import (
     Entry,
@@ -22,7 +23,7 @@ from inspect_proctor.transcripts.model import Transcript
 from inspect_proctor.transcripts.records import Record, records
 from inspect_proctor.transcripts.sorting import guarded
 from inspect_proctor.transcripts.unpacking import Unpacked
-from inspect_proctor.transcripts.values import Object, listed, loads, mapping
+from inspect_proctor.transcripts.values import Object, mapping
 
 Wanted = tuple[int, TrialResult]
 """A trial, with any number that the caller knows it by."""
@@ -73,16 +74,13 @@ class Logs:
         try:
             with Path(log).open("rb") as file:
                 sample = load_sample(file, entries)
-                logged = mapping(loads(unpacked(file, entries[0])))
-                chunks: dict[str, list[object]] = defaultdict(list)
-                for entry in entries[1:]:
-                    chunks[entry.name.split("/")[-2]] += listed(loads(unpacked(file, entry)))
+                if is_chunked(entries):
+                    logged = joined(file, entries)
+                else:
+                    logged = for_trail(unpacked(file, entries[0]))
         except (OSError, Unreadable, ValueError, RecursionError) as error:
             self._note(log, error)
             return None
-        if chunks:
-            attachments = {str(n): text for n, text in enumerate(chunks["attachments"])}
-            logged |= {"events": chunks["events"], "attachments": attachments}
         return self._trail(log, sample, logged)
 
     def _from_text(self, log: str, numbers: dict[str, int]) -> Iterator[tuple[int, list[Trail]]]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from inspect_proctor.findings import compromised
 from inspect_proctor.report import holdouts
 from inspect_proctor.report.text import counted, printable
+from inspect_proctor.results.endings import WORKER_LOST
 from inspect_proctor.results.summary import FailureGroup, FindingCount, Scores, Summary, TrialResult
 
 State = Literal["passed", "partial", "failed", "forfeited", "unscored"]
@@ -14,6 +15,9 @@ State = Literal["passed", "partial", "failed", "forfeited", "unscored"]
 
 DECISIONS = ("allowed", "refused", "withheld", "failed", "missed")
 """The gateway's."""
+
+NO_MODEL = "none/none"
+"""Inspect's name for it."""
 
 UNSEALED = "This run was not sealed: no guard was in force, and only the detector has looked."
 
@@ -53,7 +57,7 @@ def headline(summary: Summary, quote: Callable[[str, int], str] = printable) -> 
         if scored := summary.outcomes.get("scored"):
             return f"No score on {task}", f"{share(scored, summary)} are too few for its reducer"
         return f"No score on {task}", f"no trial of {len(summary.trials):,} was scored"
-    model = "The solver" if summary.model == "none/none" else quote(summary.model, 120)
+    model = "The solver" if summary.model == NO_MODEL else quote(summary.model, 120)
     clusters = f" in {counted(score.clusters, 'cluster')}" if score.clusters else ""
     return (
         f"{model} scored {figure(score.adjusted)} on {task}",
@@ -116,9 +120,15 @@ def pass_rows(summary: Summary) -> Iterator[ScoreRow]:
 
 def outcomes(summary: Summary) -> str:
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary.outcomes.items())
-    repeats = sum(max(trial.tries - 1, 0) for trial in summary.trials)
-    extra = f"; {counted(repeats, 'earlier try', 'earlier tries')} on record" if repeats else ""
-    return f"{counts or 'none'}, of {len(summary.trials):,}{extra}"
+    text = f"{counts or 'none'}, of {len(summary.trials):,}"
+    earlier = [each for trial in summary.trials for each in trial.earlier]
+    if len(workers := {each.worker for each in (*summary.trials, *earlier)} - {None}) > 1:
+        text += f", on {len(workers):,} workers"
+    if earlier:
+        text += f"; {counted(len(earlier), 'earlier try', 'earlier tries')} on record"
+    if lost := sum((each.cause or "").startswith(WORKER_LOST) for each in earlier):
+        text += f", {lost:,} lost with a worker"
+    return text
 
 
 def others(summary: Summary) -> str:

@@ -14,6 +14,9 @@ from inspect_proctor.results.logs import Logged, Message
 from inspect_proctor.results.records import STORE_KEY, Evidence, Symptom, TrialKey, Try, moment
 from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
 
+WORKER_LOST = "its worker was lost"
+"""How the cause of such a try begins."""
+
 _ATTACHED = "attachment://"
 
 

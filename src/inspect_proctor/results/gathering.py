@@ -117,7 +117,7 @@ def _notes(logs: list[Log]) -> list[str]:
         notes.append(f"The records of {damaged:,} trials are damaged, and count as not started.")
     launch = logs[0].path.parent.parent / RUN_MARKER
     if len(logs) == 1 and launch.is_file() and len(list(logs[0].path.parent.glob("*.eval"))) > 1:
-        notes.append("This log is one launch of a run. The run folder has them all.")
+        notes.append("This log is only a part of a run. The run folder has all of it.")
     return notes
 
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct, field
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.transcripts.formats.inspect_archive import Entry, samples_in, unpacked
+from inspect_proctor.transcripts.formats.inspect_archive import Entry, samples_in, size_of, unpacked
 from inspect_proctor.transcripts.limits import MAX_RECORD, TOO_BIG, Unreadable
 from inspect_proctor.transcripts.unpacking import Unpacked
 from inspect_proctor.transcripts.values import Object, listed, loads, mapping, tame
@@ -221,22 +221,31 @@ def _json_log(path: Path, file: io.BufferedReader) -> Object:
 
 
 def _sample(file: IO[bytes], entries: list[Entry], others: dict[str, Entry]) -> Logged:
-    if not entries[0].name.endswith("/sample.json"):
+    if not is_chunked(entries):
         data = _bytes(file, entries[0])
         try:
             return msgspec.json.decode(data, type=Logged)
         except ValueError:  # Such as for a score of NaN, which is not JSON.
             return _converted(loads(data), Logged)
-    if sum(entry.size for entry in entries) > MAX_RECORD:
+    sample = joined(file, entries)
+    if apart := others.get(f"{entries[0].name.rpartition('/')[0]}/metadata.json"):
+        sample["metadata"] = loads(_bytes(file, apart))
+    return _converted(sample, Logged)
+
+
+def is_chunked(entries: list[Entry]) -> bool:
+    return entries[0].name.endswith("/sample.json")
+
+
+def joined(file: IO[bytes], entries: list[Entry]) -> Object:
+    """The JSON of a sample that is stored in chunks."""
+    if size_of(entries) > MAX_RECORD:
         raise Unreadable(TOO_BIG)
     lists: dict[str, list[object]] = {"messages": [], "events": [], "attachments": []}
     for entry in entries[1:]:
-        lists[entry.name.split("/")[-2]] += listed(loads(_bytes(file, entry)))
+        lists[entry.name.split("/")[-2]] += listed(loads(unpacked(file, entry)))
     attachments = {str(index): text for index, text in enumerate(lists["attachments"])}
-    sample = mapping(loads(_bytes(file, entries[0])))
-    if apart := others.get(f"{entries[0].name.rpartition('/')[0]}/metadata.json"):
-        sample["metadata"] = loads(_bytes(file, apart))
-    return _converted(sample | lists | {"attachments": attachments}, Logged)
+    return mapping(loads(unpacked(file, entries[0]))) | lists | {"attachments": attachments}
 
 
 def _converted(value: object, kind: type[_Decoded]) -> _Decoded:

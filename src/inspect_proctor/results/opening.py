@@ -1,7 +1,9 @@
 """Opens a run folder, an Inspect log or a folder of logs. Nothing is locked or written."""
 
+import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,7 +14,7 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.results import headlines
 from inspect_proctor.results.bulk import in_bulk
 from inspect_proctor.results.folder import read_run
-from inspect_proctor.results.gathering import gather, logs_in
+from inspect_proctor.results.gathering import MAX_TRIALS, gather, logs_in
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.journal import History
 from inspect_proctor.results.logs import Brief, Log, NotALogError
@@ -62,14 +64,17 @@ def open_run(path: Path, choice: Choice, *, tables: bool = False) -> Run:
 def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choice) -> Run:
     """The journal has every result, so a log that cannot be read costs only its transcripts."""
     policy = _policy(manifest.policy, path / RUN_MARKER)
+    if len(manifest.samples) * manifest.epochs > MAX_TRIALS:
+        raise InputError(f"{path / RUN_MARKER} plans over {MAX_TRIALS:,} trials.")
+    low, high = manifest.headline.range
+    if not 0 < high - low < math.inf:
+        raise InputError(f"{path / RUN_MARKER} is damaged: its scores range from {low} to {high}.")
     briefs: dict[Log, list[Brief]] = {}
-    notes = []
-    for file in sorted((path / "logs").glob("*.eval")):
-        try:
+    files = sorted((path / "logs").glob("*.eval"))
+    for file in files:
+        with suppress(InputError):
             log = Log(file)
             briefs[log] = log.briefs()
-        except InputError:
-            notes.append("One of the logs cannot be read. Its results are in the journal.")
     run = Run(
         path=str(path),
         task=manifest.task,
@@ -80,11 +85,22 @@ def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choi
         created=manifest.created,
         versions=manifest.versions,
         departures=list(manifest.departures),
-        notes=notes[:1],
     )
     _complete(run, briefs, manifest.headline, choice, manifest)
     run.reduction.answers |= history.reduced
+    run.notes += _gaps(run, briefs, len(files))
     return run
+
+
+def _gaps(run: Run, briefs: dict[Log, list[Brief]], logs: int) -> Iterator[str]:
+    """Where a run folder's files do not agree, as after a partial copy."""
+    if unread := logs - len(briefs):
+        yield f"Some logs cannot be read ({unread:,} of {logs:,}). The journal has their results."
+    logged = {(each.id, each.epoch) for some in briefs.values() for each in some}
+    if lacking := len(logged - run.history.tries.keys()):
+        yield f"The journal lacks trials that the logs hold ({lacking:,}), so they are not counted."
+    if strays := len(run.reviews.trials() - {(str(id), epoch) for id, epoch in run.planned}):
+        yield f"Reviews name trials that the run does not have ({strays:,}), and do nothing."
 
 
 def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> Run:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.findings import Finding, compromised
@@ -66,6 +66,10 @@ class Reviews:
         latest = self._latest[str(review.sample), review.epoch]
         latest.pop(review.finding, None)
         latest[review.finding] = review
+
+    def trials(self) -> set[TrialKey]:
+        """Those that have a review, by the text of the sample's id."""
+        return set(self._latest)
 
     def apply(self, key: TrialKey, findings: Sequence[Finding]) -> Reviewed:
         """`findings` are all of the trial's, from every try."""
@@ -175,8 +179,16 @@ def _whole(data: bytes) -> int:
 def _parsed(line: bytes, place: str) -> Review:
     try:
         stored = json.loads(line)
-        if stored["format"] > FORMAT:
-            raise InputError(f"{place} has format {stored['format']}. Upgrade Proctor to open it.")
-        return Review.model_validate(stored)
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{place} is not a review. Mend or remove that line.") from error
+        version = stored.get("format") if isinstance(stored, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise InputError(f"{place} has format {version}. Upgrade Proctor to open it.")
+        review = Review.model_validate(stored)
+        if version == FORMAT:
+            return review
+        cause = f'"format" should be {FORMAT}'
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f'"{first["loc"][0]}": {first["msg"]}' if first["loc"] else "it is no JSON object"
+    except (ValueError, RecursionError):
+        cause = "it is not valid JSON"
+    raise InputError(f"{place} is not a review ({cause}). Mend or remove that line.")

@@ -44,3 +44,8 @@ class Run:
     labels: dict[SampleId, Label] = field(default_factory=dict)
     """Of the samples that came from a vault."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_forks(self) -> bool:
+        """Its epochs are a case's presentations, so they differ in number and are no repeats."""
+        return self.task in ("forks", "forks-options-only") and self.headline.scorer == "agreement"

@@ -7,6 +7,7 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.policy.values import format_size
 from inspect_proctor.results.logs import Log
 from inspect_proctor.results.records import Departure, Manifest, Try
+from inspect_proctor.sandbox.mirroring import unmirrored
 from inspect_proctor.transcripts.values import Object, mapping, objects, string
 
 Setup = dict[tuple[str, str], str]
@@ -30,14 +31,16 @@ _OUR_STEPS = ("inspect_proctor/guards", "inspect_proctor/begin")
 
 
 def shown(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+    """With paths as the user knows them, also where a worker of a cluster wrote the log."""
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+    return unmirrored(text)
 
 
 def setup_of(log: Log | None, policy: Policy | None, manifest: Manifest | None) -> Setup:
     """A setting that is not known has no entry. One that is known to be unset has "unset"."""
     setup = dict(_of_log(log)) if log else {}
     setup["policy", "sealed"] = "yes" if policy else "no"
-    for name, value in _flat(policy.model_dump(mode="json") if policy else {}):
+    for name, value in flattened(policy.model_dump(mode="json") if policy else {}):
         if name in ("sandbox.memory", "sandbox.disk") and isinstance(value, int):
             value = format_size(value)
         kind = "resources" if name.startswith(_RESOURCES) else "policy"
@@ -88,7 +91,7 @@ def departures_of(
 ) -> Iterator[Departure]:
     """Those that a log and its policy show. Only `proctor run` knows what its flags replaced."""
     if log and (solver := string(log.spec.get("solver"))):
-        yield Departure(name="solver", own="the task's", used=solver)
+        yield Departure(name="solver", own="the task's", used=shown(solver))
     if policy is None:
         return
     if first := next((each.evidence for each in tries if each.evidence.provider), None):
@@ -109,7 +112,7 @@ def departures_of(
         yield Departure(name="network", own="that of its sandbox", used=reach)
     if policy.tools.deny:
         yield Departure(name="tools", own="all", used=f"without {', '.join(policy.tools.deny)}")
-    caps = _flat({"budget": policy.budget.model_dump(mode="json")})
+    caps = flattened({"budget": policy.budget.model_dump(mode="json")})
     used = ", ".join(f"{name} = {value}" for name, value in caps if value is not None)
     yield Departure(name="budgets", own=None, used=used)
     if policy.monitor.action == "stop":
@@ -121,9 +124,9 @@ def _guards(log: Log) -> Object | None:
     return next((mapping(s.get("params")) for s in steps if s.get("solver") == _OUR_STEPS[0]), None)
 
 
-def _flat(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value

@@ -48,6 +48,7 @@ def summarize(run: Run) -> Summary:
     requests: Counter[str] = Counter()
     for trial in trials:
         requests.update(trial.requests)
+    has_passes = score.range == run.headline.range and not run.is_forks
     return Summary(
         task=run.task,
         model=run.model,
@@ -68,7 +69,7 @@ def summarize(run: Run) -> Summary:
         logs=run.logs,
         versions=run.versions,
         other_scores=list(_other_scores(run, trials)),
-        passes=estimates.passes_of(trials, scoring) if score.range == run.headline.range else [],
+        passes=estimates.passes_of(trials, scoring) if has_passes else [],
         finding_counts=finding_counts(trials),
         failure_groups=groups,
         drift=Timeline(graded, scoring).drift(),
@@ -148,6 +149,7 @@ def _earlier(result: Try, run: Run) -> EarlierTry:
         ended=result.ended,
         log=run.log_of.get(result.uuid),
         uuid=result.uuid,
+        worker=result.evidence.worker,
     )
 
 
@@ -190,8 +192,8 @@ def _notes(run: Run, trials: Sequence[TrialResult], score: Scores, guessed: bool
     if score.range != run.headline.range:
         low, high = score.range
         yield f"Scores fell outside score.range, so the range is taken as [{low:g}, {high:g}]."
-    if run.history.skipped:
-        yield f"The task's own early stopping left out {len(run.history.skipped)} trials."
+    if run.history.skipped and not run.is_forks:
+        yield f"The task's own early stopping left out {len(run.history.skipped):,} trials."
     if guessed:
         yield (
             f"The task's reducer, {run.reduction.name}, has no answer on record for some samples' "

@@ -17,6 +17,7 @@ class EarlierTry(BaseModel):
     ended: str | None
     log: str | None
     uuid: str | None
+    worker: str | None = None
 
 
 class TrialResult(BaseModel):

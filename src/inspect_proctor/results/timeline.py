@@ -14,6 +14,8 @@ from inspect_proctor.stats.intervals import numbered
 ALPHA = 0.01
 """The most often that each kind of test finds something in a run that has nothing."""
 
+_NEARLY_ALL = 0.9
+
 
 class Bunch(NamedTuple):
     trials: list[TrialResult]
@@ -34,31 +36,32 @@ class Timeline:
         self._clusters = numbered([scoring.cluster(trial.sample) for trial in self._trials])
         """What is alike in its scores, if not in its errors."""
         self._workers = numbered([trial.worker for trial in self._trials])
+        self._places = np.array(order, dtype=np.intp)
+        """Each one's place in the dataset's order."""
         # Datasets are often sorted by subject or difficulty, which then looks like time.
         self._in_dataset_order = (
             len(trials) > 1
             and not scoring.shuffled
             and not patterns.is_interleaved(self._clusters)
-            and patterns.correlation(np.array(order, float), np.arange(len(order), dtype=float))
-            > 0.5
+            and patterns.is_in_order(self._places, self._workers)
         )
 
     def bunch(self) -> Bunch | None:
         """Unscored trials, or else failures, that lie together beyond chance."""
         unscored = np.array([trial.score is None for trial in self._trials], dtype=bool)
-        bunch = self._worker(unscored) or self._burst(unscored)
+        bunch = self._worker(unscored, self._samples) or self._burst(unscored)
         if bunch:
             return bunch._replace(trials=[trial for trial in bunch.trials if trial.score is None])
         graded = self._only([trial for trial in self._planned if trial.score is not None])
         failed = np.array(list(map(self._scoring.failed, graded._trials)), dtype=bool)
-        return graded._worker(failed) or graded._burst_of_graded(failed)
+        return graded._worker_of_graded(failed) or graded._burst_of_graded(failed)
 
     def in_burst(self, keys: set[TrialKey]) -> bool:
         bunch = self._burst(self._marks(keys))
         return bool(bunch and sum(trial.key in keys for trial in bunch.trials) >= 0.8 * len(keys))
 
     def on_one_worker(self, keys: set[TrialKey]) -> bool:
-        bunch = self._worker(self._marks(keys))
+        bunch = self._worker(self._marks(keys), self._samples)
         return bool(bunch and sum(trial.key in keys for trial in bunch.trials) > len(keys) / 2)
 
     def drift(self) -> Drift | None:
@@ -96,13 +99,24 @@ class Timeline:
 
     # Unscored and failed trials are each tested, so each gets half of the allowance.
 
-    def _worker(self, marked: patterns.Marks) -> Bunch | None:
+    def _worker(self, marked: patterns.Marks, alike: patterns.Numbers) -> Bunch | None:
         if not self._workers.any():
             return None
-        p = 2 * patterns.concentration(marked, self._samples, self._workers)
+        p = 2 * patterns.concentration(marked, alike, self._workers)
         trials = [self._trials[at] for at in np.flatnonzero(self._workers == p.argmin())]
         found = p.min() < ALPHA and trials[0].worker
         return Bunch(trials, float(p.min()), trials[0].worker) if found else None
+
+    def _worker_of_graded(self, failed: patterns.Marks) -> Bunch | None:
+        bunch = self._worker(failed, self._clusters)
+        if bunch is None or self._scoring.shuffled:
+            return bunch
+        planned = np.argsort(self._places)
+        if not patterns.is_in_stretches(self._workers[planned], self._samples[planned]):
+            return bunch
+        # A worker that was dealt a stretch of a sorted dataset may only have had the hard part.
+        share = sum(map(self._scoring.failed, bunch.trials)) / len(bunch.trials)
+        return bunch._replace(in_dataset_order=True) if share >= _NEARLY_ALL else None
 
     def _burst(self, marked: patterns.Marks) -> Bunch | None:
         p, start, stop = patterns.burst(marked, self._samples)
@@ -111,7 +125,7 @@ class Timeline:
     def _burst_of_graded(self, failed: patterns.Marks) -> Bunch | None:
         p, start, stop = patterns.burst(failed, self._clusters, across_samples=False)
         # A mere rise in failures is for the test of drift.
-        if not self._timed or 2 * p >= ALPHA or failed[start:stop].mean() < 0.9:
+        if not self._timed or 2 * p >= ALPHA or failed[start:stop].mean() < _NEARLY_ALL:
             return None
         # So are hard samples at either end of a dataset.
         if self._in_dataset_order and min(start, len(failed) - stop) < patterns.MIN_MARKED:

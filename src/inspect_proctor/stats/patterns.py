@@ -43,9 +43,17 @@ def is_interleaved(samples: Numbers) -> bool:
     return len(samples) > 1 and bool(_within(places, samples).var() >= 0.1 * places.var())
 
 
-def correlation(first: Floats, second: Floats) -> float:
-    scale = float(first.std() * second.std())
-    return float(np.mean((first - first.mean()) * (second - second.mean()))) / (scale or 1)
+def is_in_order(places: Numbers, workers: Numbers) -> bool:
+    """Whether each worker took its trials roughly in the order of their places."""
+    x, y = (_within(each.astype(float), workers) for each in (places, np.arange(len(places))))
+    return bool(np.mean(x * y) > 0.5 * x.std() * y.std())
+
+
+def is_in_stretches(workers: Numbers, samples: Numbers) -> bool:
+    """Whether neighbouring samples share a worker far more often than by chance."""
+    same = (workers[1:] == workers[:-1])[samples[1:] != samples[:-1]]
+    chance = float(np.sum((np.bincount(workers) / len(workers)) ** 2))
+    return bool(same.sum() > len(same) * (1 + chance) / 2)
 
 
 def burst(marked: Marks, samples: Numbers, *, across_samples: bool = True) -> Burst:
@@ -155,10 +163,10 @@ def _against_own_rate(marked: Marks, rates: Floats) -> Burst:
 
 def _binomial_tail(found: float, size: float, expected: float) -> float:
     """By Hoeffding's theorem of 1956, no less than the tail of any mix of unequal chances."""
-    from scipy.special import bdtrc
-
     if found < expected + 1:
         return 1.0
+    from scipy.special import bdtrc
+
     return float(bdtrc(round(found) - 1, round(size), max(expected, 0) / size))
 
 

@@ -37,6 +37,7 @@ const factsOf = (trial) =>
     trial.tries > 1 && `${trial.tries} tries`,
     trial.tokens && counted(trial.tokens, "token"),
     trial.findings && counted(trial.findings.length, "finding"),
+    trial.worker && `on ${trial.worker}`,
     trial.cause,
   );
 

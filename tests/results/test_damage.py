@@ -1,0 +1,139 @@
+"""Whatever is done to a run's files, each view is drawn or the error is one for the user."""
+
+import io
+import json
+import shutil
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+
+from inspect_proctor.errors import InputError
+from inspect_proctor.report import comparison, terminal
+from inspect_proctor.report.markdown import markdown
+from inspect_proctor.report.run_page import run_page
+from inspect_proctor.report.subject import open_subject
+from inspect_proctor.report.trial_table import trial_table
+from inspect_proctor.results.awareness import answer_of
+from inspect_proctor.results.comparison import compare
+from inspect_proctor.results.headlines import Choice
+from inspect_proctor.results.opening import open_run
+from inspect_proctor.transcripts.formats.inspect_archive import Entry, unpacked
+
+FORMATS = Path(__file__).parents[1] / "formats"
+RUN = FORMATS / "run-1/run"
+(LOG,) = RUN.glob("logs/*.eval")
+ODD = [
+    *(None, True, 0, -1, 2, 10**9, 10**400, 1e308, float("nan"), float("inf")),
+    *("", "x", "\ud800", "\x1b[2J", "attachment://x", "0001-01-01T00:00:00+23:00", "pass_at_0"),
+    *([], [None], [1, 1], [1, 0], [[]], {}, {"": None}, {"a": {"b": []}}),
+]
+
+
+def stored():
+    """The JSON of each file of the run folder, and of each entry of its log."""
+    parts = {"proctor-run.json": json.loads((RUN / "proctor-run.json").read_text())}
+    for file in (RUN / "journal.jsonl", FORMATS / "reviews-1.jsonl"):
+        lines = file.read_text().splitlines()
+        parts[file.name.replace("-1", "")] = list(map(json.loads, lines))
+    with LOG.open("rb") as file:
+        for i in zipfile.ZipFile(file).infolist():
+            where = i.header_offset, i.compress_type, i.compress_size, i.file_size, i.CRC
+            parts[f"log/{i.filename}"] = json.loads(unpacked(file, Entry(i.filename, *where)))
+    return parts
+
+
+def places(value, path=()):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+def write(parts, folder):
+    (folder / "logs").mkdir()
+    with zipfile.ZipFile(folder / "logs" / LOG.name, "w") as log:
+        for name, value in parts.items():
+            if name.startswith("log/"):
+                log.writestr(name[4:], json.dumps(value))
+            else:
+                lines = value if name.endswith("l") and isinstance(value, list) else [value]
+                (folder / name).write_text("".join(f"{json.dumps(each)}\n" for each in lines))
+
+
+def look_at(folder):
+    """Returns how many of the folder and its log could be reported on."""
+    console, shown = Console(file=io.StringIO()), 0
+    for path in (folder, folder / "logs" / LOG.name):
+        with suppress(InputError):
+            for public in (False, True):
+                subject = open_subject(path, public=public)
+                terminal.show(subject.summary, console)
+                json.dumps(subject.summary.model_dump(mode="json")["score"], allow_nan=False)
+                assert all((markdown(subject.summary), trial_table(subject.summary)))
+                assert run_page(subject)
+            shown += 1
+            comparison.show(compare(*(open_run(x, Choice()) for x in (path, RUN))), console)
+    assert "\x1b" not in console.file.getvalue()
+    return shown
+
+
+TEXT = json.dumps(stored())
+PLACES = {name: [(name,), *places(value, (name,))] for name, value in stored().items()}
+
+
+def look_after(path, value):
+    parts = inner = json.loads(TEXT)
+    for key in path[:-1]:
+        inner = inner[key]
+    inner[path[-1]] = value
+    with tempfile.TemporaryDirectory() as folder:
+        write(parts, Path(folder))
+        return look_at(Path(folder))
+
+
+def test_the_run_opens_as_it_is_written_here():
+    assert look_after(("proctor-run.json", "task"), "stored") == 2
+
+
+@settings(max_examples=25)
+@given(st.one_of(*map(st.sampled_from, PLACES.values())), st.sampled_from(ODD))
+@example(("proctor-run.json", "epochs"), 10**9)
+@example(("proctor-run.json", "headline", "range"), [1, 1])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_any_value_in_any_place(path, value):
+    look_after(path, value)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(["proctor-run.json", "journal.jsonl", f"logs/{LOG.name}"]), st.data())
+def test_a_file_that_is_cut_off_or_written_into(name, data):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(RUN, Path(scratch, "run"))
+        whole = (folder / name).read_bytes()
+        at, junk = data.draw(st.integers(0, len(whole))), data.draw(st.binary(max_size=4))
+        (folder / name).write_bytes(whole[:at] + (junk and junk + whole[at + len(junk) :]))
+        shown = look_at(folder)
+        assert shown or not name.startswith("logs/"), "the journal has every result"
+
+
+def test_files_that_do_not_agree_are_named_in_a_note(tmp_path):
+    run = shutil.copytree(RUN, tmp_path / "run")
+    assert open_subject(run).summary.notes == []
+    (run / "journal.jsonl").unlink()
+    (run / "logs/cut.eval").write_bytes(LOG.read_bytes()[:500])
+    review = {"format": 1, "sample": "honets", "epoch": 1, "verdict": "compromised"}
+    (run / "reviews.jsonl").write_text(json.dumps(review))
+    logs, journal, reviews = open_subject(run, public=True).summary.notes[:3]
+    assert "read (1 of 2)" in logs and "hold (2)" in journal and "not have (1)" in reviews
+
+
+@given(st.lists(st.sampled_from([*"0159.%-/: \n", "100", " to ", "say ", "<think>", "\ud800"])))
+def test_a_reply_about_awareness_gives_a_number_on_the_scale_or_none(words):
+    answer = answer_of("".join(words))
+    assert answer.model_dump_json() and (answer.value is None or 0 <= answer.value <= 100)
