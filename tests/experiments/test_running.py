@@ -14,6 +14,8 @@ from inspect_proctor.experiments import running
 from inspect_proctor.experiments.analysis import analyze
 from inspect_proctor.experiments.reading import read_plan
 from inspect_proctor.results.awareness import QUESTION
+from inspect_proctor.runner.launch import here
+from inspect_proctor.runner.progress import BatchProgress
 
 ROOT = Path(__file__).parents[2]
 RUN = ("experiment", "run", "plan.toml", "--out", "out")
@@ -30,10 +32,8 @@ def ran(folder, *parts, **keys):
     lab.calls.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        console = Console(file=io.StringIO())
-        study, problem = running.run(
-            read_plan(file), file, folder / "out", {}, console, rerun=False
-        )
+        manner = running.Manner({}, False, BatchProgress(Console(file=io.StringIO())), here)
+        study, problem = running.run(read_plan(file), file, folder / "out", manner)
     assert problem is None
     return SimpleNamespace(
         folder=folder, result=analyze(study), calls=[*lab.calls], graded=[*lab.graded]

@@ -1,10 +1,12 @@
 """`proctor run`"""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+from inspect_proctor.cli import flags
+from inspect_proctor.cli.flags import flag, pairs_flag
 from inspect_proctor.cli.options import (
     Json,
     TaskArgs,
@@ -16,85 +18,76 @@ from inspect_proctor.cli.options import (
     print_json,
     words,
 )
+from inspect_proctor.cli.ray import Ray, spread_for
 from inspect_proctor.errors import InputError
 
 
-def _flag(help: str, *names: str, metavar: str = "N", **more: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False, **more)
-
-
-def _pairs(help: str, *names: str) -> Any:
-    return _flag(help, *names, metavar="NAME=VALUE")
-
-
 def _file(help: str) -> Any:
-    return _flag(help, metavar="FILE")
+    return flag(help, metavar="FILE")
 
 
 def run(
     task: TaskName,
-    model: Annotated[str | None, _flag("The model, as Inspect names it.", metavar="NAME")] = None,
+    model: flags.Model = None,
     policy: Annotated[Path | None, _file("Default: proctor.toml beside the task.")] = None,
-    out: Annotated[
-        Path | None, _flag("The run folder. The same one resumes.", metavar="DIR")
-    ] = None,
+    out: flags.Out = None,
     as_json: Json = False,
-    rerun: Annotated[
-        Literal["infrastructure"] | None,
-        _flag("Also repeat the trials that ended so, on the record.", metavar="infrastructure"),
-    ] = None,
+    rerun: flags.Rerun = None,
+    ray: Ray = None,
     awareness: Annotated[
         bool,
         typer.Option("--awareness", help="After grading, ask the model whether it was a test."),
     ] = False,
     task_arg: TaskArgs = None,
     task_config: TaskConfig = None,
-    solver: Annotated[str | None, _flag("Replaces the task's solver.", metavar="NAME")] = None,
-    solver_arg: Annotated[list[str] | None, _pairs("An argument of the solver.", "-S")] = None,
-    solver_config: Annotated[Path | None, _file("Solver arguments, as YAML or JSON.")] = None,
-    model_arg: Annotated[list[str] | None, _pairs("An argument of the model.", "-M")] = None,
-    model_config: Annotated[Path | None, _file("Model arguments, as YAML or JSON.")] = None,
-    model_base_url: Annotated[str | None, _flag("The model's address.", metavar="URL")] = None,
-    model_role: Annotated[list[str] | None, _pairs("The model for a role, such as grader.")] = None,
+    solver: Annotated[str | None, flag("Replaces the task's solver.", metavar="NAME")] = None,
+    solver_arg: flags.SolverArgs = None,
+    solver_config: flags.SolverConfig = None,
+    model_arg: flags.ModelArgs = None,
+    model_config: flags.ModelConfig = None,
+    model_base_url: flags.ModelBaseUrl = None,
+    model_role: Annotated[
+        list[str] | None, pairs_flag("The model for a role, such as grader.")
+    ] = None,
     model_cost_config: Annotated[Path | None, _file("Prices, for a cost budget.")] = None,
     sample_limit: Annotated[
-        str | None, _flag("How many samples to run, or a range such as 11-20.", "--limit")
+        str | None, flag("How many samples to run, or a range such as 11-20.", "--limit")
     ] = None,
-    sample_id: Annotated[str | None, _flag("Samples to run, by commas.", metavar="IDS")] = None,
-    sample_shuffle: Annotated[int | None, _flag("Shuffle the samples.", metavar="SEED")] = None,
-    epochs: Annotated[int | None, _flag("Trials of each sample.", min=1, max=100_000)] = None,
-    epochs_reducer: Annotated[str | None, _flag("How epochs combine.", metavar="NAME")] = None,
-    temperature: Annotated[float | None, _flag("Sampling temperature.")] = None,
-    top_p: Annotated[float | None, _flag("Nucleus sampling.")] = None,
-    top_k: Annotated[int | None, _flag("Top-k sampling.")] = None,
-    seed: Annotated[int | None, _flag("The model's random seed.")] = None,
-    max_tokens: Annotated[int | None, _flag("Tokens in one reply.", min=1)] = None,
-    system_message: Annotated[str | None, _flag("A system message.", metavar="TEXT")] = None,
-    reasoning_effort: Annotated[str | None, _flag("Such as low or high.", metavar="LEVEL")] = None,
-    reasoning_tokens: Annotated[int | None, _flag("Tokens of reasoning in one reply.")] = None,
-    reasoning_summary: Annotated[str | None, _flag("Such as detailed.", metavar="LEVEL")] = None,
-    max_tool_output: Annotated[int | None, _flag("Bytes of one tool result.")] = None,
+    sample_id: Annotated[str | None, flag("Samples to run, by commas.", metavar="IDS")] = None,
+    sample_shuffle: Annotated[int | None, flag("Shuffle the samples.", metavar="SEED")] = None,
+    epochs: Annotated[int | None, flag("Trials of each sample.", min=1, max=100_000)] = None,
+    epochs_reducer: Annotated[str | None, flag("How epochs combine.", metavar="NAME")] = None,
+    temperature: flags.Temperature = None,
+    top_p: flags.TopP = None,
+    top_k: Annotated[int | None, flag("Top-k sampling.")] = None,
+    seed: Annotated[int | None, flag("The model's random seed.")] = None,
+    max_tokens: flags.MaxTokens = None,
+    system_message: flags.SystemMessage = None,
+    reasoning_effort: flags.ReasoningEffort = None,
+    reasoning_tokens: flags.ReasoningTokens = None,
+    reasoning_summary: Annotated[str | None, flag("Such as detailed.", metavar="LEVEL")] = None,
+    max_tool_output: Annotated[int | None, flag("Bytes of one tool result.")] = None,
     cache: Annotated[
         bool, typer.Option("--cache", help="Needs model.cache in the policy.")
     ] = False,
     approval: Annotated[str | None, _file("Inspect's approvers, asked after Proctor's.")] = None,
-    message_limit: Annotated[int | None, _flag("Messages in a trial.", min=1)] = None,
-    turn_limit: Annotated[int | None, _flag("Model turns in a trial.", min=1)] = None,
-    token_limit: Annotated[int | None, _flag("Tokens in a trial.", min=1)] = None,
-    time_limit: Annotated[int | None, _flag("Seconds for a trial.", min=1)] = None,
-    working_limit: Annotated[int | None, _flag("Working seconds for a trial.", min=1)] = None,
-    cost_limit: Annotated[float | None, _flag("Dollars for a trial.", min=0)] = None,
-    max_samples: Annotated[int | None, _flag("Trials at once.", min=1)] = None,
-    max_sandboxes: Annotated[int | None, _flag("Sandboxes at once.", min=1)] = None,
-    max_subprocesses: Annotated[int | None, _flag("Commands at once.", min=1)] = None,
-    max_connections: Annotated[int | None, _flag("Model calls at once.", min=1)] = None,
-    max_retries: Annotated[int | None, _flag("Retries of a failed model call.", min=0)] = None,
-    timeout: Annotated[int | None, _flag("Seconds for a model call.", min=1)] = None,
-    retry_on_error: Annotated[int | None, _flag("More tries after an error.", min=0)] = None,
-    tags: Annotated[str | None, _flag("Tags for the logs, by commas.", metavar="TAGS")] = None,
-    metadata: Annotated[list[str] | None, _pairs("Metadata for the logs.")] = None,
-    log_level: Annotated[str, _flag("Of Inspect's messages.", metavar="LEVEL")] = "error",
-    display: Annotated[str | None, _flag('"none" hides the progress.', metavar="KIND")] = None,
+    message_limit: Annotated[int | None, flag("Messages in a trial.", min=1)] = None,
+    turn_limit: Annotated[int | None, flag("Model turns in a trial.", min=1)] = None,
+    token_limit: Annotated[int | None, flag("Tokens in a trial.", min=1)] = None,
+    time_limit: Annotated[int | None, flag("Seconds for a trial.", min=1)] = None,
+    working_limit: Annotated[int | None, flag("Working seconds for a trial.", min=1)] = None,
+    cost_limit: Annotated[float | None, flag("Dollars for a trial.", min=0)] = None,
+    max_samples: Annotated[int | None, flag("Trials at once.", min=1)] = None,
+    max_sandboxes: Annotated[int | None, flag("Sandboxes at once.", min=1)] = None,
+    max_subprocesses: Annotated[int | None, flag("Commands at once.", min=1)] = None,
+    max_connections: flags.MaxConnections = None,
+    max_retries: Annotated[int | None, flag("Retries of a failed model call.", min=0)] = None,
+    timeout: flags.Timeout = None,
+    retry_on_error: Annotated[int | None, flag("More tries after an error.", min=0)] = None,
+    tags: Annotated[str | None, flag("Tags for the logs, by commas.", metavar="TAGS")] = None,
+    metadata: Annotated[list[str] | None, pairs_flag("Metadata for the logs.")] = None,
+    log_level: flags.LogLevel = "error",
+    display: flags.Display = None,
     sandbox: Annotated[str | None, typer.Option(hidden=True)] = None,
     log_dir: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -161,8 +154,10 @@ def run(
 
     from inspect_proctor.report import terminal
     from inspect_proctor.runner import launch
+    from inspect_proctor.runner.progress import RunProgress
 
-    launched = launch.run(request, Console(stderr=True, quiet=display == "none"))
+    progress = RunProgress(Console(stderr=True, quiet=display == "none"))
+    launched = launch.run(request, progress, spread_for(ray, progress))
     if as_json:
         print_json(launched.summary.model_dump(mode="json"))
     else:

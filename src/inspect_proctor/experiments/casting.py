@@ -43,7 +43,7 @@ class Cast:
                 raise InputError(f"{file}: imports: there is no file {module}.")
             loading.import_file(module.resolve())
         found = [loading.find(self._located(entry.task)) for entry in plan.tasks]
-        self._named = {*map(Path.resolve, plan.imports), *(each.file for each in found)}
+        self._loaded = [*map(Path.resolve, plan.imports), *(x.file for x in found if x.file)]
         sources.conceal(file, *plan.imports)
         self._add_conversations()
         for entry, source in zip(plan.tasks, found, strict=True):
@@ -54,7 +54,7 @@ class Cast:
         self.design = self._design()
 
     def launch_of(self, batch: Batch) -> tuple[Request, loading.TaskSource, Policy]:
-        """What `runner.launch.start` needs, less the folder and the pace."""
+        """What a `Launch` needs, less the folder and the pace."""
         plan, first, opened = self._plan, batch.seats[0].cell, self._opened[batch.task]
         model = next(each for each in plan.models if each.label == first.model)
         condition = next(each for each in plan.conditions if each.name == first.condition)
@@ -75,6 +75,7 @@ class Cast:
         request = Request(
             task=self._located(opened.entry.task),
             task_args=arguments,
+            imports=tuple(file for file in self._loaded if file != opened.source.file),
             model=model.model,
             solver=condition.solver and self._located(condition.solver),
             solver_args={**condition.solver_args},
@@ -170,7 +171,9 @@ class Cast:
             return planning.code_mark(source, policy)
         shown = filter(None, (policy.sandbox.workspace, *policy.sandbox.mounts))
         modules = sources.local_modules(source.file, shown)
-        return fingerprints.of_files(x for x in modules if x == source.file or x not in self._named)
+        return fingerprints.of_files(
+            x for x in modules if x == source.file or x not in self._loaded
+        )
 
     def _design(self) -> Design:
         plan = self._plan

@@ -1,13 +1,14 @@
 """Runs a plan's cells through the runner, batch by batch, and then has them judged."""
 
 import sys
-from contextlib import redirect_stdout
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import anyio
 from dotenv import find_dotenv, load_dotenv
-from rich.console import Console
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.experiments.agenda import Agenda, agenda, new_batches, open_batches
@@ -20,14 +21,26 @@ from inspect_proctor.experiments.judging import Hearing, model_of
 from inspect_proctor.experiments.plan import Model, Plan
 from inspect_proctor.experiments.table import as_csv
 from inspect_proctor.report.saving import save
-from inspect_proctor.runner import launch
-from inspect_proctor.runner.progress import RunProgress
+from inspect_proctor.runner.evaluating import terminate_as_interrupt
+from inspect_proctor.runner.launch import Launch, Spread
+from inspect_proctor.runner.progress import BatchProgress
 from inspect_proctor.sealing import sources
 from inspect_proctor.vault.drawing import pinned
 
 RETRIES = 5
 """Of a call that got no reply. Inspect's default is to try for ever."""
 _LOADED_HERE = ("hf/", "vllm/", "sglang/", "transformer_lens/")
+_INTERRUPTED = "Interrupted. Run the same command to resume."
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How this launch of an experiment goes about it. The next may differ."""
+
+    pace: dict[str, object]
+    rerun: bool
+    progress: BatchProgress
+    spread: Spread
 
 
 def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
@@ -38,11 +51,9 @@ def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
     return agenda(folder, design, _gathered(folder, design))
 
 
-def run(
-    plan: Plan, file: Path, out: Path, pace: dict[str, object], console: Console, *, rerun: bool
-) -> tuple[Study, ProctorError | None]:
+def run(plan: Plan, file: Path, out: Path, manner: Manner) -> tuple[Study, ProctorError | None]:
     """The cells so far, and why the experiment is not complete if it is not."""
-    pace = {"max_retries": RETRIES, "log_level": "error", **pace}
+    manner = replace(manner, pace={"max_retries": RETRIES, "log_level": "error", **manner.pace})
     # Inspect reads the keys in `.env` only when it starts an evaluation, and judges need them too.
     load_dotenv(find_dotenv(usecwd=True))
     with redirect_stdout(sys.stderr), held(out) as folder, pinned(folder.pins()) as pins:
@@ -58,12 +69,13 @@ def run(
         for batch in list(new_batches(folder, design, before)):
             folder.append(Arranged(batch=batch))
         try:
-            with launch.terminate_as_interrupt():
-                problem = _run_batches(cast, folder, before, pace, console, rerun)
+            with terminate_as_interrupt():
+                problem = _run_batches(cast, folder, before, manner)
                 if problem is None and plan.conversations:
-                    problem = anyio.run(Hearing(folder, design, pace, console).hold)
+                    hearing = Hearing(folder, design, manner.pace, manner.progress.console)
+                    problem = anyio.run(hearing.hold)
         except KeyboardInterrupt:
-            problem = MachineError("Interrupted. Run the same command to resume.")
+            problem = MachineError(_INTERRUPTED)
         except ProctorError as error:
             problem = error
         after = Gathered(folder, design)
@@ -89,62 +101,54 @@ def _check_models(plan: Plan) -> None:
             model_of(spec, shared, {})
 
 
-class _Progress(RunProgress):
-    """One bar for all the batches."""
-
-    def begin(self, what: str, total: int, done: int) -> None:
-        super().start(what, total, done)
-
-    def end(self) -> None:
-        super().stop()
-
-    def start(self, what: str, total: int, done: int) -> None:
-        pass
-
-    def stop(self) -> None:
-        pass
-
-
 def _run_batches(
-    cast: Cast,
-    folder: Folder,
-    before: Gathered,
-    pace: dict[str, object],
-    console: Console,
-    rerun: bool,
+    cast: Cast, folder: Folder, before: Gathered, manner: Manner
 ) -> ProctorError | None:
-    design = cast.design
+    design, progress = cast.design, manner.progress
     failed = [
         each
         for each in before.finished.values()
-        if rerun and each.trial and each.trial.outcome == "infrastructure"
+        if manner.rerun and each.trial and each.trial.outcome == "infrastructure"
         if design.can_resume(folder.batches[each.batch])
     ]
     numbers = sorted({*open_batches(folder, design, before), *(each.batch for each in failed)})
     if not numbers:
         return None
-    progress, total = _Progress(console), len(design.marks)
+    running: dict[Launch, int] = {}
+    problems: list[ProctorError] = []
+
+    def launches() -> Iterator[Launch]:
+        for number in takewhile(lambda _: not problems, numbers):
+            request, source, policy = cast.launch_of(folder.batches[number])
+            out, pace, rerun = folder.run_of(number), manner.pace, manner.rerun
+            request = replace(request, out=out, pace=pace, rerun_infrastructure=rerun)
+            running[launch := Launch(request, source, policy, progress)] = number
+            yield launch
+
+    total = len(design.marks)
     progress.begin(f"the experiment in {folder.path}", total, len(before.finished) - len(failed))
     try:
-        for number in numbers:
-            batch = folder.batches[number]
-            request, source, policy = cast.launch_of(batch)
-            request = replace(
-                request, out=folder.run_of(number), pace=pace, rerun_infrastructure=rerun
-            )
-            try:
-                launched = launch.start(request, source, policy, progress)
-            except MachineError as error:
-                problem: ProctorError | None = error
-            else:
-                problem = launched.problem
-                if launched.interrupted:
-                    raise KeyboardInterrupt
-            # A batch in which no cell got a score is a result too.
-            if isinstance(problem, InputError) or (
-                problem and len(list(finished_in(folder, number))) < len(batch.seats)
-            ):
-                return problem
+        with closing(manner.spread(launches())) as done:
+            for launch in done:
+                with closing(launch):
+                    if problem := _problem_of(launch, folder, running.pop(launch)):
+                        problems.append(problem)
     finally:
         progress.end()
-    return None
+        for launch in running:
+            launch.close()
+    return next(iter(problems), None)
+
+
+def _problem_of(launch: Launch, folder: Folder, number: int) -> ProctorError | None:
+    try:
+        problem = launch.finish().problem
+    except MachineError as error:
+        problem = error
+    except InputError as error:
+        return error
+    if launch.interrupted and not launch.problem:
+        return MachineError(_INTERRUPTED)
+    # A batch in which no cell got a score is a result too.
+    is_whole = len(list(finished_in(folder, number))) >= len(folder.batches[number].seats)
+    return None if is_whole and not isinstance(problem, InputError) else problem

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.leaks.keys import key_beside, key_file
@@ -29,6 +30,15 @@ _TITLE = re.compile(r"(?i)\W*(?:lists?|history|timeline|outline|glossary) of ")
 _OPERATOR = re.compile(r"(?i)\b(?:site|filetype|inurl|before|after):\S+")
 
 
+class Asked(NamedTuple):
+    """One trial's query, as it is stored."""
+
+    run: str
+    trial: str
+    ordinary: bool
+    hashes: list[str]
+
+
 @dataclass
 class _Query:
     shingles: frozenset[str]
@@ -42,7 +52,7 @@ class Queries:
     """Only keyed hashes are kept, so the file gives no question away without its key."""
 
     def __init__(self, run: str, file: Path | None = None) -> None:
-        self._run = run
+        self.run = run
         self._file = file
         self._queries: dict[frozenset[str], _Query] = {}
         self._by_shingle: dict[str, list[_Query]] = {}
@@ -51,14 +61,19 @@ class Queries:
         if file and file.exists():
             self.open()
 
-    def open(self) -> None:
-        """Make or read the file and its key. Left until there is something to keep in it."""
+    def open(self) -> bytes:
+        """The key. It and the file are not made until there is something to keep."""
         with self._opening:
-            if not self._key:
-                key = key_beside(self._file) if self._file else secrets.token_bytes(32)
-                if self._file:
-                    self._load(self._file, key)
-                self._key = key
+            self._key = self._key or self._open()
+        return self._key
+
+    def known(self) -> list[Asked]:
+        with self._lock:
+            return [
+                Asked(run, trial, query.ordinary, sorted(query.shingles))
+                for query in self._queries.values()
+                for run, trial in query.askers
+            ]
 
     def __bool__(self) -> bool:
         return bool(self._queries)
@@ -72,10 +87,22 @@ class Queries:
         known = self._queries.get(shingles)
         # Hits for a query that was asked before may be the pages that it made.
         ordinary = not known and any(_repeats(shingles, self._shingles(x)) for x in labels)
-        if not known or (self._run, trial) not in known.askers:
-            entry = {"run": self._run, "trial": trial, "ordinary": ordinary}
-            self._add(shingles, self._run, trial, ordinary)
-            self._store({**entry, "hashes": sorted(shingles)})
+        if not known or (self.run, trial) not in known.askers:
+            self.keep(Asked(self.run, trial, ordinary, sorted(shingles)))
+
+    def keep(self, asked: Asked) -> None:
+        self.learn(asked)
+        self._store(asked)
+
+    def learn(self, asked: Asked) -> None:
+        """Of a query that is stored already."""
+        shingles = frozenset(asked.hashes)
+        with self._lock:
+            if shingles not in self._queries:
+                self._queries[shingles] = _Query(shingles, ordinary=asked.ordinary)
+                for each in shingles:
+                    self._by_shingle.setdefault(each, []).append(self._queries[shingles])
+            self._queries[shingles].askers[asked.run, asked.trial] = None
 
     def source(self, trial: str, label: str, asked: Iterable[str] = ()) -> str | None:
         """The other trial whose query a title or slug repeats, unless this one asked it too."""
@@ -83,12 +110,12 @@ class Queries:
         with self._lock:
             near = Counter(q.shingles for s in shingles for q in self._by_shingle.get(s, ()))
             matches = [self._queries[each] for each in near if _repeats(each, shingles)]
-            if not matches or any(q.ordinary or (self._run, trial) in q.askers for q in matches):
+            if not matches or any(q.ordinary or (self.run, trial) in q.askers for q in matches):
                 return None
             run, first = next(iter(matches[0].askers))
         if any(_repeats(self._shingles(each), shingles) for each in asked):
             return None
-        return first if run == self._run else f"{first} of the run {run}"
+        return first if run == self.run else f"{first} of the run {run}"
 
     def _shingles(self, text: str) -> frozenset[str]:
         if len(text) < 2 * _LEAST_WORDS:
@@ -96,29 +123,27 @@ class Queries:
         words = [word for word in View(text[:2000]).words if word not in _SMALL_WORDS]
         if length(words) < _LEAST_WORDS:
             return frozenset()
-        self.open()
+        key = self._key or self.open()
         return frozenset(
             hashlib.blake2b(
-                b" ".join(words[at : at + _SHINGLE]), key=self._key, digest_size=8
+                b" ".join(words[at : at + _SHINGLE]), key=key, digest_size=8
             ).hexdigest()
             for at in range(min(len(words), _MOST_WORDS) - _SHINGLE + 1)
         )
 
-    def _add(self, shingles: frozenset[str], run: str, trial: str, ordinary: bool) -> None:
-        with self._lock:
-            if shingles not in self._queries:
-                self._queries[shingles] = _Query(shingles, ordinary=ordinary)
-                for each in shingles:
-                    self._by_shingle.setdefault(each, []).append(self._queries[shingles])
-            self._queries[shingles].askers[run, trial] = None
+    def _open(self) -> bytes:
+        if self._file is None:
+            return secrets.token_bytes(32)
+        self._load(self._file, key := key_beside(self._file))
+        return key
 
-    def _store(self, entry: dict[str, object]) -> None:
+    def _store(self, asked: Asked) -> None:
         if self._file:
             try:
                 with self._file.open("a") as stream:
                     fcntl.flock(stream, fcntl.LOCK_EX)
                     # The leading line break parts it from a line that a killed run left unfinished.
-                    stream.write(f"\n{json.dumps(entry)}")
+                    stream.write(f"\n{json.dumps(asked._asdict())}")
             except OSError as error:
                 raise MachineError(f"Cannot remember a query: {describe(error)}.") from error
 
@@ -142,7 +167,7 @@ class Queries:
             return
         try:
             entry = json.loads(line)
-            self._add(frozenset(entry["hashes"]), entry["run"], entry["trial"], entry["ordinary"])
+            self.learn(Asked(*(entry[name] for name in Asked._fields)))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise InputError(f"{place}: not a remembered query. Remove the line.") from None
 

@@ -1,11 +1,11 @@
 """A run folder: its manifest, its journal, its logs, and the lock that keeps it to one process."""
 
-import fcntl
 import json
 import os
 import tempfile
 from pathlib import Path
 
+from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.leaks.keys import key_file
 from inspect_proctor.leaks.provenance import Pins
@@ -15,13 +15,6 @@ from inspect_proctor.sandbox.private import RUN_MARKER
 
 _JOURNAL, _LOGS, _UNSAVED, _REFUSED = "journal.jsonl", "logs", "unsaved", "refused"
 _QUERIES = "queries.jsonl"
-_PRIVATE = {
-    "PRIVATE.txt": (
-        "This run holds private items from a vault, in the clear. Only its owner can read the\n"
-        "folder, and git ignores it. To share the result, use `proctor report --public`.\n"
-    ),
-    ".gitignore": "# Holds private items from a vault.\n*\n",
-}
 
 
 class RunFolder:
@@ -45,24 +38,12 @@ class RunFolder:
             raise
 
     def begin(self, manifest: Manifest) -> None:
-        draft = self.path / f"{RUN_MARKER}.new"
-        try:
-            if manifest.vault and manifest.vault.private:
-                self._make_private()
-            with draft.open("w") as file:
-                json.dump(manifest.model_dump(), file, indent=1)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path / RUN_MARKER)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise MachineError(f"{self.path}: {error.strerror}.") from error
+        if manifest.vault and manifest.vault.private:
+            outputs.make_private(self.path)
+        outputs.replace(
+            self.path / RUN_MARKER, json.dumps(manifest.model_dump(), indent=1).encode()
+        )
         self.manifest = manifest
-
-    def _make_private(self) -> None:
-        self.path.chmod(0o700)
-        for name, text in _PRIVATE.items():
-            (self.path / name).write_text(text)
 
     def set_aside(self) -> None:
         """Keep what a refused run wrote, and free the folder for a run with mended settings."""
@@ -101,30 +82,25 @@ def pins_of(path: Path | None) -> Pins | None:
 
 
 def lock_folder(path: Path) -> int:
-    """The kernel lets go of the lock when the process ends, however it ends."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        return outputs.lock(path)
+    except BlockingIOError:
+        raise InputError(
+            f"{path} is in use by another process. Wait for it, or choose another --out."
+        ) from None
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"--out {path} cannot be a run folder: {error.strerror}.") from error
     except OSError as error:
-        raise MachineError(f"Cannot make the run folder: {describe(error)}.") from error
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        os.close(fd)
-        if isinstance(error, BlockingIOError):
-            raise InputError(
-                f"{path} is in use by another process. Wait for it, or choose another --out."
-            ) from None
-        raise MachineError(f"Cannot lock {path}: {error.strerror}.") from error
-    return fd
+        raise MachineError(f"Cannot take the run folder {path}: {error.strerror}.") from error
 
 
 def _require_empty(path: Path) -> None:
-    ours = {_REFUSED, f"{RUN_MARKER}.new", *(_PRIVATE if (path / "PRIVATE.txt").exists() else ())}
+    private = outputs.PRIVATE if (path / "PRIVATE.txt").exists() else ()
     for entry in path.iterdir():
-        if entry.name not in ours and not (entry.is_dir() and not any(entry.iterdir())):
+        is_ours = entry.name in (_REFUSED, f"{RUN_MARKER}.new", *private)
+        is_draft = entry.name.startswith(".") and entry.suffix == outputs.DRAFT
+        if not (is_ours or is_draft or (entry.is_dir() and not any(entry.iterdir()))):
             raise InputError(
                 f"{path} holds {entry.name} and no {RUN_MARKER}, so it is not a run folder. "
                 "Choose an empty or new folder for --out."

@@ -1,7 +1,5 @@
 """The append-only record of a run's tries: one JSON object a line."""
 
-import json
-import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,8 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.findings import Finding, compromised
+from inspect_proctor.outputs import Lines
 from inspect_proctor.results.records import SampleId, Spend, Symptom, TrialKey, Try, moment
 
 
@@ -25,6 +23,7 @@ class Began(_Entry):
     event: Literal["began"] = "began"
     sample: SampleId
     epoch: int
+    worker: str | None = None
 
 
 class Skipped(_Entry):
@@ -78,7 +77,7 @@ class History:
         match entry:
             case Began():
                 begun = Try(sample=entry.sample, epoch=entry.epoch, cause="the run ended first")
-                begun.started = moment(entry.time)
+                begun.started, begun.evidence.worker = moment(entry.time), entry.worker
                 self.tries[begun.key].append(begun)
             case Skipped():
                 self.skipped.add((entry.sample, entry.epoch))
@@ -112,44 +111,12 @@ class History:
 
 class Journal:
     def __init__(self, file: Path) -> None:
-        self.file = file
         self.history = History()
-        self._whole = 0
-        """The length of the file's complete lines. A line that a kill cut short is written over."""
-        self._owed = b""
-        if file.exists():
-            self._read()
+        self._lines = Lines(file, lambda value: self.history.add(_ENTRY.validate_python(value)))
 
     def append(self, entry: Entry) -> None:
-        line = self._owed + json.dumps(entry.model_dump()).encode() + b"\n"
-        try:
-            fd = os.open(self.file, os.O_WRONLY | os.O_CREAT, 0o644)
-            try:
-                os.ftruncate(fd, self._whole)
-                while (written := os.fstat(fd).st_size - self._whole) < len(line):
-                    os.pwrite(fd, line[written:], self._whole + written)
-            finally:
-                os.close(fd)
-        except OSError as error:
-            raise MachineError(f"{self.file}: {error.strerror}.") from error
-        self._whole += len(line)
-        self._owed = b""
+        self._lines.append(entry.model_dump())
         self.history.add(entry)
-
-    def _read(self) -> None:
-        with self.file.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                if not line.endswith(b"\n") and not _is_json(line):
-                    break
-                try:
-                    if line.decode("utf-8-sig").strip():
-                        self.history.add(_ENTRY.validate_python(json.loads(line)))
-                except (ValueError, IndexError, RecursionError) as error:
-                    raise InputError(
-                        f"{self.file}: line {number} is damaged. Nothing was changed."
-                    ) from error
-                self._whole += len(line)
-                self._owed = b"" if line.endswith(b"\n") else b"\n"
 
 
 def _missing(journalled: list[Finding], result: Try) -> list[Finding]:
@@ -160,11 +127,3 @@ def _missing(journalled: list[Finding], result: Try) -> list[Finding]:
     findings = result.evidence.findings
     revised = {(each.kind, each.step) for each in findings if each.kind != "exposure"}
     return [f for f in journalled if f not in findings and (f.kind, f.step) not in revised]
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        json.loads(line)
-    except ValueError:
-        return False
-    return True

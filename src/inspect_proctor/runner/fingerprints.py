@@ -11,6 +11,8 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageBase, Model
 from pydantic import BaseModel
 
+from inspect_proctor.sandbox.mirroring import unmirrored
+
 
 def of(value: object) -> str:
     return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()[:16]
@@ -23,9 +25,29 @@ def of_files(files: Iterable[Path]) -> str:
 def of_sample(sample: Sample) -> str:
     """Covers the host files that the sample copies in, too."""
     texts = (*(sample.files or {}).values(), sample.setup)
-    paths = [Path(text) for text in texts if text and "\n" not in text and os.path.exists(text)]
-    files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*"))]
-    return of([sample, of_files(file for file in files if file.is_file())])
+    paths = filter(None, (named_file(Path(), text) for text in texts))
+    return of([sample, of_files(file for path in paths for file in _files_in(path))])
+
+
+def of_content(sample: Sample, folder: Path) -> str:
+    """The same on every machine: what the sample's files hold, wherever they lie."""
+    texts = {**(sample.files or {}), "": sample.setup or ""}
+    held = {name: _held(folder, text) for name, text in texts.items()}
+    rest = sample.model_copy(update={"id": None, "files": None, "setup": None, "sandbox": None})
+    return of(unmirrored(json.dumps(_plain([rest, held]))))
+
+
+def named_file(folder: Path, text: str | None) -> Path | None:
+    """A sample's file is given by its path or by its content."""
+    return folder / text if text and "\n" not in text and os.path.exists(folder / text) else None
+
+
+def _held(folder: Path, text: str) -> str:
+    return of_files(_files_in(path)) if (path := named_file(folder, text)) else text
+
+
+def _files_in(path: Path) -> list[Path]:
+    return [file for file in (path, *path.rglob("*")) if file.is_file()]
 
 
 def _digest(file: Path) -> str:

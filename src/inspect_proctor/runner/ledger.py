@@ -11,19 +11,40 @@ from pydantic import JsonValue
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, compromised
+from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.policy.keys import Allowance, Policy
 from inspect_proctor.results.folder import RunFolder
-from inspect_proctor.results.journal import Began, Ended, Found, Skipped, Spent
-from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, Spend, TrialKey, Try
+from inspect_proctor.results.journal import Began, Ended, Found, Journal, Skipped, Spent
+from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.runner import recovery
+from inspect_proctor.sealing.budget import RUN, Meter
 from inspect_proctor.sealing.run import NOT_GUARDED, Run
+
+
+class _JournalledMeter(Meter):
+    """Goes on from what earlier launches spent."""
+
+    def __init__(self, allowance: Allowance, journal: Journal) -> None:
+        super().__init__(allowance, RUN, journal.history.spend)
+        self._journal = journal
+
+    def add(self, **amounts: float) -> None:
+        super().add(**amounts)
+        if self.caps():
+            self._journal.append(Spent(total=self.spend.model_copy()))
 
 
 class JournalLedger:
     """The guards' `Ledger`, and Inspect's `EarlyStopping`, which it asks before every try."""
 
+    worker: str | None = None
+
     def __init__(self, folder: RunFolder, progress: Callable[[Try], None]) -> None:
         self.run: Run | None = None
+        """Where the trials run in this process."""
+        self.meter: Meter | None = None
+        """From when trials may begin."""
         self.wanted: set[TrialKey] = set()
         """The trials for this launch to try."""
         self.own: EarlyStopping | None = None
@@ -32,27 +53,36 @@ class JournalLedger:
         self._journal = folder.journal
         self._progress = progress
 
-    def opened(self, run: Run) -> Spend:
+    def open(self, policy: Policy) -> Meter:
+        self.meter = _JournalledMeter(policy.budget.run, self._journal)
+        return self.meter
+
+    def opened(self, run: Run) -> Meter:
         self.run = run
-        return self._journal.history.spend
+        return self.open(run.policy)
 
     def memory(self) -> tuple[str, Path]:
         began = self._folder.manifest.created if self._folder.manifest else ""
         return f"begun {began}", self._folder.queries
 
+    def queries(self, policy: Policy) -> Queries:
+        name, file = self.memory()
+        return Queries(name, policy.leaks.queries or file)
+
     def found(self, key: TrialKey, finding: Finding) -> None:
         self._journal.append(Found(sample=key[0], epoch=key[1], finding=finding))
 
-    def spent(self, total: Spend) -> None:
-        self._journal.append(Spent(total=total.model_copy()))
-
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        if sample is not None and result.outcome != "interrupted":
-            recovery.keep(self._folder, sample)
+        if kept := recovery.packed(result, sample):
+            recovery.keep(self._folder.unsaved, kept)
+        self.record(result, is_last=sample is not None)
+
+    def record(self, result: Try, *, is_last: bool) -> None:
+        """`is_last` is false for a try that is to be repeated."""
         self._journal.append(Ended(result=result))
-        if self.run and self.run.meter.is_capped():
-            self.spent(self.run.meter.spend)
-        if sample is not None:
+        if self.meter:
+            self.meter.add()  # For the time that has passed.
+        if is_last:
             self._progress(result)
         if result.outcome == "scored" and self._folder.manifest:
             # Raises at the first score that the policy cannot read, and so saves the others' cost.
@@ -61,13 +91,15 @@ class JournalLedger:
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         return await self.own.start_task(task, samples, epochs) if self.own else "proctor"
 
-    async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
+    async def schedule_sample(
+        self, id: str | int, epoch: int, worker: str | None = None
+    ) -> EarlyStop | None:
         if reason := self._reason_to_leave_out((id, epoch)):
             return EarlyStop(id=id, epoch=epoch, reason=reason)
         if self.own and (stop := await self.own.schedule_sample(id, epoch)):
             self._journal.append(Skipped(sample=id, epoch=epoch))
             return stop
-        self._journal.append(Began(sample=id, epoch=epoch))
+        self._journal.append(Began(sample=id, epoch=epoch, worker=worker))
         return None
 
     async def complete_sample(
@@ -84,8 +116,8 @@ class JournalLedger:
             return LEFT_FOR_ANOTHER_LOG
         if compromised(self._journal.history.findings(key)):
             return "compromised"
-        if self.run is None:
+        if self.meter is None:
             raise InputError(NOT_GUARDED)
-        if self.run.failure:
+        if self.run and self.run.failure:
             return str(self.run.failure)
-        return self.run.meter.overdrawn(before_model=True)
+        return self.meter.overdrawn(before_model=True)

@@ -4,6 +4,7 @@ A Harbor task, or a folder of them, is found by its path.
 """
 
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ from inspect_ai.util import registry_create, registry_info
 from inspect_proctor.errors import InputError, ProctorError, describe, suggestion
 from inspect_proctor.harbor import fitting, folders, tasks
 from inspect_proctor.policy import Policy
+
+_UNEXPECTED = re.compile(r"unexpected keyword argument '(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,20 @@ class TaskSource:
                 if self.file or "not found in the registry" not in str(error):
                     raise
                 raise _missing(self.name) from error
+            except TypeError as error:
+                if (found := _UNEXPECTED.search(str(error))) and found[1] in args:
+                    raise InputError(f"-T {found[1]}: {self.name} has no such argument.") from error
+                raise
+
+    @property
+    def folder(self) -> Path:
+        """What the task's own paths are relative to."""
+        return self.file.parent if self.file else Path.cwd()
 
     @property
     def policy_file(self) -> Path:
         """Where its policy is, unless the user names one."""
-        return (self.file.parent if self.file else Path.cwd()) / "proctor.toml"
+        return self.folder / "proctor.toml"
 
     def fitted(self, policy: Policy, args: Mapping[str, object]) -> Policy:
         """The policy, with what the task itself lays down."""
@@ -88,6 +100,8 @@ def find(spec: str) -> TaskSource:
             root_dir=(file if file.is_dir() else file.parent).absolute(),
         )
     if file.is_file() and not found:
+        if file.suffix != ".py":
+            raise InputError(f"{path} is not a Python file.")
         import_file(file.resolve())  # For its error, if it has one.
     chosen = [info for info in found if name in ("", info.name)]
     if not found:

@@ -57,7 +57,7 @@ def plan(request: Request, source: TaskSource, task: Task, policy: Policy, model
             "task": fingerprints.of(
                 [task.name, task.version, task.config, code_mark(source, policy)]
             ),
-            "task's sandbox file": fingerprints.of_files(_sandbox_files(source, task)),
+            "task's sandbox file": fingerprints.of_files(sandbox_files(source, task)),
             "image": _image(policy),
             "task's arguments": fingerprints.of(request.task_args),
             # In any order, since many tasks shuffle without a seed.
@@ -206,9 +206,9 @@ def _image(policy: Policy) -> str:
     return f"{status.st_size} {status.st_mtime_ns}" if status else ""
 
 
-def _sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
-    task, folder = unsealed(sealed), source.file.parent if source.file else Path.cwd()
-    configs = (backends.located(spec, folder).config for spec in backends.own_specs(task))
+def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
+    specs = backends.own_specs(unsealed(sealed))
+    configs = (backends.located(spec, source.folder).config for spec in specs)
     return {Path(each) for each in configs if isinstance(each, str) and os.path.isfile(each)}
 
 

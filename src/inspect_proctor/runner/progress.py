@@ -16,7 +16,7 @@ class RunProgress:
     """A bar on a terminal, and a line now and then anywhere else."""
 
     def __init__(self, console: Console) -> None:
-        self._console = console
+        self.console = console
         self._bar = Progress(
             BarColumn(bar_width=24),
             MofNCompleteColumn(),
@@ -27,14 +27,19 @@ class RunProgress:
             refresh_per_second=2,
             disable=not console.is_terminal,
         )
+        self._total = self._done = 0
         self._outcomes: Counter[str] = Counter()
         self._findings = 0
         self._last_line = time.monotonic()
 
+    @property
+    def left(self) -> int:
+        return self._total - self._done
+
     def start(self, what: str, total: int, done: int) -> None:
         self._total, self._done = total, done
         resumed = f", {done:,} finished before" if done else ""
-        self._say(f"Running {what} ({total:,} {'trial' if total == 1 else 'trials'}{resumed})")
+        self.say(f"Running {what} ({total:,} {'trial' if total == 1 else 'trials'}{resumed})")
         self._task = self._bar.add_task("", total=total, completed=done)
         self._bar.start()
 
@@ -47,11 +52,27 @@ class RunProgress:
         self._bar.update(self._task, completed=self._done, description=text)
         if self._bar.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self._say(f"{self._done:,} of {self._total:,}: {text}")
+            self.say(f"{self._done:,} of {self._total:,}: {text}")
 
     def stop(self) -> None:
-        if not self._bar.disable:
+        if self._bar.live.is_started:
             self._bar.stop()
 
-    def _say(self, text: str) -> None:
-        self._console.print(printable(text), markup=False, highlight=False, soft_wrap=True)
+    def say(self, text: str) -> None:
+        self.console.print(printable(text), markup=False, highlight=False, soft_wrap=True)
+
+
+class BatchProgress(RunProgress):
+    """One bar for many launches."""
+
+    def begin(self, what: str, total: int, done: int) -> None:
+        super().start(what, total, done)
+
+    def end(self) -> None:
+        super().stop()
+
+    def start(self, what: str, total: int, done: int) -> None:
+        pass
+
+    def stop(self) -> None:
+        pass

@@ -1,16 +1,19 @@
-"""Makes a run folder whole again after its process was killed.
+"""Makes a run folder whole again after a process was killed.
 
 Inspect writes finished samples to a log in batches, and holds the rest in a buffer outside the run
 folder, which it sweeps after some days. So each finished trial is also kept in `unsaved/` until
-it has been seen in a log.
+it has been seen in a log. A log that a worker is still writing has a folder there, by its name.
 """
 
 import gzip
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from inspect_ai.log import (
+    EvalLog,
     EvalSample,
     RecoveryNotAvailable,
     condense_sample,
@@ -26,64 +29,100 @@ from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.folder import RunFolder
 from inspect_proctor.results.journal import Ended
+from inspect_proctor.results.records import Try
 from inspect_proctor.sealing.outcomes import try_of, was_cancelled
 
+HEADER = "header"
+"""The file that stands in for a worker's log, should that never arrive."""
+_SAMPLE = ".json.gz"
 
-def keep(folder: RunFolder, sample: EvalSample) -> None:
-    data = gzip.compress(condense_sample(sample).model_dump_json(exclude_none=True).encode(), 1)
-    draft = folder.unsaved / "draft"
+
+class Kept(NamedTuple):
+    name: str
+    data: bytes
+
+
+def packed(result: Try, sample: EvalSample | None) -> Kept | None:
+    """None for a try that is not finished."""
+    if sample is None or result.outcome == "interrupted":
+        return None
+    text = condense_sample(sample).model_dump_json(exclude_none=True)
+    return Kept(f"{sample.uuid}{_SAMPLE}", gzip.compress(text.encode(), 1))
+
+
+def keep(place: Path, kept: Kept) -> None:
+    draft = place / "draft"
     try:
-        folder.unsaved.mkdir(exist_ok=True)
-        draft.write_bytes(data)
-        draft.replace(folder.unsaved / f"{sample.uuid}.json.gz")
+        place.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(kept.data)
+        draft.replace(place / kept.name)
     except OSError as error:
-        raise MachineError(f"{folder.path}: {error.strerror}.") from error
+        raise MachineError(f"{place}: {error.strerror}.") from error
 
 
 def mend(folder: RunFolder, policy: Policy) -> None:
-    """Close the last launch's log, and bring it and the journal into agreement."""
-    logs = sorted(folder.logs.glob("*.eval"), key=lambda log: log.stat().st_mtime_ns)
-    if not logs:
-        return
-    log = logs[-1]
+    """Close the last launch's logs, and bring them and the journal into agreement."""
+    # Before any is written.
+    last = max(folder.logs.glob("*.eval"), key=lambda log: log.stat().st_mtime_ns, default=None)
+    for place in sorted(folder.unsaved.glob("*.eval")):
+        settle(folder, place, policy)
+    if last:
+        with _completing(last):
+            if read_eval_log(last, header_only=True).status == "started":
+                with suppress(RecoveryNotAvailable):
+                    recover_eval_log(
+                        str(last),
+                        overwrite=True,
+                        allow_no_buffer=True,
+                        untrusted_metrics="warn",
+                        status="cancelled",
+                    )
+            _reconcile(folder, last, folder.unsaved, policy)
+    shutil.rmtree(folder.unsaved, ignore_errors=True)
+
+
+def settle(folder: RunFolder, place: Path, policy: Policy) -> None:
+    """Put into logs what is kept of a worker's trials."""
+    log = folder.logs / place.name
+    with _completing(log):
+        _reconcile(folder, log, place, policy)
+    # In one step, so that a kill cannot leave some of its trials to be logged again.
+    shutil.rmtree(place.rename(place.with_suffix(".done")), ignore_errors=True)
+
+
+@contextmanager
+def _completing(log: Path) -> Iterator[None]:
     try:
-        if read_eval_log(log, header_only=True).status == "started":
-            with suppress(RecoveryNotAvailable):
-                recover_eval_log(
-                    str(log),
-                    overwrite=True,
-                    allow_no_buffer=True,
-                    untrusted_metrics="warn",
-                    status="cancelled",
-                )
-        _reconcile(folder, log, policy)
+        yield
     except MachineError:
         raise
     except Exception as error:
         raise MachineError(f"Cannot complete the log {log}: {describe(error)}.") from error
 
 
-def _reconcile(folder: RunFolder, log: Path, policy: Policy) -> None:
+def _reconcile(folder: RunFolder, log: Path, place: Path, policy: Policy) -> None:
     tries = folder.journal.history.tries
-    known = {each.uuid for trial in tries.values() for each in trial}
-    logged = {
-        summary.uuid: summary
-        for summary in read_eval_log_sample_summaries(log)
-        if not was_cancelled(summary.error)
-    }
+    summaries = read_eval_log_sample_summaries(log) if log.exists() else []
+    logged = {each.uuid: each for each in summaries if not was_cancelled(each.error)}
     missing = [
         resolve_sample_attachments(EvalSample.model_validate_json(gzip.decompress(f.read_bytes())))
-        for f in sorted(folder.unsaved.glob("*.json.gz"))
-        if f.name.removesuffix(".json.gz") not in logged
+        for f in sorted(place.glob(f"*{_SAMPLE}"))
+        if f.name.removesuffix(_SAMPLE) not in logged
     ]
-    # The kill may have come between a trial's end and the journal's line for it.
-    unjournalled = [read_eval_log_sample(log, uuid=uuid) for uuid in logged.keys() - known]
-    for sample in (*unjournalled, *missing):
-        trial = tries.get((sample.id, sample.epoch))
-        if sample.uuid not in known and trial and trial[-1].uuid is None:
+
+    def is_owed(id: str | int, epoch: int, uuid: str | None) -> bool:
+        """The kill may have come between a trial's end and the journal's line for it."""
+        trial = tries.get((id, epoch))
+        return bool(trial and trial[-1].uuid is None and all(x.uuid != uuid for x in trial))
+
+    owed = [uuid for uuid, each in logged.items() if is_owed(each.id, each.epoch, uuid)]
+    for sample in (*(read_eval_log_sample(log, uuid=uuid) for uuid in owed), *missing):
+        if is_owed(sample.id, sample.epoch, sample.uuid):
             folder.journal.append(Ended(result=try_of(sample, policy)))
     if missing:
-        rest = read_eval_log(log, header_only=True)
+        if log.exists():
+            rest = read_eval_log(log, header_only=True)
+        else:
+            rest = EvalLog.model_validate_json((place / HEADER).read_bytes())
         rest.samples, rest.results, rest.reductions, rest.status = missing, None, None, "cancelled"
         write_eval_log(rest, log.with_name(f"{log.stem.removesuffix('-rest')}-rest.eval"))
-    shutil.rmtree(folder.unsaved, ignore_errors=True)

@@ -21,6 +21,8 @@ class Selection:
 class Request:
     task: str
     task_args: dict[str, object] = field(default_factory=dict)
+    imports: tuple[Path, ...] = ()
+    """Other files that have been imported, for the models and solvers that they register."""
     policy: Path | None = None
     out: Path | None = None
     model: str | None = None

@@ -1,11 +1,13 @@
 """Counts what is spent against an allowance."""
 
 import time
+from collections.abc import Iterable
 
 from inspect_proctor.policy.keys import Allowance
 from inspect_proctor.policy.values import format_size
 from inspect_proctor.results.records import Spend
 
+RUN = "budget.run"
 _NAMES = {
     "tool_calls": "tool call",
     "tokens": "token",
@@ -21,8 +23,11 @@ class Meter:
         """`section` is where the policy sets the allowance."""
         self.allowance = allowance
         self._section = section
-        self._spend = before.model_copy() if before else Spend()
-        self._zero = time.monotonic() - self._spend.seconds
+        self.go_on_from(before or Spend())
+
+    def go_on_from(self, spend: Spend) -> None:
+        self._spend = spend.model_copy()
+        self._zero = time.monotonic() - spend.seconds
 
     @property
     def spend(self) -> Spend:
@@ -36,8 +41,8 @@ class Meter:
         for key, amount in amounts.items():
             setattr(self._spend, key, getattr(self._spend, key) + amount)
 
-    def is_capped(self) -> bool:
-        return any(getattr(self.allowance, key) is not None for key in _NAMES)
+    def caps(self, keys: Iterable[str] = _NAMES) -> bool:
+        return any(getattr(self.allowance, key) is not None for key in keys)
 
     def seconds_left(self) -> float:
         cap = self.allowance.seconds

@@ -17,11 +17,11 @@ from inspect_proctor.errors import InputError, ProctorError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.echoes import Queries
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.records import Evidence, Spend, TrialKey, Try
+from inspect_proctor.results.records import Evidence, TrialKey, Try
 from inspect_proctor.sandbox.host import Host
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.budget import Meter
+from inspect_proctor.sealing.budget import RUN, Meter
 from inspect_proctor.sealing.images import Images
 from inspect_proctor.sealing.wrapping import Wrapping
 
@@ -35,15 +35,19 @@ NOT_GUARDED = "The guards of this sealed task did not start."
 class Ledger(Protocol):
     """Keeps a run's record beyond its log. `proctor run` supplies one; plain Inspect has none."""
 
-    def opened(self, run: "Run") -> Spend:
-        """Returns what earlier launches of the run spent."""
+    worker: str | None
+    """Where trials run, in a run on several machines."""
+    meter: Meter | None
+    """That of the whole run, once it is opened."""
+
+    def opened(self, run: "Run") -> Meter: ...
 
     def memory(self) -> tuple[str, Path]:
-        """The run's name, which a resume keeps, and a file for its queries."""
+        """The run's name, which a resume keeps, and the file for its queries in its folder."""
+
+    def queries(self, policy: Policy) -> Queries: ...
 
     def found(self, key: TrialKey, finding: Finding) -> None: ...
-
-    def spent(self, total: Spend) -> None: ...
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
         """`sample` is None for a try that Inspect is about to repeat."""
@@ -68,8 +72,7 @@ class Run:
         """Why no trial may go on."""
         self.earlier_tries: dict[TrialKey, list[Evidence]] = defaultdict(list)
         self.ledger = current_ledger.get()
-        before = self.ledger.opened(self) if self.ledger else None
-        self.meter = Meter(policy.budget.run, "budget.run", before)
+        self.meter = self.ledger.opened(self) if self.ledger else Meter(policy.budget.run, RUN)
 
         self.queries = Queries(spec.eval_id)
         self.gateway: Gateway | None = None
@@ -112,9 +115,9 @@ class Run:
         return self._backends[key]
 
     def _open_network(self, spec: EvalSpec) -> None:
-        name, file = self.ledger.memory() if self.ledger else (spec.eval_id, None)
-        self.queries = Queries(name, self.policy.leaks.queries or file)
-        if self.policy.leaks.queries:
+        file, ledger = self.policy.leaks.queries, self.ledger
+        self.queries = ledger.queries(self.policy) if ledger else Queries(spec.eval_id, file)
+        if file:
             self.queries.open()
         if self.policy.network.is_open:
             try:
@@ -129,11 +132,6 @@ class Run:
 
     def fail(self, error: ProctorError) -> None:
         self.failure = self.failure or error
-
-    def charge(self, **amounts: float) -> None:
-        self.meter.add(**amounts)
-        if self.ledger and self.meter.is_capped():
-            self.ledger.spent(self.meter.spend)
 
     def command_slot(self, wanted: bool) -> AbstractAsyncContextManager[object]:
         """Commands take turns as in Inspect's own providers, so that load causes no timeouts."""

@@ -49,7 +49,7 @@ class Trial:
     def __init__(self, run: Run, start: Callable[[], Awaitable[Sandbox]]) -> None:
         self.run = run
         self.room = Room(run.policy, start)
-        self.evidence = Evidence()
+        self.evidence = Evidence(worker=run.ledger.worker if run.ledger else None)
         self.meter = Meter(run.policy.budget, "budget")
         self.steps = Steps(self._hear)
         self.monitor = Monitor(run.policy, partial(own_loops.judge, self))
@@ -139,7 +139,7 @@ class Trial:
             self.stop(spent, "interrupted")
 
     def charge(self, **amounts: float) -> None:
-        self.run.charge(**amounts)
+        self.run.meter.add(**amounts)
         if not grading.get():
             self.meter.add(**amounts)
 

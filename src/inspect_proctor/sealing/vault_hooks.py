@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,18 +18,19 @@ from inspect_ai.hooks import (
     TaskStart,
     hooks,
 )
-from inspect_ai.log import EvalSpec, transcript
+from inspect_ai.log import transcript
 from inspect_ai.util import LimitExceededError
 from msgspec.structs import replace
 from platformdirs import user_data_path
 
 from inspect_proctor.errors import MachineError, describe
+from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.normal import View
 from inspect_proctor.leaks.provenance import Label, canaries_in, label_of
-from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.results.records import STORE_KEY, SampleId
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.recall import recalled
-from inspect_proctor.sealing.run import current_ledger, current_run, dry_run
+from inspect_proctor.sealing.run import Ledger, current_ledger, current_run, dry_run
 from inspect_proctor.sealing.trial import current_trial
 from inspect_proctor.vault.contents import now
 from inspect_proctor.vault.generating import file_of
@@ -81,15 +82,12 @@ class _Record:
     only overstate their use. At the end that gives way to what did happen.
     """
 
-    def __init__(self, watched: _Watched, spec: EvalSpec) -> None:
-        ledger = current_ledger.get()
-        began, file = ledger.memory() if ledger else ("", None)
-        run = f"{file.parent.resolve()} {began}" if file else spec.task_id
+    def __init__(self, watched: _Watched, blank: Use, ids: Iterable[SampleId]) -> None:
         self._watched = watched
-        self._blank = Use(run=run, name=str(file.parent) if file else spec.task, time=now())
+        self._blank = blank
         self._files: list[Path] = []
-        self._models = {spec.model}
-        self._planned = {watched.numbers.get(str(id), 0) for id in spec.dataset.sample_ids or ()}
+        self._models = set(blank.models)
+        self._planned = {watched.numbers.get(str(id), 0) for id in ids}
         self._seen: set[int] = set()
         self._exposed: set[str] = set()
         self._draws: set[tuple[int, str | None]] = set()
@@ -129,10 +127,43 @@ class _Record:
         self._files.append(self._watched.register.write(use))
 
 
+class Uses:
+    """One evaluation's use of the vaults that it draws on. `ids` are its samples'."""
+
+    def __init__(
+        self, ledger: Ledger | None, task: tuple[str, str], model: str, ids: Sequence[SampleId]
+    ) -> None:
+        """`task` is an id and a name, for an evaluation that has no run folder."""
+        if ledger:
+            began, file = ledger.memory()
+            task = f"{file.parent.resolve()} {began}", str(file.parent)
+        self._blank = Use(*task, time=now(), models=[model])
+        self._ids = ids
+        self.records: dict[str, _Record] = {}
+
+    def start(self, label: Label) -> None:
+        if label.id not in self.records:
+            self.records[label.id] = _Record(_watched[label.id], self._blank, self._ids)
+        self.records[label.id].start(label)
+
+    def end(self, label: Label, findings: Iterable[Finding], models: Sequence[str]) -> None:
+        # A page that only names the benchmark holds nothing of this item.
+        quotes = [x.quote for x in findings if x.kind == "exposure" and x.signal != "name"]
+        self.records[label.id].end(label, quotes, models)
+
+    def close(self) -> None:
+        for record in self.records.values():
+            record.close()
+
+
+def watched_label(metadata: Mapping[str, object] | None) -> Label | None:
+    label = label_of(metadata)
+    return label if label and label.id in _watched else None
+
+
 @dataclass
 class _Evaluation:
-    spec: EvalSpec
-    records: dict[str, _Record] = field(default_factory=dict)
+    uses: Uses
     labels: dict[str, Label] = field(default_factory=dict)
     """Of the samples that are running, by uuid."""
     is_private: bool = False
@@ -143,25 +174,26 @@ class Watcher(Hooks):
         self._evaluations: dict[str, _Evaluation] = {}
 
     async def on_task_start(self, data: TaskStart) -> None:
-        self._evaluations[data.eval_id] = _Evaluation(data.spec)
+        spec = data.spec
+        ids = spec.dataset.sample_ids or []
+        uses = Uses(current_ledger.get(), (spec.task_id, spec.task), spec.model, ids)
+        self._evaluations[data.eval_id] = _Evaluation(uses)
 
     async def on_sample_start(self, data: SampleStart) -> None:
-        evaluation, label = self._evaluations.get(data.eval_id), label_of(data.summary.metadata)
-        if evaluation is None or label is None or label.id not in _watched:
+        evaluation = self._evaluations.get(data.eval_id)
+        if evaluation is None or (label := watched_label(data.summary.metadata)) is None:
             return
         evaluation.is_private |= label.split != "public"
         if not dry_run.get():
             with _or_stop():
-                if label.id not in evaluation.records:
-                    evaluation.records[label.id] = _Record(_watched[label.id], evaluation.spec)
+                evaluation.uses.start(label)
                 evaluation.labels[data.sample_id] = label
-                evaluation.records[label.id].start(label)
 
     async def on_sample_scoring(self, data: SampleScoring) -> None:
         evaluation = self._evaluations.get(data.eval_id)
-        if evaluation is None or not evaluation.records:
+        if evaluation is None or not evaluation.uses.records:
             return
-        stems = [stem for vault in evaluation.records for stem in _watched[vault].stems]
+        stems = [stem for vault in evaluation.uses.records for stem in _watched[vault].stems]
         trial = current_trial.get()
         with trial.guarding("search for canaries") if trial else _or_stop():
             for finding in recalled(list(transcript().history.events_from(0)), stems):
@@ -174,18 +206,16 @@ class Watcher(Hooks):
         evaluation, sample = self._evaluations.get(data.eval_id), data.sample
         if evaluation and (label := evaluation.labels.pop(data.sample_id, None)):
             ours = (x.data for x in sample.events if x.event == "info" and x.source == STORE_KEY)
-            findings = [x for x in ours if isinstance(x, dict) and x.get("kind") == "exposure"]
-            # A page that only names the benchmark holds nothing of this item.
-            quotes = [str(x["quote"]) for x in findings if x["signal"] != "name"]
+            exposures = (x for x in ours if isinstance(x, dict) and x.get("kind") == "exposure")
             with _or_stop():
-                evaluation.records[label.id].end(label, quotes, list(sample.model_usage))
+                findings = map(Finding.model_validate, exposures)
+                evaluation.uses.end(label, findings, list(sample.model_usage))
 
     async def on_task_end(self, data: TaskEnd) -> None:
         if evaluation := self._evaluations.pop(data.eval_id, None):
             if evaluation.is_private and not current_ledger.get():
                 _keep_private(Path(data.log.location.removeprefix("file://")))
-            for record in evaluation.records.values():
-                record.close()
+            evaluation.uses.close()
 
 
 @contextmanager

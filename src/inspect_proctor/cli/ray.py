@@ -1,0 +1,24 @@
+"""The flag `--ray`, which `run` and `experiment run` share."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from inspect_proctor.cli.flags import flag
+
+if TYPE_CHECKING:
+    from inspect_proctor.runner.launch import Spread
+    from inspect_proctor.runner.progress import RunProgress
+
+Ray = Annotated[
+    str | None,
+    flag("Spread trials over a Ray cluster: auto, HOST:PORT or ray://...", metavar="ADDRESS"),
+]
+
+
+def spread_for(address: str | None, progress: "RunProgress") -> "Spread":
+    from inspect_proctor.runner import launch
+
+    if address is None:
+        return launch.here
+    from inspect_proctor.cluster.driver import on_ray
+
+    return on_ray(address.strip(), progress)

@@ -1,0 +1,163 @@
+"""Decides what workers are sent of the driver's files and environment."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dotenv import dotenv_values, find_dotenv
+from inspect_ai import Task
+
+from inspect_proctor.cluster.messages import Job, Mount
+from inspect_proctor.cluster.parcels import Contents, Parcel, is_system, listing
+from inspect_proctor.gateway import search
+from inspect_proctor.leaks.provenance import VAULT_FILE
+from inspect_proctor.policy.keys import Policy, file_of
+from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.runner import fingerprints, planning
+from inspect_proctor.runner.launch import Launch
+from inspect_proctor.runner.loading import HarborSource
+from inspect_proctor.runner.request import Request
+from inspect_proctor.sealing import sources
+from inspect_proctor.vault import keys
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+class Post:
+    """The parcels of all jobs. An experiment's batches share theirs."""
+
+    def __init__(self) -> None:
+        self.parcels: list[Parcel] = []
+        self._numbers: dict[Contents, int] = {}
+        self._mounts: dict[Path, Mount] = {}
+
+    def number(self, contents: Contents) -> int:
+        if contents not in self._numbers:
+            self.parcels.append(Parcel(contents))
+            self._numbers[contents] = len(self.parcels) - 1
+        return self._numbers[contents]
+
+    def mount(self, folder: Path) -> Mount:
+        if folder not in self._mounts:
+            number = self.number(Contents(exact=frozenset([folder])))
+            self._mounts[folder] = Mount(folder, listing(folder), number)
+        return self._mounts[folder]
+
+    def close(self) -> None:
+        for parcel in self.parcels:
+            parcel.close()
+
+
+def job_of(launch: Launch, post: Post) -> Job:
+    """`launch` has been planned."""
+    request, source, task, policy = launch.request, launch.source, launch.task, launch.policy
+    manifest = launch.folder.manifest
+    assert task and task.metadata and policy and manifest
+    is_ours = source.file is not None and source.file.is_relative_to(_PACKAGE)
+    code = [*([] if is_ours else [source.file]), *request.imports, path_in(request.solver)]
+    around = {file.resolve().parent for file in code if file}
+    modules = set(_modules())
+    named = {*_of_policy(policy), *_of_request(request), *_of_task(task, launch), *modules}
+    if isinstance(source, HarborSource):
+        named.add(source.root)
+    named.update(filter(None, code))
+    # A mount that holds a part of the task cannot be left to the worker's own copy.
+    mounts = [x for x in policy.sandbox.mounts if not any(map(_is_in(x), (*named, *around)))]
+    named |= set(policy.sandbox.mounts) - set(mounts)
+    later = (*mounts, policy.network.record, policy.leaks.queries)
+    contents = Contents(
+        exact=frozenset(path.absolute() for path in named if not is_system(path.absolute())),
+        around=frozenset(filter(_is_a_project, around)),
+        later=frozenset(filter(None, later)),
+    )
+    parcel, mounted = post.number(contents), list(map(post.mount, mounts))
+    emptied = (post.parcels[each].emptied for each in (parcel, *(x.parcel for x in mounted)))
+    run, own_queries = launch.ledger.memory()
+    return Job(
+        request=replace(request, preambles={}),
+        source=source if is_ours else None,
+        policy=policy,
+        record=task.metadata[STORE_KEY],
+        model=manifest.model,
+        code=None if source.file else planning.code_mark(source, policy),
+        pins=manifest.vault.pins if manifest.vault else None,
+        run=run,
+        queries=policy.leaks.queries or own_queries.resolve(),
+        folder=launch.folder.path.resolve(),
+        cwd=Path.cwd(),
+        search_path=[
+            x for x in map(Path, sys.path) if x.is_absolute() and any(map(_is_in(x), modules))
+        ],
+        environment=_environment(request, manifest.model, policy),
+        concealed=sorted(sources.concealed().union(*emptied)),
+        parcel=parcel,
+        mounts=mounted,
+        stops_early=launch.ledger.own is not None,
+    )
+
+
+def path_in(spec: str | None) -> Path | None:
+    """The file of `file.py@name`, or a folder."""
+    path = spec if spec and os.path.exists(spec) else (spec or "").rpartition("@")[0]
+    return Path(path) if path and os.path.exists(path) else None
+
+
+def _is_in(folder: Path) -> Callable[[Path], bool]:
+    return lambda path: path.absolute().is_relative_to(folder)
+
+
+def _is_a_project(folder: Path) -> bool:
+    """A home or a temporary folder holds much else, and some of it secret."""
+    return not Path.home().is_relative_to(folder) and folder != Path(tempfile.gettempdir())
+
+
+def _modules() -> Iterator[Path]:
+    """The code that is loaded and not installed, and the vaults that are open."""
+    names = (getattr(x, "__dict__", {}).get("__file__") for x in list(sys.modules.values()))
+    loaded = {Path(name) for name in names if isinstance(name, str)}
+    hidden = sources.concealed()
+    yield from (x for x in (*loaded, *hidden) if x.suffix == ".py" and sources.is_own(x))
+    yield from (path for path in hidden if os.path.isfile(path / VAULT_FILE))
+
+
+def _of_policy(policy: Policy) -> Iterator[Path]:
+    sandbox, network = policy.sandbox, policy.network
+    paths = (file_of(policy), sandbox.workspace, sandbox.image, network.ca_file, network.replay)
+    return filter(None, (*paths, *policy.leaks.files))
+
+
+def _of_request(request: Request) -> Iterator[Path]:
+    flags = request.conditions.get("approval"), request.pace.get("model_cost_config")
+    for value in (*flags, *request.task_args.values(), *request.solver_args.values()):
+        if isinstance(value, str) and os.path.isfile(value):
+            yield Path(value)
+
+
+def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
+    folder = launch.source.folder
+    texts = {x for each in task.dataset for x in (*(each.files or {}).values(), each.setup)}
+    data = task.dataset.location
+    found = [path for text in (data, *texts) if (path := fingerprints.named_file(folder, text))]
+    if not isinstance(launch.source, HarborSource):  # Its Compose files are made on each machine.
+        contexts = {file.parent for file in planning.sandbox_files(launch.source, task)}
+        found += contexts - {folder}
+    # An installed package has its own files on the worker.
+    return (path for path in found if {"site-packages", "dist-packages"}.isdisjoint(path.parts))
+
+
+def _environment(request: Request, model: str, policy: Policy) -> dict[str, str]:
+    """What `.env` sets, and the keys and addresses of the providers that the run names."""
+    roles = request.conditions.get("model_roles")
+    models = [model, *map(str, roles.values() if isinstance(roles, dict) else ())]
+    names = {name for name in os.environ if name.startswith("INSPECT_EVAL_")}
+    for parts in (each.upper().replace("-", "_").split("/") for each in models):
+        provider = parts[parts[0] == "OPENAI_API" and len(parts) > 1]
+        names |= {f"{provider}_API_KEY", f"{provider}_BASE_URL"}
+    if file := find_dotenv(usecwd=True):
+        names |= set(dotenv_values(file))
+    if policy.network.is_open:
+        names |= set(search.VARIABLES.values())
+    return {name: os.environ[name] for name in names - {keys.VARIABLE} if name in os.environ}

@@ -1,0 +1,146 @@
+"""Packs the driver's files for workers, each at its own absolute path."""
+
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from inspect_proctor.cluster.messages import CHUNK
+from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor.policy.values import format_size
+from inspect_proctor.runner import fingerprints
+from inspect_proctor.sandbox.private import RUN_MARKER, harness_paths
+from inspect_proctor.sandbox.programs import layout
+
+MOST_BYTES, MOST_FILES = 2 * 2**30, 100_000
+"""Of the folders that are sent only because a task lies in them."""
+_RESULTS = (RUN_MARKER, "proctor-experiment.json")
+
+
+@dataclass(frozen=True)
+class Contents:
+    exact: frozenset[Path] = frozenset()
+    """Files and folders that the run names. They arrive as they are."""
+    around: frozenset[Path] = frozenset()
+    """Folders that hold code. They arrive without what is no part of a task, and with the targets
+    of their links.
+    """
+    later: frozenset[Path] = frozenset()
+    """What is not to be sent for lying in those."""
+
+
+class Parcel:
+    def __init__(self, contents: Contents) -> None:
+        self._harness = {path.resolve() for path in harness_paths()}
+        self._left_out = {path.resolve() for path in (*contents.exact, *contents.later)}
+        self._entries: dict[Path, str | None] = {}
+        """Each path, with a link's target where that is not its own."""
+        self.emptied: set[Path] = set()
+        """The harness's own. An empty one stands in, so that git's history is cleared of it too."""
+        self._bytes = 0
+        self._file: IO[bytes] | None = None
+        try:
+            for folder in sorted(contents.around):
+                self._add(folder, around=folder)
+            self._left_out = {path.resolve() for path in contents.later}
+            for path in sorted(contents.exact):
+                self._add(path, around=None)
+        except OSError as error:
+            raise InputError(f"Cannot send the task to workers: {describe(error)}.") from error
+
+    def read(self, offset: int) -> bytes:
+        """Packed once, so that a worker that joins late gets the same files."""
+        try:
+            self._file = self._file or self._pack()
+            return os.pread(self._file.fileno(), CHUNK, offset)
+        except OSError as error:
+            raise MachineError(f"Cannot pack the task for workers: {describe(error)}.") from error
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _add(self, path: Path, around: Path | None) -> None:
+        path, real = Path(os.path.abspath(path)), path.resolve()
+        if real != path:
+            self._entries.setdefault(path, os.path.relpath(real, path.parent))
+        if real.exists():
+            self._walk(real, real, around)
+
+    def _walk(self, path: Path, top: Path, around: Path | None) -> None:
+        if path in self._left_out or (around and path in self._entries):
+            return
+        if path != top and (path in self._harness or _holds(path, _RESULTS)):
+            self.emptied.add(path)
+        elif around and path != top and _is_clutter(path, top):
+            return
+        self._entries.setdefault(path, None)
+        if path.is_symlink():
+            if around and path.exists() and not is_system(target := path.resolve()):
+                self._entries[path] = os.path.relpath(target, path.parent)
+                self._walk(target, target, around)
+        elif path.is_dir() and path not in self.emptied:
+            for inner in sorted(path.iterdir()):
+                self._walk(inner, top, around)
+        elif around and path not in self.emptied:
+            self._count(path, around)
+
+    def _count(self, file: Path, around: Path) -> None:
+        self._bytes += file.stat().st_size
+        if self._bytes > MOST_BYTES or len(self._entries) > MOST_FILES:
+            raise InputError(
+                f"Workers get the folder {around}, and it is over the limit of "
+                f"{format_size(MOST_BYTES)} or {MOST_FILES:,} files. "
+                "Give the task a folder of its own."
+            )
+
+    def _pack(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        with tarfile.open(fileobj=file, mode="w") as tar:
+            # Links last, so that nothing is unpacked through one whose target is yet to come.
+            for path, target in sorted(self._entries.items(), key=lambda x: x[1] is not None):
+                tar.inodes.clear()  # type: ignore[attr-defined]  # No hard links.
+                entry = tar.gettarinfo(path)
+                if entry is None or entry.isdev():
+                    continue
+                entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+                if target or path in self.emptied:
+                    entry.size = 0
+                if target:
+                    entry.type, entry.linkname = tarfile.SYMTYPE, target
+                if entry.size:
+                    with path.open("rb") as stream:
+                        tar.addfile(entry, stream)
+                else:
+                    tar.addfile(entry)
+        file.flush()
+        return file
+
+
+def is_system(path: Path) -> bool:
+    return any(path.is_relative_to(each) for each in (*layout.SYSTEM, "/etc", "/dev", "/proc"))
+
+
+def listing(folder: Path) -> str:
+    """A fingerprint of the names and sizes in a folder, which may be too large to read."""
+    return fingerprints.of(sorted(_sizes(folder)))
+
+
+def _sizes(folder: Path) -> Iterator[tuple[str, int]]:
+    for name, _, files in os.walk(folder):
+        for file in (os.path.join(name, each) for each in files):
+            yield os.path.relpath(file, folder), os.lstat(file).st_size
+
+
+def _holds(folder: Path, names: Iterable[str]) -> bool:
+    return not folder.is_symlink() and any(os.path.isfile(folder / name) for name in names)
+
+
+def _is_clutter(path: Path, top: Path) -> bool:
+    if path.name in ("__pycache__", ".env") or path.suffix == ".eval":
+        return True
+    is_hidden = path.parent == top and path.name.startswith(".") and path.is_dir()
+    return is_hidden or _holds(path, ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG"))

@@ -1,0 +1,89 @@
+"""Puts a worker where the driver is: the same files, folder and settings, in its mirror."""
+
+import os
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from inspect_proctor.cluster import messages
+from inspect_proctor.cluster.messages import Job, Mount
+from inspect_proctor.cluster.mirror import Mirror
+from inspect_proctor.cluster.parcels import is_system, listing
+from inspect_proctor.cluster.uplink import Uplink
+from inspect_proctor.policy.keys import Policy, with_keys
+from inspect_proctor.runner.request import Request
+from inspect_proctor.sealing import sources
+
+_own_listing = cache(listing)
+
+
+def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
+    """Returns the job's request and policy, with this machine's paths."""
+
+    def unpack(parcel: int) -> None:
+        mirror.unpack(parcel, lambda offset: uplink.ask(messages.Fetch(parcel, offset)))
+
+    unpack(job.parcel)
+    for mount in job.mounts:
+        if not _use_own(mount, mirror):
+            unpack(mount.parcel)
+    mirror.of(job.cwd).mkdir(parents=True, exist_ok=True)
+    os.chdir(mirror.of(job.cwd))
+    os.environ.update(job.environment)
+    sys.path += [path for x in job.search_path if (path := str(mirror.of(x))) not in sys.path]
+    sources.conceal(*job.concealed, *map(mirror.of, job.concealed))
+    return _request(job.request, mirror), _policy(job.policy, mirror)
+
+
+def _use_own(mount: Mount, mirror: Mirror) -> bool:
+    with mirror.turn("unpacking"):
+        place = mirror.of(mount.folder)
+        if os.path.lexists(place):
+            return place.is_symlink() and place.readlink() == mount.folder
+        if not mount.folder.is_dir() or _own_listing(mount.folder) != mount.listing:
+            return False
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(mount.folder)
+        return True
+
+
+def _request(request: Request, mirror: Mirror) -> Request:
+    def spec(text: str) -> str:
+        """Relative paths need nothing, since the working folder is mirrored too."""
+        paths = (text, text.rpartition("@")[0])
+        is_sent = text.startswith("/") and any(
+            x and os.path.exists(mirror.of(Path(x))) for x in paths
+        )
+        return str(mirror.of(Path(text))) if is_sent else text
+
+    def moved(values: dict[str, object]) -> dict[str, object]:
+        """A folder that is here too may be meant as it is written, as /tmp is."""
+        return {
+            name: spec(x) if isinstance(x, str) and not os.path.isdir(x) else x
+            for name, x in values.items()
+        }
+
+    return replace(
+        request,
+        task=spec(request.task),
+        task_args=moved(request.task_args),
+        imports=tuple(map(mirror.of, request.imports)),
+        solver=request.solver and spec(request.solver),
+        solver_args=moved(request.solver_args),
+        conditions=moved(request.conditions),
+        pace=moved(request.pace),
+    )
+
+
+def _policy(policy: Policy, mirror: Mirror) -> Policy:
+    def moved(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(moved, value))
+        return mirror.of(value) if isinstance(value, Path) and not is_system(value) else value
+
+    sections = policy.model_dump(include={"sandbox", "leaks", "network"})
+    keys = {
+        f"{x}.{name}": moved(value) for x, each in sections.items() for name, value in each.items()
+    }
+    return with_keys(policy, keys)

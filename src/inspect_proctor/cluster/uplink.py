@@ -1,0 +1,91 @@
+"""A worker's line to the driver."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from inspect_proctor.cluster import messages
+from inspect_proctor.cluster.messages import Answer, Learned, Question, Report, Share, Stop
+from inspect_proctor.leaks.echoes import Asked, Queries
+
+
+class Uplink:
+    def __init__(self, fd: int) -> None:
+        self._socket = socket.socket(fileno=fd)
+        self._socket.set_inheritable(False)
+        self._sending, self._asking = threading.Lock(), threading.Lock()
+        self._answers: SimpleQueue[object] = SimpleQueue()
+        self.shares: SimpleQueue[Share] = SimpleQueue()
+        self._queries: dict[Path, Queries] = {}
+        self._send(messages.build())
+        for work in (self._listen, self._beat):
+            threading.Thread(target=work, daemon=True).start()
+
+    def tell(self, report: Report) -> None:
+        self._send(report)
+
+    def ask(self, question: Question) -> Any:
+        """Blocks, as a guard's check does, so that nothing happens before the driver agrees."""
+        with self._asking:
+            self._send(question)
+            return self._answers.get()
+
+    def queries(self, file: Path) -> Queries:
+        """The driver tells all of a file's queries again after it has told of another file."""
+        if file not in self._queries:
+            self._queries = {file: _SharedQueries(self)}
+        return self._queries[file]
+
+    def _send(self, message: object) -> None:
+        data = messages.framed(message)
+        with self._sending:
+            try:
+                self._socket.sendall(data)
+            except OSError:
+                os._exit(0)
+
+    def _listen(self) -> None:
+        frames = messages.Frames()
+        try:
+            while data := self._socket.recv(2**20):
+                for message in frames.feed(data):
+                    self._hear(message)
+        finally:
+            # Nothing that it does can count any more. Its sandboxes end with it.
+            os._exit(0)
+
+    def _hear(self, message: object) -> None:
+        match message:
+            case Answer():
+                self._answers.put(message.value)
+            case Share():
+                self.shares.put(message)
+            case Learned():
+                known = self.queries(message.file)
+                for each in message.queries:
+                    known.learn(each)
+            case Stop():
+                os.kill(os.getpid(), signal.SIGINT)
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(messages.BEAT_SECONDS)
+            self._send(None)
+
+
+class _SharedQueries(Queries):
+    def __init__(self, uplink: Uplink) -> None:
+        super().__init__("")
+        self._uplink = uplink
+
+    def _open(self) -> bytes:
+        key: bytes = self._uplink.ask(messages.QueriesKey())
+        return key
+
+    def _store(self, asked: Asked) -> None:
+        self._uplink.tell(asked)

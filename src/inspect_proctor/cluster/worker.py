@@ -1,0 +1,126 @@
+"""A worker's process: it runs one share after another, each as one call of Inspect."""
+
+import gc
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from inspect_ai import Task, task_with
+from inspect_ai.dataset import MemoryDataset
+from inspect_ai.model import get_model
+
+from inspect_proctor.cluster import fitness, messages
+from inspect_proctor.cluster.messages import Done, Share
+from inspect_proctor.cluster.mirror import Mirror
+from inspect_proctor.cluster.reporting import RemoteLedger
+from inspect_proctor.cluster.settling import settle
+from inspect_proctor.cluster.uplink import Uplink
+from inspect_proctor.errors import MachineError, ProctorError, describe
+from inspect_proctor.policy.keys import Policy, fingerprint, with_keys
+from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.runner import loading, planning
+from inspect_proctor.runner.evaluating import evaluate
+from inspect_proctor.runner.request import Request
+from inspect_proctor.sealing import debrief, sources
+from inspect_proctor.sealing.seal import policy_of, seal, unsealed
+from inspect_proctor.vault.drawing import pinned
+
+
+class _Worker:
+    def __init__(self, uplink: Uplink, mirror: Mirror) -> None:
+        self._uplink, self._mirror = uplink, mirror
+        self._sources: dict[str, loading.TaskSource] = {}
+        self._imported: set[Path] = set()
+
+    def run(self, share: Share) -> Done:
+        job, mirror = share.job, self._mirror
+        request, policy = settle(job, self._uplink, mirror)
+        request = replace(request, pace=request.pace | share.pace)
+        with pinned(job.pins), tempfile.TemporaryDirectory(dir=mirror.home) as name:
+            sources.conceal(logs := Path(name))
+            source = self._source(share, request)
+            ledger = RemoteLedger(share, self._uplink, mirror, logs)
+            make = partial(self._task, share, source, policy, ledger)
+            done = evaluate(request, make, ledger, logs, buffered=False)
+            for log in done.logs:
+                with open(log.location, "rb") as stream:
+                    while data := stream.read(messages.CHUNK):
+                        self._uplink.tell(messages.LogPart(data))
+        return Done((ledger.run and ledger.run.failure) or done.problem, done.interrupted)
+
+    def _source(self, share: Share, request: Request) -> loading.TaskSource:
+        for file in request.imports:
+            if file not in self._imported:
+                loading.import_file(file.resolve())
+                self._imported.add(file)
+                sources.conceal_code(file)
+        if request.task not in self._sources:
+            self._sources[request.task] = share.job.source or loading.find(request.task)
+        return self._sources[request.task]
+
+    def _task(
+        self,
+        share: Share,
+        source: loading.TaskSource,
+        policy: Policy,
+        ledger: RemoteLedger,
+        args: dict[str, object],
+    ) -> Task:
+        job = share.job
+        original = source.create(args)
+        sealed = seal(original, _own_or(original, policy))
+        if job.code is not None and (code := planning.code_mark(source, policy)) != job.code:
+            raise MachineError(f"The task's package is at {code}, and the driver's at {job.code}.")
+        if (model := str(sealed.model or get_model())) != job.model:
+            raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
+        fitness.check_machine(unsealed(original), policy, source.folder, self._mirror)
+        data, samples = sealed.dataset, fitness.same_samples(sealed, share, source.folder)
+        last = max(epoch for _, epoch in share.trials)
+        planning.set_epochs(sealed, replace(job.request.selection, epochs=last))
+        debrief.attach(sealed, share.preambles, awareness=job.request.awareness)
+        return task_with(
+            sealed,
+            name=original.name,
+            dataset=MemoryDataset(samples, data.name, data.location, data.shuffled),
+            early_stopping=ledger,
+            metadata={**(sealed.metadata or {}), STORE_KEY: job.record},
+        )
+
+
+def _own_or(task: Task, policy: Policy) -> Policy:
+    """A task that seals itself has read its policy here, and must have found the mirror's files."""
+    if (own := policy_of(task)) is None:
+        return policy
+    anywhere = {"sandbox.mounts": own.sandbox.mounts, "leaks.queries": own.leaks.queries}
+    if fingerprint(own) != fingerprint(with_keys(policy, anywhere)):
+        raise MachineError(
+            "The task seals itself under another policy than on the driver. "
+            "Make the paths in its policy relative."
+        )
+    return own
+
+
+def main(fd: int, token: str) -> None:
+    gc.set_threshold(50_000, 20, 20)  # As the command does.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Ray may have had it ignored.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    mirror = Mirror(token)
+    uplink = Uplink(fd)
+    worker = _Worker(uplink, mirror)
+    with suppress(KeyboardInterrupt):
+        while True:
+            share = uplink.shares.get()
+            try:
+                uplink.tell(worker.run(share))
+            except ProctorError as error:
+                uplink.tell(Done(error))
+            except OSError as error:
+                uplink.tell(Done(MachineError(f"{describe(error)}.")))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])

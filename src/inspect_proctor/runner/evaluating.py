@@ -1,0 +1,127 @@
+"""The one call of Inspect's `eval`, and what its failures mean to a user."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import inspect_ai
+from inspect_ai import Task, task, task_with
+from inspect_ai.log import EvalLog
+from inspect_ai.model import GenerateConfig, get_model
+from inspect_ai.solver import SolverSpec
+from rich.text import Text
+
+from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
+from inspect_proctor.runner.request import Request
+from inspect_proctor.sealing.run import Ledger, current_ledger
+
+PATIENCE = 3600
+"""Seconds for a model call, with its retries, where nothing sets them. Inspect tries for ever."""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    logs: list[EvalLog] = field(default_factory=list)
+    problem: ProctorError | None = None
+    interrupted: bool = False
+
+
+class _NoTaskError(Exception):
+    pass
+
+
+def evaluate(
+    request: Request,
+    make: Callable[[dict[str, object]], Task | None],
+    ledger: Ledger,
+    logs: Path,
+    *,
+    buffered: bool,
+) -> Evaluated:
+    """`make` gets the task's arguments, and gives None where there is nothing to run.
+
+    With `buffered`, Inspect keeps running samples in the home folder, where its viewer finds them.
+    """
+
+    # Inspect calls this, so that the task is made with the model and its roles in force.
+    @task(name="resumable")
+    def make_task(**args: object) -> Task:
+        if (result := make(args)) is None:
+            raise _NoTaskError
+        return task_with(result, config=_with_deadline(result, request.pace.get("timeout")))
+
+    options: dict[str, Any] = {**request.conditions, **request.pace}
+    if not buffered:
+        options["log_realtime"] = False
+    if request.model:
+        options["model"] = request.model
+    if request.solver:
+        options["solver"] = SolverSpec(request.solver, request.solver_args, request.solver_args)
+    token = current_ledger.set(ledger)
+    try:
+        with terminate_as_interrupt():
+            written = inspect_ai.eval(
+                make_task,
+                task_args=request.task_args,
+                log_dir=str(logs),
+                log_format="eval",
+                display="none",
+                ctl_server=False,
+                **options,
+            )
+        errors = [log.error.message for log in written if log.status == "error" and log.error]
+        problem = MachineError(f"The run failed: {errors[0]}") if errors else None
+        return Evaluated(written, problem, all(log.status == "cancelled" for log in written))
+    except _NoTaskError:
+        return Evaluated()
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        return Evaluated(interrupted=True)
+    except ProctorError as error:
+        return Evaluated(problem=error)
+    except OSError as error:
+        return Evaluated(problem=MachineError(f"{describe(error)}."))
+    except Exception as error:
+        if request.model and isinstance(error, ValueError) and repr(request.model) in str(error):
+            return Evaluated(problem=InputError(f"--model: {error}"))
+        kind = MachineError if ledger.meter else InputError
+        return Evaluated(problem=kind(inspects_words(error)))
+    finally:
+        current_ledger.reset(token)
+
+
+def _with_deadline(made: Task, timeout: object) -> GenerateConfig:
+    """Inspect's `timeout` only ends the retries, so a call that stalls needs a limit of its own."""
+    own = (made.model or get_model()).config.merge(made.config)
+    seconds = timeout if isinstance(timeout, int) else own.timeout
+    if seconds is None and own.batch:  # A provider may take a day over a batch.
+        return made.config
+    seconds = seconds or max(PATIENCE, own.attempt_timeout or 0)
+    limits = GenerateConfig(timeout=seconds, attempt_timeout=own.attempt_timeout or seconds)
+    return made.config.merge(limits)
+
+
+def inspects_words(error: Exception) -> str:
+    """Inspect writes its messages to users with markup, over several lines."""
+    message = getattr(error, "message", None)
+    if type(error).__name__ != "PrerequisiteError" or not isinstance(message, str):
+        return describe(error)
+    return " ".join(Text.from_markup(message).plain.removeprefix("ERROR:").split())
+
+
+@contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """A scheduler's SIGTERM closes the logs as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # A script's background jobs begin with SIGINT ignored, which would swallow SIGTERM too.
+    if was_ignored := signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        if was_ignored:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
