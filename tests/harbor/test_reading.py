@@ -89,7 +89,7 @@ def test_what_cannot_be_kept_is_refused_by_name(toml, words, monkeypatch):
         ({"tests/test.sh": None}, "has no tests/test.sh"),
         ({"instruction.md": " "}, "is empty"),
         ({"environment/Dockerfile": None}, "no environment/Dockerfile"),
-        ({"environment/docker-compose.yaml": "services: ["}, "Cannot read"),
+        ({"environment/docker-compose.yaml": "services: ["}, "not valid YAML"),
         ({"environment/docker-compose.yaml": "services: [a]"}, "shape of a Compose file"),
         (
             {"environment/docker-compose.yaml": "services: {main: {volumes: ['..:/t:ro']}}"},
@@ -126,6 +126,23 @@ def test_resources_and_variables_reach_the_compose_file(monkeypatch):
     assert "build" not in main and main["environment"] == {"PRICE": "$$5", "WHERE": "${REGION}"}
     keys = ("image", "cpus", "mem_limit", "working_dir", "network_mode")
     assert [main[key] for key in keys] == ["ready:1", 2, "2048m", "/srv", "none"]
+
+
+def test_a_compose_files_values_mean_what_they_do_to_compose():
+    own = """services:
+      main: {image: x, restart: no, user: 1000:50, init: true, cpus: 1.5, ports: [22:22],
+             environment: {DAY: 2024-01-01, RATE: "1e3"}}"""
+    path = write_task("t", files={"environment/docker-compose.yaml": own})
+    main, keys = main_of(path), ("restart", "user", "init", "cpus", "ports")
+    assert [main[key] for key in keys] == ["no", "1000:50", True, 1.5, ["22:22"]]
+    assert main["environment"]["DAY"] == "2024-01-01"
+    assert "RATE: '1e3'" in Path(samples(path)[0].sandbox.config).read_text()
+
+
+def test_a_link_to_itself_is_passed_over():
+    path = write_task("t")
+    (path / "tests/loop").symlink_to("loop")
+    assert len(samples(path)) == 1
 
 
 def test_a_tasks_own_compose_file_gets_harbors_variables_and_whole_paths():

@@ -3,11 +3,16 @@
 import os
 import re
 import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 import tars
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.sandbox.images import preparing, store
+from inspect_proctor.sandbox.images.archives import Archive
 from inspect_proctor.sandbox.images.store import Store
 
 pytestmark = pytest.mark.anyio
@@ -168,6 +173,30 @@ async def test_history_is_pruned_once_with_the_images_git_or_the_hosts(image, st
     assert len(list(Store().folder.glob("*/root"))) == 2
     if programs:
         assert await said(sandbox, "git -C /app log --all --format=%s") == ["one"]
+
+
+async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in_use(monkeypatch):
+    async def prepared(name, cache, age=0):
+        Path(name).write_bytes(tars.tar(tars.member(f"bin/{name}")))
+        image = await preparing.prepare(Archive(Path(name)), cache, "", "keep")
+        os.utime(cache.folder / image.key, (time.time() - age * 86400,) * 2)
+
+    def cached():
+        return {path.name for path in ended.folder.glob("*/root/bin/*")}
+
+    monkeypatch.setattr(store, "WANTED_ROOM", 0)
+    with closing(Store()) as ended, closing(Store()) as running:
+        ended.open()
+        await prepared("used", running, age=40)
+        for name, age in (("recent", 20), ("old", 40)):
+            await prepared(name, ended, age)
+        ended.close()
+        (ended.root("0" * 32) / "bin/unfinished").mkdir(parents=True)
+        await prepared("new", running)
+        assert cached() == {"used", "recent", "new"}
+        monkeypatch.setattr(store, "WANTED_ROOM", 2**60)
+        await prepared("newer", running)
+        assert cached() == {"used", "new", "newer"}
 
 
 async def test_a_changed_folder_is_unpacked_again(image, starter):

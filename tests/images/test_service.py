@@ -62,15 +62,16 @@ def test_a_dockerfile_and_a_compose_config_are_services_too(tmp_path):
         ("{a: {image: x, sysctls: {a: 1}}}", "`sysctls`"),
         ("{a: {image: '${NOT_SET_HERE:?name it}'}}", r"variable NOT_SET_HERE \(name it\)"),
         ("{a: {image: x, env_file: none.env}}", "none.env: No such file"),
+        ('{a: {image: x, user: "\\0"}}', "null byte"),
         ("{a: {build: .}}", "no file .*Dockerfile"),
         ("{a: {}}", "no image"),
         ("[a]", "not a compose file"),
-        ("{a: [", "line 1"),
-        ("&a {a: *a}", "nested too deep"),
+        ("{a: [", "not valid YAML"),
+        ("&a {a: *a}", "aliases written out"),
     ],
 )
 def test_what_cannot_be_given_or_read_is_named(services, cause):
-    with pytest.raises(InputError, match=f"compose.yaml.*{cause}"):
+    with pytest.raises(InputError, match=f"compose.yaml.*{cause}|/{cause}"):
         read(f"services: {services}")
 
 

@@ -1,5 +1,7 @@
 import pytest
 
+from inspect_proctor.sandbox.channel import SandboxLostError
+from inspect_proctor.sandbox.interface import Entry, Placement
 from inspect_proctor.sandbox.programs import cgroups
 
 pytestmark = pytest.mark.anyio
@@ -49,6 +51,24 @@ async def test_the_disk_limit_binds_and_is_named(start, tree, place):
     )
     assert int(result.output) <= 8 * 2**20
     assert sandbox.limits_hit == {"disk"}
+
+
+@pytest.mark.parametrize("overlay", [True, False])
+async def test_a_full_workspace_is_named_and_gets_room_for_grading(start, tree, overlay):
+    sandbox = await start(disk="1MiB", workspace=tree("seed", {"a": ""}), overlay=overlay)
+    await sandbox.sh("cat /dev/zero > big 2> /dev/null")
+    assert sandbox.limits_hit == {"disk"}
+    with pytest.raises(OSError, match="No space"):
+        await sandbox.write("test", b"x" * 10_000)
+    await sandbox.make_room()
+    await sandbox.write("test", b"x" * 10_000)
+
+
+async def test_a_link_that_cannot_be_made_does_not_end_the_sandbox(start):
+    sandbox = await start()
+    with pytest.raises(SandboxLostError, match="/usr/new"):
+        await sandbox.put([Placement("/usr/new", Entry("link", 0o777, 0, "/usr/new"))])
+    assert (await sandbox.sh("echo alive")).output == "alive\n"
 
 
 async def test_the_process_limit_binds_and_is_named(start):

@@ -90,6 +90,24 @@ def test_what_a_compose_file_may_not_do(service, volume, how):
     assert how in found[0] if how else found == []
 
 
+@pytest.mark.parametrize("kind", ["secrets", "configs", "volumes"])
+def test_the_tasks_files_cannot_be_shown_by_another_name(tmp_path, kind):
+    (answers := tmp_path / "answers.json").touch()
+    entry = (
+        {"driver_opts": {"device": str(tmp_path)}} if kind == "volumes" else {"file": str(answers)}
+    )
+    file = {"services": {"default": {}}, kind: {"data": entry}}
+    assert [name for name, _ in compose.breaches(file, Privacy([answers]))] == ["harness hidden"]
+
+
+def test_what_trials_share_gets_no_label_and_so_is_never_swept():
+    volumes = {"own": None, "named": {"name": "cache"}, "outer": {"external": True}}
+    file = {"services": {"default": {"labels": {"a": "b"}}}, "volumes": volumes}
+    compose.add_labels(file, {"run": "1"})
+    assert file["services"]["default"]["labels"] == {"a": "b", "run": "1"}
+    assert [name for name, each in volumes.items() if "labels" in each] == ["own"]
+
+
 @pytest.mark.parametrize("mode", [{}, {"network_mode": "host"}, {"networks": {"out": None}}])
 def test_no_service_keeps_a_way_out(mode):
     networks = {"out": {"external": True, "name": "bridge"}}

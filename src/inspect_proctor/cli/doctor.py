@@ -13,14 +13,18 @@ from inspect_proctor.errors import MachineError
 
 def doctor(
     fix: Annotated[bool, typer.Option("--fix", help="Show and run the install command.")] = False,
+    docker: Annotated[
+        bool, typer.Option("--docker", help="Also ask Docker's engine, and fail without it.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Say what this machine can enforce, and how to mend the rest."""
+    from inspect_proctor.sandbox import machine
     from inspect_proctor.sandbox.diagnosis import diagnose
 
     if fix:
         _install_missing()
-    checks = diagnose()
+    checks = [*diagnose(), machine.docker(ask=docker)]
     passed = all(check.status != "fail" for check in checks)
     if as_json:
         fields = ("check", "status", "evidence", "fix")

@@ -109,15 +109,15 @@ class Baseline:
     async def _change(
         self, sandbox: Sandbox, path: str, before: Entry | None, after: Entry | None
     ) -> Change | None:
+        is_alike = _form(before) == _form(after)
+        if is_alike and (after is None or after.kind != "file"):
+            return None
         old = self._content(path, before)
         new = None
         if after is not None:
             limit = max(READ_LIMIT, len(old or b"")) + 1
             new = await sandbox.look(path, limit) if after.kind in ("file", "link") else b""
-        if before and after and (before.kind, before.link) == (after.kind, after.link):
-            if after.kind != "file" or old == new:
-                return None
-        elif before is after:
+        if is_alike and old == new:
             return None
         role, own = (
             self.protection.role(path),
@@ -150,6 +150,10 @@ def _needs_restoring(protection: Protection, path: str) -> bool:
     role = protection.role(path)
     checkpoint = role is Role.STARTUP and path.endswith(".pth") and "-packages/" not in path
     return bool(protection.own(path)) or not (role in only_if_new or checkpoint)
+
+
+def _form(entry: Entry | None) -> tuple[str, str | None] | None:
+    return entry and (entry.kind, entry.link)
 
 
 def _links(entries: dict[str, Entry]) -> dict[str, str]:

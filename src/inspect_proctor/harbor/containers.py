@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-import yaml
 
-from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor import outputs
+from inspect_proctor.errors import InputError
 from inspect_proctor.harbor import variables
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.leaks import unpack
+from inspect_proctor.sandbox import compose_yaml
 
 Table = dict[str, Any]
 
 _MAIN = "main"
 _FILES = ("docker-compose.yaml", "docker-compose.yml")
-_MAX_FILE = 2**20
 _LOG_MOUNT = re.compile(r"\$\{?HOST_(?:VERIFIER_LOGS|AGENT_LOGS|ARTIFACTS)_PATH")
 
 
@@ -31,23 +30,28 @@ def is_uploaded(folder: Folder) -> bool:
 
 def compose_file(folder: Folder) -> Path:
     """Kept in the user's cache under its digest, so that every launch of a run names the same."""
-    text = yaml.safe_dump(compose_of(folder), sort_keys=False)
+    text = compose_yaml.written(compose_of(folder))
     name = hashlib.sha256(text.encode()).hexdigest()[:16]
     file = platformdirs.user_cache_path("proctor") / "harbor" / name / "compose.yaml"
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_text(text)
-        draft.replace(file)
-    except OSError as error:
-        raise MachineError(f"Cannot write to the cache folder: {describe(error)}.") from error
+    if not (os.path.isfile(file) and file.read_text() == text):
+        outputs.replace(file, text.encode())
     return file
 
 
 def compose_of(folder: Folder) -> Table:
+    home = folder.path / "environment"
+    own = next((home / name for name in _FILES if (home / name).is_file()), None)
+    try:
+        return _completed(folder, own)
+    except (AttributeError, TypeError, LookupError, ValueError):
+        if own is None:
+            raise
+        raise InputError(f"{own} does not have the shape of a Compose file.") from None
+
+
+def _completed(folder: Folder, own: Path | None) -> Table:
     home, wanted = folder.path / "environment", folder.settings.environment
     where = f"{folder.path / 'task.toml'}, environment.env"
-    own = next((home / name for name in _FILES if (home / name).is_file()), None)
     compose = _read(own, folder) if own else {}
     main = compose.setdefault("services", {}).setdefault(_MAIN, {})
     if wanted.docker_image and "build" not in main:
@@ -96,13 +100,11 @@ def _read(file: Path, folder: Folder) -> Table:
         "TEST_DIR": "/tests",
     }
 
-    def filled(value: Any, depth: int = 0) -> Any:
-        if depth > 32:
-            raise ValueError("it is nested too deeply")
+    def filled(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: filled(each, depth + 1) for key, each in value.items()}
+            return {key: filled(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [filled(x, depth + 1) for x in value if not _LOG_MOUNT.search(str(x))]
+            return [filled(x) for x in value if not _LOG_MOUNT.search(str(x))]
         if not isinstance(value, str):
             return value
         return re.sub(
@@ -111,22 +113,14 @@ def _read(file: Path, folder: Folder) -> Table:
             value,
         )
 
-    try:
-        text = unpack.decoded(file.read_bytes()) if file.stat().st_size <= _MAX_FILE else None
-        if text is None or len(re.findall(r"[\s,\[]\*\w", text)) > 40:
-            raise ValueError("it is over the limit of 1MiB and 40 aliases")
-        compose: Table = filled(yaml.safe_load(text) or {})
-        services = compose["services"] = compose.get("services") or {}
-        for name in services:
-            services[name] = services[name] or {}
-            # Inspect refuses it, since two trials at once cannot share a name.
-            if alias := services[name].pop("container_name", None):
-                services[name].setdefault("hostname", alias)
-        _anchor(compose, file.parent)
-    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"Cannot read {file}: {describe(error)}.") from None
-    except (AttributeError, TypeError, KeyError):
-        raise InputError(f"{file} does not have the shape of a Compose file.") from None
+    compose: Table = filled(compose_yaml.read(file, typed=True) or {})
+    services = compose["services"] = compose.get("services") or {}
+    for name in services:
+        services[name] = services[name] or {}
+        # Inspect refuses it, since two trials at once cannot share a name.
+        if alias := services[name].pop("container_name", None):
+            services[name].setdefault("hostname", alias)
+    _anchor(compose, file.parent)
     return compose
 
 
@@ -165,7 +159,7 @@ def _mounted(service: Table) -> Iterator[Path]:
     for mount in service.get("volumes") or ():
         source = mount.partition(":")[0] if isinstance(mount, str) else mount.get("source", "")
         if source.startswith("/"):
-            yield Path(source.replace("$$", "$")).resolve()
+            yield Path(os.path.realpath(source.replace("$$", "$")))
 
 
 def _as_table(environment: Any) -> Table:

@@ -79,7 +79,7 @@ def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
         folders[:] = sorted(set(folders) - {"__pycache__"})
         here = Path(inner)
         for path in (here, *(here / name for name in sorted(names))):
-            real = path.resolve()
+            real = Path(os.path.realpath(path))
             if not real.is_relative_to(folder.parent) or path.parent.resolve().is_relative_to(real):
                 raise InputError(f"{path} is a link to {real}. Put a copy in its place.")
             if real.is_file():

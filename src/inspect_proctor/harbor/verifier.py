@@ -66,10 +66,12 @@ def rewards_named(tests: str) -> list[str]:
 def rewards_in(file: str, text: str) -> dict[str, float]:
     """Raises `ValueError` unless it holds finite numbers."""
     try:
+        text = text.removeprefix("\ufeff")
         read = json.loads(text) if file.endswith(".json") else float(text)
         named = read if isinstance(read, dict) else {"reward": read}
         if named and all(math.isfinite(each) for each in named.values()):
-            return {name: float(each) for name, each in named.items()}
+            # A log must be UTF-8, which half of a character is not.
+            return {name.encode().decode(): float(each) for name, each in named.items()}
     except (ValueError, TypeError, OverflowError, RecursionError):
         pass
     raise ValueError(f"{file} holds no reward: {text[:100]!r}")

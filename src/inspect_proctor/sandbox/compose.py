@@ -1,7 +1,7 @@
 """Makes a resolved Compose file keep the policy, or says why it cannot."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,18 @@ def breaches(compose: Compose, privacy: Privacy) -> Iterator[tuple[str, str]]:
     for name, service in compose["services"].items():
         for guarantee, how in _breaches(service, compose.get("volumes") or {}, privacy):
             yield guarantee, f'the service "{name}" {how}'
+    for kind, source in _host_paths(compose):
+        if hidden := exposed_by(Path(source).resolve(), privacy):
+            yield "harness hidden", f"its {kind} have {source}, which shows {hidden}"
+
+
+def _host_paths(compose: Compose) -> Iterator[tuple[str, str]]:
+    """What Docker would bind from the host, though no service names it as a mount."""
+    for kind in ("configs", "secrets", "volumes"):
+        for each in filter(None, (compose.get(kind) or {}).values()):
+            source = each.get("file") or (each.get("driver_opts") or {}).get("device", "")
+            if source.startswith("/"):
+                yield kind, source
 
 
 def _breaches(service: Compose, volumes: Compose, privacy: Privacy) -> Iterator[tuple[str, str]]:
@@ -106,6 +118,18 @@ def hardened(resolved: Compose, rules: SandboxRules) -> Compose:
     if "limits and budgets" not in rules.waive:
         _limit(agents, rules)
     return compose
+
+
+def add_labels(compose: Compose, labels: Mapping[str, str]) -> None:
+    """To each container, and to the networks and volumes that belong to one trial."""
+    made = [*compose["services"].values()]
+    for kind in ("networks", "volumes"):
+        for key, each in (compose.get(kind) or {}).items():
+            if not {"name", "external"} & (each or {}).keys():
+                made.append(each or {})
+                compose[kind][key] = made[-1]
+    for each in made:
+        each["labels"] = {**(each.get("labels") or {}), **labels}
 
 
 def _close_network(compose: Compose) -> None:

@@ -48,6 +48,12 @@ def _contents(image: int) -> dict[str, bytes]:
     return {}
 
 
+@lru_cache(maxsize=8)
+def _surveys(image: int) -> dict[Watch, dict[str, Entry]]:
+    """Likewise, since a survey tries every path of the image."""
+    return {}
+
+
 class ImageSeed:
     """The files that were there before the container started."""
 
@@ -59,7 +65,7 @@ class ImageSeed:
         self._container = container
         # The engine makes some folders, links and empty files anew for each container.
         self._contents = _contents(hash(frozenset(x for x in listing.items() if x[1].entry.size)))
-        self._surveys: dict[Watch, dict[str, Entry]] = {}
+        self._surveys = _surveys(hash(frozenset((x, y.entry) for x, y in listing.items())))
 
     def entries(self, watch: Watch) -> dict[str, Entry]:
         if watch not in self._surveys:

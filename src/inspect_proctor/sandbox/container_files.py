@@ -1,17 +1,24 @@
-"""A container's files, as listings taken from inside it. Pure."""
+"""A container's files, as listings taken from inside it. Pure.
+
+An agent that is root can replace the programs that write these, so no size in them is trusted.
+"""
 
 import base64
-import gzip
 import io
 import os
 import posixpath
 import stat
 import tarfile
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspect_proctor.sandbox.interface import Entry, Survey
 from inspect_proctor.sandbox.programs.watch import Watch
+
+MAX_LISTING = 2**29
+"""Bytes, which is some four million files."""
+MAX_CONTENTS = 2**30
 
 _KINDS = {"f": "file", "d": "folder", "l": "link"}
 _MODES = {stat.S_IFREG: "f", stat.S_IFDIR: "d", stat.S_IFLNK: "l"}
@@ -31,7 +38,7 @@ Listing = dict[str, File]
 def listing_of(encoded: str) -> Listing:
     """Raises `ValueError` unless it is whole."""
     data = base64.b64decode(encoded)
-    data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    data = _inflated(data) if data.startswith(b"\x1f\x8b") else data
     records = iter(os.fsdecode(data).split("\0"))
     listing: Listing = {}
     for record in records:
@@ -43,11 +50,23 @@ def listing_of(encoded: str) -> Listing:
                 listing[record[2:]] = file._replace(entry=file.entry._replace(link=link))
             continue
         letter, digits, size, owner, changed, modified, path = record.split(" ", 6)
-        mode = int(digits, 16 if letter == "?" else 8)
+        mode = int(digits, 16 if letter == "?" else 8) & 0o177777
+        if not path.startswith("/"):
+            raise ValueError("the listing has a path that is not whole")
         kind = _KINDS.get(_MODES.get(stat.S_IFMT(mode), letter), "special")
         entry = Entry(kind, stat.S_IMODE(mode), int(size) if kind == "file" else 0, None)
         listing[path] = File(entry, owner, float(changed), float(modified))
     raise ValueError("the listing is cut short")
+
+
+def _inflated(packed: bytes) -> bytes:
+    try:
+        data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, MAX_LISTING + 1)
+    except zlib.error as error:
+        raise ValueError("the listing is damaged") from error
+    if len(data) > MAX_LISTING:
+        raise ValueError(f"the listing is over {MAX_LISTING >> 20}MiB")
+    return data
 
 
 def watched(listing: Listing, watch: Watch) -> dict[str, Entry]:
@@ -87,10 +106,14 @@ def is_kept(path: str, now: Listing, touched: Listing) -> bool:
 def contents_of(encoded: str) -> Iterator[tuple[str, bytes]]:
     """From tar files, one after another."""
     stream = io.BytesIO(base64.b64decode(encoded))
+    left = MAX_CONTENTS
     if stream.getbuffer().nbytes:
         with tarfile.open(fileobj=stream, mode="r:", ignore_zeros=True) as archive:
             for member in archive:
                 if (member.isfile() or member.islnk()) and (file := archive.extractfile(member)):
+                    if (left := left - file.seek(0, os.SEEK_END)) < 0:
+                        raise ValueError(f"the files are over {MAX_CONTENTS >> 20}MiB")
+                    file.seek(0)
                     yield posixpath.normpath(f"/{member.name}"), file.read()
 
 

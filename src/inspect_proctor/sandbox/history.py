@@ -1,5 +1,6 @@
 """Finds git repositories, and prunes them to what `sandbox.git_history` allows."""
 
+import errno
 import os
 import re
 import subprocess
@@ -31,6 +32,8 @@ def prune_copy(copy: Path, original: Path, mode: str) -> None:
             cwd="/",
             errors="replace",
         )
+        if done.returncode and (full := os.strerror(errno.ENOSPC)) in done.stderr:
+            raise OSError(errno.ENOSPC, full, str(copy))
         if done.returncode:
             raise _refusal(done.stderr, original)
 

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -13,7 +14,7 @@ import anyio
 
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine, seed
+from inspect_proctor.sandbox import machine, scratch, seed
 from inspect_proctor.sandbox.channel import Channel, SandboxLostError, failure_text
 from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.mirroring import shown_at
@@ -110,7 +111,8 @@ class Host:
         if process is not None:
             self._keeper.close()
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(process.wait)
+                if await anyio.to_thread.run_sync(process.wait):  # Or it has cleared up itself.
+                    shutil.rmtree(self.seed.parent, ignore_errors=True)
 
     async def _launch_spare(self, setting: Setting) -> None:
         """Trials on one image come in a row, so the next one's sandbox starts while this works."""
@@ -127,16 +129,17 @@ class Host:
                 self._spares.append(spare)
 
     def _start_keeper(self) -> None:
+        with scratch.writing():
+            folder = tempfile.mkdtemp()
         self._keeper = Channel("the sandbox keeper")
-        scratch = tempfile.mkdtemp()
-        self.seed = Path(scratch, "lower")
-        self.layers = Path(scratch, LAYERS)
+        self.seed = Path(folder, "lower")
+        self.layers = Path(folder, LAYERS)
         """For what this run puts on top of images."""
         self._setting = Setting(seed.Layers([self.seed], layout.WORKSPACE))
         control = self._keeper.far_end.fileno()
         python = [str(machine.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
         self._process = subprocess.Popen(
-            [*python, str(Path(__file__).parent), str(control), scratch],
+            [*python, str(Path(__file__).parent), str(control), folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[control],
@@ -148,8 +151,9 @@ class Host:
 
     def _lay_out(self) -> dict[str, list[str]]:
         """Copy the seed, and list the host's folders with what to hide in each."""
-        self.seed.mkdir(mode=0o755)
-        self.layers.mkdir(mode=0o755)
+        with scratch.writing():
+            self.seed.mkdir(mode=0o755)
+            self.layers.mkdir(mode=0o755)
         if workspace := self.rules.workspace:
             omit = [*self._privacy.hidden_in(workspace), *self._scratch_in(workspace)]
             seed.copy(workspace, self.seed, omit, machine.host_uid(), self.rules.git_history)
@@ -160,8 +164,8 @@ class Host:
         return folders
 
     def _scratch_in(self, folder: Path) -> list[str]:
-        scratch, root = self.seed.parent.resolve(), folder.resolve()
-        return [str(scratch.relative_to(root))] if scratch.is_relative_to(root) else []
+        ours, root = self.seed.parent.resolve(), folder.resolve()
+        return [str(ours.relative_to(root))] if ours.is_relative_to(root) else []
 
     async def _prepare(self) -> None:
         self.folders = await anyio.to_thread.run_sync(self._lay_out)

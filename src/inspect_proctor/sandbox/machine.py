@@ -71,7 +71,7 @@ def requirements() -> list[Check]:
         return [Check("kernel", "fail", found, fix)]
     program, python = bubblewrap(), system_python()
     version = _version([program, "--version"]) if program else ()
-    spelled = ".".join(map(str, version))
+    spelled = _spelled(version)
     return [
         Check("kernel", "pass", found),
         Check("bubblewrap", "pass", f"{program}, version {spelled}")
@@ -81,6 +81,36 @@ def requirements() -> list[Check]:
         if python
         else _missing("python3", "there is no Python 3.9 or newer under /usr", "python"),
     ]
+
+
+def docker(*, ask: bool = False) -> Check:
+    """Only with `ask` is the engine spoken to. Few tasks need it, so its lack is no failure."""
+    if not (program := shutil.which("docker")):
+        fix = "Install Docker 24 or newer, or give each image as a file in sandbox.image."
+        return Check(
+            "docker", "fail" if ask else "warn", "not installed; tasks with an image need it", fix
+        )
+    if not ask:
+        return Check("docker", "pass", f"{program} is installed; --docker asks its engine")
+    engine = _version([program, "version", "--format", "{{.Server.Version}}"])
+    compose = _version([program, "compose", "version", "--short"])
+    if not engine:
+        return Check(
+            "docker",
+            "fail",
+            "its engine does not answer",
+            "Start Docker, and see `docker version`.",
+        )
+    if not compose:
+        return Check(
+            "docker", "fail", "Compose is not installed", "Install Docker's Compose plugin."
+        )
+    found = f"engine {_spelled(engine)}, Compose {_spelled(compose)}"
+    if engine < (24, 0, 6) or compose < (2, 21):
+        return Check(
+            "docker", "fail", found, "Inspect needs engine 24.0.6 and Compose 2.21, or newer."
+        )
+    return Check("docker", "pass", found)
 
 
 def require() -> None:
@@ -123,6 +153,10 @@ def _version(command: list[str]) -> tuple[int, ...]:
         return _numbers(subprocess.run(command, capture_output=True, text=True, timeout=30).stdout)
     except (OSError, subprocess.TimeoutExpired):
         return ()
+
+
+def _spelled(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
 
 
 def _numbers(text: str) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ import asyncio
 import shutil
 import socket
 import struct
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,8 +28,9 @@ _MAX_FRAME, _MAX_CONNECTIONS = 2**16, 512
 
 
 class Relay:
-    def __init__(self) -> None:
-        self._folder = tempfile.mkdtemp()
+    def __init__(self, folder: Path) -> None:
+        """`folder` is for its socket, and goes with it."""
+        self._folder = folder
         self._address = f"{self._folder}/socket"
         self.listener = socket.create_server(self._address, family=socket.AF_UNIX, backlog=1024)
         self._process: asyncio.subprocess.Process | None = None

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.sandbox import history
+from inspect_proctor.sandbox import history, scratch
 from inspect_proctor.sandbox.interface import Entry, Survey
 from inspect_proctor.sandbox.programs.tree import Tree
 from inspect_proctor.sandbox.programs.watch import Watch
@@ -82,6 +82,8 @@ def copy(source: Path, target: Path, omit: Collection[str], owner: int, git_hist
                 os.lchown(new, owner, owner)
         history.prune_copy(target, source, git_history)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise scratch.failure(error) from error
         raise MachineError(f"Cannot copy sandbox.workspace: {describe(error)}.") from error
 
 

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import anyio
-import yaml
 from inspect_ai.util import ComposeConfig, is_dockerfile
 
+from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, MachineError
+from inspect_proctor.sandbox import compose_yaml, scratch
 from inspect_proctor.sandbox.compose import PROJECT, Compose
+from inspect_proctor.sandbox.images.variables import sample_variables
 
 _USUAL_IMAGE = "python:3.12-bookworm"
 """What Inspect runs for a task that names none."""
@@ -19,13 +21,12 @@ def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
     """The sample's metadata that a Compose file uses, under Inspect's names for it."""
     if not (isinstance(config, str) and os.path.isfile(config)):
         return {}
-    text = Path(config).read_text(errors="replace")
-    names = {f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": key for key in metadata}
-    return {name: str(metadata[key]) for name, key in names.items() if name in text}
+    text = inputs.read_text(Path(config), compose_yaml.MAX_BYTES, legacy=True)
+    return {name: str(value) for name, value in sample_variables(metadata).items() if name in text}
 
 
 async def resolved(
-    config: object, task_folder: Path, values: Mapping[str, str], scratch: Path
+    config: object, task_folder: Path, values: Mapping[str, str], folder: Path
 ) -> Compose:
     """Compose itself resolves it, so that no include, extension or variable is overlooked."""
     if isinstance(config, str) and not os.path.isfile(config):
@@ -33,8 +34,9 @@ async def resolved(
     if isinstance(config, str) and not is_dockerfile(config):
         file, task_folder = Path(config), Path(config).parent
     else:
-        file = scratch / "given.yaml"
-        file.write_text(yaml.safe_dump(_written(config)))
+        file = folder / "given.yaml"
+        with scratch.writing():
+            file.write_text(compose_yaml.written(_written(config)))
     command = ["docker", "compose", "-p", PROJECT, "--project-directory", str(task_folder)]
     try:
         done = await anyio.run_process(
@@ -45,11 +47,13 @@ async def resolved(
             "The task needs Docker, which is not installed. Install it, or give the image as a "
             "folder or tar file in sandbox.image."
         ) from None
+    name = "the task's sandbox" if file.parent == folder else str(config)
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())[:400]
-        name = "the task's sandbox" if file.parent == scratch else config
         raise InputError(f"Docker Compose cannot read {name}: {cause}")
-    whole: Compose = yaml.safe_load(done.stdout)
+    whole = compose_yaml.parse(done.stdout.decode(errors="replace"), name, typed=True)
+    if not isinstance(whole, dict) or not whole.get("services"):
+        raise InputError(f"There is no service to start in {name}.")
     return whole
 
 

@@ -75,6 +75,9 @@ class SealedSandbox(Guarded):
     async def read_file(
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
+        return await self._read(file, text, user)
+
+    async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         async with self._sandbox(user) as sandbox:
             data = await sandbox.read(file, limit + 1)

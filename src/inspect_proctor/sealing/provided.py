@@ -19,6 +19,7 @@ from inspect_proctor.sandbox.container import MAX_OUTPUT, Container
 from inspect_proctor.sandbox.interface import Entry, Placement, Result
 from inspect_proctor.sandbox.proxying import sandbox_environment
 from inspect_proctor.sandbox.relay import Relay
+from inspect_proctor.sandbox.scratch import Scratch
 from inspect_proctor.sealing.backends import provider_of
 
 _CERTIFICATE = "/var/tmp/.ca-certificates.crt"
@@ -32,6 +33,7 @@ class Recipe:
     metadata: Mapping[str, Any]
     mark: str
     certificate: str | None
+    scratch: Scratch
 
 
 class Provided(Container):
@@ -103,7 +105,7 @@ class Provided(Container):
                 "python3, to carry requests to the gateway. Add one, or offer web_fetch() instead."
             )
         name = (await self.environment.connection()).container
-        self._relay = Relay()
+        self._relay = Relay(self.recipe.scratch.new_folder())
         port, session = await self._relay.start(str(name), self.facts["program"][0])
         self._spared.append(session)
         data = (self.recipe.certificate or "").encode()

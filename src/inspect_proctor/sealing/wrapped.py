@@ -17,6 +17,7 @@ class WrappedSandbox(Guarded):
         super().__init__(trial)
         self._service = service
         self._own = own
+        self._is_unused = True
 
     def default_polling_interval(self) -> float:
         return self._own.default_polling_interval()
@@ -36,7 +37,9 @@ class WrappedSandbox(Guarded):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         self.monitor(cmd, input)
-        async with self._using() as (sandbox, own):
+        # Before any step of the task, Inspect asks whether it may be root. That changes nothing.
+        is_probe = self._is_unused and self.trial.key is None and user == "root" and not input
+        async with self._using(changes=not is_probe) as (sandbox, own):
             env = {**(sandbox.variables if own is sandbox.environment else {}), **(env or {})}
             more: dict[str, Any] = {} if timeout_retry else {"timeout_retry": False}
             more |= {} if concurrency else {"concurrency": False}
@@ -64,6 +67,9 @@ class WrappedSandbox(Guarded):
     async def read_file(
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
+        return await self._read(file, text, user)
+
+    async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         async with self._using() as (_, own):
             if text:
                 return await own.read_file(file, True, **_as(self._user(user)))
@@ -75,13 +81,16 @@ class WrappedSandbox(Guarded):
         return self.acting_as(user) if is_agents else user
 
     @asynccontextmanager
-    async def _using(self) -> AsyncIterator[tuple[Provided, SandboxEnvironment]]:
+    async def _using(
+        self, *, changes: bool = True
+    ) -> AsyncIterator[tuple[Provided, SandboxEnvironment]]:
+        self._is_unused = False
         async with self.entering() as sandbox:
             assert isinstance(sandbox, Provided)
             try:
                 yield sandbox, sandbox.services.get(self._service, self._own)
             finally:
-                sandbox.is_stale = True
+                sandbox.is_stale |= changes
 
 
 def _as(user: str | None) -> dict[str, str]:

@@ -3,20 +3,17 @@
 import io
 import os
 import secrets
-import shutil
 import tarfile
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
-import yaml
 from inspect_ai.util import SandboxEnvironmentConfigType, SandboxEnvironmentSpec
 
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import compose, seed
+from inspect_proctor.sandbox import compose, compose_yaml, scratch, seed
 from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.private import Privacy
 from inspect_proctor.sealing import compose_files
@@ -40,7 +37,7 @@ class Wrapping:
         self._task, self._rules, self._privacy = task, rules, privacy
         self._certificate, self._folder, self._at_once = certificate, folder, at_once
         self._mark = f".{secrets.token_hex(6)}.lock"
-        self._scratch: Path | None = None
+        self._scratch = scratch.Scratch()
         self._configs: dict[object, SandboxEnvironmentConfigType | None] = {}
         self._begun: list[tuple[str, SandboxEnvironmentConfigType | None]] = []
         self._slots: dict[str, anyio.Semaphore] = {}
@@ -73,7 +70,9 @@ class Wrapping:
         most = self._at_once or provider.default_concurrency() or 2**20
         slot = self._slots.setdefault(spec.type, anyio.Semaphore(most))
         config = await self.prepare(spec, metadata)
-        recipe = Recipe(spec.type, self._task, config, metadata, self._mark, self._certificate)
+        recipe = Recipe(
+            spec.type, self._task, config, metadata, self._mark, self._certificate, self._scratch
+        )
         await slot.acquire()
         sandbox = Provided(recipe, slot.release)
         try:
@@ -93,15 +92,10 @@ class Wrapping:
             for kind, config in self._begun:
                 with suppress(Exception):
                     await provider_of(kind).task_cleanup(self._task, config, True)
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def _new_folder(self) -> Path:
-        self._scratch = self._scratch or Path(tempfile.mkdtemp())
-        return Path(tempfile.mkdtemp(dir=self._scratch))
+            await anyio.to_thread.run_sync(self._scratch.close)
 
     async def _hardened(self, spec: SandboxEnvironmentSpec, variables: Mapping[str, str]) -> str:
-        folder = self._new_folder()
+        folder = self._scratch.new_folder()
         resolved = await compose_files.resolved(spec.config, self._folder, variables, folder)
         found = list(compose.breaches(resolved, self._privacy))
         for mount in self._rules.mounts:
@@ -110,13 +104,15 @@ class Wrapping:
                     ("harness hidden", f"sandbox.mounts has {mount}, which shows {hidden}")
                 )
         require_waived(found, self._rules)
-        file = folder / "compose.yaml"
-        file.write_text(yaml.safe_dump(compose.hardened(resolved, self._rules), sort_keys=False))
+        hardened, file = compose.hardened(resolved, self._rules), folder / "compose.yaml"
+        compose.add_labels(hardened, self._scratch.labels())
+        with scratch.writing():
+            file.write_text(compose_yaml.written(hardened))
         return str(file)
 
     async def _packed_workspace(self, workspace: Path) -> bytes:
         def pack() -> bytes:
-            copy, buffer = self._new_folder(), io.BytesIO()
+            copy, buffer = self._scratch.new_folder(), io.BytesIO()
             hidden = self._privacy.hidden_in(workspace)
             seed.copy(workspace, copy, hidden, os.geteuid(), self._rules.git_history)
             with tarfile.open(fileobj=buffer, mode="w") as archive:

@@ -16,6 +16,7 @@ from inspect_proctor.sandbox.programs import files
 
 _MAX_JSON = 16 * 2**20
 _MAX_INDEXES = 4
+_MAX_LAYERS = 1000
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,18 @@ class Archive:
     def unpack(self, root: Path, owner: int) -> tuple[Unpacker, Config]:
         if self.path.is_dir() and _has_layers(self.path):
             return _stack(self.path, root, owner)
-        unpacker = Unpacker(root, owner)
         if self.path.is_dir():
+            unpacker = Unpacker(root, owner)
             unpacker.add_folder(self.path, self.omit)
             return unpacker, Config()
+        packed = self.path.stat().st_size
+        unpacker = Unpacker(root, owner, packed)
         with self.path.open("rb") as file:
             unpacker.add_tar(file)
         if not _has_layers(root):
             return unpacker, Config()
         parts = root.rename(root.with_name("parts"))
-        stacked = _stack(parts, root, owner)
+        stacked = _stack(parts, root, owner, packed)
         files.remove(str(parts))
         return stacked
 
@@ -82,15 +85,18 @@ def _has_layers(folder: Path) -> bool:
     return not is_root(folder) and any(inside(folder, name).is_file() for name in lists)
 
 
-def _stack(folder: Path, root: Path, owner: int) -> tuple[Unpacker, Config]:
+def _stack(folder: Path, root: Path, owner: int, packed: int = 0) -> tuple[Unpacker, Config]:
+    """`packed` is the size of the archive that the folder came from, if it came from one."""
     try:
         saved = inside(folder, "manifest.json").is_file()
         description, layers = _saved(folder) if saved else _indexed(folder)
         config = Config.of(_read(folder, description))
+        if len(layers) > _MAX_LAYERS:
+            raise BadImageError(f"it has over {_MAX_LAYERS:,} layers")
         parts = [_part(folder, layer) for layer in layers]
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BadImageError("its manifest is not one of `docker save` or of OCI") from error
-    unpacker = Unpacker(root, owner)
+    unpacker = Unpacker(root, owner, packed or sum(part.stat().st_size for part in set(parts)))
     for part in parts:
         with part.open("rb") as file:
             unpacker.add_tar(file, layer=True)

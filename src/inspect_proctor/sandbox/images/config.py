@@ -1,15 +1,26 @@
 """What an image says about how to run it."""
 
 import platform
+import re
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from inspect_proctor.sandbox.images.unpacking import BadImageError
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_Words = Annotated[tuple[str, ...], BeforeValidator(lambda words: words or ())]
-_Text = Annotated[str, BeforeValidator(lambda text: text or "")]
+
+
+def passable(text: str) -> str:
+    """Raises `ValueError` for a text that no program can be given."""
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError(f"{text[:60]!r} holds a null byte or half a character")
+    return text
+
+
+_Word = Annotated[str, AfterValidator(passable)]
+_Words = Annotated[tuple[_Word, ...], BeforeValidator(lambda words: words or ())]
+_Text = Annotated[_Word, BeforeValidator(lambda text: text or "")]
 
 
 def architecture() -> str:
@@ -44,4 +55,6 @@ class Config(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, ("config", *first["loc"])))
-            raise BadImageError(f"{place} in its configuration: {first['msg']}") from error
+            raise BadImageError(
+                f"{place} in its configuration: {first['msg'].removeprefix('Value error, ')}"
+            ) from error

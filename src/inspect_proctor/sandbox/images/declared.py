@@ -1,5 +1,6 @@
 """Reads a service from a compose file, as far as a namespace sandbox can honour it."""
 
+import io
 import os
 import shlex
 from collections.abc import Mapping
@@ -7,14 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from dotenv import dotenv_values
 
+from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, describe
+from inspect_proctor.sandbox import compose_yaml
+from inspect_proctor.sandbox.images.config import passable
 from inspect_proctor.sandbox.images.service import Build, Service, refusal
-from inspect_proctor.sandbox.images.variables import substitute
+from inspect_proctor.sandbox.images.variables import sample_variables, substitute
 
-_MAX_BYTES = 2**20
 _HONOURED = "image build pull_policy environment env_file working_dir user entrypoint command"
 # The policy sets limits and the network. The rest means nothing without an engine.
 _WITHOUT_EFFECT = """
@@ -38,20 +40,10 @@ _BUILD_KEYS = {"context", "dockerfile", "args", "target", "network", "no_cache",
 _BUILD_WITHOUT_EFFECT = {"labels", "tags", "cache_from", "cache_to", "platforms", "shm_size"}
 
 
-class _Loader(yaml.SafeLoader):
-    """Compose reads YAML 1.2, where `no`, `1000:50` and `010` are text."""
-
-
-_Loader.yaml_implicit_resolvers = {
-    first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-
-
 def from_file(file: Path, metadata: Mapping[str, object]) -> Service:
     document, defaults = _load(file, _changed(file))
-    own = {f"SAMPLE_METADATA_{k.replace(' ', '_').upper()}": v for k, v in metadata.items()}
-    return from_document(document, str(file), file.parent, {**defaults, **os.environ, **own})
+    variables = {**defaults, **os.environ, **sample_variables(metadata)}
+    return from_document(document, str(file), file.parent, variables)
 
 
 def from_document(
@@ -65,7 +57,7 @@ def from_document(
         raise InputError(
             f"{origin} is not a compose file: a value has the wrong form ({describe(error)})."
         ) from error
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RuntimeError) as error:
         cause = describe(error).removeprefix("ValueError: ")
         raise InputError(f"{origin}: {cause}.") from error
 
@@ -76,14 +68,8 @@ def _changed(file: Path) -> int:
 
 @lru_cache(maxsize=64)
 def _load(file: Path, _: int) -> tuple[object, dict[str, str]]:
-    try:
-        if file.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{file} is over 1MiB, which is too large for a compose file.")
-        document = yaml.load(file.read_bytes(), _Loader)
-        defaults = file.with_name(".env")
-        return document, _variables_in(defaults) if defaults.is_file() else {}
-    except (OSError, yaml.YAMLError, RecursionError, UnicodeError) as error:
-        raise InputError(f"Cannot read {file}: {describe(error)}.") from error
+    document, defaults = compose_yaml.read(file, typed=False), file.with_name(".env")
+    return document, _variables_in(defaults) if defaults.is_file() else {}
 
 
 def _service(whole: Any, origin: str, folder: Path, variables: Mapping[str, object]) -> Service:
@@ -109,7 +95,7 @@ def _service(whole: Any, origin: str, folder: Path, variables: Mapping[str, obje
         image=str(keys["image"]) if keys.get("image") else None,
         build=_build(keys["build"], origin, folder, variables) if keys.get("build") else None,
         may_pull=not _is_set(keys.get("x-local")) and keys.get("pull_policy") != "never",
-        environment=tuple(environment.items()),
+        environment=tuple((passable(x), passable(y)) for x, y in environment.items()),
         working_dir=str(keys.get("working_dir") or ""),
         user=str(keys.get("user") or ""),
         entrypoint=_words(keys.get("entrypoint")),
@@ -173,8 +159,8 @@ def _pairs(given: Any, variables: Mapping[str, object]) -> dict[str, str]:
 
 
 def _variables_in(file: Path) -> dict[str, str]:
-    with file.open(encoding="utf-8-sig") as text:
-        return {x: y for x, y in dotenv_values(stream=text).items() if y is not None}
+    text = io.StringIO(inputs.read_text(file, compose_yaml.MAX_BYTES))
+    return {x: y for x, y in dotenv_values(stream=text).items() if y is not None}
 
 
 def _words(command: Any) -> tuple[str, ...] | None:

@@ -5,6 +5,8 @@ import json
 import logging
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from inspect_proctor.sandbox.images.config import Config
 from inspect_proctor.sandbox.images.service import Build
 from inspect_proctor.sandbox.images.store import Store
 from inspect_proctor.sandbox.images.unpacking import BadImageError, Unpacker
+from inspect_proctor.sandbox.scratch import Scratch
 
 _ANSWER_SECONDS = 60
 
@@ -62,25 +65,21 @@ class Exported:
         if self._failure:
             raise self._failure
         unpacker = Unpacker(root, owner)
-        # The container is never started. It is only Docker's way to flatten the layers.
-        container = _docker("create", "--network=none", "--entrypoint=true", self._id).strip()
-        try:
-            with (
-                tempfile.TemporaryFile() as errors,
-                subprocess.Popen(
-                    ["docker", "export", container], stdout=subprocess.PIPE, stderr=errors
-                ) as export,
-            ):
-                assert export.stdout is not None
-                try:
-                    unpacker.add_tar(export.stdout)
-                    export.stdout.read()
-                finally:
-                    export.stdout.close()
-                    if export.wait() > 0 and errors.seek(0) == 0 and (said := errors.read()):
-                        raise MachineError(f"Cannot export {self.name}: {_last(said)}")
-        finally:
-            subprocess.run(["docker", "rm", "--volumes", container], capture_output=True)
+        with (
+            _container_of(self._id) as container,
+            tempfile.TemporaryFile() as errors,
+            subprocess.Popen(
+                ["docker", "export", container], stdout=subprocess.PIPE, stderr=errors
+            ) as export,
+        ):
+            assert export.stdout is not None
+            try:
+                unpacker.add_tar(export.stdout)
+                export.stdout.read()
+            finally:
+                export.stdout.close()
+                if export.wait() > 0 and errors.seek(0) == 0 and (said := errors.read()):
+                    raise MachineError(f"Cannot export {self.name}: {_last(said)}")
         return unpacker, self._config
 
     def _describe(self) -> str:
@@ -99,6 +98,18 @@ class Exported:
         options = [f"--tag={tag}", f"--file={build.dockerfile}", *build.options]
         _docker("build", *options, "--", str(build.context))
         return _docker("image", "inspect", tag)
+
+
+@contextmanager
+def _container_of(image: str) -> Iterator[str]:
+    """It is never started. It is only Docker's way to flatten the layers."""
+    with closing(Scratch()) as scratch:
+        labels = [f"--label={name}={value}" for name, value in scratch.labels().items()]
+        container = _docker("create", *labels, "--network=none", "--entrypoint=true", image).strip()
+        try:
+            yield container
+        finally:
+            subprocess.run(["docker", "rm", "--volumes", container], capture_output=True)
 
 
 def _docker(*arguments: str, seconds: float | None = None) -> str:

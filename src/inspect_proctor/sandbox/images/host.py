@@ -10,7 +10,7 @@ import anyio
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine, seed
+from inspect_proctor.sandbox import machine, scratch, seed
 from inspect_proctor.sandbox.host import LAYERS, STORE, Host
 from inspect_proctor.sandbox.images import layers, preparing
 from inspect_proctor.sandbox.images.archives import Archive
@@ -58,7 +58,7 @@ class ImageHost:
                 except BadImageError as error:
                     raise InputError(f"{service.origin}: in its image, {error}.") from error
                 except OSError as error:
-                    raise MachineError(f"Cannot prepare sandboxes: {describe(error)}.") from error
+                    raise scratch.failure(error) from error
         root, folders = self._roots[key]
         environment = preparing.environment(image) | dict(service.environment)
         home = resolve(self._store.root(image.key), environment["HOME"])
@@ -70,6 +70,7 @@ class ImageHost:
 
     async def close(self) -> None:
         await self._host.close()
+        self._store.close()
 
     async def _open(self) -> None:
         if not self._images:
@@ -112,7 +113,7 @@ class ImageHost:
         return Exported(service.image, service.build, service.may_pull, tuple(omit))
 
     def _lay_out(
-        self, image: Image, working_dir: str, scratch: Iterable[str]
+        self, image: Image, working_dir: str, volumes: Iterable[str]
     ) -> tuple[Root, tuple[Path, ...]]:
         """An image's root for this run, and the folders of its layers."""
         rules, files = self._rules, self._store.root(image.key)
@@ -122,7 +123,7 @@ class ImageHost:
         shown = (str(shown_at(folder)) for folder in rules.mounts)
         mounts = {resolve(files, place): place for place in shown}
         _check_places(workspace, mounts, rules)
-        own = [resolve(files, place) for place in scratch]
+        own = [resolve(files, place) for place in volumes]
         own = [place for place in own if not _is_in(place, ("/dev", "/proc", *mounts))]
         if rules.workspace or not inside(files, workspace).exists():
             own.append(workspace)

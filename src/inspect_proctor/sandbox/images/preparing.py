@@ -33,6 +33,7 @@ async def prepare(source: Source, store: Store, user: str, git_history: str) -> 
         key = store.key(digest, user, git_history, machine.host_uid())
         async with store.claim(key):
             if (image := store.find(key)) is None:
+                await anyio.to_thread.run_sync(store.evict)
                 image = await anyio.to_thread.run_sync(_unpack, source, store, key, user)
                 await _prune(image, store, git_history)
                 store.keep(image)

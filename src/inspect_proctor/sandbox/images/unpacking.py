@@ -4,33 +4,31 @@ Links mean what they would inside the image. Devices and pipes are left out, set
 dropped, and every file gets the one owner that sandboxes run as.
 """
 
-import bz2
-import gzip
 import io
-import lzma
+import math
 import os
 import posixpath
 import shutil
 import stat
 import tarfile
-import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, Self, cast
-
-import zstandard
+from typing import IO, NamedTuple
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.sandbox import seed
+from inspect_proctor.sandbox.images import tars
 from inspect_proctor.sandbox.programs import files
 
 MAX_ENTRIES = 10_000_000
 MAX_DEPTH = 200
+MAX_GROWTH = 200
+"""How many times its size an archive may unpack to, beyond `_SPARE_BYTES`."""
 _MAX_LINKS = 40
+_BLOCK = 4096
 _SPARE_BYTES = 256 * 2**20
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
-_DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
 
 
 class BadImageError(InputError):
@@ -72,7 +70,8 @@ def inside(root: Path, path: str) -> Path:
 
 
 class Unpacker:
-    def __init__(self, root: Path, owner: int) -> None:
+    def __init__(self, root: Path, owner: int, packed: float = math.inf) -> None:
+        """`packed` is the size of the archive, if that may be compressed."""
         self.root = root
         self.records: dict[str, Record] = {}
         self._owner = None if owner == os.geteuid() else owner
@@ -81,6 +80,7 @@ class Unpacker:
         self._fresh: set[str] = set()
         """What the current layer has made. Its whiteouts spare that."""
         self._entries = 0
+        self._allowance = _SPARE_BYTES + MAX_GROWTH * packed
         self._room = shutil.disk_usage(root.parent).free - _SPARE_BYTES
         self._make_folder("", 0o755)
         if self._owner is None:
@@ -89,16 +89,14 @@ class Unpacker:
     def add_tar(self, stream: IO[bytes], *, layer: bool = False) -> None:
         """A layer's whiteouts remove what earlier layers made."""
         self._fresh = set()
-        kind = _Member if layer else _EndedMember
         try:
-            with tarfile.open(fileobj=_plain(stream), mode="r|", tarinfo=kind) as tar:
-                while member := tar.next():
-                    tar.members.clear()  # type: ignore[attr-defined]
-                    if layer and posixpath.basename(member.name).startswith(_WHITEOUT):
-                        self._white_out(member.name)
-                    else:
-                        self.add(member, tar.extractfile)
-        except (*_DAMAGE, zstandard.ZstdError) as error:
+            for member, content, header_size in tars.members(stream, needs_end=not layer):
+                self._charge(header_size + member.size + _BLOCK)
+                if layer and posixpath.basename(member.name).startswith(_WHITEOUT):
+                    self._white_out(member.name)
+                else:
+                    self.add(member, content)
+        except tars.DAMAGE as error:
             raise BadImageError(f"it is not a tar file, or is cut short ({error})") from error
 
     def add_folder(self, folder: Path, omit: Collection[str]) -> None:
@@ -111,9 +109,7 @@ class Unpacker:
                     member.gid *= member.gid != top.st_gid
                     self.add(member, lambda each: (folder / each.name).open("rb"))
 
-    def add(
-        self, member: tarfile.TarInfo, content: Callable[[tarfile.TarInfo], IO[bytes] | None]
-    ) -> None:
+    def add(self, member: tarfile.TarInfo, content: tars.Content) -> None:
         self._entries += 1
         if self._entries > MAX_ENTRIES:
             raise BadImageError(f"it has over {MAX_ENTRIES:,} files")
@@ -172,6 +168,14 @@ class Unpacker:
             if time is not None and entry.is_dir(follow_symlinks=False):
                 _set_time(entry.path, time)
 
+    def _charge(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise BadImageError(
+                f"it unpacks to over {MAX_GROWTH} times its size. If that is meant, unpack it "
+                "yourself and name the folder"
+            )
+
     def _place(self, name: str) -> str:
         """Where a member goes. Its folder is made, and only its last part may be a link."""
         parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -186,6 +190,7 @@ class Unpacker:
                 raise BadImageError(f"its folders are nested over {MAX_DEPTH} deep")
             for end in range(2, len(parts) + 1):
                 if not os.path.isdir(f"{self.root}{(path := '/'.join(parts[:end]))}"):
+                    self._charge(_BLOCK)
                     self._make_folder(path, 0o755)
             self._folders[name] = "/".join(parts)
         return self._folders[name]
@@ -225,40 +230,6 @@ class Unpacker:
                 self.remove(path)
             elif files.is_folder(real := f"{self.root}{path}"):
                 pending += [f"{path}/{each}" for each in os.listdir(real)]
-
-
-class _Member(tarfile.TarInfo):
-    """`tarfile` takes a damaged header for the archive's end."""
-
-    needs_end = False
-
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        try:
-            return super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            if buf.strip(b"\0") or (cls.needs_end and not buf):
-                raise tarfile.ReadError(str(error)) from error
-            raise
-
-
-class _EndedMember(_Member):
-    needs_end = True
-
-
-def _plain(stream: IO[bytes]) -> IO[bytes]:
-    openers: dict[bytes, Callable[[IO[bytes]], object]] = {
-        b"\x1f\x8b": gzip.open,
-        b"\xfd7zXZ": lzma.open,
-        b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(
-            packed, read_across_frames=True
-        ),
-    }
-    start = cast("io.BufferedReader", stream).peek(10)
-    if start[:3] == b"BZh" and start[4:10] == b"1AY&SY":
-        return cast("IO[bytes]", bz2.open(stream))
-    opener = next((each for magic, each in openers.items() if start.startswith(magic)), None)
-    return cast("IO[bytes]", opener(stream)) if opener else stream
 
 
 def _set_time(real: str, time: float) -> None:

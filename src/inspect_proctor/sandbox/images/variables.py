@@ -5,11 +5,18 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+from inspect_proctor.sandbox.images.config import passable
+
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 50
 _START = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{)", re.ASCII)
 _BRACES = re.compile(r"\$\{|\}")
 _INSIDE = re.compile(r"([A-Za-z_]\w*)(?:(:?)([-+?])(.*))?", re.ASCII | re.DOTALL)
+
+
+def sample_variables(metadata: Mapping[str, object]) -> dict[str, object]:
+    """A sample's metadata, under Inspect's names for it."""
+    return {f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": x for key, x in metadata.items()}
 
 
 def substitute(document: object, variables: Mapping[str, object]) -> Any:
@@ -24,7 +31,7 @@ def substitute(document: object, variables: Mapping[str, object]) -> Any:
             return {key: fill(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list):
             return [fill(each, depth + 1) for each in value]
-        return _text(value, variables, 0) if isinstance(value, str) else value
+        return passable(_text(value, variables, 0)) if isinstance(value, str) else value
 
     return fill(document, 0)
 

@@ -80,7 +80,7 @@ class Group:
 
     def remove(self) -> None:
         for folder in set(self.folders.values()):
-            for _ in range(200):
+            for _ in range(2000):
                 with contextlib.suppress(OSError):
                     folder.rmdir()
                 if not folder.exists():

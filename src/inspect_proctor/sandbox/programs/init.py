@@ -18,7 +18,7 @@ import time
 
 from . import entry, files, kernel, layout, processes, transfer, wire
 from .commands import Command
-from .limits import Limits
+from .limits import Expendable, Limits
 from .tree import Tree
 from .watch import Watch
 
@@ -30,9 +30,11 @@ if TYPE_CHECKING:
 
 
 class Init:
-    def __init__(self, settings: Message) -> None:
+    def __init__(self, settings: Message, expendable: Expendable) -> None:
+        self.expendable = expendable
         self.control = socket.socket(fileno=settings["control"])
-        self.limits = Limits(settings["memory"], settings["processes"])
+        disks = {"/", settings["copied"] or "/"}
+        self.limits = Limits(settings["memory"], settings["processes"], disks)
         roots = {"/": "/", layout.SHARED_MEMORY: layout.SHARED_MEMORY}
         self.tree = Tree(roots, settings["skip"], settings["uppers"])
         self.commands: list[Command] = []
@@ -109,7 +111,8 @@ class Init:
         try:
             request, data = wire.receive(peer)
             if request["do"] == "run":
-                self.commands.append(Command(peer, request, data))
+                with self.expendable:
+                    self.commands.append(Command(peer, request, data))
                 self.limits.wake()
                 return
             answer, data = getattr(self, request["do"])(request, data, peer)
@@ -188,12 +191,14 @@ def _interfaces_up() -> list[str]:
 def main(settings_text: str) -> None:
     settings = json.loads(settings_text)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Opened now, since init is about to lock its own files in /proc.
+    expendable = Expendable(f"{layout.IMAGE}/proc" if settings["enter"] else "/proc")
     if settings["enter"]:
         entry.enter()
     kernel.disguise(b"/sbin/init")
     for fd in (settings["control"], *settings["uppers"].values()):
         os.set_inheritable(fd, False)
-    init = Init(settings)
+    init = Init(settings, expendable)
     init.greet(settings["copied"])
     init.serve()
     os._exit(0)

@@ -14,7 +14,7 @@ import socket
 import time
 from typing import TYPE_CHECKING
 
-from . import cgroups, etc, kernel, launch, layout, stage, volume, wire
+from . import cgroups, etc, kernel, launch, layout, stage, sweeper, volume, wire
 from .root import Root
 
 if TYPE_CHECKING:
@@ -28,8 +28,9 @@ GRADING_ROOM = 256 * 2**20
 class Child:
     """One bubblewrap process. It stays unreaped until it is ended, so its pid stays its own."""
 
-    def __init__(self, pid: int, group: cgroups.Group, workspace: str) -> None:
+    def __init__(self, pid: int, group: cgroups.Group, workspace: str, disks: list[str]) -> None:
         self.workspace = workspace
+        self.disks = disks
         self.pid = pid
         self.group = group
         self.exit = os.pidfd_open(pid)
@@ -91,7 +92,8 @@ class Keeper:
                 os._exit(1)
         if network is not None:
             os.close(network)
-        self.children[pid] = Child(pid, group, root.workspace if root else layout.WORKSPACE)
+        workspace = root.workspace if root else layout.WORKSPACE
+        self.children[pid] = Child(pid, group, workspace, launch.disks(self.plan, root))
         return {"id": pid}
 
     def remount(self, request: Message) -> Message:
@@ -103,7 +105,8 @@ class Keeper:
             try:
                 kernel.join(mounts)
                 if request.get("grow"):
-                    volume.resize(self.plan.disk + GRADING_ROOM)
+                    for disk in child.disks:
+                        volume.resize(disk, self.plan.disk + GRADING_ROOM)
                 if "read_only" in request:
                     volume.set_read_only(child.workspace, request["read_only"])
                 status = 0
@@ -136,9 +139,7 @@ class Keeper:
 def main(control: int, scratch: str) -> None:
     os.set_inheritable(control, False)
     os.umask(0o022)
-    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Only the harness's going ends the keeper, or it could not clear up afterwards.
-        signal.signal(name, lambda *_: None)
+    sweeper.outlast_signals()
     folder = os.open(os.path.dirname(scratch), os.O_PATH)  # The stage may come to cover it.
     keeper = Keeper()
     try:
@@ -148,5 +149,6 @@ def main(control: int, scratch: str) -> None:
         for child in keeper.children.values():
             with contextlib.suppress(OSError):
                 child.end(deadline - time.monotonic())
+        sweeper.wait_until_unused(scratch)
         os.fchdir(folder)
         shutil.rmtree(os.path.basename(scratch), ignore_errors=True)

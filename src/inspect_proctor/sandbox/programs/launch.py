@@ -100,6 +100,11 @@ def become_sandbox(
     os.execve(plan.bubblewrap, ["bwrap", *arguments, json.dumps(settings)], {})
 
 
+def disks(plan: Blueprint, root: Root | None) -> list[str]:
+    """Where the file systems that an agent can fill are mounted."""
+    return [VOLUME, *([WORKSPACE] if _copied(plan, root) == layout.WORKSPACE else [])]
+
+
 def _read_only(plan: Blueprint, root: Root | None) -> list[str]:
     if root is None:
         return list(plan.folders)

@@ -16,8 +16,26 @@ _FASTEST_GROWTH = 8 * 2**30  # Bytes a second. Sets how soon the limit could be 
 _FORK_FAILURES = (b"Resource temporarily unavailable", b"annot fork", b"can't start new thread")
 
 
+class Expendable:
+    """Marks what starts meanwhile as the first for the kernel to kill when memory runs out.
+
+    Memory that no process maps counts for none, so the kernel would otherwise choose init.
+    """
+
+    def __init__(self, proc: str) -> None:
+        self._file = os.open(f"{proc}/self/oom_score_adj", os.O_RDWR)
+        self._own = os.read(self._file, 16)
+
+    def __enter__(self) -> None:
+        os.write(self._file, b"1000")
+
+    def __exit__(self, *_: object) -> None:
+        os.write(self._file, self._own)
+
+
 class Limits:
-    def __init__(self, memory: int, process_count: int) -> None:
+    def __init__(self, memory: int, process_count: int, disks: set[str]) -> None:
+        self.disks = disks
         self.memory = memory
         self.process_count = process_count
         self.hit: set[str] = set()
@@ -53,10 +71,9 @@ class Limits:
                 if int(file.read().split()[-1]) > self.process_count:
                     self.hit.add("processes")
 
-    @staticmethod
-    def free_bytes() -> int:
-        space = os.statvfs("/")
-        return min(space.f_bavail, space.f_favail) * space.f_frsize
+    def free_bytes(self) -> int:
+        spaces = map(os.statvfs, self.disks)
+        return min(min(space.f_bavail, space.f_favail) * space.f_frsize for space in spaces)
 
     def _make_room(self, running: list[processes.Process]) -> int:
         sizes = sorted((process.owned(), process.pid) for process in running)

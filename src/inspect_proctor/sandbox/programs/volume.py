@@ -15,8 +15,8 @@ def mount(target: str, disk: int) -> None:
     kernel.mount("tmpfs", target, "tmpfs", FLAGS, f"mode=755,{_size(disk)}")
 
 
-def resize(disk: int) -> None:
-    kernel.mount("tmpfs", VOLUME, flags=kernel.REMOUNT | FLAGS, options=_size(disk))
+def resize(target: str, disk: int) -> None:
+    kernel.mount("tmpfs", target, flags=kernel.REMOUNT | FLAGS, options=_size(disk))
 
 
 def set_read_only(workspace: str, read_only: bool) -> None:

@@ -59,7 +59,8 @@ def reply(peer: socket.socket, message: Message, data: bytes = b"") -> None:
 def failure(error: Exception) -> Message:
     """An exception as a reply."""
     if isinstance(error, OSError) and error.errno:
-        return {"errno": error.errno, "error": error.strerror, "file": error.filename}
+        file = os.fsdecode(error.filename) if isinstance(error.filename, bytes) else error.filename
+        return {"errno": error.errno, "error": error.strerror, "file": file}
     return {"error": f"{type(error).__name__}: {error}"}
 
 

@@ -1,0 +1,100 @@
+"""Reads a tar as a stream, whatever its compression, and in bounded memory."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple, Self, cast
+
+import zstandard
+
+MAX_HEADER = 2**20
+"""`tarfile` holds a member's long names, attributes and map of holes in memory."""
+
+DAMAGE = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    gzip.BadGzipFile,
+    zstandard.ZstdError,
+)
+"""What reading a member or its content may raise."""
+
+Content = Callable[[tarfile.TarInfo], IO[bytes] | None]
+
+
+class Member(NamedTuple):
+    info: tarfile.TarInfo
+    content: Content
+    header_size: int
+
+
+def members(stream: IO[bytes], *, needs_end: bool) -> Iterator[Member]:
+    """With `needs_end`, a tar that lacks its closing blocks counts as cut short."""
+    metered, kind = _Metered(_plain(stream)), _EndedInfo if needs_end else _Info
+    try:
+        with tarfile.open(fileobj=cast("IO[bytes]", metered), mode="r|", tarinfo=kind) as tar:
+            while info := tar.next():
+                # It would keep every member, and the attributes that some give to all later ones.
+                tar.members.clear()  # type: ignore[attr-defined]
+                tar.pax_headers = {}
+                if info.size < 0 or "\0" in info.linkname:
+                    raise ValueError(f"the header of {info.name[:200]!r} is damaged")
+                size, metered.header_size = metered.header_size or 0, None
+                yield Member(info, tar.extractfile, size)
+                metered.header_size = 0
+    except (ValueError, IndexError, OverflowError, RecursionError) as error:
+        raise tarfile.ReadError(str(error)[:300]) from error
+
+
+class _Metered:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.header_size: int | None = 0
+        """None while a member's content is read."""
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        if self.header_size is not None:
+            self.header_size += len(data)
+            if self.header_size > MAX_HEADER:
+                raise tarfile.ReadError(f"a header is over {MAX_HEADER >> 20}MiB")
+        return data
+
+
+class _Info(tarfile.TarInfo):
+    """`tarfile` takes a damaged header for the archive's end."""
+
+    needs_end = False
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        try:
+            return super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf.strip(b"\0") or (cls.needs_end and not buf):
+                raise tarfile.ReadError(str(error)) from error
+            raise
+
+
+class _EndedInfo(_Info):
+    needs_end = True
+
+
+def _plain(stream: IO[bytes]) -> IO[bytes]:
+    openers: dict[bytes, Callable[[IO[bytes]], object]] = {
+        b"\x1f\x8b": gzip.open,
+        b"\xfd7zXZ": lzma.open,
+        b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(
+            packed, read_across_frames=True
+        ),
+    }
+    start = cast("io.BufferedReader", stream).peek(10)
+    if start[:3] == b"BZh" and start[4:10] == b"1AY&SY":
+        return cast("IO[bytes]", bz2.open(stream))
+    opener = next((each for magic, each in openers.items() if start.startswith(magic)), None)
+    return cast("IO[bytes]", opener(stream)) if opener else stream

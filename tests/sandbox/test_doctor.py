@@ -1,0 +1,23 @@
+import pytest
+
+from inspect_proctor.sandbox import machine
+
+
+@pytest.mark.parametrize(
+    ("engine", "compose", "status", "words"),
+    [
+        ("echo 26.1.5+dfsg1", "echo v2.26.1", "pass", "engine 26.1.5, Compose 2.26.1"),
+        ("echo 20.10.24", "echo 2.26.1", "fail", "engine 20.10.24"),
+        ("exit 1", "echo 2.26.1", "fail", "does not answer"),
+        ("echo 26.1.5", "exit 1", "fail", "Compose is not installed"),
+    ],
+)
+def test_docker_is_run_only_when_asked(tmp_path, monkeypatch, engine, compose, status, words):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert [machine.docker(ask=ask).status for ask in (False, True)] == ["warn", "fail"]
+    script = f"#!/bin/sh\n: > ran\ncase $1 in version) {engine} ;; compose) {compose} ;; esac\n"
+    (tmp_path / "docker").write_text(script)
+    (tmp_path / "docker").chmod(0o755)
+    assert machine.docker().status == "pass" and not (tmp_path / "ran").exists()
+    check = machine.docker(ask=True)
+    assert check.status == status and words in check.evidence
