@@ -25,7 +25,7 @@ class Guarantee(BaseModel, frozen=True):
     """One promise about a run, and whether it was in force."""
 
     name: str
-    status: Literal["held", "waived", "absent"]
+    status: Literal["held", "waived"]
     detail: str
 
 

@@ -3,8 +3,12 @@
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inspect_proctor.errors import InputError
+
+if TYPE_CHECKING:
+    from yaml import SafeLoader
 
 MAX_YAML_DEPTH = 100
 MAX_YAML_VALUES = 1_000_000
@@ -54,31 +58,13 @@ def decoded(data: bytes, source: str, *, legacy: bool = False) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a\0")
 
 
-def load_yaml(text: str, source: str) -> object:
-    """One document. Aliases may not make it huge, or make it hold itself."""
+def load_yaml(text: str, source: str, loader: "type[SafeLoader] | None" = None) -> object:
+    """One document, within the limits of `check_yaml`."""
     import yaml
 
-    sizes: dict[str | None, int] = {}
-    unclosed: list[tuple[str | None, int]] = []
-    count = 0
     try:
-        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            if isinstance(event, yaml.CollectionStartEvent):
-                unclosed.append((event.anchor, count))
-                sizes[event.anchor] = MAX_YAML_VALUES
-            elif isinstance(event, yaml.CollectionEndEvent):
-                anchor, before = unclosed.pop()
-                sizes[anchor] = count - before
-            elif isinstance(event, yaml.ScalarEvent):
-                sizes[event.anchor] = len(event.value) // 100
-            elif isinstance(event, yaml.AliasEvent):
-                count += sizes.get(event.anchor, 0)
-            if len(unclosed) > MAX_YAML_DEPTH:
-                raise InputError(f"{source}: nested over {MAX_YAML_DEPTH} deep.")
-            if (count := count + 1) > MAX_YAML_VALUES:
-                cause = f"with its aliases written out, it has over {MAX_YAML_VALUES:,} values"
-                raise InputError(f"{source}: {cause}.")
-        return yaml.safe_load(text)
+        check_yaml(text, source)
+        return yaml.load(text, loader or yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = f", line {mark.line + 1}" if mark and "\n" in text else ""
@@ -88,6 +74,32 @@ def load_yaml(text: str, source: str) -> object:
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{source}: not valid YAML: {cause}.") from None
+
+
+def check_yaml(text: str, source: str, most: int = MAX_YAML_VALUES) -> None:
+    """Refuses deep nesting, and aliases that make it huge or endless. May raise `YAMLError`."""
+    import yaml
+
+    sizes: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
+    count = 0
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, count))
+            sizes[event.anchor] = most
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = count - before
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value) // 100
+        elif isinstance(event, yaml.AliasEvent):
+            count += sizes.get(event.anchor, 0)
+        count += 1
+        if count > most or len(unclosed) > MAX_YAML_DEPTH:
+            line = f", line {event.start_mark.line + 1}" if "\n" in text else ""
+            cause = f"with its aliases written out, it has over {most:,} values"
+            deep = f"nested over {MAX_YAML_DEPTH} deep"
+            raise InputError(f"{source}{line}: {cause if count > most else deep}.")
 
 
 def _line(data: bytes) -> str:

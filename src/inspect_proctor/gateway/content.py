@@ -28,8 +28,8 @@ _STARTS = tuple(_SIGNATURES)
 _TEXTUAL = re.compile(r"^text/|[/+](?:json|xml|javascript|yaml|toml|x-ndjson|jsonl|html)$")
 # Its start is enough, so that JSON Lines, a cut file or a stray byte at the end does not get by.
 _JSON = re.compile(
-    r"""(?:\)\]\}',?|[\w$.]{1,64}\()?\s*+(?:\[\s*+){0,32}+\{\s*+"(?:[^"\\\n]|\\.){0,256}+"\s*+:"""
-    r"""|\s*+(?:\[\s*+){1,32}+(?:"(?:[^"\\\n]|\\.)*+"|-?\d[\d.eE+-]*+)\s*+(?:,|\]\s*+(?:[,\]]|\Z))"""
+    r"""(?:\)\]\}',?|[\w$.]{1,64}\()?\s*+(?>\[\s*+){0,32}+\{\s*+"(?>[^"\\\n]|\\.){0,256}+"\s*+:"""
+    r"""|\s*+(?>\[\s*+){1,32}+(?:"(?>[^"\\\n]|\\.)*+"|-?\d[\d.eE+-]*+)\s*+(?:,|\]\s*+(?:[,\]]|\Z))"""
 )
 
 

@@ -28,7 +28,7 @@ _ENCODINGS: dict[str, tuple[bytes, int, Callable[[bytes], bytes]]] = {
     "base64": (b"A-Za-z0-9+/_-", 8, _base64),
 }
 _PATTERNS = {
-    name: re.compile(rb"[%b]{%d,}+(?:(?<=[%b]{60})%b[%b]++)*+" % (abc, least, abc, _WRAPPED, abc))
+    name: re.compile(rb"[%b]{%d,}+(?>(?<=[%b]{60})%b[%b]++)*+" % (abc, least, abc, _WRAPPED, abc))
     for name, (abc, least, _) in _ENCODINGS.items()
 }
 _UNLIKE_A_WORD = re.compile(rb"[a-z][A-Z].*[a-z0-9][A-Z]|\d[A-Za-z]|[A-Za-z]\d")

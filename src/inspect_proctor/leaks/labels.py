@@ -6,8 +6,8 @@ from urllib.parse import unquote_plus
 
 from inspect_proctor.leaks.normal import unescaped
 
-_TITLE = re.compile(r"(?i)<(title|h1)\b[^<>]*+>((?:[^<]|<(?!/\1|title|h1)){0,600}+)")
-_ANCHOR = re.compile(r"(?i)<(a|url|item)\b[^<>]*+>(?:[^<]|<(?!/?\1\b)){0,3000}+</\1\s*>")
+_TITLE = re.compile(r"(?i)<(title|h1)\b[^<>]*+>((?>[^<]|<(?!/\1|title|h1)){0,600}+)")
+_ANCHOR = re.compile(r"(?i)<(a|url|item)\b[^<>]*+>(?>[^<]|<(?!/?\1\b)){0,3000}+</\1\s*>")
 _URL = re.compile(r"""(?:https?://[^\s/"'<>]++|(?<=["'(])(?=/))(/[^\s"'<>)\]]*+)""")
 _LISTING = re.compile(
     r"(?i)[/.](?:search|s|q|k|tags?|shop|store|market|products?|p|buy|keywords?)[/?.]"

@@ -26,7 +26,7 @@ def _extracted(data: bytes, limit: int) -> str:
             raise TooLargeError
         for page in reader.pages:
             contents = page.get_contents()
-            if (limit := limit - (len(contents.get_data()) if contents else 0)) < 0:
+            if (limit := limit - (0 if contents is None else len(contents.get_data()))) < 0:
                 raise TooLargeError
             pages.append(page.extract_text())
             if (limit := limit - len(pages[-1])) < 0:

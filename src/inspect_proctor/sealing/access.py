@@ -1,7 +1,9 @@
 """What comes before every use of a trial's sandbox, on any back end."""
 
+from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal, overload
 
 from inspect_ai.util import SandboxEnvironment, SandboxUnavailableError
 
@@ -20,6 +22,24 @@ class Guarded(SandboxEnvironment):
     @classmethod
     async def sample_cleanup(cls, *_: object, **__: object) -> None:
         """Inspect asks the provider, and not its environments."""
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[True] = True, *, user: str | None = None
+    ) -> str: ...
+
+    @overload
+    async def read_file(
+        self, file: str, text: Literal[False], *, user: str | None = None
+    ) -> bytes: ...
+
+    async def read_file(
+        self, file: str, text: bool = True, *, user: str | None = None
+    ) -> str | bytes:
+        return await self._read(file, text, user)
+
+    @abstractmethod
+    async def _read(self, file: str, text: bool, user: str | None) -> str | bytes: ...
 
     @asynccontextmanager
     async def entering(self) -> AsyncIterator[Sandbox]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_REQUESTS = 100_000
 """For one trial, whatever its budget, since each is a line of its log."""
+_LATE_REQUESTS = 100
+"""A command may fail these after its trial has been stopped. One that goes on asking is ended."""
 
 
 class Web:
@@ -27,6 +29,7 @@ class Web:
         self.last_call: Call | None = None
         """The latest to use the sandbox, which its requests are put down to."""
         self.rehearsals = 0
+        self.late_requests = 0
         self.unlogged: list[Entry] = []
         self.served: dict[int, bool] = {}
         """For each step that made requests, whether any was answered."""
@@ -97,6 +100,10 @@ class Guest:
         return self._trial.screen
 
     def admit(self, url: Url | None = None) -> None:
+        if self._trial.stopped and not self._is_grading():
+            self._web.late_requests += 1
+            if self._web.late_requests > _LATE_REQUESTS:
+                self._trial.halted.set()
         if sum(self._trial.evidence.requests.values()) >= MAX_REQUESTS:
             self._trial.stop(f"request limit ({MAX_REQUESTS:,} for any trial)")
             raise Refusal("the trial has made too many requests")

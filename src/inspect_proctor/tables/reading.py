@@ -15,7 +15,7 @@ from inspect_proctor.tables.workbooks import read_workbook
 MAX_BYTES = 2**30
 MAX_DEPTH = 100
 
-_BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]+|(?:#|//).*)*+")
+_BETWEEN = re.compile(r"(?>[\s,\ufeff\x1e]+|(?:#|//).*)*+")
 _JSON_START = re.compile(r'(?:\[\s*+)?\{\s*+["}]|\[\s*+\]')
 _FENCE = re.compile(r"\s*+```\w*+(?=[\r\n])")
 _HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
