@@ -139,6 +139,12 @@ def test_a_compose_files_values_mean_what_they_do_to_compose():
     assert "RATE: '1e3'" in Path(samples(path)[0].sandbox.config).read_text()
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_the_canary_is_kept_from_the_agent_whatever_ends_the_lines(ending):
+    text = ending.join(["", f"<!-- canary GUID {GUID} -->", "One.", "Two."])
+    assert samples(write_task("t", text))[0].input == "One.\nTwo."
+
+
 def test_a_link_to_itself_is_passed_over():
     path = write_task("t")
     (path / "tests/loop").symlink_to("loop")

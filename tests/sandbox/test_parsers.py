@@ -32,8 +32,10 @@ from inspect_proctor.sandbox.programs import wire
 briefly = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 25)))
 
 
-def texts(*pieces):
-    return st.lists(st.sampled_from(pieces) | st.text(max_size=2), max_size=5).map("".join)
+def texts(pieces, *more):
+    return st.lists(
+        st.sampled_from([*pieces.split(" "), *more]) | st.text(max_size=2), max_size=5
+    ).map("".join)
 
 
 def values(keys, words):
@@ -46,30 +48,7 @@ def values(keys, words):
     )
 
 
-WORDS = texts(
-    *[
-        "$",
-        "${",
-        "}",
-        ":-",
-        ":?",
-        "A",
-        "/",
-        ".",
-        "..",
-        "~",
-        "~x",
-        ":",
-        "=",
-        "'",
-        '"',
-        "sh",
-        "-c",
-        "\x00",
-        "�",
-        "bind",
-    ]
-)
+WORDS = texts("$ ${ } :- :? A / . .. ~ ~x : = ' \" sh -c \x00 \ud800 bind")
 KEYS, VALUES = values(
     "image build context dockerfile args environment env_file path user working_dir command "
     "entrypoint volumes tmpfs type source target deploy resources profiles extends file include "
@@ -100,30 +79,7 @@ def test_a_compose_file_is_read_or_refused(compose):
 
 
 @briefly
-@given(
-    texts(
-        *[
-            "0",
-            "1",
-            "8",
-            ".",
-            "e",
-            "E",
-            "+",
-            "-",
-            "_",
-            ":",
-            "x",
-            "o",
-            "no",
-            "true",
-            "null",
-            "~",
-            "=",
-            "<<",
-        ]
-    )
-)
+@given(texts("0 1 8 . e E + - _ : x o no true null ~ = <<"))
 def test_a_text_is_still_that_text_once_it_is_written(text):
     written = compose_yaml.written({"key": text})
     assert compose_yaml.parse(written, "file", typed=True) == {"key": text}
@@ -140,7 +96,7 @@ def toml(value):
 TOML_KEYS, TOML_VALUES = values(
     "network_mode allowed_hosts allow_internet memory memory_mb storage cpus env healthcheck "
     "command timeout_sec user workdir docker_image gpus os other",
-    texts(*["allowlist", "public", "2", "G", "9e999", ".", "*", ":", "/", "a.org", "${A}", "\x00"]),
+    texts("allowlist public 2 G 9e999 . * : / a.org ${A} \x00"),
 )
 SECTIONS = st.sampled_from(["environment", "agent", "verifier", "solution", "metadata", "steps"])
 
@@ -162,7 +118,7 @@ def test_a_task_toml_is_read_or_refused(table):
 @briefly
 @given(
     st.sampled_from([".txt", ".json"]),
-    texts(*["{", "}", "[", '"a":', '"\\ud800":', "1", ".", "e999", "-", "NaN", "true", ","]),
+    texts('{ } [ "a": "\\ud800": 1 . e999 - NaN true ,'),
 )
 @example(".json", '{"\\ud800": 1}')
 def test_a_reward_can_be_logged_or_is_refused(ending, text):
@@ -174,24 +130,7 @@ def test_a_reward_can_be_logged_or_is_refused(ending, text):
         assert json.dumps(rewards, allow_nan=False, ensure_ascii=False).encode()
 
 
-NAMES = texts(
-    *[
-        "a",
-        "b",
-        "/",
-        "/",
-        ".",
-        "..",
-        ".wh.",
-        ".wh..opq",
-        "bin",
-        "etc",
-        "passwd",
-        "tmp",
-        "var",
-        "\x00",
-    ]
-)
+NAMES = texts("a b / / . .. .wh. .wh..opq bin etc passwd tmp var \x00")
 KINDS = st.sampled_from([bytes([kind]) for kind in b"0011225567LKxgSZ"])
 ATTRIBUTES = st.dictionaries(
     st.sampled_from(
@@ -206,7 +145,7 @@ ATTRIBUTES = st.dictionaries(
             "GNU.sparse.realsize",
         ]
     ),
-    texts(*["-", "1", "9999999999999999999999", ",", "nan", "inf", "a", "\x00"]),
+    texts("- 1 9999999999999999999999 , nan inf a \x00"),
     max_size=2,
 )
 MEMBERS = st.builds(
@@ -248,7 +187,7 @@ def test_a_long_chain_of_headers_is_refused(tmp_path):
 
 @briefly
 @given(
-    st.lists(texts("f 644 1 0:0 1 1 ", "? -81a4 1 0:0 nan 1 ", "> ", "/a", "/", " ", ".")),
+    st.lists(texts("/a / .", "f 644 1 0:0 1 1 ", "? -81a4 1 0:0 nan 1 ", "> ", " ")),
     st.sampled_from([bytes, gzip.compress, lambda data: gzip.compress(data)[:12] + data]),
 )
 @example(["f 644 1 0:0 1 1 a"], bytes)
@@ -286,21 +225,7 @@ def test_a_frame_arrives_whole_or_not_at_all(message, data, missing):
 
 FILES = "pyproject.toml package.json setup.cfg tox.ini entry_points.txt .npmrc config a.pth"
 CONTENTS = st.none() | texts(
-    *[
-        "[tool]",
-        "[tool.pytest]",
-        "tool=1",
-        "[pytest]",
-        "\n",
-        "a=",
-        '{"scripts":',
-        "}",
-        "1",
-        "[",
-        "%",
-        "import",
-        "\x00",
-    ]
+    '[tool] [tool.pytest] tool=1 [pytest] \n a= {"scripts": } 1 [ % import \x00'
 ).map(str.encode)
 
 

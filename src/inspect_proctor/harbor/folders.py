@@ -17,7 +17,7 @@ MAX_TEXT = 16 * 2**20
 MAX_DEPTH = 3
 """How far below a folder its tasks may lie. Harbor's cache keeps each under a digest."""
 
-_CANARY_LINES = re.compile(r"(?i)\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+")
+_CANARY_LINES = re.compile(r"(?i)\A\n*(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+")
 _GUID = re.compile(r"(?i)canary[^\n]{0,80}?\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _HEREDOC = re.compile(r"<<-?[ \t]*[\\'\"]?([A-Za-z_]\w*)")
 
@@ -147,7 +147,7 @@ def _read(id: str, path: Path) -> Folder:
 def _text(file: Path) -> str:
     """Empty for a file that is no text, or is very large."""
     data = file.read_bytes() if file.stat().st_size <= MAX_TEXT else b""
-    return "" if unpack.is_binary(data) else unpack.decoded(data).replace("\r\n", "\n")
+    return "" if unpack.is_binary(data) else re.sub("\r\n?", "\n", unpack.decoded(data))
 
 
 def _digest(path: Path) -> str:

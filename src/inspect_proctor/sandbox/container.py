@@ -20,6 +20,7 @@ from typing import Any, Self
 from inspect_proctor.sandbox import container_files as files
 from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.container_files import Listing
+from inspect_proctor.sandbox.images.service import is_idle
 from inspect_proctor.sandbox.interface import Entry, Folders, Placement, Result, Survey
 from inspect_proctor.sandbox.programs.watch import Watch
 
@@ -137,6 +138,12 @@ class Container(ABC):
             "processes": len(facts["session"]),
             "interfaces": sorted(facts["interface"]),
         }
+
+    @property
+    def began_idle(self) -> bool:
+        """Whether all that ran at its start only waits, and so will start and write nothing."""
+        commands = self.facts["command"]
+        return bool(commands) and all(x and is_idle(x.split("\t")) for x in commands)
 
     def odd_file(self, file: str) -> str | None:
         """The whole path, if the last look found something new there that is no plain file."""

@@ -39,7 +39,7 @@ class WrappedSandbox(Guarded):
         self.monitor(cmd, input)
         # Before any step of the task, Inspect asks whether it may be root. That changes nothing.
         is_probe = self._is_unused and self.trial.key is None and user == "root" and not input
-        async with self._using(changes=not is_probe) as (sandbox, own):
+        async with self._using(is_probe=is_probe) as (sandbox, own):
             env = {**(sandbox.variables if own is sandbox.environment else {}), **(env or {})}
             more: dict[str, Any] = {} if timeout_retry else {"timeout_retry": False}
             more |= {} if concurrency else {"concurrency": False}
@@ -82,7 +82,7 @@ class WrappedSandbox(Guarded):
 
     @asynccontextmanager
     async def _using(
-        self, *, changes: bool = True
+        self, *, is_probe: bool = False
     ) -> AsyncIterator[tuple[Provided, SandboxEnvironment]]:
         self._is_unused = False
         async with self.entering() as sandbox:
@@ -90,7 +90,8 @@ class WrappedSandbox(Guarded):
             try:
                 yield sandbox, sandbox.services.get(self._service, self._own)
             finally:
-                sandbox.is_stale |= changes
+                if not (is_probe and sandbox.began_idle and len(sandbox.services) == 1):
+                    sandbox.is_stale = True
 
 
 def _as(user: str | None) -> dict[str, str]:

@@ -55,6 +55,5 @@ class Config(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, ("config", *first["loc"])))
-            raise BadImageError(
-                f"{place} in its configuration: {first['msg'].removeprefix('Value error, ')}"
-            ) from error
+            cause = first["msg"].removeprefix("Value error, ")
+            raise BadImageError(f"{place} in its configuration: {cause}") from error

@@ -114,6 +114,12 @@ start)
             true > "$place/$3"
         done 2> /dev/null
     fi
+    left=8
+    for process in /proc/[0-9]*; do
+        examine "$process" && [ "$session" != "$own" ] || continue
+        [ $((left -= 1)) -gt 0 ] || { echo "command more"; break; }
+        printf 'command %s\n' "$(head -c 1000 "$process/cmdline" | tr '\0\n' '\t;')"
+    done 2> /dev/null
     for program in perl python3; do command -v $program > /dev/null && echo "program $program"; done
     facts
     files "$root"
