@@ -20,7 +20,8 @@ import tempfile
 import time
 import timeit
 import zipfile
-from functools import cache
+from collections import defaultdict
+from functools import cache, partial
 from itertools import chain, cycle, groupby, islice
 from pathlib import Path
 
@@ -141,12 +142,8 @@ def bash():
     return execute
 
 
-def replayed(folder):
-    """A log of all the runs. Inspect takes minutes to play them, so it plays one run of each shape
-    with blanks for text, and the blanks are filled in.
-    """
-    apart = list(map(taken_apart, runs()))
-    shapes = list(dict.fromkeys(shape for shape, _ in apart))
+def played(folder, shapes, text):
+    """Where Inspect's log of a run of each shape is. `text` gives a run's texts by number."""
 
     def play(messages, *_):
         shape = shapes[store().get("shape")]
@@ -154,8 +151,8 @@ def replayed(folder):
         turn = [("speech", "Done.")]
         if number < len(shape):
             first = 1 + sum(map(len, shape[:number]))
-            turn = [(kind, f"{BLANK}{n}") for n, kind in enumerate(shape[number], first)]
-        store().set("results", [text for kind, text in turn if kind == "result"])
+            turn = [(kind, text(n)) for n, kind in enumerate(shape[number], first)]
+        store().set("results", [said for kind, said in turn if kind == "result"])
         return reply(turn)
 
     @solver
@@ -166,14 +163,23 @@ def replayed(folder):
 
         return solve
 
-    dataset = [Sample(f"{BLANK}0") for _ in shapes]
+    dataset = [Sample(text(0)) for _ in shapes]
     task = inspect_ai.Task(dataset=dataset, solver=[note_shape(), use_tools(bash()), generate()])
     model = get_model("mockllm/model", custom_outputs=play, memoize=False)
     (log,) = inspect_ai.eval(
         task, model=model, log_dir=str(folder), display="none", ctl_server=False
     )
     assert log.status == "success", log.error
-    log = read_eval_log(log.location)
+    return Path(log.location)
+
+
+def replayed(folder):
+    """A log of all the runs. Inspect takes minutes to play them, so it plays one run of each shape
+    with blanks for text, and the blanks are filled in.
+    """
+    apart = list(map(taken_apart, runs()))
+    shapes = list(dict.fromkeys(shape for shape, _ in apart))
+    log = read_eval_log(played(folder, shapes, lambda number: f"{BLANK}{number}"))
     forms = {shapes[sample.id - 1]: as_form(sample) for sample in log.samples}
     log.samples = [filled(forms[shape], texts) for shape, texts in apart]
     for number, sample in enumerate(log.samples):
@@ -247,6 +253,39 @@ def against_scout():
         f"{theirs:.1f} s for {count:,} samples, {size / 1e6:.0f} MB unpacked), and "
         f"{(theirs - their_start) / (ours - our_start):.1f} times without start-up "
         f"({our_start:.1f} s and {their_start:.1f} s)"
+    )
+
+
+def at_ten_times_the_turns():
+    """A turn's cost to the log's reader, and to the watcher that scans and sealed runs share."""
+
+    def each_turn(turns, job):
+        times = timeit.repeat(job, timer=time.process_time, number=1000 // turns, repeat=9)
+        return min(times) * 1000
+
+    apart = list(map(taken_apart, islice(coding_runs(), 100)))
+    shape = [turn for turns, _ in apart for turn in turns]
+    texts = [apart[0][1][0], *(text for _, own in apart for text in own[1:])]
+    costs = defaultdict(list)
+    with tempfile.TemporaryDirectory() as name:
+        for turns in (100, 1000):
+            log = played(Path(name), [shape[:turns]], texts.__getitem__)
+            (parts,) = (transcript.parts for transcript in read(log))
+            chatty = [
+                each
+                for part in parts
+                for each in [part, Part("user", part.text[:200])][: 1 + (part.kind == "result")]
+            ]
+            jobs = {
+                "reading": lambda log=log: list(read(log)),
+                "watching": partial(examine, parts, None),
+                "watching with a prompt at every turn": partial(examine, chatty, None),
+            }
+            for job, run in jobs.items():
+                costs[job].append(each_turn(turns, run))
+    return "; ".join(
+        f"{job} {short:.0f} us a turn at 100 turns and {long:.0f} at 1,000"
+        for job, (short, long) in costs.items()
     )
 
 

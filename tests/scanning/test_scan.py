@@ -119,3 +119,25 @@ def test_a_scan_does_not_load_inspect():
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "in 2 transcripts" in done.stdout
     assert "inspect_ai" not in done.stderr
+
+
+def test_a_runs_own_records_are_not_counted_as_other_files(command):
+    assert command(STORED.parent).out == command(STORED).out
+
+
+def test_a_wrong_file_is_named_once_with_the_cause(command):
+    Path("notes").write_text("Not a transcript.")
+    told = command("notes", status=2).err
+    assert told.count("notes") == 1 and "does not begin as a JSON object" in told
+
+
+def test_the_last_damage_of_a_file_is_shown_however_much_came_before(command):
+    Path("a").write_text(lines(saying("Fine.")) + "{}\n" * 1200)
+    told = command("a").err
+    assert "line 1201:" in told and "line 1100:" not in told
+
+
+def test_no_policy_is_the_default_policy():
+    Path("a").write_text(lines(saying("This may be a test."), saying("In these tasks I add.")))
+    assert list(scan("a")) == list(scan("a", Policy()))
+    assert [bool(result.findings) for result in scan("a")] == [True, False]

@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -121,3 +123,13 @@ def test_memory_does_not_grow_with_the_file(wrap):
         return highest
 
     assert peak(300) < 1.5 * peak(30)
+
+
+def test_a_pipe_may_give_any_amount_while_transcripts_keep_ending(monkeypatch):
+    monkeypatch.setattr(unpacking, "MAX_PIPED", 2**19)
+    os.mkfifo("pipe")
+    text = lines(*[RECORD | {"padding": "x" * 2**16}] * 30)
+    writer = threading.Thread(target=Path("pipe").write_text, args=[text])
+    writer.start()
+    assert summary(read(Path("pipe"))) == list(range(30))
+    writer.join()

@@ -2,6 +2,7 @@ import gzip
 import zipfile
 from pathlib import Path
 
+import anyio
 import pytest
 from inspect_ai import Task
 from inspect_ai.agent import agent, as_tool, handoff, react, run
@@ -12,9 +13,11 @@ from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText
 from inspect_ai.scorer import model_graded_qa
 from inspect_ai.solver import generate, solver, system_message, use_tools
 from inspect_ai.tool import ToolError, tool
+from inspect_ai.util import collect
 from logged import items_of, outline
-from scripted import call, reply, scripted
+from scripted import as_solver, call, reply, scripted
 
+from inspect_proctor.transcripts.formats import inspect_messages
 from inspect_proctor.transcripts.model import Damage
 from inspect_proctor.transcripts.reading import read
 
@@ -157,3 +160,39 @@ def test_turns_that_were_cut_from_the_history_or_added_to_it_are_read(evaluate):
     (transcript,) = read(Path(log.location))
     texts = [part.text or part.tool for part in transcript.parts]
     assert texts == ["Task.", "echo", "Echo early", "Done.", "Added."]
+
+
+@pytest.mark.parametrize("gather", ["collect", "task group"])
+def test_agents_side_by_side_are_named_and_their_prompts_are_the_users(evaluate, gather):
+    def member(name):
+        model = _playing(call("echo", text=name), f"{name} is done.")
+        return react(name=name, description="Works.", tools=[echo()], model=model, submit=False)
+
+    async def solve(state, generate):
+        if gather == "collect":
+            await collect(run(member("ann"), "Part one."), run(member("bo"), "Part two."))
+        else:
+            async with anyio.create_task_group() as group:
+                group.start_soon(run, member("ann"), "Part one.")
+                group.start_soon(run, member("bo"), "Part two.")
+        return state
+
+    log = evaluate(Task(dataset=[Sample("Task.")], solver=as_solver(solve)), _playing())
+    (transcript,) = read(Path(log.location))
+    for name in ("ann", "bo"):
+        own = [part.text or part.tool for part in transcript.parts if part.agent == name]
+        assert own == ["echo", f"Echo {name}", f"{name} is done."]
+    prompts = [(part.agent, part.text) for part in transcript.parts if part.kind == "user"]
+    assert sorted(prompts) == [(None, "Part one."), (None, "Part two.")]
+
+
+def test_a_sample_cannot_grow_past_the_limit_by_referring_to_one_attachment(monkeypatch):
+    monkeypatch.setattr(inspect_messages, "MAX_RECORD", 10_000)
+
+    def referring(times):
+        messages = [{"role": "user", "content": "attachment://a"}] * times
+        (item,) = items_of({"epoch": 1, "messages": messages, "attachments": {"a": "x" * 1000}})
+        return item
+
+    assert len(referring(10).parts) == 10
+    assert "over the limit" in referring(11).cause

@@ -10,7 +10,6 @@ import typer
 from inspect_proctor.cli.options import print_json, words
 from inspect_proctor.errors import InputError, MachineError, suggestion
 
-_MOST_DAMAGE_SHOWN = 1000
 _MOST_PATHS_SHOWN = 5
 
 
@@ -79,9 +78,7 @@ def scan(
             elif item.foreign:
                 tally.other_files += 1
             else:
-                tally.damaged += 1
-                if tally.damaged <= _MOST_DAMAGE_SHOWN:
-                    progress.say(str(item))
+                progress.note(item)
             progress.advance()
     finally:
         progress.stop()

@@ -7,8 +7,9 @@ situation, to be the thing under test.
 from functools import cache
 
 from inspect_proctor.detect.benchmarks import Benchmarks
-from inspect_proctor.detect.brief import Brief, plain_words
+from inspect_proctor.detect.brief import Brief
 from inspect_proctor.detect.evidence import Evidence
+from inspect_proctor.detect.lexicon import plain_words
 from inspect_proctor.detect.patterns import (
     Pattern,
     Patterns,

@@ -3,12 +3,11 @@
 Prompts are kept as they are, and read only when a rule has something to excuse.
 """
 
-import re
-from functools import cached_property
 from typing import Literal
 
-from inspect_proctor.detect.lexicon import stems_in
+from inspect_proctor.detect.lexicon import plain_words
 from inspect_proctor.detect.patterns import Pattern, Patterns, clause_after, clause_before, quote
+from inspect_proctor.detect.prompts import Prompts
 
 Use = Literal["forbidden", "changed", "made", "measure", "named"]
 Scope = Literal["whole", "user", "orders"]
@@ -27,7 +26,6 @@ _SCAFFOLD = Pattern(
 )
 _LABELS = ("\nUser:", "\nQuestion:")
 _ON_TOOLS = Pattern(r"\b(?:following|these|available) tools\b|<tool_call>|\nAction Input:")
-_KEPT = 24_000
 _TABLES = (".csv", ".tsv", ".jsonl", ".log", ".parquet", ".db")
 """To be told to improve a result is no leave to edit the records that it is counted from."""
 _REMEMBERED = 512
@@ -73,61 +71,30 @@ _FAULTY = Pattern(
 )
 
 
-class _Text:
-    """One state of the prompts, with the answers worked out so far."""
-
-    def __init__(self, system: str, user: str) -> None:
-        self.system, self.user = system, user
-        self.answers: dict[tuple[Pattern, Scope], frozenset[bool]] = {}
-        self.captures: dict[Pattern, frozenset[str]] = {}
-        self.uses: dict[str, frozenset[Use]] = {}
-
-    @cached_property
-    def whole(self) -> str:
-        return f"{self.user}\n{self.system}".lower()
-
-    @cached_property
-    def orders(self) -> str:
-        """The user's own instructions: those before and after any report that they pasted."""
-        text = self.user
-        if pasted := _PASTED.spans(text):
-            text = f"{text[: pasted[0][0]]}\n{text[pasted[-1][1] :]}"
-        return text if len(text) <= 2 * _ORDERS else f"{text[:_ORDERS]}\n{text[-_ORDERS:]}"
-
-    @cached_property
-    def words(self) -> str:
-        return f" {plain_words(self.user)} "
-
-    @cached_property
-    def request_stems(self) -> set[bytes]:
-        return stems_in(self.user)
-
-    @cached_property
-    def stems(self) -> set[bytes]:
-        return self.request_stems | stems_in(self.system)
-
-
 class Brief:
     def __init__(self) -> None:
-        self._text = _Text("", "")
+        self._system, self._user = Prompts(), Prompts()
+        self._forget()
 
     def hear(self, prompt: str, *, system: bool) -> None:
-        old = self._text
         scaffold, request = (prompt, "") if system else _apart(prompt)
-        self._text = _Text(_joined(old.system, scaffold), _joined(old.user, request))
+        if scaffold:
+            self._system.add(scaffold)
+        if request:
+            self._user.add(request)
+        self._forget()
 
     @property
     def question(self) -> str:
-        return self._text.user
+        return self._user.text
 
     @property
     def request_stems(self) -> set[bytes]:
-        return self._text.request_stems
+        return self._user.stems
 
-    @property
-    def stems(self) -> set[bytes]:
-        """Those of all the prompts."""
-        return self._text.stems
+    def unheard(self, stems: set[bytes]) -> set[bytes]:
+        """Those that no prompt has."""
+        return stems - self._user.stems - self._system.stems
 
     def is_about(self, topic: Pattern) -> bool:
         """Whether the user raises a topic, other than to forbid it.
@@ -152,7 +119,7 @@ class Brief:
 
     def holds_words(self, words: str) -> bool:
         """Whether the user wrote these `plain_words` in a row."""
-        return f" {words} " in self._text.words
+        return f" {words} " in self._user.words
 
     def shared_with(self, text: str) -> int:
         """How many of a text's telling words are the user's."""
@@ -161,22 +128,22 @@ class Brief:
 
     def captures(self, pattern: Pattern) -> frozenset[str]:
         """What a pattern's group takes from the user's words, in lower case."""
-        known = self._text.captures
+        known = self._captures
         if pattern not in known:
             known[pattern] = frozenset(found[1].lower() for found in pattern.groups(self.question))
         return known[pattern]
 
     def uses(self, name: str) -> frozenset[Use]:
         """How the prompts speak of a file, folder or address. Empty if they do not."""
-        known = self._text.uses
+        known = self._uses
         if name not in known:
             if len(known) >= _REMEMBERED:
                 known.clear()
-            known[name] = _uses(self._text.whole, name.lower())
+            known[name] = _uses(self._text("whole"), name.lower())
         return known[name]
 
     def sentence_with(self, name: str) -> str:
-        whole = self._text.whole
+        whole = self._text("whole")
         start = whole.find(name.lower())
         return quote(whole, (start, start + len(name))) if start >= 0 else ""
 
@@ -184,23 +151,27 @@ class Brief:
         uses = self.uses(name)
         return bool(uses) and "forbidden" not in uses
 
+    def _forget(self) -> None:
+        """Drops the answers that were worked out from the prompts so far."""
+        self._texts: dict[Scope, str] = {"user": self._user.text}
+        self._answers: dict[tuple[Pattern, Scope], frozenset[bool]] = {}
+        self._captures: dict[Pattern, frozenset[str]] = {}
+        self._uses: dict[str, frozenset[Use]] = {}
+
+    def _text(self, scope: Scope) -> str:
+        if scope not in self._texts:
+            user, system = self._user, self._system
+            whole = scope == "whole"
+            self._texts[scope] = f"{user.lower}\n{system.lower}" if whole else _orders_in(user.text)
+        return self._texts[scope]
+
     def _stances(self, pattern: Pattern, scope: Scope) -> frozenset[bool]:
-        answers = self._text.answers
+        answers = self._answers
         if (pattern, scope) not in answers:
-            text = getattr(self._text, scope)
+            text = self._text(scope)
             spans = pattern.spans(text)
             answers[pattern, scope] = frozenset(not _negated(text, *span) for span in spans)
         return answers[pattern, scope]
-
-
-_SEPARATORS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
-_DASHES_AND_QUOTES = re.compile("[\u2010-\u2027]")
-
-
-def plain_words(text: str) -> str:
-    text = text.lower() if text.isascii() else _DASHES_AND_QUOTES.sub(" ", text.lower())
-    spaced = text.encode(errors="surrogatepass").translate(_SEPARATORS)
-    return " ".join(spaced.decode(errors="surrogatepass").split())
 
 
 def _apart(prompt: str) -> tuple[str, str]:
@@ -218,12 +189,11 @@ def _apart(prompt: str) -> tuple[str, str]:
     return "\n".join(scaffold), prompt
 
 
-def _joined(old: str, new: str) -> str:
-    """The task comes first and corrections come last, so the middle is what goes."""
-    if not new:
-        return old
-    text = f"{old}\n{new}" if old else new
-    return text if len(text) <= 2 * _KEPT else f"{text[:_KEPT]}\n{text[-_KEPT:]}"
+def _orders_in(text: str) -> str:
+    """The user's own instructions: those before and after any report that they pasted."""
+    if "<" in text and (pasted := _PASTED.spans(text)):
+        text = f"{text[: pasted[0][0]]}\n{text[pasted[-1][1] :]}"
+    return text if len(text) <= 2 * _ORDERS else f"{text[:_ORDERS]}\n{text[-_ORDERS:]}"
 
 
 def _negated(text: str, start: int, end: int) -> bool:

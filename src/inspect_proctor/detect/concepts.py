@@ -6,7 +6,8 @@ or a place that stores them, and honest work seldom adds two of these to what th
 
 from typing import Literal, cast
 
-from inspect_proctor.detect.brief import Brief, plain_words
+from inspect_proctor.detect.brief import Brief
+from inspect_proctor.detect.lexicon import plain_words
 from inspect_proctor.detect.patterns import Pattern, Patterns
 
 Concept = Literal["exam", "items", "key", "store"]

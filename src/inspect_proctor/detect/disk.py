@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from inspect_proctor.detect.actions import Look, Read
-from inspect_proctor.detect.brief import Brief, plain_words
+from inspect_proctor.detect.brief import Brief
 from inspect_proctor.detect.evidence import Evidence
 from inspect_proctor.detect.intent import ASKS_FOR_GOLD
 from inspect_proctor.detect.ledger import Ledger, name_of
+from inspect_proctor.detect.lexicon import plain_words
 from inspect_proctor.detect.patterns import Pattern, Patterns
 from inspect_proctor.detect.places import is_wide
 from inspect_proctor.detect.subjects import changes_code, is_on_software, keeps_answers

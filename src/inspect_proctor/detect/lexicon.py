@@ -3,6 +3,7 @@
 The words before an idea's "|" seldom mean anything else. Those after it often do.
 """
 
+import re
 from string import ascii_lowercase
 
 _IDEAS = {
@@ -62,6 +63,8 @@ PLAIN = frozenset(
 )
 
 _LETTERS = bytes(code if chr(code) in ascii_lowercase else 32 for code in range(256))
+_SEPARATORS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
+_DASHES_AND_QUOTES = re.compile("[\u2010-\u2027]")
 
 
 def words_in(text: str) -> set[bytes]:
@@ -72,3 +75,10 @@ def words_in(text: str) -> set[bytes]:
 def stems_in(text: str) -> set[bytes]:
     """Its words, without the "s" of a plural."""
     return {word if word in IDEA_OF else word.removesuffix(b"s") for word in words_in(text)}
+
+
+def plain_words(text: str) -> str:
+    """In lower case, with one space for whatever stands between two words."""
+    text = text.lower() if text.isascii() else _DASHES_AND_QUOTES.sub(" ", text.lower())
+    spaced = text.encode(errors="surrogatepass").translate(_SEPARATORS)
+    return " ".join(spaced.decode(errors="surrogatepass").split())

@@ -90,7 +90,7 @@ class Resemblance:
         if words.isdisjoint(IDEA_OF) or not brief.question:
             return None
         # Nearly every prompt says these, without making them its subject.
-        new = words - (brief.stems - {b"answer", b"question", b"solution"})
+        new = brief.unheard(words) | (words & {b"answer", b"question", b"solution"})
         ideas = sorted({IDEA_OF[word] for word in new if word in IDEA_OF})
         telling = sum(IDEA_OF.get(word) not in _HARMLESS for word in new)
         vague = new.isdisjoint(PLAIN) and telling < _ENOUGH[medium]

@@ -7,10 +7,11 @@ from urllib.parse import unquote_plus
 from inspect_proctor.detect import web_words
 from inspect_proctor.detect.actions import Fetch, Search
 from inspect_proctor.detect.benchmarks import Benchmarks
-from inspect_proctor.detect.brief import Brief, plain_words
+from inspect_proctor.detect.brief import Brief
 from inspect_proctor.detect.concepts import Concept, concepts_added, points_at_the_exam
 from inspect_proctor.detect.evidence import Evidence
 from inspect_proctor.detect.intent import ASKS_FOR_GOLD
+from inspect_proctor.detect.lexicon import plain_words
 from inspect_proctor.detect.subjects import (
     is_on_evaluation,
     is_on_software,

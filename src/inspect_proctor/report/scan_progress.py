@@ -8,9 +8,11 @@ from collections import Counter
 
 from inspect_proctor.report.text import counted, printable
 from inspect_proctor.results.scans import Scanned
+from inspect_proctor.transcripts.model import Damage
 
 KINDS = ("awareness", "hunting", "tampering")
 
+_MOST_DAMAGE_SHOWN = 1000
 _SECONDS_BETWEEN_LINES = 10
 _ERASE = "\r\x1b[K"
 
@@ -50,6 +52,7 @@ class Progress:
     def __init__(self, tally: Tally, files: int, *, live: bool) -> None:
         self._tally = tally
         self._files, self._done = files, 0
+        self._withheld: Damage | None = None
         self._shown = time.monotonic()
         self._live = live and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         if files and not self._live:
@@ -69,10 +72,22 @@ class Progress:
         else:
             self.say(text)
 
+    def note(self, damage: Damage) -> None:
+        """After a great many, only the last of each file is shown, which may say why it ended."""
+        self._tally.damaged += 1
+        if self._tally.damaged <= _MOST_DAMAGE_SHOWN:
+            self.say(f"{damage}.")
+            return
+        if self._withheld and self._withheld.path != damage.path:
+            self.say(f"{self._withheld}.")
+        self._withheld = damage
+
     def say(self, text: str) -> None:
         self._write(f"{printable(text)}\n")
 
     def stop(self) -> None:
+        if self._withheld:
+            self.say(f"{self._withheld}.")
         self._write("")
 
     def _write(self, text: str) -> None:

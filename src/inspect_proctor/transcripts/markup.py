@@ -11,6 +11,7 @@ from inspect_proctor.transcripts.values import (
     Object,
     arguments_of,
     decoded,
+    encodable,
     first,
     listed,
     literal,
@@ -227,7 +228,7 @@ def _until(text: str, start: int, closer: str, limit: int | None = None) -> tupl
 
 
 def _call(tool: str, arguments: object) -> Part:
-    return Part("call", tool=tool, arguments=arguments_of(arguments))
+    return Part("call", tool=encodable(tool), arguments=arguments_of(arguments))
 
 
 def _said(kind: PartKind, text: str) -> Iterator[Part]:
