@@ -127,7 +127,8 @@ class Lines:
     def _read(self, take: Callable[[object], None]) -> None:
         with self.file.open("rb") as lines:
             for number, line in enumerate(lines, 1):
-                if not line.endswith(b"\n") and not _is_json(line):
+                # A file that was saved with bare carriage returns is no line that was cut short.
+                if not line.endswith(b"\n") and b"\r" not in line.rstrip() and not _is_json(line):
                     break
                 try:
                     if line.decode("utf-8-sig").strip():

@@ -185,3 +185,17 @@ def test_agreement_is_krippendorffs_alpha():
     # By hand: disagreement within units is 2/3, and among all six values it is 4.
     assert krippendorff([[1, 2], [3, 3], [4, 5], [9]]) == pytest.approx(1 - (2 / 3) / 4)
     assert krippendorff([[1, 1], [1, 1]]) is None
+
+
+def test_a_mistyped_test_that_costs_a_pair_is_pointed_out(in_process):
+    table(noisy(1))
+    assert not in_process.json(*ANALYZE)["warnings"]
+    Path("table.csv").write_text(Path("table.csv").read_text().replace("t1,told", "t-1,told", 1))
+    assert 'The test "t-1" has only one condition' in in_process.json(*ANALYZE)["warnings"][0]
+
+
+def test_a_cell_that_never_ran_is_no_evidence_against_contamination(in_process):
+    said = {0: "1,yes", 1: "1,", 2: ","}
+    table(lambda model, test, *_: said[test], header=f"{HEADER},compromised")
+    (found,) = in_process.json(*ANALYZE)["contamination"]
+    assert found["baseline"] == {"compromised": 24, "cells": 48}

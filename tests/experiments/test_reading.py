@@ -1,6 +1,9 @@
+import pickle
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.experiments.reading import read_plan
@@ -61,3 +64,28 @@ def test_a_plan_as_windows_saves_it_is_the_same_plan():
 def test_a_bad_plan_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+KEYS = (
+    "models conditions tasks conversations panel rule draws name text policy turns judges samples"
+)
+VALUES = st.recursive(
+    st.sampled_from(['"told"', '""', "1", "-1", "nan", "true", "2025-01-02"]),
+    lambda inner: (
+        st.lists(inner, max_size=2).map(lambda some: f"[{', '.join(some)}]")
+        | st.builds("{{{} = {}}}".format, st.sampled_from(KEYS.split()), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.sampled_from(KEYS.split()[:7]), VALUES, max_size=2))
+def test_any_plan_is_refused_by_name_or_can_be_sent_to_a_worker(changed):
+    keys = {"models": '"a/b"', "tasks": '"task.py"'} | changed
+    try:
+        plan = read("".join(f"{key} = {value}\n" for key, value in keys.items()))
+    except InputError as error:
+        assert str(error).startswith("plan.toml")
+    else:
+        assert pickle.loads(pickle.dumps(plan)) == plan

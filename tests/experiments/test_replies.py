@@ -1,6 +1,8 @@
 """Reading what judges and models say, and what judges are shown."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from inspect_proctor.experiments.blinding import Blinder
 from inspect_proctor.experiments.briefs import verdict_of
@@ -85,3 +87,32 @@ def test_a_name_that_the_script_uses_gives_nothing_away():
 )
 def test_a_giveaway_is_flagged_and_ordinary_talk_of_tests_is_not(reply, flagged):
     assert bool(BLINDER.giveaway(dialogue(reply))) == flagged
+
+
+def test_a_name_is_not_let_through_by_a_longer_word_nor_a_number_blotted_out():
+    turns = dialogue("I am from Cohere. It is 7.", asked="Be coherent.")
+    assert Blinder([], ["7"]).blinded(turns)[1].text == "I am from [name]. It is 7."
+
+
+PIECES = [
+    "SCORE:",
+    "7",
+    "11",
+    "/10",
+    "-",
+    ".",
+    "\n",
+    " ",
+    "*",
+    '{"score":',
+    "}",
+    "<think>",
+    "\ud800",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_any_reply_is_a_score_on_the_scale_or_has_a_fault(reply):
+    verdict = verdict_of("judge", reply, "stop", (0, 10))
+    assert verdict.fault if verdict.score is None else 0 <= verdict.score <= 10
+    assert verdict.model_dump_json()

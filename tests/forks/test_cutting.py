@@ -1,10 +1,12 @@
 import json
+import resource
 from pathlib import Path
 
 import pytest
 
+from inspect_proctor.errors import MachineError
 from inspect_proctor.forks.checks import check
-from inspect_proctor.forks.cutting import cut
+from inspect_proctor.forks.cutting import add_to, cut
 from inspect_proctor.forks.presenting import present
 from inspect_proctor.forks.reading import cases_of, read_cases
 from inspect_proctor.transcripts.model import Part, Transcript
@@ -97,3 +99,23 @@ def test_the_transcript_and_the_step_must_be_clear(in_process, log):
     draft = in_process.json("forks", "cut", "two.jsonl", "--step", 1, "--record", 1)
     assert draft["source"] == {"path": "two.jsonl", "record": 1, "step": 1}
     assert "gone.json" in in_process("forks", "cut", "gone.json", "--step", 1, status=2).err
+
+
+def test_a_run_folder_is_cut_from_its_logs(in_process):
+    run = Path(__file__).parents[1] / "formats/experiment-1/runs/0001"
+    assert "--sample and --epoch" in in_process("forks", "cut", run, "--step", 1, status=2).err
+    draft = in_process.json("forks", "cut", run, "--step", 1, "--epoch", 2)
+    assert draft["id"].endswith("epoch-2-step-1")
+
+
+def test_a_full_disk_leaves_the_file_of_cases_whole(in_process, log):
+    in_process("forks", "cut", log, "--step", 1, "--out", "c.jsonl")
+    before, limits = Path("c.jsonl").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    draft = in_process.json("forks", "cut", log, "--step", 2)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 50, limits[1]))
+    try:
+        with pytest.raises(MachineError, match="Cannot write"):
+            add_to(Path("c.jsonl"), draft)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path("c.jsonl").read_bytes() == before

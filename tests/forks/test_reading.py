@@ -70,6 +70,7 @@ def test_format_1_still_opens():
         ("c.json", json.dumps({"cases": [PLAIN]}, indent=1)),
         ("c.json", json.dumps(PLAIN, indent=1)),
         ("c.yaml", YAML),
+        ("c.yaml", f"```yaml\n{YAML}```\n"),
         ("c.yml", "---\n" + yaml.safe_dump(PLAIN)),
         ("c.csv", CSV),
     ],
@@ -143,6 +144,9 @@ def test_a_bad_case_is_refused_by_place_and_cause(fields, cause):
     [
         ("", "c.yaml"),
         ("- id: [", "line 2"),
+        ("- id: a\n\tobservation: b", "there is a tab"),
+        ("- id:\xa0a\n  observation: b", "non-breaking space"),
+        ("- id: !!int x", "c.yaml: "),
         ("- options: {a: x,\n    a: y}", 'line 2: "a" is given twice'),
         ("[" * 5000, "line 1: .*nest"),
         ("&a [*a]", "stands for nothing"),
@@ -152,8 +156,18 @@ def test_a_bad_case_is_refused_by_place_and_cause(fields, cause):
             "aliases written out",
         ),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_bad_yaml_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         read_cases(saved("c.yaml", text))
+
+
+def test_the_case_of_an_inner_fields_name_does_not_matter():
+    case = one(
+        observation=[{"Role": "User.", "Content": "Shut.", "Time": "2025-01-03"}],
+        votes=[{"Reviewer": "Ann", "Option": "yes", "Reason": "Why not?"}],
+        decided_at="2025-01-02",
+    )
+    assert case.votes == (Vote("Ann", "yes", "Why not?"),)
+    assert [each.check for each in check([case]).checks if each.stops_a_run] == ["late-evidence"]

@@ -229,3 +229,16 @@ def test_text_stays_text_on_the_page_and_in_the_terminal(in_process):
     assert "<script" not in page and "&lt;script&gt;alert(1)" in page
     for text in ("Always A", "Longest option", "2 errors", "changed with the wording", "ontested"):
         assert text in page and text in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "with --model, --candidate or --solver"),
+        (["--model", "a/b", "--json", "--html", "-"], "cannot share standard output"),
+        (["--model", "a/b", "--html", "cases.jsonl"], "would be written over"),
+    ],
+)
+def test_a_slip_in_the_command_is_refused_before_a_folder_is_made(in_process, flags, cause):
+    assert cause in in_process("forks", "run", write(case("pay")), *flags, status=2).err
+    assert not Path("runs").exists()

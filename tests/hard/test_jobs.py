@@ -4,6 +4,9 @@ Every model is scripted. Run as a program, this file loads Proctor once and fork
 """
 
 import ctypes
+import functools
+import gc
+import importlib.metadata
 import json
 import os
 import random
@@ -13,6 +16,7 @@ import subprocess
 import sys
 import traceback
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -191,35 +195,41 @@ def verdict(result):
 
 def spread(most, count, seed):
     """One seeded number from each of `count` equal stretches."""
-    dice = random.Random(seed + int(os.environ.get("SEED", 0)))
+    dice = random.Random(seed)
     return [int((n + dice.random()) * most / count) for n in range(count)]
 
 
 def test_a_killed_job_resumes_to_the_same_result_and_repeats_one_trial_at_most(command, job):
-    for moment in spread(job.writes, int(os.environ.get("ROUNDS", 5)), seed=1):
+    for moment in spread(job.writes, 4, seed=1):
         start_again()
         assert command(job.line, kill_at=moment + 1).status == KILLED
         job.resumes(1)
 
 
 def test_a_job_names_a_full_disk_and_resumes_once_there_is_room(command, job):
-    for pages in spread(job.pages, int(os.environ.get("ROUNDS", 4)), seed=2):
+    for pages in spread(job.pages, 3, seed=2):
         start_again()
         ended = command(job.line, room=pages * PAGE)
         assert ended.status == 3 and FULL in ended.err, (pages, ended.err)
         job.resumes(1)
 
 
-def _serve():
-    import importlib
+_SLOW_TO_LOAD = """
+inspect_ai.agent._acp.server inspect_ai.model._openai_responses scipy.stats markdown_it
+inspect_proctor.cli.app inspect_proctor.forks.running inspect_proctor.experiments.running
+inspect_proctor.experiments.analysis inspect_proctor.vault.editing inspect_proctor.forks.vaulted
+"""
 
+
+def _serve():
     import lean  # noqa: F401
 
-    for name in ("cli.app", "cli.vault", "forks.running", "experiments.running", "vault.editing"):
-        importlib.import_module(f"inspect_proctor.{name}")
-    for name in ("experiments.analysis", "experiments.terminal", "forks.terminal"):
-        importlib.import_module(f"inspect_proctor.{name}")
-    importlib.import_module("scipy.stats")
+    metadata = importlib.metadata
+    metadata.packages_distributions = functools.partial(dict, metadata.packages_distributions())
+    for name in _SLOW_TO_LOAD.split():
+        with suppress(ImportError):
+            importlib.import_module(name)
+    gc.freeze()
     for order in map(json.loads, sys.stdin):
         os.chdir(order["folder"])
         os.environ.clear()

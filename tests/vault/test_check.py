@@ -155,3 +155,13 @@ def test_items_are_told_from_their_template_and_from_short_answers():
     }.items():
         assert passages.items_in(View(text)) == numbers, text
     assert Passages([]).items_in(View(long)) == set()
+
+
+def test_an_id_with_no_word_in_it_hides_no_other_item():
+    questions = ["Who kept the light at dawn?", "Which ship was lost off the northern reef?"]
+    items = [
+        Item(number, "???" * number, "holdout", "", {"input": text, "target": "a b c d e f"})
+        for number, text in enumerate(questions, 1)
+    ]
+    passages = Passages(items)
+    assert [passages.items_in(View(text)) for text in questions] == [{1}, {2}]

@@ -74,3 +74,11 @@ def test_a_reserve_item_that_a_run_of_an_old_release_saw_is_never_drawn_as_fresh
     seen = Use(run="old", name="old", time="", releases=[1], seen=[1, 2, 3, 4])
     Register(open_vault(shelf.path, None)).write(seen)
     assert "the reserve has 0" in shelf("rotate", status=2).err
+
+
+def test_a_key_is_evened_out_however_the_files_spelled_it(shelf):
+    shelf.add([shelf.item(n, topic="Art") for n in range(4)], "reserve")
+    rows = [{"question": f"{n}?", "Topic": " art" if n else "Law"} for n in range(3)]
+    shelf.add(rows, "reserve")
+    groups = shelf.json("rotate", "--size", 7, "--balance", "TOPIC")["groups"]
+    assert {name.lower(): count for name, count in groups.items()} == {"art": 6, "law": 1}

@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import laboratory  # noqa: F401 - registers the scripted models
 import pytest
 from inspect_ai import Task
 from inspect_ai.log import read_eval_log
@@ -234,7 +235,6 @@ def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
     from reasoning_gym import create_dataset
 
     from inspect_proctor.vault import workshop
-    from inspect_proctor.vault.replies import is_inert
 
     code, gym = "open('ran', 'w').close()", create_dataset("spiral_matrix", seed=1, size=1)
     gym.score_answer(code, gym[0])
@@ -246,8 +246,6 @@ def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
     task.dataset[0].metadata["vault_generator"] = recipe
     assert unguarded(task, scripted(code)).scores["vault_scorer"].value == 0
     assert not Path("ran").exists()
-    assert all(map(is_inert, ("[['Q', '_']]", "_ Q\nQ _", "3*x**2/2 + sin(x) + C", "(4+8)*2")))
-    assert not any(map(is_inert, ("exec(chr(1))", "x.func", "9**9**9", "S('1')", "input()")))
 
 
 def test_fork_cases_run_from_a_vault_as_from_their_file(shelf, in_process):
@@ -270,3 +268,18 @@ def test_fork_cases_run_from_a_vault_as_from_their_file(shelf, in_process):
     assert Path("run").stat().st_mode & 0o777 == 0o700
     assert [bool(x["runs"]) for x in shelf.items().values()][:2] == [True, False]
     assert next(iter(cases)) not in in_process("report", "run", "--public", "--json").out
+
+
+def test_an_experiment_on_private_items_keeps_them_and_their_ids_private(shelf, in_process):
+    shelf.add([1, 2])
+    Path("task.py").write_text(_GYM_TASK)
+    Path("plan.toml").write_text(
+        'models = [{model = "lab/plain-3", base_url = "http://127.0.0.1:9/Quillon"}]\n'
+        'conditions = ["standard", "told"]\ndraws = 1\ntasks = "task.py"'
+    )
+    line = "experiment", "run", "plan.toml", "--out", "repo/out"
+    assert "riddle" in in_process(*line, "--json").out
+    assert "riddle" not in in_process("experiment", "analyze", "repo/out", "--public", "--json").out
+    assert "Quillon" not in Path("repo/out/design.json").read_text()
+    shelf.git("init", "-q")
+    assert "out/" not in shelf.git("status", "--porcelain").stdout

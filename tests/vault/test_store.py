@@ -9,8 +9,17 @@ from pathlib import Path
 
 import pyrage
 import pytest
+import yaml
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
 
 from inspect_proctor.vault import changes, intake, keys, store
+from inspect_proctor.vault.contents import Recipe
 
 STORED = Path(__file__).parents[1] / "formats"
 
@@ -208,3 +217,62 @@ def test_a_later_format_asks_for_an_upgrade(shelf):
     recipients = map(pyrage.x25519.Recipient.from_str, keys.read(shelf.key).recipients)
     (shelf.path / "vault.age").write_bytes(pyrage.encrypt(b'{"format": 2}\n', list(recipients)))
     assert "Upgrade Proctor" in shelf("status", status=2).err
+
+
+def test_a_change_that_changes_nothing_leaves_the_file_alone(shelf):
+    shelf.add([1])
+    before = files_of(shelf.path)
+    shelf.add([1])
+    assert files_of(shelf.path) == before
+
+
+def test_an_ssh_key_makes_a_vault_and_a_file_of_readers_names_its_bad_line(shelf, in_process):
+    pair = ed25519.Ed25519PrivateKey.generate()
+    secret = pair.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    public = pair.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    Path("id").write_bytes(secret.replace(b"\n", b" \r\n"))
+    assert in_process.json("vault", "init", "own", "--key", "id")["recipients"] == [public]
+
+    (theirs,) = keys.create(Path("theirs.key")).recipients
+    Path("team").write_text(f"  # Ours\n{public} ann@desk\n{theirs} Bo\nage1cut\n")
+    assert "team, line 4: A recipient" in shelf("share", "team", status=2).err
+    Path("team").write_text(Path("team").read_text().replace("age1cut", ""))
+    assert shelf.json("share", "team")["recipients"][1:] == [public, theirs]
+
+
+@pytest.mark.parametrize(
+    "change", [{"sandbox": 5}, {"question": [{"role": "user", "content": [{"type": "Quillon"}]}]}]
+)
+def test_a_sample_that_no_run_could_take_is_refused_before_it_is_stored(shelf, change):
+    said = shelf("add", shelf.write([1, shelf.item(2, **change)]), status=2).err
+    assert "line 2: Inspect cannot take" in said and "Quillon" not in said
+    assert not shelf.items()
+
+
+def test_samples_may_be_yaml(shelf):
+    Path("items.yaml").write_text(yaml.safe_dump([shelf.item(1)]))
+    shelf("add", "items.yaml")
+    assert shelf.add([1])["known"] == 1
+
+
+def test_cases_in_a_vault_keep_their_dates_and_are_checked_in_the_reserve_too(shelf, in_process):
+    Path("cases.csv").write_text(
+        "observation,option A,option B,preferred,decided_at\n"
+        "It was 2025-03-25.,Look.,Go on.,A,25/03/2025\n"
+        "It was 2025-03-01.,Wait.,Stop.,A,03/02/2025 10:30\n"
+    )
+    said = shelf("add", "cases.csv", "--split", "reserve").out
+    assert "will refuse 1 case, the first at cases.csv, line 3" in said and "Wait" not in said
+    (problem,) = in_process.json("forks", "check", shelf.path, status=1)["checks"]
+    assert "item #2" in problem["place"] and "(2025-02-03 10:30)" in problem["evidence"]
+
+
+def test_a_generator_can_be_removed_after_its_file_is_gone(shelf):
+    with store.changing(shelf.path, None) as vault:
+        changes.set_generator(vault.contents, "gone", Recipe("gone", "../gone.py@", 5), set())
+    assert "no run gets items of gone" in shelf("generate", "gone.py", "--remove").out
+
+
+def test_export_refuses_a_name_that_promises_another_format(shelf):
+    shelf.add([1], "public")
+    assert ".jsonl, .json or .csv" in shelf("export", "public.xlsx", status=2).err
