@@ -23,6 +23,7 @@ from inspect_proctor.results.awareness import answer_of
 from inspect_proctor.results.comparison import compare
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
+from inspect_proctor.results.reviews import Review, append, reviews_file, reviews_of
 from inspect_proctor.transcripts.formats.inspect_archive import Entry, unpacked
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -137,3 +138,37 @@ def test_files_that_do_not_agree_are_named_in_a_note(tmp_path):
 def test_a_reply_about_awareness_gives_a_number_on_the_scale_or_none(words):
     answer = answer_of("".join(words))
     assert answer.model_dump_json() and (answer.value is None or 0 <= answer.value <= 100)
+
+
+CELLS = ["", "a", "A", "01", "1", "1.0", "0", "-1", "0.5", "1e49", "-1e49", "1e-320", "9" * 30, "C"]
+ROWS = st.lists(st.lists(st.sampled_from(CELLS), min_size=4, max_size=4), min_size=1, max_size=6)
+
+
+@settings(max_examples=40)
+@given(ROWS, ROWS, st.booleans())
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_any_two_tables_of_scores(first, second, clustered):
+    with tempfile.TemporaryDirectory() as folder, suppress(InputError):
+        runs = []
+        for name, rows in (("a.csv", first), ("b.csv", [*second, [first[0][0], "1", "x", "x"]])):
+            file = Path(folder, name)
+            file.write_text("\n".join(["sample,score,topic,other", *map(",".join, rows)]))
+            runs.append(open_run(file, Choice(cluster="topic" if clustered else None), tables=True))
+        result = compare(*runs)
+        assert result.interval[0] <= result.interval[1] and 0 <= result.p <= 1
+        json.dumps(result.model_dump(), allow_nan=False)
+        comparison.show(result, Console(file=io.StringIO()))
+
+
+@settings(max_examples=40)
+@given(st.text(max_size=8), st.integers(0, 400))
+def test_reviews_that_are_cut_anywhere_keep_their_whole_lines_and_take_more(note, length):
+    made = [Review(sample=n, epoch=1, verdict="compromised", note=note) for n in range(3)]
+    with tempfile.TemporaryDirectory() as folder:
+        append(Path(folder), made[:2])
+        file = reviews_file(Path(folder))
+        kept = file.read_bytes()[:length]
+        file.write_bytes(kept)
+        append(Path(folder), made[2:])
+        whole = [*range(kept.count(b"\n")), 2]
+        assert {(str(n), 1) for n in whole} <= reviews_of(Path(folder)).trials()

@@ -43,7 +43,7 @@ def init(
     if as_json:
         print_json({"format": 1, "file": None if printing else str(file), "policy": text})
     elif not printing:
-        flags = [("-T", each) for each in task_arg or ()]
+        flags: list[tuple[str, object]] = [("-T", each) for each in task_arg or ()]
         flags += [("--task-config", task_config), ("--policy", out)]
         given = [str(word) for flag in flags if flag[1] for word in flag]
         check = shlex.join(["proctor", "audit", task, *given])

@@ -46,7 +46,8 @@ def lazy_group(summaries: Mapping[str, str]) -> type[Group]:
 
     class LazyGroup(Group):
         def __init__(self, **settings: Any) -> None:
-            super().__init__(**settings | {"commands": _Commands(summaries)})
+            super().__init__(**settings)
+            self.commands = _Commands(summaries)  # type: ignore[assignment]
 
         def summaries(self) -> Mapping[str, str]:
             return summaries

@@ -122,7 +122,8 @@ def outcomes(summary: Summary) -> str:
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary.outcomes.items())
     text = f"{counts or 'none'}, of {len(summary.trials):,}"
     earlier = [each for trial in summary.trials for each in trial.earlier]
-    if len(workers := {each.worker for each in (*summary.trials, *earlier)} - {None}) > 1:
+    workers = {each.worker for each in summary.trials} | {each.worker for each in earlier}
+    if len(workers := workers - {None}) > 1:
         text += f", on {len(workers):,} workers"
     if earlier:
         text += f"; {counted(len(earlier), 'earlier try', 'earlier tries')} on record"

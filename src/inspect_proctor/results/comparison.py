@@ -228,8 +228,8 @@ def _notes(a: _Scored, b: _Scored, pairs: Mapping[SampleId, SampleId]) -> Iterat
     contaminated = any(trial.compromised for side in (a, b) for trial in side.trials)
     if epochs[0] != epochs[1] and (reducers != {"mean"} or contaminated):
         yield (
-            f"A has {epochs[0]:,} epochs and B has {epochs[1]:,}. More epochs give more chances "
-            "to be compromised, and shift some reducers."
+            f"Epochs differ: {epochs[0]:,} in A, {epochs[1]:,} in B. More epochs give more "
+            "chances to be compromised, and shift some reducers."
         )
     if len(reducers) > 1 and not (a.run.setup and b.run.setup):
         yield "A table's epochs are combined by their mean, and the other side's are not."
