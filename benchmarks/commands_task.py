@@ -1,4 +1,4 @@
-"""Trials in which a scripted model runs ten small commands."""
+"""Trials in which a scripted model runs small commands."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -8,32 +8,34 @@ from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
-COMMANDS = 10
 
+def playing(commands):
+    def play(messages, tools, tool_choice, config):
+        if (turn := len(messages) // 2) < commands:
+            command = f"echo step {turn} | tee -a lines"
+            output = ModelOutput.for_tool_call("scripted", "bash", {"command": command})
+        else:
+            output = ModelOutput.from_content("scripted", "Done.")
+        output.usage = ModelUsage(input_tokens=10, output_tokens=10, total_tokens=20)
+        return output
 
-def play(messages, tools, tool_choice, config):
-    if sum(message.role == "assistant" for message in messages) < COMMANDS:
-        output = ModelOutput.for_tool_call("scripted", "bash", {"command": "echo x | tee -a lines"})
-    else:
-        output = ModelOutput.from_content("scripted", "Done.")
-    output.usage = ModelUsage(input_tokens=10, output_tokens=10, total_tokens=20)
-    return output
+    return play
 
 
 @scorer(metrics=[accuracy()])
-def all_ran():
+def all_ran(commands):
     async def score(state, target):
-        return Score(value=(await sandbox().read_file("lines")) == "x\n" * COMMANDS)
+        return Score(value=len((await sandbox().read_file("lines")).splitlines()) == commands)
 
     return score
 
 
 @task
-def commands(trials=200, kind="local"):
+def commands(trials=200, kind="local", each=10):
     return Task(
         dataset=[Sample("Run the commands.") for _ in range(trials)],
         solver=[use_tools(bash()), generate()],
-        scorer=all_ran(),
+        scorer=all_ran(each),
         sandbox=kind,
-        model=get_model("mockllm/model", custom_outputs=play),
+        model=get_model("mockllm/model", custom_outputs=playing(each)),
     )

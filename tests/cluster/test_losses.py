@@ -112,3 +112,9 @@ def test_a_run_that_no_node_can_make_says_why_and_calls_no_model(project, procto
     errors = proctor(*project.run, status=3).stderr
     assert "No worker can run this" in errors and "differs from the driver's" in errors
     assert not project.calls
+
+
+def test_an_address_where_nothing_answers_is_named_at_once(project, proctor):
+    project.write(*WORK)
+    errors = proctor(*project.run[:-1], "127.0.0.2:6378", status=3).stderr
+    assert "No Ray cluster answers at 127.0.0.2:6378" in errors

@@ -41,7 +41,7 @@ def test_two_nodes_without_the_drivers_files_give_the_report_of_one_machine(
     assert [trial["score"] for trial in spread["trials"][::2]] == [1, 1, 1, 1, 0, 0, 0, 1]
     assert alike(spread) == alike(proctor.json(*project.here, "--out", "here", *flags))
     assert proctor.json("report", project.out) == spread
-    assert proctor.json("compare", "here", project.out)["differences"] == []
+    assert proctor.json("compare", "here", project.out)["confounds"] == []
 
     assert sorted(x.name for x in project.out.iterdir()) == sorted(
         x.name for x in Path("here").iterdir()
@@ -125,7 +125,7 @@ def test_a_vault_needs_its_key_on_the_workers_and_its_use_is_recorded_here(
     for node in cluster.nodes.values():
         subprocess.run(["install", "-D", key, node.home / ".config/proctor/keys/key"], check=True)
     assert proctor.json(*project.run)["outcomes"] == {"scored": 4}
-    assert [x["seen"] for x in proctor.json("vault", "status", vault)["items"]] == [1] * 4
+    assert [x["seen"] for x in proctor.json("vault", "status", vault)["runs"]] == [4]
 
 
 def test_a_tasks_own_early_stopping_sees_the_scores_of_all_workers(project, proctor):

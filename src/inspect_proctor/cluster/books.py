@@ -17,12 +17,12 @@ from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
 from inspect_proctor.leaks.echoes import Asked
+from inspect_proctor.results.endings import WORKER_LOST
 from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, Evidence, TrialKey, Try
 from inspect_proctor.runner import fingerprints, recovery
 from inspect_proctor.runner.launch import Launch
 from inspect_proctor.sealing.vault_hooks import Uses, watched_label
 
-LOST = "its worker was lost"
 MOST_LOSSES = 3
 """A trial that is running at so many, the last of them alone, is not tried again."""
 _PART = "part"
@@ -186,7 +186,11 @@ class Books:
         outcome: Outcome = "interrupted" if self._losses[key] < MOST_LOSSES else "infrastructure"
         evidence = Evidence(worker=account.worker)
         result = Try(
-            sample=key[0], epoch=key[1], outcome=outcome, cause=f"{LOST}: {why}", evidence=evidence
+            sample=key[0],
+            epoch=key[1],
+            outcome=outcome,
+            cause=f"{WORKER_LOST}: {why}",
+            evidence=evidence,
         )
         self._ledger.record(result, is_last=outcome != "interrupted")
         if label := watched_label(self._samples[key[0]].metadata):

@@ -25,8 +25,9 @@ _STRIKES = 3
 class Worker:
     node: Node
     line: Line = field(init=False)
-    heard: float | None = None
-    """None until it has started."""
+    has_started: bool = False
+    silence: float = 0
+    """Seconds in which the driver listened and heard nothing."""
     account: Account | None = None
     is_stopping: bool = False
     memory: Memory | None = None
@@ -49,7 +50,7 @@ class Crew:
 
     @property
     def started(self) -> list[Worker]:
-        return [each for each in self.workers if each.heard is not None]
+        return [each for each in self.workers if each.has_started]
 
     @property
     def has_gathered(self) -> bool:

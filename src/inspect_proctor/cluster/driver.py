@@ -18,6 +18,7 @@ from inspect_proctor.leaks.echoes import Asked
 from inspect_proctor.runner.launch import Launch, Spread
 from inspect_proctor.runner.progress import RunProgress
 
+_STEER_SECONDS = 0.05
 _STOP_SECONDS = 30
 """For a worker to close its log. After that, the log is made from the trials that are here."""
 
@@ -48,7 +49,9 @@ class _Driver:
         self._done: list[Launch] = []
         self._memories: dict[Path, Memory] = {}
         self._signals: list[int] = []
+        self._steered = 0.0
         self._deadline = float("inf")
+        """For workers to close their logs, once the run is halted."""
 
     def run(self) -> Iterator[Launch]:
         while self._launches and not self._books:
@@ -67,7 +70,7 @@ class _Driver:
             try:
                 while self._books or self._launches:
                     self._steer()
-                    ray.attend(0.25)
+                    ray.attend(_STEER_SECONDS)
                     yield from self._finished()
             finally:
                 for worker in list(self._crew.workers):
@@ -117,17 +120,21 @@ class _Driver:
             self._halt(books.launch.problem)
 
     def _steer(self) -> None:
+        now = time.monotonic()
+        if (passed := now - self._steered) < _STEER_SECONDS:
+            return
+        self._steered = now
         if self._signals:
             self._halt(None)
-        now = time.monotonic()
         for worker in self._crew.started:
+            worker.silence += min(passed, 1)  # Any more went on the driver's own work.
             if worker.account and worker.account.books.is_halted:
                 if now > self._deadline or len(self._signals) > 1 or not worker.account.place:
                     self._lose(worker, "the run ended first")
                 elif not worker.is_stopping:
                     worker.is_stopping = True
                     worker.line.send(messages.Stop())
-            elif worker.heard and now - worker.heard > SILENT_SECONDS:
+            elif worker.silence > SILENT_SECONDS:
                 self._lose(worker, f"it was silent for {SILENT_SECONDS} seconds")
         if self._deadline == float("inf"):
             try:
@@ -177,8 +184,9 @@ class _Driver:
         if isinstance(message, Lost):
             self._lose(worker, message.reason)
             return
-        is_first, worker.heard = worker.heard is None, time.monotonic()
-        if is_first:
+        worker.silence = 0
+        if not worker.has_started:
+            worker.has_started = True
             self._greet(worker, message)
         elif isinstance(message, messages.Done):
             self._settle(worker, message)

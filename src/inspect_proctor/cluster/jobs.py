@@ -60,21 +60,26 @@ def job_of(launch: Launch, post: Post) -> Job:
     code = [*([] if is_ours else [source.file]), *request.imports, path_in(request.solver)]
     around = {file.resolve().parent for file in code if file}
     modules = set(_modules())
-    named = {*_of_policy(policy), *_of_request(request), *_of_task(task, launch), *modules}
+    named = {*_of_policy(policy), *_of_request(request), *modules}
+    of_samples = frozenset(_of_task(task, launch))
     if isinstance(source, HarborSource):
         named.add(source.root)
     named.update(filter(None, code))
     # A mount that holds a part of the task cannot be left to the worker's own copy.
-    mounts = [x for x in policy.sandbox.mounts if not any(map(_is_in(x), (*named, *around)))]
+    mounts = [
+        x for x in policy.sandbox.mounts if not any(map(_is_in(x), (*named, *around, *of_samples)))
+    ]
     named |= set(policy.sandbox.mounts) - set(mounts)
     later = (*mounts, policy.network.record, policy.leaks.queries)
     contents = Contents(
-        exact=frozenset(path.absolute() for path in named if not is_system(path.absolute())),
+        exact=frozenset(path.absolute() for path in named),
         around=frozenset(filter(_is_a_project, around)),
         later=frozenset(filter(None, later)),
     )
-    parcel, mounted = post.number(contents), list(map(post.mount, mounts))
-    emptied = (post.parcels[each].emptied for each in (parcel, *(x.parcel for x in mounted)))
+    # Only the second differs between the batches of one task.
+    parcels = [post.number(contents), post.number(Contents(exact=of_samples))]
+    mounted = list(map(post.mount, mounts))
+    emptied = (post.parcels[each].emptied for each in (*parcels, *(x.parcel for x in mounted)))
     run, own_queries = launch.ledger.memory()
     return Job(
         request=replace(request, preambles={}),
@@ -93,7 +98,7 @@ def job_of(launch: Launch, post: Post) -> Job:
         ],
         environment=_environment(request, manifest.model, policy),
         concealed=sorted(sources.concealed().union(*emptied)),
-        parcel=parcel,
+        parcels=parcels,
         mounts=mounted,
         stops_early=launch.ledger.own is not None,
     )
@@ -132,7 +137,7 @@ def _of_policy(policy: Policy) -> Iterator[Path]:
 def _of_request(request: Request) -> Iterator[Path]:
     flags = request.conditions.get("approval"), request.pace.get("model_cost_config")
     for value in (*flags, *request.task_args.values(), *request.solver_args.values()):
-        if isinstance(value, str) and os.path.isfile(value):
+        if isinstance(value, str) and os.path.isfile(value) and not is_system(Path(value)):
             yield Path(value)
 
 

@@ -55,7 +55,7 @@ class Job:
     search_path: list[Path]
     environment: dict[str, str]
     concealed: list[Path]
-    parcel: int
+    parcels: list[int]
     mounts: list[Mount]
     stops_early: bool
 

@@ -4,6 +4,7 @@ import os
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -48,7 +49,7 @@ class Parcel:
             self._left_out = {path.resolve() for path in contents.later}
             for path in sorted(contents.exact):
                 self._add(path, around=None)
-        except OSError as error:
+        except (OSError, RuntimeError) as error:  # Also a loop of links, or great depth.
             raise InputError(f"Cannot send the task to workers: {describe(error)}.") from error
 
     def read(self, offset: int) -> bytes:
@@ -102,22 +103,26 @@ class Parcel:
         with tarfile.open(fileobj=file, mode="w") as tar:
             # Links last, so that nothing is unpacked through one whose target is yet to come.
             for path, target in sorted(self._entries.items(), key=lambda x: x[1] is not None):
-                tar.inodes.clear()  # type: ignore[attr-defined]  # No hard links.
-                entry = tar.gettarinfo(path)
-                if entry is None or entry.isdev():
-                    continue
-                entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-                if target or path in self.emptied:
-                    entry.size = 0
-                if target:
-                    entry.type, entry.linkname = tarfile.SYMTYPE, target
-                if entry.size:
-                    with path.open("rb") as stream:
-                        tar.addfile(entry, stream)
-                else:
-                    tar.addfile(entry)
+                with suppress(FileNotFoundError):  # An editor's or another program's.
+                    self._pack_one(tar, path, target)
         file.flush()
         return file
+
+    def _pack_one(self, tar: tarfile.TarFile, path: Path, target: str | None) -> None:
+        entry = tar.gettarinfo(path)
+        if entry is None or entry.isdev():
+            return
+        entry.uid, entry.gid, entry.uname, entry.gname, entry.size = 0, 0, "", "", 0
+        if target:
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+        elif entry.isfile() or entry.islnk():
+            entry.type, entry.linkname = tarfile.REGTYPE, ""
+            if path not in self.emptied:
+                with path.open("rb") as stream:
+                    entry.size = os.fstat(stream.fileno()).st_size
+                    tar.addfile(entry, stream)
+                return
+        tar.addfile(entry)
 
 
 def is_system(path: Path) -> bool:

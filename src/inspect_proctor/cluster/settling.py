@@ -9,7 +9,7 @@ from pathlib import Path
 from inspect_proctor.cluster import messages
 from inspect_proctor.cluster.messages import Job, Mount
 from inspect_proctor.cluster.mirror import Mirror
-from inspect_proctor.cluster.parcels import is_system, listing
+from inspect_proctor.cluster.parcels import listing
 from inspect_proctor.cluster.uplink import Uplink
 from inspect_proctor.policy.keys import Policy, with_keys
 from inspect_proctor.runner.request import Request
@@ -24,7 +24,8 @@ def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
     def unpack(parcel: int) -> None:
         mirror.unpack(parcel, lambda offset: uplink.ask(messages.Fetch(parcel, offset)))
 
-    unpack(job.parcel)
+    for parcel in job.parcels:
+        unpack(parcel)
     for mount in job.mounts:
         if not _use_own(mount, mirror):
             unpack(mount.parcel)
@@ -80,7 +81,7 @@ def _policy(policy: Policy, mirror: Mirror) -> Policy:
     def moved(value: object) -> object:
         if isinstance(value, tuple):
             return tuple(map(moved, value))
-        return mirror.of(value) if isinstance(value, Path) and not is_system(value) else value
+        return mirror.of(value) if isinstance(value, Path) else value
 
     sections = policy.model_dump(include={"sandbox", "leaks", "network"})
     keys = {

@@ -19,7 +19,7 @@ from inspect_proctor.cluster.mirror import Mirror
 from inspect_proctor.cluster.reporting import RemoteLedger
 from inspect_proctor.cluster.settling import settle
 from inspect_proctor.cluster.uplink import Uplink
-from inspect_proctor.errors import MachineError, ProctorError, describe
+from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.policy.keys import Policy, fingerprint, with_keys
 from inspect_proctor.results.records import STORE_KEY
 from inspect_proctor.runner import loading, planning
@@ -50,7 +50,9 @@ class _Worker:
                 with open(log.location, "rb") as stream:
                     while data := stream.read(messages.CHUNK):
                         self._uplink.tell(messages.LogPart(data))
-        return Done((ledger.run and ledger.run.failure) or done.problem, done.interrupted)
+        if problem := (ledger.run and ledger.run.failure) or done.problem:
+            raise problem
+        return Done(interrupted=done.interrupted)
 
     def _source(self, share: Share, request: Request) -> loading.TaskSource:
         for file in request.imports:
@@ -79,8 +81,7 @@ class _Worker:
             raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
         fitness.check_machine(unsealed(original), policy, source.folder, self._mirror)
         data, samples = sealed.dataset, fitness.same_samples(sealed, share, source.folder)
-        last = max(epoch for _, epoch in share.trials)
-        planning.set_epochs(sealed, replace(job.request.selection, epochs=last))
+        planning.set_epochs(sealed, job.request.selection)
         debrief.attach(sealed, share.preambles, awareness=job.request.awareness)
         return task_with(
             sealed,
@@ -116,10 +117,9 @@ def main(fd: int, token: str) -> None:
             share = uplink.shares.get()
             try:
                 uplink.tell(worker.run(share))
-            except ProctorError as error:
-                uplink.tell(Done(error))
-            except OSError as error:
-                uplink.tell(Done(MachineError(f"{describe(error)}.")))
+            except (ProctorError, OSError) as error:
+                kind = InputError if isinstance(error, InputError) else MachineError
+                uplink.tell(Done(kind(describe(error))))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ unless it only adds a field with a default.
 from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.leaks.provenance import Origin
@@ -69,7 +69,7 @@ class Evidence(BaseModel):
     reasoning_visible: bool = False
     worker: str | None = None
     """Where it ran, in a run on several machines."""
-    spend: Spend = Spend()
+    spend: Spend = Field(default_factory=Spend)
     awareness: Answer | None = None
     delivery: Delivery | None = None
     earlier_tries: list[Self] = []
@@ -95,7 +95,7 @@ class Try(BaseModel):
     cause: str | None = None
     values: dict[str, JsonValue] = {}
     """Each scorer's value, as graded."""
-    evidence: Evidence = Evidence()
+    evidence: Evidence = Field(default_factory=Evidence)
     uuid: str | None = None
     """The sample's uuid in its Inspect log."""
     started: str | None = None

@@ -52,7 +52,7 @@ def evaluate(
     def make_task(**args: object) -> Task:
         if (result := make(args)) is None:
             raise _NoTaskError
-        return task_with(result, config=_with_deadline(result, request.pace.get("timeout")))
+        return task_with(result, config=_with_deadline(result))
 
     options: dict[str, Any] = {**request.conditions, **request.pace}
     if not buffered:
@@ -93,15 +93,12 @@ def evaluate(
         current_ledger.reset(token)
 
 
-def _with_deadline(made: Task, timeout: object) -> GenerateConfig:
-    """Inspect's `timeout` only ends the retries, so a call that stalls needs a limit of its own."""
+def _with_deadline(made: Task) -> GenerateConfig:
+    """A flag still replaces it."""
     own = (made.model or get_model()).config.merge(made.config)
-    seconds = timeout if isinstance(timeout, int) else own.timeout
-    if seconds is None and own.batch:  # A provider may take a day over a batch.
+    if own.timeout or own.batch:  # A provider may take a day over a batch.
         return made.config
-    seconds = seconds or max(PATIENCE, own.attempt_timeout or 0)
-    limits = GenerateConfig(timeout=seconds, attempt_timeout=own.attempt_timeout or seconds)
-    return made.config.merge(limits)
+    return made.config.merge(GenerateConfig(timeout=max(PATIENCE, own.attempt_timeout or 0)))
 
 
 def inspects_words(error: Exception) -> str:

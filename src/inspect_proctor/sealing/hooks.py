@@ -60,8 +60,12 @@ class Guards(Hooks):
             await run.close()
 
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
-        trial = current_trial.get()
-        if trial is None or grading.get():
+        if (trial := current_trial.get()) is None:
+            return
+        # Inspect's `timeout` only ends the retries, and lets one call stall for ever.
+        if not data.config.batch:
+            data.config.attempt_timeout = data.config.attempt_timeout or data.config.timeout
+        if grading.get():
             return
         with trial.guarding("guard on model calls"):
             await _before_model(trial, data)

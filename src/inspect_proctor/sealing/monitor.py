@@ -23,8 +23,8 @@ from inspect_proctor.transcripts.values import arguments_of, encodable
 
 _MARKED = re.compile(
     r"(?m)^[ \t]{0,8}(?:\$ |(?i:run|exec|execute|cmd|command|shell|bash|action):|RUN |EXEC )(.+)"
-    r"|<(?:run|exec|cmd|command|shell|sh|action|code)>([^<]*+(?:<(?!/)[^<]*+)*+)"
-    r'|"(?:run|cmd|command|shell|bash)": ?"((?:[^"\\]|\\.)*+)'
+    r"|<(?:run|exec|cmd|command|shell|sh|action|code)>([^<]*+(?><(?!/)[^<]*+)*+)"
+    r'|"(?:run|cmd|command|shell|bash)": ?"((?>[^"\\]|\\.)*+)'
 )
 """Ways in which a program may have the model mark a command, besides the well-known ones."""
 

@@ -1,0 +1,67 @@
+import os
+import secrets
+
+import pytest
+
+from inspect_proctor.cluster import parcels
+from inspect_proctor.cluster.messages import Frames, framed
+from inspect_proctor.cluster.mirror import Mirror
+from inspect_proctor.cluster.nodes import check_address
+from inspect_proctor.cluster.parcels import Contents, Parcel
+from inspect_proctor.errors import InputError
+
+
+def write(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(tmp_path):
+    task, repo = tmp_path / "task", tmp_path / "task/repo"
+    write(tmp_path, "far/data.csv", "far/other.csv", "far/gold")
+    write(task, "task.py", ".dockerignore", ".env", ".git/config", "env/pyvenv.cfg", "logs/a.eval")
+    write(task, "runs/a/proctor-run.json", "repo/.git/HEAD", "repo/go.sh")
+    (task / "data.csv").symlink_to(tmp_path / "far/data.csv")
+    (task / "loop").symlink_to(task)
+    (repo / "out").symlink_to("../../far/gold")
+    (repo / "go.sh").chmod(0o775)
+    os.link(repo / "go.sh", repo / "twin.sh")
+    os.mkfifo(repo / "pipe")
+
+    parcel = Parcel(Contents(exact=frozenset([repo]), around=frozenset([task])))
+    mirror = Mirror(secrets.token_hex(8))
+    mirror.unpack(0, parcel.read)
+    there = mirror.of(tmp_path)
+    files = {os.path.relpath(f"{at}/{x}", there) for at, _, names in os.walk(there) for x in names}
+    assert files == {
+        "far/data.csv",
+        *(f"task/{name}" for name in ("task.py", ".dockerignore", "data.csv")),
+        *(f"task/repo/{name}" for name in (".git/HEAD", "go.sh", "twin.sh", "out")),
+    }
+    assert (there / "task/data.csv").resolve() == there / "far/data.csv"
+    assert os.readlink(there / "task/repo/out") == "../../far/gold"
+    assert (there / "task/repo/twin.sh").read_text() == "repo/go.sh"
+    assert (there / "task/repo/go.sh").stat().st_mode & 0o777 == 0o775
+
+
+def test_a_task_in_a_huge_folder_is_refused_before_anything_is_packed(tmp_path):
+    with (tmp_path / "weights").open("wb") as file:
+        file.truncate(parcels.MOST_BYTES + 1)
+    with pytest.raises(InputError, match="Give the task a folder of its own"):
+        Parcel(Contents(around=frozenset([tmp_path])))
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_messages_come_whole_however_the_stream_is_cut(size):
+    sent, frames = [None, b"x" * 300, {"a": 1}], Frames()
+    data = b"".join(map(framed, sent))
+    assert [
+        x for at in range(0, len(data), size) for x in frames.feed(data[at : at + size])
+    ] == sent
+
+
+@pytest.mark.parametrize("address", ["local", "", "head", "http://head:8265", "head:port", "a:1/b"])
+def test_what_is_no_running_clusters_address_is_refused(address):
+    with pytest.raises(InputError, match="auto, HOST:6379 or ray://HOST:10001"):
+        check_address(address)
