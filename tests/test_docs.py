@@ -37,3 +37,16 @@ def test_links_lead_somewhere_and_commands_have_their_flags(page):
             command = command.commands[words.pop(0)]
         known = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
         assert {word.strip("[]") for word in words if re.match(r"\[?--?\w", word)} <= known, line
+
+
+def test_each_figure_has_its_benchmark():
+    listed = runpy.run_path(str(ROOT / "benchmarks/run.py"))
+    benchmarks = listed["BENCHMARKS"] | listed["SIMULATIONS"]
+    for benchmark in benchmarks.values():
+        module, function = benchmark.function.split(":")
+        assert f"\ndef {function}(" in (ROOT / f"benchmarks/{module}.py").read_text()
+
+    figures = (ROOT / "docs/figures.md").read_text()
+    tables = "".join(re.findall(r"(?m)^\| Name \|.*\n((?:\|.*\n)+)", figures))
+    names = set(re.findall(r"(?m)^\| `([\w-]+)`", tables))
+    assert names and names <= set(benchmarks)

@@ -25,7 +25,6 @@ _PLACEHOLDERS = {
     r"--policy FILE": "--policy proctor.toml",
     r"--(\w+) FILE": r"--\1 written.\1",
     r"\bDIR\b": "written",
-    r"/tmp/": "../",
     r"--port \d+": "--port 0",
     # These get to the installed command, and to an engine that the tests are already beside.
     r"^make demo$": "proctor demo",
@@ -106,6 +105,7 @@ class Reader:
 
     def _with_own_values(self, command):
         command = command.replace("http://127.0.0.1:8080", self.server.url)
+        command = command.replace("/tmp/", f"{self.folder.parent}/")
         if " SEED" in command:
             command = command.replace("SEED", self._printed("[0-9a-f]{64}"))
         if "--finding " in command:

@@ -20,7 +20,7 @@ from inspect_proctor.cli.app import app
 
 # By a pattern of the command. Those of `proctor` and `make` are still parsed.
 NOT_RUN = {
-    r"^pip install |^uv tool install ": "It would change this environment. See tests/install",
+    r"^pip install ": "It would change this environment. See tests/install",
     r"^make (?!demo)": "It runs these tests",
     r"make benchmarks": "It takes minutes, and the corpus is not part of Proctor",
     r"--model hf/": "It downloads a model, and needs PyTorch",
@@ -102,7 +102,8 @@ def _always_a(prompt):
 
 
 def has_code(page):
-    return any(block.language not in ILLUSTRATIONS for block in blocks(page))
+    code = [block for block in blocks(page) if block.language not in ILLUSTRATIONS]
+    return any(each.language != "sh" or not all(map(is_listed, each.commands)) for each in code)
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if has_code(x) and x not in PAGES_WITH_TOOLS])
