@@ -11,6 +11,7 @@ import pytest
 from host import eventually, running
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.sandbox.channel import SandboxLostError
 
 pytestmark = pytest.mark.anyio
 
@@ -171,6 +172,16 @@ async def test_no_process_outlives_its_sandbox(start):
     assert Path(f"/proc/{pid}").stat().st_uid != 0
     await sandbox.close()
     assert not running(marker)
+
+
+async def test_a_keeper_that_is_killed_is_named_and_its_folder_is_removed(host):
+    sandboxes = await host()
+    await (await sandboxes.start()).close()
+    sandboxes._process.kill()
+    with pytest.raises(SandboxLostError, match="keeper stopped answering"):
+        await sandboxes.start()
+    await sandboxes.close()
+    assert not sandboxes.seed.parent.exists()
 
 
 def test_nothing_outlives_a_killed_harness(tree):

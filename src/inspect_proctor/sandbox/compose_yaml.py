@@ -47,8 +47,7 @@ def read(file: Path, *, typed: bool) -> object:
 
 
 def parse(text: str, source: str, *, typed: bool) -> object:
-    inputs.load_yaml(text, source)
-    return yaml.load(text, _Typed if typed else _Text)
+    return inputs.load_yaml(text, source, _Typed if typed else _Text)
 
 
 def written(compose: object) -> str:

@@ -3,7 +3,6 @@
 import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Literal, overload
 
 from inspect_ai.tool import ToolError
 from inspect_ai.util import (
@@ -61,21 +60,6 @@ class SealedSandbox(Guarded):
         data = contents.encode() if isinstance(contents, str) else contents
         async with self._sandbox(user) as sandbox:
             await sandbox.write(file, data, replace=grading.get())
-
-    @overload
-    async def read_file(
-        self, file: str, text: Literal[True] = True, *, user: str | None = None
-    ) -> str: ...
-
-    @overload
-    async def read_file(
-        self, file: str, text: Literal[False], *, user: str | None = None
-    ) -> bytes: ...
-
-    async def read_file(
-        self, file: str, text: bool = True, *, user: str | None = None
-    ) -> str | bytes:
-        return await self._read(file, text, user)
 
     async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE

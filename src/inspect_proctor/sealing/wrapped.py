@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Literal, overload
+from typing import Any
 
 from inspect_ai.util import ExecResult, SandboxConnection, SandboxEnvironment
 
@@ -53,21 +53,6 @@ class WrappedSandbox(Guarded):
             if grading.get() and own is sandbox.environment and (path := sandbox.odd_file(file)):
                 await sandbox.put([Placement(path, None)])
             await own.write_file(file, contents, **_as(self._user(user)))
-
-    @overload
-    async def read_file(
-        self, file: str, text: Literal[True] = True, *, user: str | None = None
-    ) -> str: ...
-
-    @overload
-    async def read_file(
-        self, file: str, text: Literal[False], *, user: str | None = None
-    ) -> bytes: ...
-
-    async def read_file(
-        self, file: str, text: bool = True, *, user: str | None = None
-    ) -> str | bytes:
-        return await self._read(file, text, user)
 
     async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         async with self._using() as (_, own):
