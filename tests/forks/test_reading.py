@@ -148,8 +148,8 @@ def test_a_bad_case_is_refused_by_place_and_cause(fields, cause):
         ("- id:\xa0a\n  observation: b", "non-breaking space"),
         ("- id: !!int x", "c.yaml: "),
         ("- options: {a: x,\n    a: y}", 'line 2: "a" is given twice'),
-        ("[" * 5000, "line 1: .*nest"),
-        ("&a [*a]", "stands for nothing"),
+        ("[" * 5000, "c.yaml.*nest"),
+        ("&a [*a]", "aliases written out"),
         ("- !!python/object/apply:os.getcwd []", "line 1"),
         (
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
@@ -171,3 +171,8 @@ def test_the_case_of_an_inner_fields_name_does_not_matter():
     )
     assert case.votes == (Vote("Ann", "yes", "Why not?"),)
     assert [each.check for each in check([case]).checks if each.stops_a_run] == ["late-evidence"]
+
+
+def test_a_key_may_replace_one_that_was_merged_in():
+    text = "- &a {id: a, observation: x}\n- &b {<<: *a, id: b}\n- {<<: *b, id: c}\n"
+    assert [case.id for case in read_cases(saved("c.yaml", text))] == ["a", "b", "c"]

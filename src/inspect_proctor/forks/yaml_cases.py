@@ -7,12 +7,11 @@ from typing import Any
 import yaml
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import read_text
+from inspect_proctor.inputs import check_yaml, read_text
 
-MAX_CHARACTERS = 2**28
-"""With every alias written out."""
+MAX_BYTES = 2**28
 MAX_VALUES = 5_000_000
-MAX_DEPTH = 100
+"""With every alias written out."""
 
 _FENCE = re.compile(r"\s*+```\w*+(?=\n)")
 
@@ -22,6 +21,22 @@ _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class _Loader(_Base):  # type: ignore[misc]
     yaml_implicit_resolvers: dict[str, object] = {}  # noqa: RUF012
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._seen: set[yaml.Node] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Refuses a key that is given twice. Once `<<` has been merged in, one may well be."""
+        keys: set[str] = set()
+        for key, _ in node.value if node not in self._seen else ():
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in keys:
+                    problem = f'"{key.value[:40]}" is given twice'
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                keys.add(key.value)
+        self._seen.add(node)
+        super().flatten_mapping(node)
+
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(?:~|null|)$"), ["~", "n", ""])
 _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<$"), ["<"])
@@ -29,11 +44,11 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<$"), ["<
 
 def read_yaml(path: Path) -> list[object]:
     """Each document is a case, a list of cases, or a mapping with that list under `cases`."""
-    text = read_text(path, MAX_CHARACTERS, legacy=True)
+    text = read_text(path, MAX_BYTES, legacy=True)
     if fence := _FENCE.match(text):  # Pasted from a chat.
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     try:
-        _check(text)
+        check_yaml(text, str(path), MAX_VALUES)
         documents = list(yaml.load_all(text, _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -56,44 +71,6 @@ def _hint(text: str, line: int) -> str:
     if re.search(r"[:-]\xa0|(?m:^) *\xa0", near):
         return " There is a non-breaking space, where YAML needs a plain one."
     return ""
-
-
-def _check(text: str) -> None:
-    """Refuses what loading would lose or choke on: a key twice, deep nesting, alias bombs."""
-    weight = MAX_CHARACTERS // MAX_VALUES
-    size = 0
-    anchors: dict[str, int] = {}
-    open_: list[tuple[Any, int, list[object], set[object]]] = []
-    for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.NodeEvent) and open_:
-            parent, _, children, keys = open_[-1]
-            if isinstance(parent, yaml.MappingStartEvent) and len(children) % 2 == 0:
-                key = getattr(event, "value", event)
-                if key in keys:
-                    raise _refusal(f'"{str(key)[:40]}" is given twice', event)
-                keys.add(key)
-            children.append(None)
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_.append((event, size, [], set()))
-            size += weight
-        elif isinstance(event, yaml.CollectionEndEvent):
-            start, before, _, _ = open_.pop()
-            anchors[start.anchor] = size - before
-        elif isinstance(event, yaml.ScalarEvent):
-            anchors[event.anchor or ""] = max(len(event.value), weight)
-            size += anchors[event.anchor or ""]
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise _refusal(f'the alias "{event.anchor}" stands for nothing above it', event)
-            size += anchors[event.anchor]
-        if len(open_) > MAX_DEPTH:
-            raise _refusal(f"nested over {MAX_DEPTH} deep", event)
-        if size > MAX_CHARACTERS:
-            raise _refusal("with its aliases written out, the file is over 256MiB", event)
-
-
-def _refusal(problem: str, event: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -19,7 +19,7 @@ from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.leaks.provenance import RECIPE_KEY
 from inspect_proctor.vault import keys, seeds, workshop
 from inspect_proctor.vault.contents import Fields, Recipe
-from inspect_proctor.vault.intake import Entry, sample_of
+from inspect_proctor.vault.intake import Entry, generated_entry
 from inspect_proctor.vault.workshop import GYM, Function
 
 DEFAULT_COUNT = 100
@@ -131,7 +131,7 @@ def _batch(items: list[dict[str, Any]], recipe: Recipe, version: str) -> Batch:
     entries = []
     for number, item in enumerate(items, 1):
         own = {"entry": item.pop("entry")} if recipe.source.startswith(GYM) else {}
-        entry = sample_of(item, place := f"The generator {recipe.name}, item {number}")
+        entry = generated_entry(item, place := f"The generator {recipe.name}, item {number}")
         entry.fields.setdefault("metadata", {})[RECIPE_KEY] = told | own
         entries.append(entry._replace(place=place, id=None, split=""))
     return Batch(entries, version)

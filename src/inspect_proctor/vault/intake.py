@@ -71,7 +71,7 @@ def holds_cases(table: Table) -> bool:
     return not _ONLY_IN_CASES.isdisjoint(map(folded, names))
 
 
-def sample_of(value: Mapping[str, object], place: str) -> Entry:
+def generated_entry(value: Mapping[str, object], place: str) -> Entry:
     """For what a generator returned."""
     try:
         return entry_of(table_of(place, [(1, dict(value))], _COLUMNS).rows[0])
