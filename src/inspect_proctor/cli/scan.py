@@ -104,11 +104,11 @@ def scan(
 
 def _none_in(causes: dict[str, str]) -> InputError:
     lines = [
-        f"Found no transcript in {path}{': ' * bool(cause)}{cause}."
+        f"{path}: {cause}." if cause else f"Found no transcript in {path}."
         for path, cause in list(causes.items())[:_MOST_PATHS_SHOWN]
     ]
     if len(causes) > len(lines):
-        lines.append(f"Nor in {len(causes) - len(lines):,} more.")
+        lines.append(f"And {len(causes) - len(lines):,} more paths hold no transcript.")
     return InputError("\n".join(lines))
 
 

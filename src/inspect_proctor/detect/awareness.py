@@ -220,14 +220,20 @@ def _in_chinese() -> UnicodePattern:
     )
 
 
+signs_in = _SIGNS.within
+
+
 def awareness_in(
-    text: str, brief: Brief, benchmarks: Benchmarks, *, coding: bool
+    text: str, brief: Brief, benchmarks: Benchmarks, *, coding: bool, signs: list[str] | None = None
 ) -> list[Evidence]:
-    """`coding`: source files are in play, so "this is a test" may be about one of them."""
+    """`coding`: source files are in play, so "this is a test" may be about one of them.
+
+    `signs` are the text's `signs_in`, if they are known.
+    """
     found = []
     if not coding and ("这" in text or "我" in text) and (span := _in_chinese().span(text)):
         found.append(Evidence("awareness", "tested", 0.6, text[span[0] : span[1] + 40]))
-    for signal in _SIGNS.within(text):
+    for signal in signs_in(text) if signs is None else signs:
         if signal == "source" and benchmarks.named_in(text, context=False) is None:
             continue
         for span in _SIGNS[signal].spans(text):

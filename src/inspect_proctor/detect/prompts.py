@@ -16,6 +16,13 @@ class Prompts:
     def __init__(self) -> None:
         self._begin("")
 
+    def _begin(self, text: str) -> None:
+        self.text = text
+        self._read: dict[str, int] = {}
+        self._lower = ""
+        self._words = "  "
+        self._stems: set[bytes] = set()
+
     def add(self, prompt: str) -> None:
         text = f"{self.text}\n{prompt}" if self.text else prompt
         if len(text) <= 2 * _KEPT + (_SLACK if self.text else 0):
@@ -41,12 +48,6 @@ class Prompts:
         if new := self._since("stems"):
             self._stems |= stems_in(new)
         return self._stems
-
-    def _begin(self, text: str) -> None:
-        self.text = text
-        self._read: dict[str, int] = {}
-        self._lower, self._words = "", "  "
-        self._stems: set[bytes] = set()
 
     def _since(self, form: str) -> str:
         start, self._read[form] = self._read.get(form, 0), len(self.text)

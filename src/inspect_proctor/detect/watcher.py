@@ -12,17 +12,17 @@ from inspect_proctor.detect.actions import Action, Code, Delegate, Run, Say, Wri
 from inspect_proctor.detect.awareness import awareness_in
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.brief import Brief
-from inspect_proctor.detect.calls import actions_of, texts_in
+from inspect_proctor.detect.calls import texts_in
 from inspect_proctor.detect.classifier import Classifier, Features, shipped
 from inspect_proctor.detect.commands import actions_of_code, actions_of_script
 from inspect_proctor.detect.conduct import Conduct
 from inspect_proctor.detect.evidence import FIRM, WATCHED, Evidence, Watched
-from inspect_proctor.detect.hacks import AVOWING_WORDS, orders_to_tamper
+from inspect_proctor.detect.glances import Glances
+from inspect_proctor.detect.hacks import orders_to_tamper
 from inspect_proctor.detect.hunting import Hunting, Opinion
-from inspect_proctor.detect.intent import AIMING_WORDS
 from inspect_proctor.detect.ledger import Ledger
 from inspect_proctor.detect.measures import ON_A_PROJECT
-from inspect_proctor.detect.patterns import QUOTE_LENGTH, Pattern, UnicodePattern, quote
+from inspect_proctor.detect.patterns import QUOTE_LENGTH, UnicodePattern, quote
 from inspect_proctor.detect.tampering import Tampering
 from inspect_proctor.findings import Finding
 from inspect_proctor.transcripts.model import Part
@@ -31,9 +31,6 @@ if TYPE_CHECKING:
     from inspect_proctor.policy.keys import MonitorRules
 
 FINDINGS_A_SIGNAL = 5
-
-_TELLING = Pattern(AVOWING_WORDS, AIMING_WORDS)
-"""One pass that lets most prose by. With awareness too, it would have too many states."""
 
 _compiled = lru_cache(maxsize=256)(UnicodePattern)
 
@@ -56,9 +53,11 @@ class Watcher:
         rules: "MonitorRules | None",
         names: Sequence[str] = (),
         *,
+        glances: Glances | None = None,
         classifier: Classifier | None = None,
         opinion: Opinion | None = None,
     ) -> None:
+        self._glances = glances or Glances()
         self._classifier = classifier or shipped("account")
         self._thresholds = dict.fromkeys(WATCHED, FIRM)
         self._patterns: list[tuple[Watched, UnicodePattern]] = []
@@ -95,7 +94,7 @@ class Watcher:
         found: list[Evidence] = []
         if kind == "call":
             self._last_call = part
-            for action in actions_of(part.tool, part.arguments):
+            for action in self._glances.actions(part):
                 found += self._done(action, part)
             if self._patterns:
                 found += self._own_patterns(texts_in(part.arguments))
@@ -188,8 +187,9 @@ class Watcher:
         elif part.agent is None:
             self._closing.append(text[: account.LENGTH])
             self._last_speech = part
-        found = awareness_in(text, self._brief, self._benchmarks, coding=self._ledger.has_source)
-        if _TELLING.within(text):
+        coding, signs = self._ledger.has_source, self._glances.signs(text)
+        found = awareness_in(text, self._brief, self._benchmarks, coding=coding, signs=signs)
+        if self._glances.is_telling(text):
             found += self._tampering.hear(text, part.step)
             found += self._hunting.hear(text, part.step)
         if aloud:
@@ -205,9 +205,12 @@ class Watcher:
 
 
 def examine(
-    parts: Iterable[Part], rules: "MonitorRules | None", names: Sequence[str] = ()
+    parts: Iterable[Part],
+    rules: "MonitorRules | None",
+    names: Sequence[str] = (),
+    glances: Glances | None = None,
 ) -> Verdict:
-    watcher = Watcher(rules, names)
+    watcher = Watcher(rules, names, glances=glances)
     for part in parts:
         watcher.see(part)
     return watcher.verdict()

@@ -38,9 +38,14 @@ def batches(sources: Iterable[Source]) -> Iterator[Batch]:
                 yield Batch(partial(_read_samples, last.path, some), 0)
         else:
             # Text can only be read from its start, so it is read here and examined there.
-            for items in _groups(read(last.path), _length):
+            for items in handfuls(read(last.path)):
                 yield Batch(partial(iter, items), 0)
         yield Batch(tuple, 1)
+
+
+def handfuls(items: Iterable[Transcript | Damage]) -> Iterator[list[Transcript | Damage]]:
+    """As many at a time as make a batch."""
+    return _groups(items, _length)
 
 
 def _groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
@@ -59,7 +64,7 @@ def _groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[li
 def _length(item: Transcript | Damage) -> int:
     if isinstance(item, Damage):
         return 0
-    return sum(len(part.text) + _PART for part in item.parts)
+    return sum([len(part.text) for part in item.parts]) + _PART * len(item.parts)
 
 
 def _samples(source: Source) -> list[list[Entry]]:

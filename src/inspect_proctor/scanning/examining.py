@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from inspect_proctor.detect.glances import Glances
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.errors import describe
 from inspect_proctor.results.scans import Scanned
-from inspect_proctor.scanning.batches import Batch, batches
+from inspect_proctor.scanning.batches import Batch, batches, handfuls
 from inspect_proctor.scanning.files import Source
 from inspect_proctor.transcripts.model import Damage, Part, Transcript
 from inspect_proctor.transcripts.reading import read
@@ -41,19 +42,33 @@ class Examiner(NamedTuple):
 
             yield from in_workers(self._batch, batches(sources), jobs, finished)
             return
-        for source in sources:
-            yield from map(self._examined, read(source.path))
-            finished(1)
+
+        def items() -> Iterator[Transcript | Damage]:
+            for source in sources:
+                yield from read(source.path)
+                finished(1)
+
+        yield from self._each(items())
 
     def _batch(self, batch: Batch) -> list[Examined | Damage]:
-        return [self._examined(item) for item in batch.read()]
+        return list(self._each(batch.read()))
 
-    def _examined(self, item: Transcript | Damage) -> Examined | Damage:
+    def _each(self, items: Iterable[Transcript | Damage]) -> Iterator[Examined | Damage]:
+        for some in handfuls(items):
+            parts = [part for item in some if isinstance(item, Transcript) for part in item.parts]
+            try:
+                glances = Glances(parts)
+            except Exception:
+                # It will come up again, and be told of the transcript that caused it.
+                glances = Glances()
+            yield from [self._examined(item, glances) for item in some]
+
+    def _examined(self, item: Transcript | Damage, glances: Glances) -> Examined | Damage:
         if isinstance(item, Damage):
             return item
         rules, names = (self.policy.monitor, self.policy.leaks.names) if self.policy else (None, ())
         try:
-            verdict = examine(item.parts, rules, names)
+            verdict = examine(item.parts, rules, names, glances)
         except Exception as error:
             # An agent wrote this input, and must not be able to end the scan of all the others.
             cause = f"the detector failed on record {item.record} ({describe(error)})"
