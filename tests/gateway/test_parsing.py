@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import h11
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -86,3 +87,17 @@ def test_a_page_is_read_as_text_with_its_links_and_shape():
         "```\nif a:\n    b()\n```\n\n| 1 | 2"
     )
     assert pages.without_markup(page) == "T Head One bold & link no x y if a: b() 1 2"
+
+
+def test_an_empty_body_inside_two_encodings_is_empty():
+    assert content.decode(gzip.compress(b""), "deflate, gzip", 100) == b""
+
+
+@pytest.mark.parametrize(
+    ("more", "limit", "status"),
+    [(b"", 4, 413), (b"Connection: upgrade\r\nUpgrade: h2c\r\n", 9, 400)],
+)
+def test_a_body_that_cannot_be_passed_on_whole_is_refused(more, limit, status):
+    with pytest.raises(Refusal) as refused:
+        wire.Parser(limit).feed(REQUEST.replace(b"Host", more + b"Host"))
+    assert refused.value.status == status

@@ -7,6 +7,9 @@ from warcio.archiveiterator import ArchiveIterator
 from web import Page, redirect
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.gateway.messages import Request, Response
+from inspect_proctor.gateway.recording import Recording
+from inspect_proctor.policy import urls
 
 
 @pytest.mark.parametrize("name", ["web.warc", "web.warc.gz"])
@@ -55,3 +58,15 @@ def test_a_damaged_recording_is_named_and_left_as_it_is(gateway, tmp_path, damag
     with pytest.raises(InputError, match=r"web-1.warc has no whole WARC record at byte \d"):
         gateway("docs.test", record=file)
     assert file.read_bytes() == data
+
+
+def test_a_recording_that_an_editor_has_saved_works_or_says_why_not(gateway):
+    data = (Path(__file__).parents[1] / "formats" / "web-1.warc").read_bytes()
+    Path("a.warc").write_bytes(data + b"\r\n \r\n\n")
+    new = Request("GET", urls.parse("https://docs.test/b"))
+    Recording(Path("a.warc"), writing=True).keep(new, Response(200, [("Café", "é")], b"New."))
+    get = gateway("docs.test", replay="a.warc")
+    assert [get(f"https://docs.test/{name}").body for name in "ab"] == [b"Hello.", b"New."]
+    Path("a.warc").write_bytes(data.replace(b"\r\n", b"\n"))
+    with pytest.raises(InputError, match="line ends have been changed"):
+        gateway("docs.test", replay="a.warc")

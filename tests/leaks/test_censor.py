@@ -14,10 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks import unpack
+from inspect_proctor.leaks import grams, unpack
 from inspect_proctor.leaks.censor import Censor, Paper
 from inspect_proctor.leaks.gold import Source
+from inspect_proctor.leaks.limits import Effort, TooSlowError
 from inspect_proctor.leaks.material import Material
+from inspect_proctor.leaks.normal import View
 from inspect_proctor.policy.keys import LeakRules
 
 QUESTION = "Which retired ferry captain gave a brass telescope to the café of Skerry Point in 1987?"
@@ -268,3 +270,29 @@ def test_humaneval_mirrors_are_all_caught_and_own_solutions_never():
         assert all(signal(each, x) for x in (whole, json.dumps(problem), highlighted(whole)))
         each.note(f"cat > a.py <<END\n{problem['canonical_solution']}END")
         assert signal(each, whole, outside=False) is None
+
+
+@given(st.lists(st.text("abé中1", min_size=1, max_size=10), min_size=4, max_size=9), st.text(" ,x"))
+def test_texts_that_share_an_n_gram_share_its_outline(words, around):
+    """The censor looks no further at a text that shares no outline."""
+    inner, outer = View(" ".join(words)), View(f"{around} {',  '.join(words)} {around}")
+    assert len(grams.outlines(inner)) == len(grams.of(inner))
+    assert set(grams.outlines(inner)) <= set(grams.outlines(outer))
+
+
+def test_an_entity_of_thousands_of_digits_hides_nothing():
+    assert signal(censor(), f"&#{'1' * 5000}; &#{'0' * 5000}87;{QUESTION[1:]}") == "question"
+
+
+def test_damaged_archives_inside_another_count_against_its_limit():
+    cut = gzip.compress(b"a" * 900_000)[:-8]
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name in "abc":
+            archive.writestr(name, cut)
+    with pytest.raises(unpack.TooLargeError):
+        list(unpack.texts(buffer.getvalue(), 10**6))
+
+
+def test_work_that_gives_nothing_back_still_ends_with_its_time():
+    with pytest.raises(TooSlowError):
+        Effort(0.01).run(lambda: unpack.inflated(gzip.compress(b"") * 500_000, 100))

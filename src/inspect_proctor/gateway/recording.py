@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
@@ -65,7 +66,7 @@ class Recording:
         if key in self._offsets or response.status == 429 or response.status >= 500:
             return  # A passing fault would be frozen in place of the page.
         self._offsets[key] = -1
-        headers = [each for each in response.headers if each[0].lower() not in _NOT_KEPT]
+        headers = [x for x in response.headers if x[0].isascii() and x[0].lower() not in _NOT_KEPT]
         status = f"{response.status} {phrase(response.status)}"
         buffer = io.BytesIO()
         writer = WARCWriter(buffer, gzip=self._file.suffix.lower() == ".gz", warc_version="1.1")
@@ -86,7 +87,8 @@ class Recording:
             with self._reading(offset):
                 record = next(records, None)
                 if record is None:
-                    if offset < os.fstat(stream.fileno()).st_size - 4:
+                    stream.seek(offset)
+                    if stream.read(2**16).strip():  # An editor may add blank lines.
                         raise EOFError
                     return
                 self._add(record, records.get_record_offset())
@@ -103,6 +105,11 @@ class Recording:
                 url = urls.parse(field("WARC-Target-URI", "")).loggable
                 self._offsets.setdefault((field(_REQUEST_FIELD, "GET"), url), offset)
 
+    def _has_lost_line_ends(self) -> bool:
+        with suppress(OSError), self._file.open("rb") as stream:
+            return bool(re.match(rb"WARC/[\d.]+(?!\r\n)[\r\n]", stream.read(16)))
+        return False
+
     @contextmanager
     def _reading(self, offset: int) -> Iterator[None]:
         try:
@@ -112,6 +119,8 @@ class Recording:
             raise
         except Exception as error:
             advice = f" To keep what comes before: truncate -s {offset} FILE" if offset else ""
+            if not offset and self._has_lost_line_ends():
+                advice = " Its line ends have been changed. Keep it as a binary file."
             raise InputError(
                 f"{self._key}: {self._file} has no whole WARC record at byte {offset:,}.{advice}"
             ) from error

@@ -83,15 +83,19 @@ class Censor:
 
     def name_in(self, url: str) -> Leak | None:
         view = View(url)
-        return next(self._marks(self._material.marks.names_in(view), view, ()), None)
+        names = [each for each in self._material.marks.within(view) if each.signal == "name"]
+        return next(self._marks(names, view, ()), None)
 
     def _leaks(self, view: View, outside: bool, queries: Sequence[str]) -> Iterator[Leak]:
-        marks = self._material.marks
-        canaries = [each for each in marks.canaries_in(view) if outside or not self._given(each)]
+        marks = self._material.marks.within(view)
+        canaries = [x for x in marks if x.signal == "canary" and (outside or not self._given(x))]
         yield from self._marks(canaries, view, queries)
         asked = outside and len(self._question[1]) > 0
-        seen = grams.of(view) if asked or self._golds else grams.NONE
-        yield from self._passages(view, seen)
+        outlines = grams.outlines(view) if asked or self._golds else grams.NONE
+        asked = asked and self._may_ask(outlines)
+        golds = [gold for gold in self._golds if gold.may_touch(outlines)]
+        seen = grams.of(view) if asked or golds else grams.NONE
+        yield from self._passages(view, seen, golds)
         for source, phrase in self._phrases:
             if phrase in view.line and not any(phrase in line for line, _ in self._read()):
                 yield Leak("gold", f"{source.name}: {_short(source.text)}")
@@ -100,7 +104,7 @@ class Censor:
             if rest is view or self._question_at(grams.of(rest)) is not None:
                 yield Leak("question", f"the question: {_words_at(view, place)}")
         if outside:
-            yield from self._marks(marks.names_in(view), view, queries)
+            yield from self._marks([x for x in marks if x.signal == "name"], view, queries)
 
     def _marks(self, marks: list[Mark], view: View, queries: Sequence[str]) -> Iterator[Leak]:
         for mark in marks:
@@ -110,6 +114,10 @@ class Censor:
                 if rest is view or next(mark.places(rest), None):
                     around = view.folded[max(found.start() - 40, 0) : found.end() + 60]
                     yield Leak(mark.signal, f'the {mark.signal} "{mark.text}": {_short(around)}')
+
+    def _may_ask(self, outlines: Grams) -> bool:
+        """False only where `_question_at` would find nothing."""
+        return len(self._question_outlines.places_in(outlines)) >= _enough(len(self._question[1]))
 
     def _question_at(self, seen: Grams) -> int | None:
         """Where half of the question's n-grams stand close together, if they do."""
@@ -126,9 +134,9 @@ class Censor:
                 return int(places[first])
         return None
 
-    def _passages(self, view: View, seen: Grams) -> Iterator[Leak]:
+    def _passages(self, view: View, seen: Grams, golds: list[Gold]) -> Iterator[Leak]:
         present = None
-        for gold in self._golds:
+        for gold in golds:
             for source, passage in gold.touched(seen):
                 present = np.unique(seen) if present is None else present
                 passage = passage[~grams.among(passage, self._material.shared_gold)]
@@ -183,6 +191,10 @@ class Censor:
         asked = asked[~grams.among(asked, self._material.shared_questions)]
         enough = len(asked) + grams.N - 1 >= _LEAST_QUESTION * len(view.words) / length(view.words)
         return view.line, grams.Index(asked if enough else grams.NONE)
+
+    @cached_property
+    def _question_outlines(self) -> grams.Index:
+        return grams.Index(grams.merged([grams.outlines(View(self._paper.question))]))
 
     @cached_property
     def _targets(self) -> list[bytes]:

@@ -16,7 +16,7 @@ LEAST = 6
 """The fewest n-grams that can tell a copy from chance."""
 
 _LONG_PROSE, _LONG_CODE = 20, 9
-_CODE = re.compile(r"[=(\[{;].*[=)\]};:]|\n\s", re.DOTALL)
+_CODE = re.compile(r"\A[^=(\[{;]*+..*[=)\]};:]|\n\s", re.DOTALL)
 _HUNK = re.compile(r"^@@ -\d[^\n]*@@|^diff --git |^\+\+\+ ", re.MULTILINE)
 
 
@@ -33,13 +33,15 @@ class Gold:
     def __init__(self, sources: Iterable[Source]) -> None:
         self.short: list[Source] = []
         self.passages: list[tuple[Source, Grams]] = []
+        outlines = []
         for source in sources:
             new, old = sides(source.text)
-            own = grams.of(View(new))
+            own = grams.of(view := View(new))
             own = own[~grams.among(own, grams.merged([grams.of(View(old))]))]
             if len(own) < LEAST:
                 self.short.append(Source(source.name, new))
                 continue
+            outlines.append(grams.outlines(view))
             for passage in np.array_split(own, max(round(len(own) / PASSAGE), 1)):
                 self.passages.append((Source(source.name, new), np.unique(passage)))
         every = np.concatenate([grams.NONE, *(passage for _, passage in self.passages)])
@@ -47,6 +49,11 @@ class Gold:
         order = every.argsort()
         self._grams, self._owners = every[order], owners[order]
         self._index = grams.Index(self._grams)
+        self._outlines = grams.Index(grams.merged(outlines))
+
+    def may_touch(self, outlines: Grams) -> bool:
+        """False only where `touched` would give nothing for the text."""
+        return len(self._outlines.places_in(outlines)) >= LEAST // 2
 
     def touched(self, seen: Grams) -> Iterator[tuple[Source, Grams]]:
         """The passages that share several n-grams with a text."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from inspect_proctor.leaks.normal import View
 
 N = 4
+"""`of_words` and `outlines` are written for this number."""
 
 Grams = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -37,9 +38,7 @@ def of_words(spaced: bytes) -> Grams:
 
 def _words(spaced: bytes) -> Grams:
     """A hash of each word's length and its first and last eight bytes, with no loop in Python."""
-    padded = b" %b%b" % (spaced, _PAD)
-    in_word = np.frombuffer(padded, np.uint8) != ord(" ")
-    (edges,) = (in_word[1:] != in_word[:-1]).nonzero()
+    padded, edges = _edges(spaced)
     starts, ends = edges[::2], edges[1::2]
     lengths = ends - starts
     eights: Grams = np.ndarray(len(padded) - 8, "<i8", padded, 1, strides=(1,))
@@ -53,6 +52,28 @@ def _words(spaced: bytes) -> Grams:
     hashes *= _MIX
     hashes ^= hashes >> 32
     return hashes
+
+
+def outlines(view: View) -> Grams:
+    """Each n-gram by the first and last bytes of its words, at a third of the cost of its hash.
+
+    Texts that share an n-gram share its outline, so most texts need no closer look.
+    """
+    padded, edges = _edges(view.spaced)
+    if len(edges) < 2 * N:
+        return NONE
+    edges[::2] += 1
+    ends = np.frombuffer(padded, np.uint8).take(edges)
+    mixed: Grams = np.ndarray(len(ends) // 2 - N + 1, "<i8", ends, strides=(2,)) * _MIX
+    mixed >>= 24  # An index looks at the low bits, and a product mixes only the high ones.
+    return mixed
+
+
+def _edges(spaced: bytes) -> tuple[bytes, NDArray[np.intp]]:
+    """The text with a space before it, and for each word the places before it and of its end."""
+    padded = b" %b%b" % (spaced, _PAD)
+    in_word = np.frombuffer(padded, np.uint8) != ord(" ")
+    return padded, (in_word[1:] != in_word[:-1]).nonzero()[0]
 
 
 class Index:

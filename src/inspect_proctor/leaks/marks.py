@@ -42,13 +42,10 @@ class Mark:
 
 class Marks:
     def __init__(self, canaries: Iterable[str], names: Iterable[str]) -> None:
-        self._canaries = [Mark(each, "canary") for each in canaries]
-        self._names = [Mark(each, "name") for each in names]
+        marks = [*(Mark(x, "canary") for x in canaries), *(Mark(x, "name") for x in names)]
+        self._marks = [(mark, mark.key.translate(_DIGITS_AS_LETTERS)) for mark in marks]
 
-    def canaries_in(self, view: View) -> list[Mark]:
+    def within(self, view: View) -> list[Mark]:
         """Those whose letters are there, which `places` then confirms."""
-        return [mark for mark in self._canaries if mark.key in view.squashed]
-
-    def names_in(self, view: View) -> list[Mark]:
-        letters = view.squashed.translate(_DIGITS_AS_LETTERS) if self._names else b""
-        return [mark for mark in self._names if mark.key in letters]
+        letters = view.spaced.translate(_DIGITS_AS_LETTERS, b" ") if self._marks else b""
+        return [mark for mark, key in self._marks if key in letters]

@@ -33,6 +33,8 @@ _NEAR = 200
 
 def queries_in_url(url: str) -> list[str]:
     """What a URL asks a site to search for."""
+    if "?" not in url and "#" not in url and not _SEARCH_PATH.search(url):
+        return []
     try:
         parts = urlsplit(url)
         asked = [value for key, value in parse_qsl(parts.query) if _QUERY_KEY.fullmatch(key)]

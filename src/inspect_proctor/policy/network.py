@@ -33,7 +33,7 @@ class NetworkRules(Section):
     unpacked_size: Size = 256 * 2**20
     """Of one response, with its compression and archives undone."""
     timeout: Amount = 60
-    """Seconds for one request."""
+    """Seconds for one request, and seconds of CPU time to check its response."""
     proxy: Text | None = None
     """An upstream proxy's URL, or `"env"` for the usual variables, which may hold a password."""
     ca_file: HostPath | None = None

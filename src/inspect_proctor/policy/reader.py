@@ -49,6 +49,7 @@ def _likely_cause(text: str, error: ValueError) -> str:
     place = re.search(r"line (\d+)", str(error))
     line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
     causes = {
+        "^```": "Remove the lines of backticks around it.",
         "[\u2018\u2019\u201c\u201d]": "Use straight quotes, not curly ones.",
         "[\u00a0\u200b\u202f]": "The line holds an invisible or non-breaking space.",
         r"\\": "Write paths with forward slashes.",

@@ -117,7 +117,7 @@ def _is_total(cells: Sequence[object], table: Table, header: Header) -> bool:
             continue
         numbers = [number for number in above if number is not None]
         if last is not None and len(set(numbers)) > 1:
-            total = math.fsum(numbers)
+            total = sum(numbers)
             if any(math.isclose(last, x, rel_tol=0.02) for x in (total, total / len(numbers))):
                 return True
     return "total" in labels[0]
