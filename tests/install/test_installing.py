@@ -20,6 +20,7 @@ QUICK_TESTS = [
     "tests/detect/test_shell.py",
     "tests/forks/test_answers.py",
     "tests/gateway",
+    "tests/images/test_unpacking.py",
     "tests/leaks",
     "tests/policy",
     "tests/tables",

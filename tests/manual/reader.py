@@ -79,7 +79,7 @@ class Reader:
         monkeypatch.setenv("LOCAL_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("LOCAL_API_KEY", "none")
         monkeypatch.setenv("SEARXNG_URL", server.url)
-        monkeypatch.setenv("COLUMNS", "120")
+        monkeypatch.setenv("COLUMNS", "80")
         monkeypatch.chdir(self.folder)
         subprocess.run(["git", "init", "--quiet"], check=True)
         for name in ("examples", "scripts"):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import typer
 import yaml
+from inspect_ai.model import get_model
 from manual.blocks import PAGES, ROOT, blocks
 from manual.reader import GIVEN, MODEL, Reader, filled_in, scripted_reply
 
@@ -52,9 +53,10 @@ def follow(tmp_path, serve, monkeypatch, evaluate):
         typed = [each for each in block.commands if not is_listed(each)]
         assert all(re.match(RUN, filled_in(each)) for each in typed), block.text
         printed = "".join(map(reader.type, typed))
-        lines = iter(line.split() for line in printed.splitlines())
+        rest = " ".join(printed.split())
         for line in filter(str.strip, block.shown.splitlines()):
-            assert line.split() in lines, f"It did not print:\n{line}\nbut:\n{printed}"
+            _, found, rest = rest.partition(" ".join(line.split()))
+            assert found, f"It did not print:\n{line}\nbut:\n{printed}"
 
     def python(block):
         reader.provide(block.text)
@@ -66,7 +68,7 @@ def follow(tmp_path, serve, monkeypatch, evaluate):
         for name in re.findall(r"(?m)^def (test_\w+)", block.text):
             made[name]()
         for name in re.findall(r"(?m)^@task\ndef (\w+)", block.text):
-            log = evaluate(made[name](), MODEL)
+            log = evaluate(made[name](), get_model(MODEL, memoize=False), max_retries=0)
             assert log.status == "success" and all(each.scores for each in log.samples)
 
     def toml(block):
