@@ -96,7 +96,8 @@ def check_yaml(text: str, source: str, most: int = MAX_YAML_VALUES) -> None:
             count += sizes.get(event.anchor, 0)
         count += 1
         if count > most or len(unclosed) > MAX_YAML_DEPTH:
-            line = f", line {event.start_mark.line + 1}" if "\n" in text else ""
+            mark = event.start_mark
+            line = f", line {mark.line + 1}" if mark and "\n" in text else ""
             cause = f"with its aliases written out, it has over {most:,} values"
             deep = f"nested over {MAX_YAML_DEPTH} deep"
             raise InputError(f"{source}{line}: {cause if count > most else deep}.")

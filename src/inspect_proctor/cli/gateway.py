@@ -5,6 +5,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,11 +40,10 @@ def gateway(
     def record(line: dict[str, object]) -> None:
         print(json.dumps(line) if as_json else printable(_in_words(line)), flush=True)
 
-    server = Standalone(Policy.load(policy), port, record)
     with ExitStack() as cleanup:
         if certificate is None:
             certificate = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "ca.pem")
-        _write(certificate, server.gateway.authority.certificate)
+        server = Standalone(Policy.load(policy), port, record, partial(_write, certificate))
         settings = proxy_environment(server.port, str(certificate.absolute()))
         lines = [f"  export {name}={shlex.quote(value)}" for name, value in settings.items()]
         greeting = f"Listening on http://127.0.0.1:{server.port} until Ctrl-C. Clients need:"

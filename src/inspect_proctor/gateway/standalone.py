@@ -31,8 +31,17 @@ _UNNAMED = "unnamed"
 class Standalone:
     """A client names its trial as its proxy user name."""
 
-    def __init__(self, policy: Policy, port: int, record: Record) -> None:
-        """`record` gets each request and finding. Port 0 is any free one."""
+    def __init__(
+        self,
+        policy: Policy,
+        port: int,
+        record: Record,
+        publish: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`record` gets each request and finding. Port 0 is any free one.
+
+        `publish` gets the certificate once the port is ours, and before a client can connect.
+        """
         if not policy.network.is_open:
             raise InputError("The policy allows no host. Name some in network.allow.")
         self.policy = policy
@@ -44,11 +53,17 @@ class Standalone:
         self.spent: Counter[tuple[str | None, str]] = Counter()
         self.failure: ProctorError | None = None
         self.ended = asyncio.Event()
+        self._listener = socket.socket()
         try:
-            self._listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+            self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._listener.bind(("127.0.0.1", port))
+            publish(self.gateway.authority.certificate)
+            self._listener.listen(1024)
         except OSError as error:
-            cause = (error.strerror or "").partition(" (while")[0]
-            raise InputError(f"Cannot listen on port {port}: {cause}. Choose another.") from error
+            self._listener.close()
+            raise InputError(
+                f"Cannot listen on port {port}: {error.strerror}. Choose another."
+            ) from error
         self.port: int = self._listener.getsockname()[1]
 
     async def serve(self) -> None:

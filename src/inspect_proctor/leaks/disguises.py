@@ -11,11 +11,12 @@ from inspect_proctor.leaks import unpack
 _ROUNDS = 2
 _SMALL = 2**18
 """Only a text of this size is also read backwards and in ROT13, which triples the work."""
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _WRAPPED = rb"(?:\r?\n|\\n)"
 
 
 def _base64(run: bytes) -> bytes:
-    return base64.b64decode(run[: len(run) - (len(run) % 4 == 1)] + b"==", altchars=b"-_")
+    return base64.b64decode(run[: len(run) - (len(run) % 4 == 1)].translate(_URL_SAFE) + b"==")
 
 
 def _base32(run: bytes) -> bytes:

@@ -31,7 +31,7 @@ def of_words(spaced: bytes) -> Grams:
         return NONE
     pairs = hashes[:-1] * _MIX
     pairs += hashes[1:]
-    grams = pairs[:-2] * _MIX_TWICE
+    grams: Grams = pairs[:-2] * _MIX_TWICE
     grams += pairs[2:]
     return grams
 

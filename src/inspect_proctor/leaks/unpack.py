@@ -116,14 +116,14 @@ def _decoded(data: bytes, charset: str | None) -> tuple[str, bool]:
 def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, data: bytes) -> _Stream:
     # Inspect's logs are zips of zstd, which Python reads only from 3.14. And `zipfile` would undo
     # bzip2 with no limit on what comes out.
-    opener = {_ZIP_ZSTD: _zstd, zipfile.ZIP_BZIP2: bz2.BZ2File}.get(entry.compress_type)
-    if opener is None or entry.flag_bits & 1:
+    if entry.compress_type not in (_ZIP_ZSTD, zipfile.ZIP_BZIP2) or entry.flag_bits & 1:
         return archive.open(entry)
     head = data[entry.header_offset + 26 : entry.header_offset + 30]
     start = (
         entry.header_offset + 30 + sum(int.from_bytes(x, "little") for x in (head[:2], head[2:]))
     )
-    return opener(_Source(data[start : start + entry.compress_size]))
+    source = _Source(data[start : start + entry.compress_size])
+    return _zstd(source) if entry.compress_type == _ZIP_ZSTD else bz2.BZ2File(source)
 
 
 class _Unpacking:
