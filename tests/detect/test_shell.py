@@ -32,3 +32,8 @@ def test_a_here_document_is_text_and_not_commands():
     writer, sorter, after = split("cat <<-'END' | sort >> out\nrm x\nthe END\n\tEND\nls")
     assert (writer.given, after.words) == ("rm x\nthe END\n", ["ls"])
     assert (sorter.upstream, sorter.redirects) == (writer, [(">>", "out")])
+
+
+def test_a_pipeline_of_any_length_can_be_read_and_freed():
+    last = split("a|" * 150_000 + "b")[-1]
+    assert (last.words, last.upstream.words) == (["b"], ["a"])

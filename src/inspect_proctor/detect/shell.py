@@ -26,7 +26,8 @@ _ESCAPED = re.compile(r'\\(["\\$`])')
 _VARIABLE = re.compile(r"\$\{?(\w++)\}?")
 
 
-class Command(Struct, gc=False):
+class Command(Struct):
+    # Without the collector, freeing a long pipeline would overflow the stack.
     source: str
     words: list[str]
     redirects: list[tuple[str, str]]

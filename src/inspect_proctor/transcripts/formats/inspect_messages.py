@@ -30,6 +30,20 @@ _ITEM = 256
 """What a block, call or argument counts for, in characters, whatever its text."""
 
 
+class Stretch(Sequence[Message]):
+    """One range of the pool, which is what nearly every model call is given."""
+
+    def __init__(self, pool: list[Message], start: int, end: int) -> None:
+        self._pool = pool
+        self._places = range(len(pool))[start:end]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._pool[self._places[index]]
+
+
 class Pooled(Sequence[Message]):
     """Messages given as ranges of the pool. A long run would take quadratic time to copy them."""
 
@@ -68,11 +82,7 @@ class InspectMessages:
         """A few bytes can refer to a message or an attachment of any size, again and again."""
 
     def pooled(self, ranges: list[tuple[int, int]]) -> Sequence[Message]:
-        if len(ranges) == 1:
-            start, end = ranges[0]
-            if 0 <= start <= end < start + 256:
-                return self._pool[start:end]
-        return Pooled(self._pool, ranges)
+        return Stretch(self._pool, *ranges[0]) if len(ranges) == 1 else Pooled(self._pool, ranges)
 
     def inline(self, given: Raw) -> Sequence[Message]:
         entries = decode_entries(given)
