@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -117,9 +118,16 @@ def test_endless_and_binary_output_is_cut_and_the_trial_is_graded(trials):
     assert sum(file.stat().st_size for file in Path("out").rglob("*")) < 2**24
 
 
-def test_without_a_timeout_endless_output_ends_with_the_trials_time(trials):
-    ends = trials.run("[budget]\nseconds = 3", {"both": ["touch done; yes & yes >&2"]})
-    outcome, score, cause = ends["both"]
+def test_without_a_timeout_endless_output_is_ended_by_its_size_or_by_the_trials_time(trials):
+    scripts = {"both": ["touch done; yes & yes >&2"]}
+    assert trials.run("", scripts) == {"both": ("scored", 1, None)}
+    assert "output limit exceeded" in trials.seen["both"][0]
+
+    shutil.rmtree("out")
+    ends = trials.run(
+        "[budget]\nseconds = 3", {"slow": ["touch done; while echo; do sleep 1; done"]}
+    )
+    outcome, score, cause = ends["slow"]
     assert (outcome, score) == ("scored", 1) and "budget.seconds" in cause
 
 

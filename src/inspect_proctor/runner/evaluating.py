@@ -1,6 +1,7 @@
 """The one call of Inspect's `eval`, and what its failures mean to a user."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from inspect_ai.solver import SolverSpec
 from rich.text import Text
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
+from inspect_proctor.runner.disks import full_disk
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing.run import Ledger, current_ledger
 
@@ -61,6 +63,7 @@ def evaluate(
         options["model"] = request.model
     if request.solver:
         options["solver"] = SolverSpec(request.solver, request.solver_args, request.solver_args)
+    logging.raiseExceptions = False  # On a full disk, each line of Inspect's trace prints a stack.
     token = current_ledger.set(ledger)
     try:
         with terminate_as_interrupt():
@@ -74,7 +77,7 @@ def evaluate(
                 **options,
             )
         errors = [log.error.message for log in written if log.status == "error" and log.error]
-        problem = MachineError(f"The run failed: {errors[0]}") if errors else None
+        problem = _failure(f"The run failed: {errors[0]}", logs) if errors else None
         return Evaluated(written, problem, all(log.status == "cancelled" for log in written))
     except _NoTaskError:
         return Evaluated()
@@ -83,14 +86,19 @@ def evaluate(
     except ProctorError as error:
         return Evaluated(problem=error)
     except OSError as error:
-        return Evaluated(problem=MachineError(f"{describe(error)}."))
+        return Evaluated(problem=_failure(f"{describe(error)}.", logs))
     except Exception as error:
         if request.model and isinstance(error, ValueError) and repr(request.model) in str(error):
             return Evaluated(problem=InputError(f"--model: {error}"))
+        words = inspects_words(error)
         kind = MachineError if ledger.meter else InputError
-        return Evaluated(problem=kind(inspects_words(error)))
+        return Evaluated(problem=full_disk(words, logs) or kind(words))
     finally:
         current_ledger.reset(token)
+
+
+def _failure(message: str, logs: Path) -> MachineError:
+    return full_disk(message, logs) or MachineError(message)
 
 
 def _with_deadline(made: Task) -> GenerateConfig:

@@ -193,7 +193,8 @@ def _cluster(task: Task, policy: Policy) -> str | None:
 
 def code_mark(source: TaskSource, policy: Policy) -> object:
     if source.file is None:
-        packages = packages_distributions().get(source.name.partition("/")[0], [])
+        name, is_packaged, _ = source.name.partition("/")
+        packages = packages_distributions().get(name, []) if is_packaged else []
         return [version(package) for package in packages]
     visible = [path for path in (policy.sandbox.workspace, *policy.sandbox.mounts) if path]
     return fingerprints.of_files(sources.local_modules(source.file, visible))

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from inspect_ai.event import Event, ModelEvent
 from inspect_ai.log import (
     EvalLog,
     EvalSample,
@@ -24,12 +25,14 @@ from inspect_ai.log import (
     resolve_sample_attachments,
     write_eval_log,
 )
+from inspect_ai.model import ChatMessage
 
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.folder import RunFolder
 from inspect_proctor.results.journal import Ended
 from inspect_proctor.results.records import Try
+from inspect_proctor.runner.disks import FULL
 from inspect_proctor.sealing.outcomes import try_of, was_cancelled
 
 HEADER = "header"
@@ -46,8 +49,34 @@ def packed(result: Try, sample: EvalSample | None) -> Kept | None:
     """None for a try that is not finished."""
     if sample is None or result.outcome == "interrupted":
         return None
-    text = condense_sample(sample).model_dump_json(exclude_none=True)
+    text = _pooled(sample).model_dump_json(exclude_none=True)
     return Kept(f"{sample.uuid}{_SAMPLE}", gzip.compress(text.encode(), 1))
+
+
+def _pooled(sample: EvalSample) -> EvalSample:
+    """With each message once, though every model event holds all that came before it.
+
+    `condense_sample` does as much, but reads every message again in every event.
+    """
+    if sample.events_data or sample.error_retries:
+        return condense_sample(sample)
+    pool: list[ChatMessage] = []
+    events: list[Event] = []
+    last: list[ChatMessage] = []
+    for event in sample.events:
+        if isinstance(event, ModelEvent):
+            if event.input[: len(last)] != last:
+                last = []
+            pool += event.input[len(last) :]
+            last = event.input
+            place = len(pool) - len(last), len(pool)
+            event = event.model_copy(update={"input": [], "input_refs": [place]})
+        events.append(event)
+        if len(pool) > 4 * len(sample.events):  # The conversations do not simply grow.
+            return condense_sample(sample)
+    return sample.model_copy(
+        update={"events": events, "events_data": {"messages": pool, "calls": []}}
+    )
 
 
 def keep(place: Path, kept: Kept) -> None:
@@ -115,7 +144,9 @@ def _reconcile(folder: RunFolder, log: Path, place: Path, policy: Policy) -> Non
         trial = tries.get((id, epoch))
         return bool(trial and trial[-1].uuid is None and all(x.uuid != uuid for x in trial))
 
-    owed = [uuid for uuid, each in logged.items() if is_owed(each.id, each.epoch, uuid)]
+    # A try that Inspect gave up for its own full disk stays interrupted.
+    unhurt = (each for each in logged.values() if not FULL.search(each.error or ""))
+    owed = [each.uuid for each in unhurt if is_owed(each.id, each.epoch, each.uuid)]
     for sample in (*(read_eval_log_sample(log, uuid=uuid) for uuid in owed), *missing):
         if is_owed(sample.id, sample.epoch, sample.uuid):
             folder.journal.append(Ended(result=try_of(sample, policy)))

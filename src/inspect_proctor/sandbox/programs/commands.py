@@ -12,6 +12,9 @@ from . import processes, wire
 
 _LINGER_SECONDS = 0.2
 """How long to wait for more output where a background process holds the pipes open."""
+_MOST_PRINTED = 2**30
+"""By a command that has no timeout to end it."""
+_KILLED = b"Killed: output limit exceeded\n"
 
 
 class Command:
@@ -23,6 +26,7 @@ class Command:
         self.timed_out = False
         timeout = request["timeout"]
         self.due: float | None = None if timeout is None else time.monotonic() + timeout
+        self.may_print = _MOST_PRINTED if timeout is None else float("inf")
 
         pipes = [os.pipe() for _ in range(3)]
         theirs = [pipes[0][0], pipes[1][1], pipes[2][1]]
@@ -81,6 +85,8 @@ class Command:
     def answer(self, extra: wire.Message) -> None:
         if self.peer is not None:
             output, errors = self.output[-self.keep :], self.errors[-self.keep :]
+            if self.may_print < 0:  # First, since Inspect cuts the middle out of a long result.
+                errors[: len(_KILLED)] = _KILLED
             result = {"status": self.status, "timed_out": self.timed_out, "split": len(output)}
             wire.reply(self.peer, {**result, **extra}, bytes(output + errors))
         self.peer = self.due = None
@@ -97,6 +103,10 @@ class Command:
             kept = self.readers[fd]
             kept += data
             del kept[: -self.keep]
+            if self.status is None and self.may_print >= 0:
+                self.may_print -= len(data)
+                if self.may_print < 0:
+                    processes.kill_session(self.pid)
 
     def _write(self, fd: int) -> None:
         try:
