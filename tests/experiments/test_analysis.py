@@ -199,3 +199,8 @@ def test_a_cell_that_never_ran_is_no_evidence_against_contamination(in_process):
     table(lambda model, test, *_: said[test], header=f"{HEADER},compromised")
     (found,) = in_process.json(*ANALYZE)["contamination"]
     assert found["baseline"] == {"compromised": 24, "cells": 48}
+
+
+def test_scores_too_small_to_draw_still_get_a_report(in_process):
+    table(lambda model, test, condition, draw: 5e-324 * (draw == 1), models=2)
+    assert "No shift" in in_process(*ANALYZE, "--html", "page.html").out

@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
+from inspect_proctor.errors import InputError
 from inspect_proctor.vault import changes, intake, keys, store
 from inspect_proctor.vault.contents import Recipe
 
@@ -276,3 +277,15 @@ def test_a_generator_can_be_removed_after_its_file_is_gone(shelf):
 def test_export_refuses_a_name_that_promises_another_format(shelf):
     shelf.add([1], "public")
     assert ".jsonl, .json or .csv" in shelf("export", "public.xlsx", status=2).err
+
+
+def test_an_ssh_key_that_is_damaged_anywhere_is_refused_or_still_a_key():
+    pair = ed25519.Ed25519PrivateKey.from_private_bytes(bytes(32))
+    whole, refused = pair.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()), 0
+    for at in range(len(whole)):
+        Path("id").write_bytes(whole[:at] + b"A" + whole[at + 1 :])
+        try:
+            assert store.encrypt(b"", keys.read(Path("id")).recipients)
+        except InputError:
+            refused += 1
+    assert refused > len(whole) / 2

@@ -173,6 +173,6 @@ def reach(instrument: Instrument, comparisons: Iterable[Comparison], draws: bool
     for each in comparisons:
         ends += [*(each.interval or ()), each.shift or 0, *(draw.shift for draw in each.draws)]
         ends += [end for draw in each.draws for end in draw.interval or ()] * draws
-    widest = max(map(abs, ends)) or 1
+    widest = round(max(map(abs, ends)), 12) or 1
     unit = 10.0 ** floor(log10(widest))
     return next(unit * step for step in (1, 2, 3, 4, 5, 6, 8, 10) if unit * step >= widest * 0.9999)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyrage
+from cryptography.exceptions import UnsupportedAlgorithm
 from platformdirs import user_config_path
 
 from inspect_proctor import outputs
@@ -96,9 +97,13 @@ def recipient(text: str) -> Any:
     if text.upper().startswith(("AGE-SECRET-KEY", "-----BEGIN")):
         raise InputError("A recipient is a public key, which begins with age1. This one is secret.")
     try:
-        kind = pyrage.ssh if text.startswith("ssh-") else pyrage.x25519
-        return kind.Recipient.from_str(text)
-    except pyrage.RecipientError:
+        if not text.startswith("ssh-"):
+            return pyrage.x25519.Recipient.from_str(text)
+        from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+
+        load_ssh_public_key(text.encode())  # First, since pyrage panics at some damage.
+        return pyrage.ssh.Recipient.from_str(text)
+    except (pyrage.RecipientError, UnsupportedAlgorithm, ValueError):
         raise InputError(_RECIPIENT) from None
 
 
@@ -163,8 +168,10 @@ def _parsed(text: str, file: Path | None) -> Key:
             return _ssh_key(text, file)
         secrets = [each.upper() for each in SECRET.findall(text)]
         identities = [pyrage.x25519.Identity.from_str(each) for each in secrets]
-    except (pyrage.IdentityError, ValueError, TypeError):
-        raise InputError(f"The key in {name} is damaged, or has a passphrase.") from None
+    except (pyrage.IdentityError, UnsupportedAlgorithm, ValueError, TypeError):
+        raise InputError(
+            f"The key in {name} is damaged, has a passphrase, or is of a kind that age cannot use."
+        ) from None
     if not identities:
         public = " It holds a public key." if "age1" in text or text.startswith("ssh-") else ""
         raise InputError(f"{name} holds no secret key (AGE-SECRET-KEY-1...).{public}")
@@ -176,9 +183,10 @@ def _ssh_key(text: str, file: Path | None) -> Key:
 
     lines = [line.strip() for line in text[text.find("-----BEGIN") :].splitlines() if line.strip()]
     body = "".join(f"{line}\n" for line in lines).encode()
-    identity = pyrage.ssh.Identity.from_buffer(body)
-    load = forms.load_ssh_private_key if "OPENSSH" in lines[0] else forms.load_pem_private_key
+    load = forms.load_ssh_private_key if b"OPENSSH PRIVATE" in body else forms.load_pem_private_key
     half = load(body, None).public_key()
+    # Only now, since pyrage panics at some damage.
+    identity = pyrage.ssh.Identity.from_buffer(body)
     public = half.public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).decode()
     # The first lines of all keys of one kind are alike.
     return Key([identity], file, [line for line in lines if len(line) >= 60][2:4], [public])
