@@ -291,8 +291,8 @@ class Alone:
         """Its log."""
         parsers = parsers_of(self.process.pid)
         self.process.terminate()
-        rest = self.process.communicate(timeout=30)[1]
-        assert self.process.returncode == 0 and not any(map(is_parser, parsers))
+        status, rest = self.process.wait(30), self.process.stderr.read()
+        assert status == 0 and not any(map(is_parser, parsers))
         assert all(each.startswith("  export") for each in rest.splitlines()), rest
         return [json.loads(each) for each in Path("log").read_text().splitlines()]
 

@@ -23,7 +23,7 @@ def text_of(response: Response, url: str, limit: int) -> str | None:
     if "html" not in declared and (declared or not text.lstrip().startswith("<")):
         return text
     page = text[: pages.MAX_CHARACTERS]
-    # An ordinary page takes well under a second for each megabyte.
+    # Four seconds for each megabyte, where a page of nothing but tags takes under two.
     seconds = min(1 + len(page) / 2**18, _PARSER_SECONDS)
     try:
         return apart.run(partial(pages.as_markdown, page, url), seconds)
