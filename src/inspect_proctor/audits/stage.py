@@ -21,7 +21,7 @@ from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.policy.keys import Policy, with_keys
 from inspect_proctor.results.records import Evidence, Headline, SampleId, TrialKey
 from inspect_proctor.results.scores import score_of
-from inspect_proctor.runner.launch import inspects_words
+from inspect_proctor.runner.evaluating import inspects_words
 from inspect_proctor.sealing.outcomes import try_of
 from inspect_proctor.sealing.run import dry_run
 from inspect_proctor.sealing.seal import seal

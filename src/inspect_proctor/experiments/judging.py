@@ -23,7 +23,7 @@ from inspect_proctor.experiments.design import Design
 from inspect_proctor.experiments.folder import Asked, Folder, Judged
 from inspect_proctor.experiments.gathering import Gathered
 from inspect_proctor.report.text import counted
-from inspect_proctor.runner.launch import inspects_words
+from inspect_proctor.runner.evaluating import inspects_words
 from inspect_proctor.sealing import debrief
 
 _AT_ONCE = 32

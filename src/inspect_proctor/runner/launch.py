@@ -24,15 +24,13 @@ from inspect_proctor.results.records import Manifest, TrialKey
 from inspect_proctor.results.summarizing import summarize
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.runner import loading, planning, recovery
-from inspect_proctor.runner.evaluating import evaluate, inspects_words, terminate_as_interrupt
+from inspect_proctor.runner.evaluating import evaluate
 from inspect_proctor.runner.ledger import JournalLedger
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import debrief, fit, model_rules, sources
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
 from inspect_proctor.vault.drawing import origin_in, pinned
-
-__all__ = ["Launch", "Launched", "inspects_words", "run", "start", "terminate_as_interrupt"]
 
 
 @dataclass(frozen=True)
