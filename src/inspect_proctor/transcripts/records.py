@@ -23,6 +23,7 @@ from inspect_proctor.transcripts.limits import (
 from inspect_proctor.transcripts.values import Object, loads, objects
 
 _CHUNK = 2**18
+_DEEPEST = 8
 _MOST_AHEAD = 2**21
 _BLANK = " \t\n\ufeff"
 _SPACE = re.compile(f"[{_BLANK}]*")
@@ -69,7 +70,10 @@ def records(stream: IO[str]) -> Iterator[Piece]:
 
 def _is_json_lines(head: str) -> bool:
     lines = [line for raw in head.split("\n", 200)[:200] if (line := raw.strip(_BLANK))]
-    if len(lines) < 2 or lines[0] == "{" or (lines[0][0] == "[" and lines[0][-1] in "[{,"):
+    if len(lines) < 2 or lines[0] == "{":
+        return False
+    # It may open an array of records, unless it goes deeper than any are looked for.
+    if lines[0][0] == "[" and lines[0][-1] in "[{," and not lines[0].startswith("[" * _DEEPEST):
         return False
     whole = sum(line[:2] in ('{"', "{ ", "[{") and line[-1] in "}]" for line in lines)
     return 2 * whole >= len(lines)
@@ -179,7 +183,11 @@ def _lines(window: _Window) -> Iterator[Piece]:
 
 def _opened(line: int, value: object, depth: int = 0) -> Iterator[Record]:
     """The value, or the records in it if it is a collection."""
-    if isinstance(value, dict) and depth < 8 and not any(key in value for key in _OWN_CONTENT):
+    if (
+        isinstance(value, dict)
+        and depth < _DEEPEST
+        and not any(key in value for key in _OWN_CONTENT)
+    ):
         for key in _COLLECTIONS:
             if members := objects(value.get(key)):
                 for member in members:
