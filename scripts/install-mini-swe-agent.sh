@@ -4,7 +4,7 @@
 #
 # It is built on the system's Python, which is the one that a sandbox has.
 set -eu
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+tools=$(cd -P "$(dirname "$0")/.." && pwd)/.tools
 target=${1:-$tools/mini-swe-agent}
 [ ! -e "$target/ready" ] || exit 0
 

@@ -153,7 +153,8 @@ class Reader:
                 ]
                 path.write_text("".join(["model,test,condition,draw,score\n", *rows]))
             case _ if name.startswith("runs/"):
-                self.type(f"proctor run task.py --model MODEL --epochs 2 --limit 12 --out {name}")
+                out = name.removesuffix("/logs")
+                self.type(f"proctor run task.py --model MODEL --epochs 2 --limit 12 --out {out}")
 
 
 def _transcript(*commands):
