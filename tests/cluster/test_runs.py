@@ -118,6 +118,9 @@ def test_a_vault_needs_its_key_on_the_workers_and_its_use_is_recorded_here(
     proctor("vault", "add", vault, "items.jsonl", "--split", "holdout")
     text = project.task.read_text().replace("import web_fetch", "import vault_dataset, web_fetch")
     data = 'json_dataset("../data/samples.jsonl", FieldSpec(files="files"), shuffle=shuffle)'
+    subprocess.run(["cp", key, project.folder / "beside.key"], check=True)
+    project.task.write_text(text.replace(data, 'vault_dataset("../vault", key="beside.key")'))
+    assert "beside.key: No such file" in proctor(*project.run, status=2).stderr
     project.task.write_text(text.replace(data, 'vault_dataset("../vault")'))
     assert "There is no key" in proctor(*project.run, status=2).stderr
     assert not project.calls
@@ -150,3 +153,37 @@ class AfterTwo:
     project.task.write_text(text + stopping)
     project.write(*(f"true # {n}" for n in range(6)))
     assert proctor.json(*project.run, "--max-samples", 1)["outcomes"] == {"scored": 2}
+
+
+def test_a_task_that_seals_itself_runs_through_a_link_with_its_mount_and_its_solver(
+    project, proctor
+):
+    (tools := project.folder / "tools").mkdir()
+    (tools / "one").write_text("1")
+    (tools / "closed").write_text("1")
+    (tools / "closed").chmod(0o600)
+    (project.folder / "own.toml").write_text('[sandbox]\nmounts = ["tools"]')
+    project.task.write_text(
+        project.task.read_text().partition("@task")[0]
+        + """
+from inspect_ai.dataset import Sample
+from inspect_proctor import Policy, seal
+
+@task
+def work():
+    lines = [f"cat {Path(__file__).parent}/tools/{name} > answer" for name in ("one", "closed")]
+    made = Task([*map(Sample, lines)], scorer=graded(), sandbox="local")
+    return seal(made, Policy.load("own.toml"))
+"""
+    )
+    Path("agents").mkdir()
+    Path("agents/agent.py").write_text(
+        "from inspect_ai.solver import chain, generate, solver, use_tools\n"
+        "from inspect_ai.tool import bash\n"
+        "@solver\ndef agent():\n    return chain(use_tools(bash()), generate())"
+    )
+    Path("link").symlink_to(project.folder)
+    flags = ("--solver", Path("agents/agent.py").absolute(), "--epochs", 3, "--max-samples", 1)
+    report = proctor.json("run", "link/task.py", *project.run[2:], *flags)
+    assert [trial["score"] for trial in report["trials"]] == [1, 1, 1, 0, 0, 0]
+    assert "_root_" not in json.dumps([report, project.calls])

@@ -4,6 +4,7 @@ import secrets
 import pytest
 
 from inspect_proctor.cluster import parcels
+from inspect_proctor.cluster.jobs import _contexts
 from inspect_proctor.cluster.messages import Frames, framed
 from inspect_proctor.cluster.mirror import Mirror
 from inspect_proctor.cluster.nodes import check_address
@@ -65,3 +66,14 @@ def test_messages_come_whole_however_the_stream_is_cut(size):
 def test_what_is_no_running_clusters_address_is_refused(address):
     with pytest.raises(InputError, match="auto, HOST:6379 or ray://HOST:10001"):
         check_address(address)
+
+
+def test_a_dockerfile_in_a_home_folder_is_refused_however_the_home_is_reached(
+    tmp_path, monkeypatch
+):
+    write(tmp_path, "real/Dockerfile", "real/project/Dockerfile")
+    (tmp_path / "link").symlink_to("real")
+    monkeypatch.setenv("HOME", str(tmp_path / "link"))
+    assert _contexts({tmp_path / "real/project/Dockerfile"}) == {tmp_path / "real/project"}
+    with pytest.raises(InputError, match="a home or temporary folder is never sent"):
+        _contexts({tmp_path / "real/Dockerfile"})

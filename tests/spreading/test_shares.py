@@ -35,7 +35,8 @@ def test_however_workers_take_turns_each_trial_is_claimed_once(
 def test_a_share_is_bounded_and_a_suspect_comes_alone_and_last():
     pool = Pool([(id, 1) for id in range(MOST_TRIALS + 1)], together=False)
     pool.put_back([("suspect", 1), ("other", 1)], alone=True)
-    assert [len(pool.deal(1)) for _ in range(5)] == [MOST_TRIALS, 1, 1, 1, 0]
+    assert [len(pool.deal(1, lambda key: False)) for _ in range(3)] == [MOST_TRIALS, 1, 0]
+    assert [pool.deal(1) for _ in range(3)] == [[("suspect", 1)], [("other", 1)], []]
 
 
 @given(st.integers(1, 50), st.integers(1, 20))

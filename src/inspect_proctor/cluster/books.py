@@ -1,7 +1,7 @@
 """The driver's books for one launch: what each share's worker reports goes into the run folder."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -59,7 +59,8 @@ class Books:
         self._uses = Uses(
             ledger, ("", ""), manifest.model, [x for x in self._samples if x is not None]
         )
-        self._losses: Counter[TrialKey] = Counter()
+        self._losses: dict[TrialKey, list[str]] = defaultdict(list)
+        """The nodes on which each trial was cut short."""
         self._has_begun = False
         if record := job.policy.network.record:
             recording.Recording(record, writing=True)  # Refuses a damaged one.
@@ -78,15 +79,19 @@ class Books:
         self.launch.interrupted |= problem is None
         self.pool.clear()
 
+    def suits(self, node: str, nodes: set[str], key: TrialKey) -> bool:
+        """A last try goes to a node that has not lost the trial, since a node may be to blame."""
+        return node not in self._losses[key] or nodes <= set(self._losses[key])
+
     def deal(
-        self, worker: str, trials: Sequence[TrialKey], pace: dict[str, int]
+        self, worker: str, trials: Sequence[TrialKey], pace: dict[str, int], commands: int
     ) -> tuple[Account, Share]:
         self.accounts.append(account := Account(self, worker, Hand(trials), pace))
         folder, texts = self.launch.source.folder, self.launch.request.preambles
         ids = dict.fromkeys(id for id, _ in trials)
         marks = {id: fingerprints.of_content(self._samples[id], folder) for id in ids}
         preambles = {str(id): texts[str(id)] for id in ids if texts}
-        return account, Share(self._job, worker, list(trials), marks, preambles, pace)
+        return account, Share(self._job, worker, list(trials), marks, preambles, pace, commands)
 
     def answer(self, account: Account, question: messages.Question) -> object:
         match question:
@@ -122,13 +127,14 @@ class Books:
         """Returns how many tries were cut short. Their trials go back to the pool."""
         self.accounts.remove(account)
         cut = [*account.interrupted, *account.hand.running]
-        self._losses.update(cut)
+        for key in cut:
+            self._losses[key].append(account.worker)
         for key in account.hand.running:
             self._lose(account, key, why)
         if not self.is_halted and not self._meter.overdrawn(before_model=True):
             is_open = self._folder.journal.history.is_open
-            again = [key for key in cut if is_open(key) and self._losses[key] < MOST_LOSSES]
-            last = {key for key in again if self._losses[key] == MOST_LOSSES - 1}
+            again = [key for key in cut if is_open(key) and len(self._losses[key]) < MOST_LOSSES]
+            last = {key for key in again if len(self._losses[key]) == MOST_LOSSES - 1}
             self.pool.put_back([x for x in again if x not in last] + list(account.hand.waiting))
             self.pool.put_back(list(last), alone=True)
         if place := account.place:
@@ -183,7 +189,9 @@ class Books:
         tries = self._folder.journal.history.tries.get(key)
         if self.is_halted or not tries or tries[-1].ended:
             return
-        outcome: Outcome = "interrupted" if self._losses[key] < MOST_LOSSES else "infrastructure"
+        outcome: Outcome = (
+            "interrupted" if len(self._losses[key]) < MOST_LOSSES else "infrastructure"
+        )
         evidence = Evidence(worker=account.worker)
         result = Try(
             sample=key[0],

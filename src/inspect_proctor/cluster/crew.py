@@ -25,6 +25,7 @@ _STRIKES = 3
 class Worker:
     node: Node
     line: Line = field(init=False)
+    hired: float = field(default_factory=time.monotonic)
     has_started: bool = False
     silence: float = 0
     """Seconds in which the driver listened and heard nothing."""
@@ -70,7 +71,9 @@ class Crew:
         taken = Counter(each.node.id for each in self.workers)
         # A core of each node in turn.
         free = [(n, node) for node in fit for n in range(taken[node.id], node.cores)]
-        for _, node in sorted(free, key=lambda x: x[0])[: max(max(most, 1) - len(self.workers), 0)]:
+        # One that has not started by now may be waiting for a core that another job holds.
+        hired = sum(x.has_started or now - x.hired < _GATHER_SECONDS for x in self.workers)
+        for _, node in sorted(free, key=lambda x: x[0])[: max(max(most, 1) - hired, 0)]:
             self.workers.append(worker := Worker(node))
             worker.line = self._ray.start(node, partial(self._hear, worker))
         if nodes and not self.workers:
@@ -83,6 +86,10 @@ class Crew:
         if not self.started and now - self._began > _ALONE_SECONDS and not self._has_said_busy:
             self._has_said_busy = True
             self._say("Waiting for a free CPU in the Ray cluster.")
+
+    def command_slots(self, node: Node) -> int:
+        """For each of its workers, which together run about as many as one process would."""
+        return max(node.cores // sum(each.node.id == node.id for each in self.workers), 2)
 
     def dismiss(self, worker: Worker) -> None:
         worker.line.close()

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from inspect_proctor.cluster import messages, shares
@@ -153,15 +154,17 @@ class _Driver:
                 return
             given = [each.account.pace for each in started if each.account]
             pace = shares.portion(self._books[0].caps, given, len(started))
-            if not all(pace.values()) or not self._deal_to(worker, pace, len(started)):
+            if not all(pace.values()) or not self._deal_to(worker, pace, started):
                 return
 
-    def _deal_to(self, worker: Worker, pace: dict[str, int], workers: int) -> bool:
+    def _deal_to(self, worker: Worker, pace: dict[str, int], started: list[Worker]) -> bool:
         for books in sorted(self._books, key=lambda each: not each.pool):
             hands = (account.hand for account in books.accounts)
-            if trials := books.pool.deal(workers) or books.pool.take_over(hands):
+            suits = partial(books.suits, worker.node.name, {each.node.name for each in started})
+            if trials := books.pool.deal(len(started), suits) or books.pool.take_over(hands):
+                commands = self._crew.command_slots(worker.node)
                 with self._for(books):
-                    worker.account, share = books.deal(worker.node.name, trials, pace)
+                    worker.account, share = books.deal(worker.node.name, trials, pace, commands)
                     self._teach(worker)
                     worker.line.send(share)
                 # It goes to the back, so that under a tight cap each worker has its turn.

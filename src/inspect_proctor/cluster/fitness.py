@@ -2,15 +2,18 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessageBase, ContentText
 
 from inspect_proctor.cluster.messages import Share
 from inspect_proctor.cluster.mirror import Mirror
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy.keys import Policy
+from inspect_proctor.results.records import SampleId
 from inspect_proctor.runner import fingerprints, planning
 from inspect_proctor.sandbox import diagnosis, machine
 from inspect_proctor.sealing import backends, fit
@@ -28,7 +31,10 @@ def check_machine(task: Task, policy: Policy, folder: Path, mirror: Mirror) -> N
     ):
         machine.require()  # Other workers give this task a namespace sandbox.
     needs = {_try_docker for spec in wrapped if spec.type == "docker"}
-    if len(wrapped) < len(specs):
+    rules = policy.sandbox
+    if len(wrapped) < len(specs) or (
+        not specs and (rules.workspace or rules.mounts or rules.image)
+    ):
         needs.add(_try_namespaces)
     for attempt in needs:
         with mirror.turn(attempt.__name__) as passed:
@@ -37,22 +43,41 @@ def check_machine(task: Task, policy: Policy, folder: Path, mirror: Mirror) -> N
                 passed.touch()
 
 
-def same_samples(task: Task, share: Share, folder: Path) -> list[Sample]:
-    """The share's, under the driver's ids, however the task has shuffled them."""
-    by_id = dict(zip(planning.ids_of(task), task.dataset, strict=True))
-    by_mark: dict[str, Sample] = {}
-    samples = []
-    for id, mark in share.marks.items():
-        sample = by_id.get(id)
-        if sample is None or fingerprints.of_content(sample, folder) != mark:
-            by_mark = by_mark or {fingerprints.of_content(x, folder): x for x in task.dataset}
-            if (sample := by_mark.get(mark)) is None:
-                raise MachineError(
-                    f'Its sample "{id}" differs from the driver\'s. A task must make the same '
-                    "samples each time, from files that it names relative to its own."
-                )
-        samples.append(sample.model_copy(update={"id": id}))
-    return samples
+class Samples:
+    """A sealed task's samples under the driver's ids, however the task has shuffled them."""
+
+    def __init__(self, task: Task, folder: Path, mirror: Mirror) -> None:
+        self._root = str(mirror.of(Path("/")))
+        self._by_id = dict(zip(planning.ids_of(task), task.dataset, strict=True))
+        self._mark = partial(fingerprints.of_content, folder=folder)
+
+    def of(self, share: Share) -> list[Sample]:
+        return [self._same(id, mark) for id, mark in share.marks.items()]
+
+    @cached_property
+    def _by_mark(self) -> dict[str, Sample]:
+        return {self._mark(each): each for each in self._by_id.values()}
+
+    def _same(self, id: SampleId, mark: str) -> Sample:
+        sample = self._by_id.get(id)
+        if sample is None or self._mark(sample) != mark:
+            sample = self._by_mark.get(mark)
+        if sample is None:
+            raise MachineError(
+                f'Its sample "{id}" differs from the driver\'s. A task must make the same '
+                "samples each time, from files that it names relative to its own."
+            )
+        texts = {x: self._as_typed(getattr(sample, x)) for x in ("input", "target", "choices")}
+        return sample.model_copy(update={"id": id, **texts})
+
+    def _as_typed(self, value: object) -> object:
+        """A path in a prompt means the driver's, where a mount is shown. Images are loaded here."""
+        if isinstance(value, list):
+            return list(map(self._as_typed, value))
+        if isinstance(value, ChatMessageBase | ContentText):
+            name = "text" if isinstance(value, ContentText) else "content"
+            return value.model_copy(update={name: self._as_typed(getattr(value, name))})
+        return value.replace(self._root, "") if isinstance(value, str) else value
 
 
 def _try_namespaces() -> None:

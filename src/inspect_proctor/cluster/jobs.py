@@ -12,6 +12,7 @@ from inspect_ai import Task
 
 from inspect_proctor.cluster.messages import Job, Mount
 from inspect_proctor.cluster.parcels import Contents, Parcel, is_system, listing
+from inspect_proctor.errors import InputError
 from inspect_proctor.gateway import search
 from inspect_proctor.leaks.provenance import VAULT_FILE
 from inspect_proctor.policy.keys import Policy, file_of
@@ -20,7 +21,7 @@ from inspect_proctor.runner import fingerprints, planning
 from inspect_proctor.runner.launch import Launch
 from inspect_proctor.runner.loading import HarborSource
 from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import sources
+from inspect_proctor.sealing import sources, vault_hooks
 from inspect_proctor.vault import keys
 
 _PACKAGE = Path(__file__).parents[1]
@@ -42,7 +43,7 @@ class Post:
 
     def mount(self, folder: Path) -> Mount:
         if folder not in self._mounts:
-            number = self.number(Contents(exact=frozenset([folder])))
+            number = self.number(Contents(frozenset([folder]), without=_keys(), is_mount=True))
             self._mounts[folder] = Mount(folder, listing(folder), number)
         return self._mounts[folder]
 
@@ -62,22 +63,27 @@ def job_of(launch: Launch, post: Post) -> Job:
     modules = set(_modules())
     named = {*_of_policy(policy), *_of_request(request), *modules}
     of_samples = frozenset(_of_task(task, launch))
-    if isinstance(source, HarborSource):
-        named.add(source.root)
     named.update(filter(None, code))
+    typed = None if is_ours else path_in(request.task)  # It may lead through a link.
+    if isinstance(source, HarborSource):  # Its Compose files are made on each machine.
+        named.update(filter(None, (source.root, typed)))
+    else:
+        around |= _contexts(planning.sandbox_files(source, task))
+        if typed:
+            (around if typed.is_dir() else named).add(typed.absolute())
     # A mount that holds a part of the task cannot be left to the worker's own copy.
     mounts = [
         x for x in policy.sandbox.mounts if not any(map(_is_in(x), (*named, *around, *of_samples)))
     ]
     named |= set(policy.sandbox.mounts) - set(mounts)
-    later = (*mounts, policy.network.record, policy.leaks.queries)
+    without = (*mounts, policy.network.record, policy.leaks.queries)
     contents = Contents(
         exact=frozenset(path.absolute() for path in named),
         around=frozenset(filter(_is_a_project, around)),
-        later=frozenset(filter(None, later)),
+        without=_keys().union(filter(None, without)),
     )
     # Only the second differs between the batches of one task.
-    parcels = [post.number(contents), post.number(Contents(exact=of_samples))]
+    parcels = [post.number(contents), post.number(Contents(of_samples, without=_keys()))]
     mounted = list(map(post.mount, mounts))
     emptied = (post.parcels[each].emptied for each in (*parcels, *(x.parcel for x in mounted)))
     run, own_queries = launch.ledger.memory()
@@ -88,6 +94,7 @@ def job_of(launch: Launch, post: Post) -> Job:
         record=task.metadata[STORE_KEY],
         model=manifest.model,
         code=None if source.file else planning.code_mark(source, policy),
+        sandbox_files=len(planning.sandbox_files(source, task)),
         pins=manifest.vault.pins if manifest.vault else None,
         run=run,
         queries=policy.leaks.queries or own_queries.resolve(),
@@ -116,7 +123,29 @@ def _is_in(folder: Path) -> Callable[[Path], bool]:
 
 def _is_a_project(folder: Path) -> bool:
     """A home or a temporary folder holds much else, and some of it secret."""
-    return not Path.home().is_relative_to(folder) and folder != Path(tempfile.gettempdir())
+    real, temporary = folder.resolve(), (tempfile.gettempdir(), "/tmp", "/var/tmp")
+    crowded = (Path.home(), *map(Path, temporary))
+    return not any(each.resolve().is_relative_to(real) for each in crowded)
+
+
+def _is_installed(path: Path) -> bool:
+    """A package has its own files on the worker."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _keys() -> frozenset[Path]:
+    return frozenset(file.absolute() for file in vault_hooks.key_files)
+
+
+def _contexts(files: set[Path]) -> set[Path]:
+    """The folders of Dockerfiles and Compose files, which may name anything beside them."""
+    own = [file for file in files if not _is_installed(file)]
+    if crowded := next((file for file in own if not _is_a_project(file.parent)), None):
+        raise InputError(
+            f"Workers need the folder of {crowded}, and a home or temporary folder is never sent. "
+            "Give the task a folder of its own."
+        )
+    return {file.parent for file in own}
 
 
 def _modules() -> Iterator[Path]:
@@ -145,24 +174,23 @@ def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
     folder = launch.source.folder
     texts = {x for each in task.dataset for x in (*(each.files or {}).values(), each.setup)}
     data = task.dataset.location
-    found = [path for text in (data, *texts) if (path := fingerprints.named_file(folder, text))]
-    if not isinstance(launch.source, HarborSource):  # Its Compose files are made on each machine.
-        contexts = {file.parent for file in planning.sandbox_files(launch.source, task)}
-        found += contexts - {folder}
-    # An installed package has its own files on the worker.
-    return (path for path in found if {"site-packages", "dist-packages"}.isdisjoint(path.parts))
+    found = (fingerprints.named_file(folder, text) for text in (data, *texts))
+    return (path for path in found if path and not _is_installed(path))
 
 
-def _environment(request: Request, model: str, policy: Policy) -> dict[str, str]:
+def _environment(request: Request, model: str, policy: Policy) -> dict[str, str | None]:
     """What `.env` sets, and the keys and addresses of the providers that the run names."""
     roles = request.conditions.get("model_roles")
     models = [model, *map(str, roles.values() if isinstance(roles, dict) else ())]
     names = {name for name in os.environ if name.startswith("INSPECT_EVAL_")}
+    unset: dict[str, str | None] = {}
     for parts in (each.upper().replace("-", "_").split("/") for each in models):
         provider = parts[parts[0] == "OPENAI_API" and len(parts) > 1]
         names |= {f"{provider}_API_KEY", f"{provider}_BASE_URL"}
+        if f"{provider}_API_KEY" in os.environ:  # The key may go only where it would from here.
+            unset[f"{provider}_BASE_URL"] = None
     if file := find_dotenv(usecwd=True):
         names |= set(dotenv_values(file))
     if policy.network.is_open:
         names |= set(search.VARIABLES.values())
-    return {name: os.environ[name] for name in names - {keys.VARIABLE} if name in os.environ}
+    return unset | {x: os.environ[x] for x in names - {keys.VARIABLE} if x in os.environ}

@@ -46,6 +46,8 @@ class Job:
     model: str
     code: object
     """The versions of the package that holds the task, if one does."""
+    sandbox_files: int
+    """How many the task has. One that is missed would change its sandbox without a word."""
     pins: Pins | None
     run: str
     queries: Path
@@ -53,7 +55,7 @@ class Job:
     """The run's."""
     cwd: Path
     search_path: list[Path]
-    environment: dict[str, str]
+    environment: dict[str, str | None]
     concealed: list[Path]
     parcels: list[int]
     mounts: list[Mount]
@@ -70,6 +72,7 @@ class Share:
     marks: dict[SampleId, str]
     preambles: dict[str, list[str]]
     pace: dict[str, int]
+    commands: int
 
 
 @dataclass(frozen=True)

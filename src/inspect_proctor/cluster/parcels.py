@@ -13,6 +13,7 @@ from inspect_proctor.cluster.messages import CHUNK
 from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.policy.values import format_size
 from inspect_proctor.runner import fingerprints
+from inspect_proctor.sandbox import machine
 from inspect_proctor.sandbox.private import RUN_MARKER, harness_paths
 from inspect_proctor.sandbox.programs import layout
 
@@ -29,24 +30,28 @@ class Contents:
     """Folders that hold code. They arrive without what is no part of a task, and with the targets
     of their links.
     """
-    later: frozenset[Path] = frozenset()
-    """What is not to be sent for lying in those."""
+    without: frozenset[Path] = frozenset()
+    """What is not sent, wherever it lies."""
+    is_mount: bool = False
+    """Then a worker's sandboxes can read just what the driver's could, whoever they run as."""
 
 
 class Parcel:
     def __init__(self, contents: Contents) -> None:
         self._harness = {path.resolve() for path in harness_paths()}
-        self._left_out = {path.resolve() for path in (*contents.exact, *contents.later)}
+        self._left_out = {path.resolve() for path in (*contents.exact, *contents.without)}
         self._entries: dict[Path, str | None] = {}
         """Each path, with a link's target where that is not its own."""
         self.emptied: set[Path] = set()
         """The harness's own. An empty one stands in, so that git's history is cleared of it too."""
         self._bytes = 0
+        self._is_mount = contents.is_mount
+        self._reader = machine.host_uid()
         self._file: IO[bytes] | None = None
         try:
             for folder in sorted(contents.around):
                 self._add(folder, around=folder)
-            self._left_out = {path.resolve() for path in contents.later}
+            self._left_out = {path.resolve() for path in contents.without}
             for path in sorted(contents.exact):
                 self._add(path, around=None)
         except (OSError, RuntimeError) as error:  # Also a loop of links, or great depth.
@@ -74,7 +79,8 @@ class Parcel:
     def _walk(self, path: Path, top: Path, around: Path | None) -> None:
         if path in self._left_out or (around and path in self._entries):
             return
-        if path != top and (path in self._harness or _holds(path, _RESULTS)):
+        is_closed = self._is_mount and not _can_read(self._reader, path)
+        if path != top and (is_closed or path in self._harness or _holds(path, _RESULTS)):
             self.emptied.add(path)
         elif around and path != top and _is_clutter(path, top):
             return
@@ -113,6 +119,8 @@ class Parcel:
         if entry is None or entry.isdev():
             return
         entry.uid, entry.gid, entry.uname, entry.gname, entry.size = 0, 0, "", "", 0
+        if self._is_mount:
+            entry.mode |= 0o555 if entry.mode & 0o111 else 0o444
         if target:
             entry.type, entry.linkname = tarfile.SYMTYPE, target
         elif entry.isfile() or entry.islnk():
@@ -140,6 +148,13 @@ def _sizes(folder: Path) -> Iterator[tuple[str, int]]:
             yield os.path.relpath(file, folder), os.lstat(file).st_size
 
 
+def _can_read(uid: int, path: Path) -> bool:
+    if uid == os.geteuid() or path.is_symlink():
+        return path.is_symlink() or os.access(path, os.R_OK)
+    status = path.stat()
+    return bool(status.st_mode & (0o400 if status.st_uid == uid else 0o004))
+
+
 def _holds(folder: Path, names: Iterable[str]) -> bool:
     return not folder.is_symlink() and any(os.path.isfile(folder / name) for name in names)
 
@@ -148,4 +163,6 @@ def _is_clutter(path: Path, top: Path) -> bool:
     if path.name in ("__pycache__", ".env") or path.suffix == ".eval":
         return True
     is_hidden = path.parent == top and path.name.startswith(".") and path.is_dir()
+    # An image may be built with a repository in it.
+    is_hidden = is_hidden and not (path.name == ".git" and os.path.isfile(top / "Dockerfile"))
     return is_hidden or _holds(path, ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG"))

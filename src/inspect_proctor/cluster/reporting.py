@@ -19,6 +19,7 @@ from inspect_proctor.leaks.echoes import Queries
 from inspect_proctor.policy.keys import Allowance, Policy
 from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.runner import recovery
+from inspect_proctor.runner.disks import unless_full
 from inspect_proctor.sealing.budget import RUN, Meter
 from inspect_proctor.sealing.run import NOT_GUARDED, Run
 
@@ -50,6 +51,7 @@ class RemoteLedger:
 
     def __init__(self, share: Share, uplink: Uplink, mirror: Mirror, logs: Path) -> None:
         self.worker: str | None = share.worker
+        self.commands: int | None = share.commands
         self.meter: Meter | None = None
         self.run: Run | None = None
         self._job, self._uplink, self._mirror, self._logs = share.job, uplink, mirror, logs
@@ -71,10 +73,14 @@ class RemoteLedger:
         self._uplink.ask(messages.Found(key, finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        self._send_recording()
+        result, full = unless_full(result, self._logs)
         models = list(sample.model_usage) if sample else []
         kept = recovery.packed(result, sample)
+        if full is None:
+            self._send_recording()
         self._uplink.tell(messages.Ended(result, sample is not None, kept, models))
+        if full:
+            raise full
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         (log,) = self._logs.glob("*.eval")

@@ -31,7 +31,11 @@ def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
             unpack(mount.parcel)
     mirror.of(job.cwd).mkdir(parents=True, exist_ok=True)
     os.chdir(mirror.of(job.cwd))
-    os.environ.update(job.environment)
+    (mirror.home / ".env").touch()  # Or Inspect would look further up, among the node's files.
+    for name, value in job.environment.items():
+        os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value
     sys.path += [path for x in job.search_path if (path := str(mirror.of(x))) not in sys.path]
     sources.conceal(*job.concealed, *map(mirror.of, job.concealed))
     return _request(job.request, mirror), _policy(job.policy, mirror)

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from inspect_proctor.results.records import SampleId, TrialKey
 
@@ -48,10 +48,13 @@ class Pool:
     def __len__(self) -> int:
         return len(self._trials) + len(self._alone)
 
-    def deal(self, workers: int) -> list[TrialKey]:
-        if not self._trials:
-            return [self._alone.popleft()] if self._alone else []
-        return self._cut(self._trials, min(math.ceil(self._total / workers), MOST_TRIALS))
+    def deal(self, workers: int, suits: Callable[[TrialKey], bool] = bool) -> list[TrialKey]:
+        """`suits` says whether this worker may have a trial that is to run alone."""
+        if self._trials:
+            return self._cut(self._trials, min(math.ceil(self._total / workers), MOST_TRIALS))
+        if key := next(filter(suits, self._alone), None):
+            self._alone.remove(key)
+        return [key] if key else []
 
     def take_over(self, hands: Iterable[Hand]) -> list[TrialKey]:
         """For an idle worker: the later half of what the busiest has not begun."""

@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.model import get_model
 
 from inspect_proctor.cluster import fitness, messages
-from inspect_proctor.cluster.messages import Done, Share
+from inspect_proctor.cluster.messages import Done, Job, Share
 from inspect_proctor.cluster.mirror import Mirror
 from inspect_proctor.cluster.reporting import RemoteLedger
 from inspect_proctor.cluster.settling import settle
@@ -30,11 +31,22 @@ from inspect_proctor.sealing.seal import policy_of, seal, unsealed
 from inspect_proctor.vault.drawing import pinned
 
 
+class _Made(NamedTuple):
+    folder: Path
+    """The run's."""
+    name: str
+    sealed: Task
+    parts: dict[str, object]
+    """Its attributes, before a share changed them."""
+    samples: fitness.Samples
+
+
 class _Worker:
     def __init__(self, uplink: Uplink, mirror: Mirror) -> None:
         self._uplink, self._mirror = uplink, mirror
         self._sources: dict[str, loading.TaskSource] = {}
         self._imported: set[Path] = set()
+        self._made: _Made | None = None
 
     def run(self, share: Share) -> Done:
         job, mirror = share.job, self._mirror
@@ -73,23 +85,37 @@ class _Worker:
         args: dict[str, object],
     ) -> Task:
         job = share.job
+        # Made once, however many shares follow, since a dataset can take long to load.
+        if self._made is None or self._made.folder != job.folder:
+            self._made = self._make(job, source, policy, args)
+        # The same object, since its guards read from it what Inspect's flags set.
+        sealed, data = self._made.sealed, self._made.sealed.dataset
+        vars(sealed).update(self._made.parts)
+        samples = self._made.samples.of(share)
+        planning.set_epochs(sealed, job.request.selection)
+        debrief.attach(sealed, share.preambles, awareness=job.request.awareness)
+        return task_with(
+            sealed,
+            name=self._made.name,
+            dataset=MemoryDataset(samples, data.name, data.location, data.shuffled),
+            early_stopping=ledger,
+            metadata={**(sealed.metadata or {}), STORE_KEY: job.record},
+        )
+
+    def _make(
+        self, job: Job, source: loading.TaskSource, policy: Policy, args: dict[str, object]
+    ) -> _Made:
         original = source.create(args)
         sealed = seal(original, _own_or(original, policy))
         if job.code is not None and (code := planning.code_mark(source, policy)) != job.code:
             raise MachineError(f"The task's package is at {code}, and the driver's at {job.code}.")
         if (model := str(sealed.model or get_model())) != job.model:
             raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
+        if len(planning.sandbox_files(source, sealed)) != job.sandbox_files:
+            raise MachineError("It finds other Dockerfiles or Compose files than the driver does.")
         fitness.check_machine(unsealed(original), policy, source.folder, self._mirror)
-        data, samples = sealed.dataset, fitness.same_samples(sealed, share, source.folder)
-        planning.set_epochs(sealed, job.request.selection)
-        debrief.attach(sealed, share.preambles, awareness=job.request.awareness)
-        return task_with(
-            sealed,
-            name=original.name,
-            dataset=MemoryDataset(samples, data.name, data.location, data.shuffled),
-            early_stopping=ledger,
-            metadata={**(sealed.metadata or {}), STORE_KEY: job.record},
-        )
+        samples = fitness.Samples(sealed, source.folder, self._mirror)
+        return _Made(job.folder, original.name, sealed, dict(vars(sealed)), samples)
 
 
 def _own_or(task: Task, policy: Policy) -> Policy:
@@ -97,7 +123,8 @@ def _own_or(task: Task, policy: Policy) -> Policy:
     if (own := policy_of(task)) is None:
         return policy
     anywhere = {"sandbox.mounts": own.sandbox.mounts, "leaks.queries": own.leaks.queries}
-    if fingerprint(own) != fingerprint(with_keys(policy, anywhere)):
+    mine, sent = ([path.resolve() for path in each.sandbox.mounts] for each in (own, policy))
+    if mine != sent or fingerprint(own) != fingerprint(with_keys(policy, anywhere)):
         raise MachineError(
             "The task seals itself under another policy than on the driver. "
             "Make the paths in its policy relative."

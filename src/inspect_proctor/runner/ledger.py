@@ -18,7 +18,7 @@ from inspect_proctor.results.journal import Began, Ended, Found, Journal, Skippe
 from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.runner import recovery
-from inspect_proctor.runner.disks import full_disk
+from inspect_proctor.runner.disks import unless_full
 from inspect_proctor.sealing.budget import RUN, Meter
 from inspect_proctor.sealing.run import NOT_GUARDED, Run
 
@@ -40,6 +40,7 @@ class JournalLedger:
     """The guards' `Ledger`, and Inspect's `EarlyStopping`, which it asks before every try."""
 
     worker: str | None = None
+    commands: int | None = None
 
     def __init__(self, folder: RunFolder, progress: Callable[[Try], None]) -> None:
         self.run: Run | None = None
@@ -74,13 +75,11 @@ class JournalLedger:
         self._journal.append(Found(sample=key[0], epoch=key[1], finding=finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        has_failed = result.outcome in ("infrastructure", "void")
-        if full := full_disk(result.cause, self._folder.logs) if has_failed else None:
-            result = result.model_copy(update={"outcome": "interrupted"})
+        result, full = unless_full(result, self._folder.logs)
         if kept := recovery.packed(result, sample):
             recovery.keep(self._folder.unsaved, kept)
         self.record(result, is_last=sample is not None)
-        if full:  # Every other trial would meet it too.
+        if full:
             raise full
 
     def record(self, result: Try, *, is_last: bool) -> None:

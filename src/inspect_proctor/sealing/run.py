@@ -37,6 +37,8 @@ class Ledger(Protocol):
 
     worker: str | None
     """Where trials run, in a run on several machines."""
+    commands: int | None
+    """How many may run at once, where other workers share the machine."""
     meter: Meter | None
     """That of the whole run, once it is opened."""
 
@@ -76,7 +78,9 @@ class Run:
 
         self.queries = Queries(spec.eval_id)
         self.gateway: Gateway | None = None
-        self._commands = spec.config.max_subprocesses or _cores()
+        self._commands = (
+            spec.config.max_subprocesses or (self.ledger and self.ledger.commands) or _cores()
+        )
         task_file = Path(spec.task_file) if spec.task_file else None
         try:
             _check_flags(spec, fingerprint)

@@ -47,12 +47,15 @@ class _Watched:
 
 
 _watched: dict[str, _Watched] = {}
+key_files: set[Path] = set()
+"""Of the vaults that have been opened."""
 
 
 def watch(vault: Vault, labels: Mapping[str, Label]) -> None:
     """Hides the vault and its key from agents, and has the use of these samples recorded."""
     head = vault.contents.head
     sources.conceal(vault.folder, vault.key.file)
+    key_files.update(filter(None, [vault.key.file]))
     for recipe in (recipe for release in head.releases for recipe in release.generators):
         sources.conceal_code(file_of(recipe, vault.folder))
     numbers = {id: x.number for id, x in labels.items() if x.split != "generated"}

@@ -72,11 +72,13 @@ class _Info(tarfile.TarInfo):
     needs_end = False
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(tar)
         except tarfile.HeaderError as error:
-            if buf.strip(b"\0") or (cls.needs_end and not buf):
+            # These two classes are not in `tarfile.__all__`.
+            ends = {"EOFHeaderError"} if cls.needs_end else {"EOFHeaderError", "EmptyHeaderError"}
+            if type(error).__name__ not in ends:
                 raise tarfile.ReadError(str(error)) from error
             raise
 
