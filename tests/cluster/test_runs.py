@@ -13,7 +13,8 @@ OWN = ("started", "ended", "worker", "log", "uuid")
 
 def alike(report):
     trials = [{k: v for k, v in trial.items() if k not in OWN} for trial in report["trials"]]
-    return {**report, "trials": trials, "folder": None, "created": None, "logs": None}
+    # Drift follows the order in which trials began.
+    return {**report, "trials": trials, **dict.fromkeys(("folder", "created", "logs", "drift"))}
 
 
 def test_two_nodes_without_the_drivers_files_give_the_report_of_one_machine(

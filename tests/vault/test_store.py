@@ -250,6 +250,13 @@ def test_a_sample_that_no_run_could_take_is_refused_before_it_is_stored(shelf, c
     assert not shelf.items()
 
 
+def test_samples_may_be_parquet(shelf):
+    pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    parquet.write_table(pyarrow.Table.from_pylist([shelf.item(1), shelf.item(2)]), "items.parquet")
+    shelf("add", "items.parquet")
+    assert set(shelf.items()) == {"riddle-1", "riddle-2"}
+
+
 def test_samples_may_be_yaml(shelf):
     Path("items.yaml").write_text(yaml.safe_dump([shelf.item(1)]))
     shelf("add", "items.yaml")

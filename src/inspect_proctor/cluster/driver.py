@@ -154,7 +154,10 @@ class _Driver:
                 return
             given = [each.account.pace for each in started if each.account]
             pace = shares.portion(self._books[0].caps, given, len(started))
-            if not all(pace.values()) or not self._deal_to(worker, pace, started):
+            if not all(pace.values()):
+                return
+            # A trial that is left in a pool may suit the next worker.
+            if not self._deal_to(worker, pace, started) and not any(x.pool for x in self._books):
                 return
 
     def _deal_to(self, worker: Worker, pace: dict[str, int], started: list[Worker]) -> bool:
