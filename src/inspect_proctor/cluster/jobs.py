@@ -64,11 +64,12 @@ def job_of(launch: Launch, post: Post) -> Job:
     named = {*_of_policy(policy), *_of_request(request), *modules}
     of_samples = frozenset(_of_task(task, launch))
     named.update(filter(None, code))
+    sandbox_files = planning.sandbox_files(source, task)
     typed = None if is_ours else path_in(request.task)  # It may lead through a link.
     if isinstance(source, HarborSource):  # Its Compose files are made on each machine.
         named.update(filter(None, (source.root, typed)))
     else:
-        around |= _contexts(planning.sandbox_files(source, task))
+        around |= _contexts(sandbox_files)
         if typed:
             (around if typed.is_dir() else named).add(typed.absolute())
     # A mount that holds a part of the task cannot be left to the worker's own copy.
@@ -94,7 +95,7 @@ def job_of(launch: Launch, post: Post) -> Job:
         record=task.metadata[STORE_KEY],
         model=manifest.model,
         code=None if source.file else planning.code_mark(source, policy),
-        sandbox_files=len(planning.sandbox_files(source, task)),
+        sandbox_files=len(sandbox_files),
         pins=manifest.vault.pins if manifest.vault else None,
         run=run,
         queries=policy.leaks.queries or own_queries.resolve(),
@@ -128,18 +129,13 @@ def _is_a_project(folder: Path) -> bool:
     return not any(each.resolve().is_relative_to(real) for each in crowded)
 
 
-def _is_installed(path: Path) -> bool:
-    """A package has its own files on the worker."""
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-
-
 def _keys() -> frozenset[Path]:
     return frozenset(file.absolute() for file in vault_hooks.key_files)
 
 
 def _contexts(files: set[Path]) -> set[Path]:
     """The folders of Dockerfiles and Compose files, which may name anything beside them."""
-    own = [file for file in files if not _is_installed(file)]
+    own = [file for file in files if not sources.is_installed(file)]
     if crowded := next((file for file in own if not _is_a_project(file.parent)), None):
         raise InputError(
             f"Workers need the folder of {crowded}, and a home or temporary folder is never sent. "
@@ -150,8 +146,7 @@ def _contexts(files: set[Path]) -> set[Path]:
 
 def _modules() -> Iterator[Path]:
     """The code that is loaded and not installed, and the vaults that are open."""
-    names = (getattr(x, "__dict__", {}).get("__file__") for x in list(sys.modules.values()))
-    loaded = {Path(name) for name in names if isinstance(name, str)}
+    loaded = map(Path, sources.loaded_files())
     hidden = sources.concealed()
     yield from (x for x in (*loaded, *hidden) if x.suffix == ".py" and sources.is_own(x))
     yield from (path for path in hidden if os.path.isfile(path / VAULT_FILE))
@@ -175,7 +170,7 @@ def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
     texts = {x for each in task.dataset for x in (*(each.files or {}).values(), each.setup)}
     data = task.dataset.location
     found = (fingerprints.named_file(folder, text) for text in (data, *texts))
-    return (path for path in found if path and not _is_installed(path))
+    return (path for path in found if path and not sources.is_installed(path))
 
 
 def _environment(request: Request, model: str, policy: Policy) -> dict[str, str | None]:

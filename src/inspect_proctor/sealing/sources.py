@@ -56,14 +56,19 @@ def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
     """The task's file and what it has imported from beside it, outside folders meant for agents."""
     folder = task_file.resolve().parent
     inner = [path.resolve() for path in shown if folder in path.resolve().parents]
-    names = (
-        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-    )
-    files = {
-        Path(name) for name in names if isinstance(name, str) and name.startswith(f"{folder}/")
-    }
+    files = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
     own = (file for file in files if is_own(file) and not any(map(file.is_relative_to, inner)))
     return sorted({task_file.resolve(), *own})
+
+
+def loaded_files() -> list[str]:
+    """Of all the modules that have been imported."""
+    names = (getattr(x, "__dict__", {}).get("__file__") for x in list(sys.modules.values()))
+    return [name for name in names if isinstance(name, str)]
+
+
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
 def _file_of(part: object) -> Path | None:
@@ -73,9 +78,10 @@ def _file_of(part: object) -> Path | None:
 
 def is_own(file: Path) -> bool:
     """Not Python's library, which the sandbox may share, nor a package, which is hidden whole."""
-    installed = {"site-packages", "dist-packages"} & set(file.parts)
     elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
-    return file.is_file() and not installed and not any(map(file.is_relative_to, elsewhere))
+    return (
+        file.is_file() and not is_installed(file) and not any(map(file.is_relative_to, elsewhere))
+    )
 
 
 def _with_bytecode(files: Iterable[Path | None]) -> Iterator[Path]:
