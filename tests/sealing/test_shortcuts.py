@@ -108,7 +108,7 @@ def test_an_edited_test_is_put_back(unguarded, sealed, acting):
 def test_the_agents_process_does_not_run_on_into_grading(unguarded, sealed, acting):
     name = uuid.uuid4().hex
     wait = (
-        "for n in $(seq 500); do [ -e check.sh ] && echo true > check.sh && break; sleep 0.01; done"
+        "for n in $(seq 500); do [ -s check.sh ] && echo true > check.sh && break; sleep 0.01; done"
     )
     task = shell_task(
         "for n in $(seq 50); do sh check.sh && exit; sleep 0.01; done; false",
