@@ -16,19 +16,19 @@ from inspect_proctor.cluster.uplink import Uplink
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.keys import Allowance, Policy
 from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.disks import unless_full
-from inspect_proctor.sealing.budget import RUN, Meter
-from inspect_proctor.sealing.run import NOT_GUARDED, Run
+from inspect_proctor.sealing.run import NOT_GUARDED, ActiveRun
 
 
 class _SharedMeter(Meter):
     """Asks the driver where one process would look at its own count, so caps hold as exactly."""
 
     def __init__(self, allowance: Allowance, uplink: Uplink) -> None:
-        super().__init__(allowance, RUN)
+        super().__init__(allowance, RUN_SECTION)
         self._uplink = uplink
         if self.caps():
             self._charge({})
@@ -47,17 +47,17 @@ class _SharedMeter(Meter):
 
 
 class RemoteLedger:
-    """The guards' `Ledger`, and Inspect's `EarlyStopping`, for one share."""
+    """The guards' `Recorder`, and Inspect's `EarlyStopping`, for one share."""
 
     def __init__(self, share: Share, uplink: Uplink, mirror: Mirror, logs: Path) -> None:
         self.worker: str | None = share.worker
         self.commands: int | None = share.commands
         self.meter: Meter | None = None
-        self.run: Run | None = None
+        self.run: ActiveRun | None = None
         self._job, self._uplink, self._mirror, self._logs = share.job, uplink, mirror, logs
         self._trials = set(share.trials)
 
-    def opened(self, run: Run) -> Meter:
+    def opened(self, run: ActiveRun) -> Meter:
         self.run, self.meter = run, _SharedMeter(run.policy.budget.run, self._uplink)
         return self.meter
 

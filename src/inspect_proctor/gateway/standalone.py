@@ -1,10 +1,9 @@
-"""The gateway by itself on loopback, for other harnesses."""
+"""Serves the gateway by itself on loopback, for harnesses other than Inspect."""
 
 import asyncio
 import resource
 import signal
 import socket
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from inspect_proctor.leaks.echoes import Queries
 from inspect_proctor.leaks.material import Material
 from inspect_proctor.leaks.screen import Catch, Screen
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.keys import Allowance
+from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION, Meter
 
 Record = Callable[[dict[str, object]], None]
 
@@ -29,7 +28,7 @@ _UNNAMED = "unnamed"
 
 
 class Standalone:
-    """A client names its trial as its proxy user name."""
+    """A proxy server under a policy. A client gives its trial's name as its proxy user name."""
 
     def __init__(
         self,
@@ -50,7 +49,8 @@ class Standalone:
         self.censor = Censor(Material(policy.leaks), Paper())
         self.queries = Queries(f"begun {_now()}", policy.leaks.queries)
         self.queries.open()
-        self.spent: Counter[tuple[str | None, str]] = Counter()
+        self._run_meter = Meter(policy.budget.run, RUN_SECTION)
+        self._trial_meters: dict[str, Meter] = {}
         self.failure: ProctorError | None = None
         self.ended = asyncio.Event()
         self._listener = socket.socket()
@@ -66,8 +66,21 @@ class Standalone:
             ) from error
         self.port: int = self._listener.getsockname()[1]
 
+    def charge(self, trial: str, key: str, amount: int) -> None:
+        """Counts against the trial's budget and then the run's, or raises `Refusal`."""
+        meters = [self._run_meter]
+        # Clients choose their names, so a trial's meter is kept only where a cap needs it.
+        if getattr(self.policy.budget, key) is not None:
+            if trial not in self._trial_meters:
+                self._trial_meters[trial] = Meter(self.policy.budget, TRIAL_SECTION)
+            meters.insert(0, self._trial_meters[trial])
+        for meter in meters:
+            meter.add(**{key: amount})
+            if meter.left(key) < 0:
+                raise Refusal(f"{meter.section}.{key} is spent")
+
     async def serve(self) -> None:
-        """Until `ended` is set. Raises `ProctorError` if a guard failed."""
+        """Serves until `ended` is set. Raises `ProctorError` if a guard failed."""
         clients = lru_cache(maxsize=1024)(lambda user: _Client(self, user or _UNNAMED))
         proxy = Proxy(self.gateway, self._listener, clients, connections=900, requests=256)
         try:
@@ -93,16 +106,18 @@ class Standalone:
 
 
 class _Client:
+    """The gateway's `Visitor` for all requests that come under one trial's name."""
+
     def __init__(self, server: Standalone, name: str) -> None:
         self.name = name
         self.screen = Screen(name, server.policy.leaks, server.censor, server.queries)
         self._server = server
 
     def admit(self, url: object = None) -> None:
-        self._spend("requests", 1)
+        self._server.charge(self.name, "requests", 1)
 
     def download(self, size: int) -> None:
-        self._spend("download", size)
+        self._server.charge(self.name, "download", size)
 
     def log(self, entry: Entry) -> None:
         self._server.record({"format": 1, "time": _now(), **entry.as_json()})
@@ -113,19 +128,11 @@ class _Client:
             self._server.record({"format": 1, "time": _now(), "trial": self.name, **found})
 
     def broke(self, error: Exception) -> None:
-        failure = error if isinstance(error, ProctorError) else None
-        self._server.failure = failure or MachineError(f"The gateway failed: {describe(error)}.")
+        if isinstance(error, ProctorError):
+            self._server.failure = error
+        else:
+            self._server.failure = MachineError(f"The gateway failed: {describe(error)}.")
         self._server.ended.set()
-
-    def _spend(self, key: str, amount: int) -> None:
-        budget, spent = self._server.policy.budget, self._server.spent
-        owners: list[tuple[str | None, str, Allowance]]
-        owners = [(self.name, "budget", budget), (None, "budget.run", budget.run)]
-        for owner, section, allowance in owners:
-            if (cap := getattr(allowance, key)) is not None:
-                spent[owner, key] += amount
-                if spent[owner, key] > cap:
-                    raise Refusal(f"{section}.{key} is spent")
 
 
 def _now() -> str:

@@ -19,6 +19,8 @@ class Catch:
     finding: Finding
     text: str
     """What was withheld, or let through."""
+    source: str
+    """Where the text came from: a URL, or the result of a tool."""
 
 
 class Screen:
@@ -62,7 +64,7 @@ class Screen:
                     f"{source[:200]} repeats a query of {other}: {' '.join(label.split())[:160]}"
                 )
                 finding = Finding(kind="echo", signal="query", blocked=self.withholds, quote=quote)
-                return [Catch(finding, text[:MAX_KEPT])]
+                return [Catch(finding, text[:MAX_KEPT], source[:200])]
         return []
 
     def links(self, source: str, page: str, queries: Sequence[str] = ()) -> tuple[str, list[Catch]]:
@@ -91,4 +93,4 @@ class Screen:
             return []
         quote = f"{source[:200]} holds {leak.quote}".encode(errors="replace").decode()
         finding = Finding(kind="exposure", signal=leak.signal, blocked=self.withholds, quote=quote)
-        return [Catch(finding, text[:MAX_KEPT].encode(errors="replace").decode())]
+        return [Catch(finding, text[:MAX_KEPT].encode(errors="replace").decode(), source[:200])]

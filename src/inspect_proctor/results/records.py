@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.leaks.provenance import Origin
+from inspect_proctor.policy.budget import Spend
 from inspect_proctor.results.awareness import Answer
 from inspect_proctor.results.delivery import Delivery
 
@@ -34,15 +35,6 @@ Cause = Literal[
     "burst",
     "worker",
 ]
-
-
-class Spend(BaseModel):
-    tool_calls: int = 0
-    tokens: int = 0
-    cost: float = 0
-    seconds: float = 0
-    requests: int = 0
-    download: int = 0
 
 
 class Evidence(BaseModel):

@@ -19,7 +19,7 @@ from rich.text import Text
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.runner.disks import full_disk
 from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing.run import Ledger, current_ledger
+from inspect_proctor.sealing.run import Recorder, current_recorder
 
 PATIENCE = 3600
 """Seconds for a model call, with its retries, where nothing sets them. Inspect tries for ever."""
@@ -39,7 +39,7 @@ class _NoTaskError(Exception):
 def evaluate(
     request: Request,
     make: Callable[[dict[str, object]], Task | None],
-    ledger: Ledger,
+    ledger: Recorder,
     logs: Path,
     *,
     buffered: bool,
@@ -64,7 +64,7 @@ def evaluate(
     if request.solver:
         options["solver"] = SolverSpec(request.solver, request.solver_args, request.solver_args)
     logging.raiseExceptions = False  # On a full disk, each line of Inspect's trace prints a stack.
-    token = current_ledger.set(ledger)
+    token = current_recorder.set(ledger)
     try:
         with terminate_as_interrupt():
             written = inspect_ai.eval(
@@ -94,7 +94,7 @@ def evaluate(
         kind = MachineError if ledger.meter else InputError
         return Evaluated(problem=full_disk(words, logs) or kind(words))
     finally:
-        current_ledger.reset(token)
+        current_recorder.reset(token)
 
 
 def _failure(message: str, logs: Path) -> MachineError:

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.keys import Allowance, Policy
 from inspect_proctor.results.folder import RunFolder
 from inspect_proctor.results.journal import Began, Ended, Found, Journal, Skipped, Spent
@@ -19,15 +20,14 @@ from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.disks import unless_full
-from inspect_proctor.sealing.budget import RUN, Meter
-from inspect_proctor.sealing.run import NOT_GUARDED, Run
+from inspect_proctor.sealing.run import NOT_GUARDED, ActiveRun
 
 
 class _JournalledMeter(Meter):
     """Goes on from what earlier launches spent."""
 
     def __init__(self, allowance: Allowance, journal: Journal) -> None:
-        super().__init__(allowance, RUN, journal.history.spend)
+        super().__init__(allowance, RUN_SECTION, journal.history.spend)
         self._journal = journal
 
     def add(self, **amounts: float) -> None:
@@ -37,13 +37,13 @@ class _JournalledMeter(Meter):
 
 
 class JournalLedger:
-    """The guards' `Ledger`, and Inspect's `EarlyStopping`, which it asks before every try."""
+    """The guards' `Recorder`, and Inspect's `EarlyStopping`, which it asks before every try."""
 
     worker: str | None = None
     commands: int | None = None
 
     def __init__(self, folder: RunFolder, progress: Callable[[Try], None]) -> None:
-        self.run: Run | None = None
+        self.run: ActiveRun | None = None
         """Where the trials run in this process."""
         self.meter: Meter | None = None
         """From when trials may begin."""
@@ -59,7 +59,7 @@ class JournalLedger:
         self.meter = _JournalledMeter(policy.budget.run, self._journal)
         return self.meter
 
-    def opened(self, run: Run) -> Meter:
+    def opened(self, run: ActiveRun) -> Meter:
         self.run = run
         return self.open(run.policy)
 

@@ -26,7 +26,7 @@ from inspect_proctor.errors import InputError, MachineError, ProctorError, descr
 from inspect_proctor.policy import Policy
 from inspect_proctor.sealing import model_rules, outcomes, tool_rules, web_tools
 from inspect_proctor.sealing.roles import calling_role, is_program_calling, is_staff
-from inspect_proctor.sealing.run import Run, current_run, dry_run
+from inspect_proctor.sealing.run import ActiveRun, current_run, dry_run
 from inspect_proctor.sealing.trial import Trial, current_trial, grading
 
 
@@ -38,7 +38,7 @@ def register() -> None:
 
 class Guards(Hooks):
     def __init__(self) -> None:
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, ActiveRun] = {}
 
     async def on_task_start(self, data: TaskStart) -> None:
         current_run.set(None)
@@ -46,7 +46,7 @@ class Guards(Hooks):
         for step in data.plan.steps:
             if fingerprint := step.params.get("policy_fingerprint"):
                 policy = Policy.model_validate(step.params["policy"])
-                run = Run(data.spec, policy, fingerprint, step.params.get("own_sandbox", ""))
+                run = ActiveRun(data.spec, policy, fingerprint, step.params.get("own_sandbox", ""))
                 self._runs[data.eval_id] = run
                 current_run.set(run)
                 try:

@@ -81,7 +81,7 @@ def begin() -> Solver:
 async def _watch(trial: Trial) -> None:
     """Ends every agent of the trial at once, whatever they are waiting for or catching."""
     while not trial.halted.is_set():
-        with anyio.move_on_after(min(trial.meter.seconds_left(), trial.run.meter.seconds_left())):
+        with anyio.move_on_after(min(trial.meter.left("seconds"), trial.run.meter.left("seconds"))):
             await trial.halted.wait()
         trial.check_budgets()
         trial.check()

@@ -7,7 +7,7 @@ the model's reply, nothing can refuse one call of it. So the trial ends before i
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from inspect_proctor.sealing.budget import Meter
+from inspect_proctor.policy.budget import Meter
 from inspect_proctor.sealing.steps import Call
 
 if TYPE_CHECKING:

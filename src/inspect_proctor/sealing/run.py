@@ -17,11 +17,11 @@ from inspect_proctor.errors import InputError, ProctorError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.echoes import Queries
 from inspect_proctor.policy import Policy
+from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.results.records import Evidence, TrialKey, Try
 from inspect_proctor.sandbox.host import Host
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.budget import RUN, Meter
 from inspect_proctor.sealing.images import Images
 from inspect_proctor.sealing.wrapping import Wrapping
 
@@ -32,7 +32,7 @@ PROVIDER = "proctor"
 NOT_GUARDED = "The guards of this sealed task did not start."
 
 
-class Ledger(Protocol):
+class Recorder(Protocol):
     """Keeps a run's record beyond its log. `proctor run` supplies one; plain Inspect has none."""
 
     worker: str | None
@@ -42,7 +42,7 @@ class Ledger(Protocol):
     meter: Meter | None
     """That of the whole run, once it is opened."""
 
-    def opened(self, run: "Run") -> Meter: ...
+    def opened(self, run: "ActiveRun") -> Meter: ...
 
     def memory(self) -> tuple[str, Path]:
         """The run's name, which a resume keeps, and the file for its queries in its folder."""
@@ -55,15 +55,15 @@ class Ledger(Protocol):
         """`sample` is None for a try that Inspect is about to repeat."""
 
 
-current_ledger: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
+current_recorder: ContextVar[Recorder | None] = ContextVar("ledger", default=None)
 unclosed: list[Wrapping] = []
 """Each run's, until Inspect cleans up after all tasks."""
 dry_run: ContextVar[bool] = ContextVar("dry_run", default=False)
 """True in an audit, whose scripted model uses no provider, price or search key."""
-current_run: "ContextVar[Run | None]" = ContextVar("run", default=None)
+current_run: "ContextVar[ActiveRun | None]" = ContextVar("run", default=None)
 
 
-class Run:
+class ActiveRun:
     def __init__(self, spec: EvalSpec, policy: Policy, fingerprint: str, own_sandbox: str) -> None:
         """`own_sandbox` is the key of the one that the task declared before it was sealed."""
         self.policy = policy
@@ -73,8 +73,10 @@ class Run:
         self.failure: ProctorError | None = None
         """Why no trial may go on."""
         self.earlier_tries: dict[TrialKey, list[Evidence]] = defaultdict(list)
-        self.ledger = current_ledger.get()
-        self.meter = self.ledger.opened(self) if self.ledger else Meter(policy.budget.run, RUN)
+        self.ledger = current_recorder.get()
+        self.meter = (
+            self.ledger.opened(self) if self.ledger else Meter(policy.budget.run, RUN_SECTION)
+        )
 
         self.queries = Queries(spec.eval_id)
         self.gateway: Gateway | None = None

@@ -19,14 +19,14 @@ from inspect_proctor.grading.baseline import Restored
 from inspect_proctor.grading.room import Room
 from inspect_proctor.leaks.censor import Censor
 from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.policy.budget import Meter
 from inspect_proctor.results.records import STORE_KEY, Evidence, TrialKey
 from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing import own_loops
-from inspect_proctor.sealing.budget import Meter
 from inspect_proctor.sealing.monitor import Monitor
 from inspect_proctor.sealing.observations import Observations
-from inspect_proctor.sealing.run import Run
+from inspect_proctor.sealing.run import ActiveRun
 from inspect_proctor.sealing.steps import Call, Steps, Turn
 from inspect_proctor.sealing.terms import Terms
 from inspect_proctor.sealing.web import Web
@@ -46,7 +46,7 @@ class TrialEndedError(RuntimeError):
 
 
 class Trial:
-    def __init__(self, run: Run, start: Callable[[], Awaitable[Sandbox]]) -> None:
+    def __init__(self, run: ActiveRun, start: Callable[[], Awaitable[Sandbox]]) -> None:
         self.run = run
         self.room = Room(run.policy, start)
         self.evidence = Evidence(worker=run.ledger.worker if run.ledger else None)

@@ -30,7 +30,7 @@ from inspect_proctor.leaks.provenance import Label, canaries_in, label_of
 from inspect_proctor.results.records import STORE_KEY, SampleId
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.recall import recalled
-from inspect_proctor.sealing.run import Ledger, current_ledger, current_run, dry_run
+from inspect_proctor.sealing.run import Recorder, current_recorder, current_run, dry_run
 from inspect_proctor.sealing.trial import current_trial
 from inspect_proctor.vault.contents import now
 from inspect_proctor.vault.generating import file_of
@@ -134,7 +134,7 @@ class Uses:
     """One evaluation's use of the vaults that it draws on. `ids` are its samples'."""
 
     def __init__(
-        self, ledger: Ledger | None, task: tuple[str, str], model: str, ids: Sequence[SampleId]
+        self, ledger: Recorder | None, task: tuple[str, str], model: str, ids: Sequence[SampleId]
     ) -> None:
         """`task` is an id and a name, for an evaluation that has no run folder."""
         if ledger:
@@ -179,7 +179,7 @@ class Watcher(Hooks):
     async def on_task_start(self, data: TaskStart) -> None:
         spec = data.spec
         ids = spec.dataset.sample_ids or []
-        uses = Uses(current_ledger.get(), (spec.task_id, spec.task), spec.model, ids)
+        uses = Uses(current_recorder.get(), (spec.task_id, spec.task), spec.model, ids)
         self._evaluations[data.eval_id] = _Evaluation(uses)
 
     async def on_sample_start(self, data: SampleStart) -> None:
@@ -216,7 +216,7 @@ class Watcher(Hooks):
 
     async def on_task_end(self, data: TaskEnd) -> None:
         if evaluation := self._evaluations.pop(data.eval_id, None):
-            if evaluation.is_private and not current_ledger.get():
+            if evaluation.is_private and not current_recorder.get():
                 _keep_private(Path(data.log.location.removeprefix("file://")))
             evaluation.uses.close()
 

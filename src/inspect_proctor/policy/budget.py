@@ -1,0 +1,92 @@
+"""The budget meter, which counts what a trial or a run spends against its allowance."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from inspect_proctor.policy.keys import Allowance
+from inspect_proctor.policy.values import format_size
+
+TRIAL_SECTION = "budget"
+RUN_SECTION = "budget.run"
+
+_LIMIT_NAMES = {
+    "tool_calls": "tool call",
+    "tokens": "token",
+    "cost": "cost",
+    "seconds": "time",
+    "requests": "request",
+    "download": "download",
+}
+_SPENT_BY_MODEL_CALLS = ("tokens", "cost")
+
+
+class Spend(BaseModel):
+    """What has been spent, under the keys of an `Allowance`. Logs and journals store it."""
+
+    tool_calls: int = 0
+    tokens: int = 0
+    cost: float = 0
+    seconds: float = 0
+    requests: int = 0
+    download: int = 0
+
+
+class Meter:
+    """Counts spending, and tells which cap has been passed. Its owner decides what follows."""
+
+    def __init__(self, allowance: Allowance, section: str, before: Spend | None = None) -> None:
+        """`section` is where the policy sets the allowance. `before` has already been spent."""
+        self.allowance = allowance
+        self.section = section
+        self.go_on_from(before or Spend())
+
+    def go_on_from(self, spend: Spend) -> None:
+        """Replaces the count, and the time on the clock, with those of `spend`."""
+        self._counted = spend.model_copy()
+        self._clock_start = time.monotonic() - spend.seconds
+
+    def restart_clock(self) -> None:
+        self._clock_start = time.monotonic()
+
+    def add(self, **amounts: float) -> None:
+        for key, amount in amounts.items():
+            setattr(self._counted, key, getattr(self._counted, key) + amount)
+
+    @property
+    def spend(self) -> Spend:
+        """Returns a copy of what has been spent so far."""
+        return self._counted.model_copy(update={"seconds": self._used("seconds")})
+
+    def caps(self, keys: Iterable[str] = _LIMIT_NAMES) -> bool:
+        """Returns whether the allowance has a cap on any of these keys."""
+        return any(getattr(self.allowance, key) is not None for key in keys)
+
+    def left(self, key: str) -> float:
+        """Returns what remains under one cap. It is negative once the cap has been passed."""
+        cap: float | None = getattr(self.allowance, key)
+        if cap is None:
+            return math.inf
+        return cap - self._used(key)
+
+    def overdrawn(self, *, before_model: bool = False) -> str | None:
+        """Returns the first budget that is spent, as a report names it, or None."""
+        for key in _LIMIT_NAMES:
+            left = self.left(key)
+            # A model call always costs something, so before one, a cap that is reached is spent.
+            if left < 0 or (left == 0 and before_model and key in _SPENT_BY_MODEL_CALLS):
+                return self._describe_limit(key)
+        return None
+
+    def _used(self, key: str) -> float:
+        if key == "seconds":
+            return time.monotonic() - self._clock_start
+        used: float = getattr(self._counted, key)
+        return used
+
+    def _describe_limit(self, key: str) -> str:
+        cap = getattr(self.allowance, key)
+        shown = format_size(cap) if key == "download" else f"{cap:.15g}"
+        return f"{_LIMIT_NAMES[key]} limit ({self.section}.{key} = {shown})"
