@@ -1,10 +1,7 @@
-import re
-import shutil
-import subprocess
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import pytest
+from host import add_programs
 
 from inspect_proctor.policy.keys import SandboxRules
 from inspect_proctor.sandbox.images.host import ImageHost
@@ -12,16 +9,6 @@ from inspect_proctor.sandbox.images.service import Service
 from inspect_proctor.sandbox.private import Privacy
 
 PROGRAMS = "sh bash cat chmod chown env id ln ls mkdir mv rm sleep stat head true touch"
-
-
-def add_programs(root, names):
-    """The host's own, with their libraries."""
-    programs = [shutil.which(name, path="/usr/bin:/bin") for name in names.split()]
-    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    places = {path: path for path in re.findall(r"(/\S+) \(0x", listed)}
-    for source, place in (places | {x: f"/bin/{Path(x).name}" for x in programs}).items():
-        (root / place[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, root / place[1:])
 
 
 @pytest.fixture
