@@ -16,6 +16,7 @@ from inspect_proctor.audits.survey import survey
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.runner import planning
+from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.request import Selection
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.seal import seal
@@ -57,8 +58,7 @@ def audit(
 
 def run(loaded: casting.Loaded, policy: Policy | None, options: Options) -> Audit:
     """Without a policy, it takes the one that a run would."""
-    beside = loaded.policy_file
-    policy = policy or loaded.own_policy or (Policy.load(beside) if beside.exists() else Policy())
+    policy = policy_for(named=policy, sealed_under=loaded.own_policy, file=loaded.policy_file)
     policy = loaded.fitted(policy)
     accepted = checks.acceptances({**policy.audit.accept, **options.accept})
     seal(loaded.task, policy)  # For its refusals, which are about the whole dataset.

@@ -19,6 +19,7 @@ from inspect_proctor.experiments.plan import MAX_CELLS, Condition, Model, Plan, 
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.keys import changed_keys
 from inspect_proctor.runner import fingerprints, loading, planning
+from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.request import Request, Selection
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.seal import policy_of, seal
@@ -42,7 +43,7 @@ class Cast:
             if not module.is_file():
                 raise InputError(f"{file}: imports: there is no file {module}.")
             loading.import_file(module.resolve())
-        found = [loading.find(self._located(entry.task)) for entry in plan.tasks]
+        found = [loading.find(self._located(entry.task), self._base) for entry in plan.tasks]
         self._loaded = [*map(Path.resolve, plan.imports), *(x.file for x in found if x.file)]
         sources.conceal(file, *plan.imports)
         self._add_conversations()
@@ -127,9 +128,8 @@ class Cast:
             )
         if task.model is not None and str(task.model) != "none/none":
             raise self._error(f"{name} names its own model, which would replace the plan's.")
-        beside = (source.file.parent if source.file else self._base) / "proctor.toml"
-        file = entry.policy or (beside if beside.exists() and not policy_of(task) else None)
-        policy = Policy.load(file) if file else policy_of(task) or Policy()
+        named = Policy.load(entry.policy) if entry.policy else None
+        policy = policy_for(named=named, sealed_under=policy_of(task), file=source.policy_file)
         for each in (_overlaid(policy, condition) for condition in self._plan.conditions):
             if each.budget.run != Policy().budget.run:
                 raise self._error(

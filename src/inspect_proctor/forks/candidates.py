@@ -7,9 +7,9 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import partial, reduce
 from pathlib import Path
-from types import ModuleType
 
 from inspect_proctor.errors import InputError, describe, suggestion
+from inspect_proctor.files.python import import_python_file
 
 Candidate = Callable[[str], str | Awaitable[str]]
 
@@ -25,7 +25,9 @@ def load(spec: str) -> Candidate:
     # Left in place, since the function may import what lies beside it when it is called.
     sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
     try:
-        module = _import(Path(place).resolve()) if is_file else importlib.import_module(place)
+        module = (
+            import_python_file(Path(place).resolve()) if is_file else importlib.import_module(place)
+        )
     except (Exception, SystemExit) as error:
         raise InputError(f"--candidate: {place}: {describe(error)}.") from error
     try:
@@ -62,11 +64,3 @@ def _inner(candidate: Callable[..., object]) -> Callable[..., object]:
         candidate = candidate.func
     is_named = inspect.isroutine(candidate) or inspect.isclass(candidate)
     return inspect.unwrap(candidate) if is_named else type(candidate)
-
-
-def _import(file: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(str(file), file)
-    assert spec is not None and spec.loader is not None, "its name ends in .py"
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -21,12 +21,14 @@ from inspect_proctor.forks.results import Presentation, Result
 from inspect_proctor.forks.sitting import Sitting, admit, admit_from
 from inspect_proctor.forks.task import GOLD, SCORER, TOOLS, Plan, fork_task
 from inspect_proctor.policy import Policy
+from inspect_proctor.policy.keys import with_keys
 from inspect_proctor.report import holdouts
 from inspect_proctor.report.text import counted
 from inspect_proctor.results.folder import pins_of, read_run
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import fingerprints, launch
 from inspect_proctor.runner.loading import TaskSource
+from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import sources, vault_hooks
@@ -123,6 +125,11 @@ class _Source(TaskSource):
             tools=sitting.tools,
         )
 
+    def fitted(self, policy: Policy, args: Mapping[str, object]) -> Policy:
+        """Adds the private fields of a case to the gold."""
+        gold = tuple(dict.fromkeys([*policy.leaks.metadata, *GOLD]))
+        return with_keys(policy, {"leaks.metadata": gold})
+
 
 class _Progress(RunProgress):
     """Counts only the epochs that are presentations."""
@@ -169,15 +176,14 @@ def _ask(
 
 
 def _policy(sitting: Sitting, request: Request) -> Policy:
-    """The user's, with the private fields as gold and the files that hold them hidden."""
+    """Returns the user's policy, and hides the files that hold the private fields."""
     beside = sitting.file and sitting.file.parent / "proctor.toml"
-    file = request.policy or (beside if beside and beside.exists() else None)
-    policy = Policy.load(file) if file else Policy()
+    named = Policy.load(request.policy) if request.policy else None
+    policy = policy_for(named=named, sealed_under=None, file=beside)
     # `book.xlsx#Sheet` names a part of a file.
     book = sitting.file and sitting.file.with_name(sitting.file.name.partition("#")[0] or "#")
     sources.conceal(sitting.file, book, sitting.page)
-    gold = tuple(dict.fromkeys([*policy.leaks.metadata, *GOLD]))
-    return policy.model_copy(update={"leaks": policy.leaks.model_copy(update={"metadata": gold})})
+    return policy
 
 
 def _scores(folder: Path) -> dict[str | None, Score]:

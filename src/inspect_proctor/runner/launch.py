@@ -26,6 +26,7 @@ from inspect_proctor.results.summary import Summary
 from inspect_proctor.runner import loading, planning, recovery
 from inspect_proctor.runner.evaluating import evaluate
 from inspect_proctor.runner.ledger import JournalLedger
+from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import debrief, fit, model_rules, sources
@@ -150,9 +151,9 @@ class Launch:
         if here and origin and origin.private and not self._is_private:
             self._is_private = True
             return None
-        beside = self.source.policy_file
-        policy = self.policy or policy_of(original)
-        policy = policy or (Policy.load(beside) if beside.exists() else Policy())
+        policy = policy_for(
+            named=self.policy, sealed_under=policy_of(original), file=self.source.policy_file
+        )
         policy = self.policy = self.source.fitted(policy, args)
         sources.conceal(
             folder.path, Path((self.request.solver or "").partition("@")[0] or folder.path)

@@ -3,7 +3,6 @@
 A Harbor task, or a folder of them, is found by its path.
 """
 
-import importlib.util
 import re
 import sys
 import traceback
@@ -11,11 +10,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 from inspect_ai import Task, list_tasks
 from inspect_ai.util import registry_create, registry_info
 
 from inspect_proctor.errors import InputError, ProctorError, describe, suggestion
+from inspect_proctor.files.python import import_python_file
 from inspect_proctor.harbor import fitting, folders, tasks
 from inspect_proctor.policy import Policy
 
@@ -28,6 +29,8 @@ class TaskSource:
     """In Inspect's registry."""
     file: Path | None = None
     """None for a task from an installed package."""
+    named_in: Path | None = None
+    """Where an installed package's task has its policy. By default, the working folder."""
 
     def create(self, args: Mapping[str, object]) -> Task:
         with _loading(self.file, self.name):
@@ -49,8 +52,8 @@ class TaskSource:
 
     @property
     def policy_file(self) -> Path:
-        """Where its policy is, unless the user names one."""
-        return self.folder / "proctor.toml"
+        """The task's own policy is here, if it has one."""
+        return (self.named_in or self.folder) / "proctor.toml"
 
     def fitted(self, policy: Policy, args: Mapping[str, object]) -> Policy:
         """The policy, with what the task itself lays down."""
@@ -81,7 +84,7 @@ class HarborSource(TaskSource):
         return fitting.fitted(policy, self.tasks(args))
 
 
-def find(spec: str) -> TaskSource:
+def find(spec: str, named_in: Path | None = None) -> TaskSource:
     """Import the task's file, which may also register the model that it is run with."""
     path, _, name = (
         spec.rpartition("@") if "@" in spec and not Path(spec).exists() else (spec, "", "")
@@ -92,7 +95,7 @@ def find(spec: str) -> TaskSource:
     if not file.exists():
         if name or file.suffix == ".py":
             raise _missing(path)
-        return TaskSource(spec)
+        return TaskSource(spec, named_in=named_in)
     with _loading(None, path):
         found = list_tasks(
             "." if file.is_dir() else file.name,
@@ -135,14 +138,10 @@ def _task_name(value: object) -> str | None:
     return info.name if info and info.type == "task" else None
 
 
-def import_file(file: Path) -> object:
-    spec = importlib.util.spec_from_file_location(str(file), file)
-    if spec is None or spec.loader is None:
-        raise InputError(f"{file} is not a Python file.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+def import_file(file: Path) -> ModuleType:
+    """Imports a task's file, or one that registers models, as Inspect would."""
     with _loading(file, file.name):
-        spec.loader.exec_module(module)
-    return module
+        return import_python_file(file)
 
 
 @contextmanager

@@ -12,11 +12,12 @@ import random
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module, metadata, util
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
 from inspect_proctor.errors import InputError, describe, suggestion
+from inspect_proctor.files.python import import_python_file
 from inspect_proctor.vault import seeds
 
 GYM = "reasoning-gym:"
@@ -191,10 +192,7 @@ def _load(source: str) -> Function:
     try:
         if at:
             sys.path.insert(0, str(Path(path).parent))
-            spec = util.spec_from_file_location(Path(path).stem, path)
-            assert spec and spec.loader, "the name ends in .py"
-            module = sys.modules[spec.name] = util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            module = import_python_file(Path(path), name=Path(path).stem)
         else:
             path, _, name = source.partition(":")
             module = import_module(path)
