@@ -147,7 +147,7 @@ def test_a_bad_case_is_refused_by_place_and_cause(fields, cause):
         ("- id: a\n\tobservation: b", "there is a tab"),
         ("- id:\xa0a\n  observation: b", "non-breaking space"),
         ("- id: !!int x", "c.yaml: "),
-        ("- options: {a: x,\n    a: y}", 'line 2: "a" is given twice'),
+        ("- options: {a: x,\n    a: y}", 'line 2: not valid YAML: "a" is given twice'),
         ("[" * 5000, "c.yaml.*nest"),
         ("&a [*a]", "aliases written out"),
         ("- !!python/object/apply:os.getcwd []", "line 1"),

@@ -11,24 +11,32 @@ from hypothesis import strategies as st
 
 from inspect_proctor.cli.options import pairs
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import load_yaml, read_bytes, read_text
+from inspect_proctor.files import yaml
+from inspect_proctor.inputs import read_bytes, read_text
 
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_a_file_reads_the_same_however_it_was_saved(encoding, ending):
     Path("a").write_bytes(f"name: café{ending}n: 2{ending}".encode(encoding))
     assert read_text(Path("a"), 2**20) == "name: café\nn: 2\n"
     assert pairs("-T", ["n=3"], Path("a")) == {"name": "café", "n": 3}
 
 
-def test_another_encoding_is_named_by_its_line_or_read_as_windows_wrote_it():
-    Path("a").write_bytes("é\n".encode("utf-8-sig") + "café".encode("cp1252"))
-    with pytest.raises(InputError, match="a: line 2 is not UTF-8"):
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("a\n\u3001".encode("shift_jis"), "a: line 2 is not UTF-8"),
+        ("name: x".encode("utf-16")[:-1], "a is cut off, or is not text"),
+        ("name: x".encode("utf-16-be"), "a is cut off, or is not text"),
+    ],
+)
+def test_a_file_that_fits_no_encoding_is_refused(data, cause):
+    Path("a").write_bytes(data)
+    with pytest.raises(InputError, match=cause):
         read_text(Path("a"), 2**20)
-    assert read_text(Path("a"), 2**20, legacy=True) == "é\ncafé"
 
 
 def test_the_limit_holds_for_files_and_for_pipes():
@@ -66,4 +74,4 @@ PIECES = [*"[]{}:,-?|>'\"\n a1\0\ud800", "&a ", "*a ", "<<", "!!int ", "!!timest
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_yaml_is_read_or_refused(text):
     with suppress(InputError):
-        assert "..." not in repr(load_yaml(text, "a"))
+        assert "..." not in repr(yaml.load(text, "a"))

@@ -70,7 +70,7 @@ def test_a_file_as_people_save_it_means_the_same(content):
         ("[score]\nrange = [1, 0]", "[lowest, highest]"),
         ("[grading]\nprotect = ['../tests']", "Name a path in the workspace"),
         ("sandbox = 1", "should be a table"),
-        (b"# caf\xe9", "line 1 is not UTF-8"),
+        (b"# caf\x81", "line 1 is not UTF-8"),
         ("a = " + "[" * 5000, "nested deeper"),
         ("a." * 100_000 + "a = 1", "nested deeper"),
         ("#" * 2**21, "over the limit"),

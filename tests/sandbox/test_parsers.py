@@ -18,11 +18,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.yaml import dump_compose, load_compose
 from inspect_proctor.grading import hijacks
 from inspect_proctor.grading.protected import Own, Role
 from inspect_proctor.harbor import containers, folders, verifier
 from inspect_proctor.harbor import settings as task_toml
-from inspect_proctor.sandbox import compose_yaml, container_files
+from inspect_proctor.sandbox import container_files
 from inspect_proctor.sandbox.images import declared, preparing
 from inspect_proctor.sandbox.images.archives import Archive
 from inspect_proctor.sandbox.images.config import Config
@@ -74,15 +75,15 @@ def test_a_compose_file_is_read_or_refused(compose):
             service.check_idle(Config())
             assert "\0" not in "".join([service.user, service.working_dir, *service.scratch])
         with suppress(InputError):
-            written = compose_yaml.written(containers.compose_of(*folders.read_all(task)))
+            written = dump_compose(containers.compose_of(*folders.read_all(task)))
             assert yaml.safe_load(written)["services"]["main"]["x-default"] is True
 
 
 @briefly
 @given(texts("0 1 8 . e E + - _ : x o no true null ~ = <<"))
 def test_a_text_is_still_that_text_once_it_is_written(text):
-    written = compose_yaml.written({"key": text})
-    assert compose_yaml.parse(written, "file", typed=True) == {"key": text}
+    written = dump_compose({"key": text})
+    assert load_compose(written, "file", typed=True) == {"key": text}
 
 
 def toml(value):
@@ -112,7 +113,7 @@ def test_a_task_toml_is_read_or_refused(table):
     with tempfile.TemporaryDirectory() as folder, suppress(InputError):
         task = write_task(folder, toml=text)
         assert isinstance(task_toml.read(task / "task.toml"), task_toml.Settings)
-        assert compose_yaml.written(containers.compose_of(*folders.read_all(task)))
+        assert dump_compose(containers.compose_of(*folders.read_all(task)))
 
 
 @briefly

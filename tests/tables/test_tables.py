@@ -37,7 +37,7 @@ def workbook(**sheets):
 @pytest.mark.parametrize(
     "content",
     [
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n,\n")),
         *(CLEAN.replace(",", mark) for mark in ("\t", "|", ", ")),
         "sep=;\n Sample ; SCORE (0-1) \ncafé;0,5\n007;1.250\n1,0;NA\n",

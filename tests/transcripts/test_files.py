@@ -18,7 +18,6 @@ ONE = json.dumps(RECORD)
 SAVED = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
     "Windows-1252": lambda text: text.encode("cp1252"),
     "CRLF and empty rows": lambda text: f"\n{text}\n".replace("\n", "\r\n \r\n").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),

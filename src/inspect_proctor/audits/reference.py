@@ -52,7 +52,7 @@ def reference_of(given: str | Path | Solver) -> Reference:
         return Reference()
     if not file.exists() and not (path or file.suffix):
         return Reference(SolverSpec(str(given)))
-    text = read_text(file, MAX_SCRIPT, legacy=True)
+    text = read_text(file, MAX_SCRIPT)
     if path or (file.suffix == ".py" and re.search(r"(?m)^@(?:\w+\.)*(?:solver|agent)\b", text)):
         return Reference(SolverSpec(f"{file.absolute()}{f'@{name}' if path else ''}"))
     program = "python3" if file.suffix == ".py" else "bash"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import load_yaml, read_text
+from inspect_proctor.inputs import read_text
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TaskName = Annotated[
@@ -37,7 +37,7 @@ def pairs(flag: str, given: Iterable[str] | None, file: Path | None = None) -> d
         name, equals, text = pair.partition("=")
         if not equals or not name:
             raise InputError(f'{flag} takes NAME=VALUE, not "{pair}".')
-        value = load_yaml(text, f"{flag} {name}")
+        value = _load_yaml(text, f"{flag} {name}")
         if isinstance(value, str) and "," in value and value == text.strip():
             value = value.split(",")
         values[name.replace("-", "_")] = value
@@ -68,7 +68,13 @@ def _read_config(file: Path) -> dict[str, object]:
     try:
         values = json.loads(text)
     except (ValueError, RecursionError):
-        values = load_yaml(text, str(file))
+        values = _load_yaml(text, str(file))
     if not isinstance(values, dict | None) or not all(isinstance(x, str) for x in values or ()):
         raise InputError(f"{file}: should hold names with their values, as YAML or JSON.")
     return dict(values or {})
+
+
+def _load_yaml(text: str, source: str) -> object:
+    from inspect_proctor.files import yaml
+
+    return yaml.load(text, source)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.encoding import encoding_of
 from inspect_proctor.forks.case import FORMAT
 from inspect_proctor.forks.observation import call_text
 from inspect_proctor.forks.reading import cases_of, read_cases
@@ -95,7 +96,7 @@ def _add_to(file: Path, draft: dict[str, object]) -> None:
     suffix = file.suffix.lower()
     before = file.read_bytes() if file.is_file() else b""
     if before.strip():
-        if suffix != ".jsonl" or json.detect_encoding(before) not in ("utf-8", "utf-8-sig"):
+        if suffix != ".jsonl" or encoding_of(before) in ("utf_16", "utf_32"):
             raise InputError(f"{file} exists. Only JSON Lines in UTF-8 can be added to.")
         cases = read_cases(file)
         if not any(case.options for case in cases):
@@ -107,9 +108,9 @@ def _add_to(file: Path, draft: dict[str, object]) -> None:
     elif suffix in (".jsonl", ".json"):
         save(file, f"{json.dumps(draft, indent=2 if suffix == '.json' else None)}\n")
     else:
-        from inspect_proctor.forks.yaml_cases import as_yaml
+        from inspect_proctor.files import yaml
 
-        save(file, as_yaml([draft]))
+        save(file, yaml.dump_for_editing([draft]))
 
 
 def _said_before(draft: dict[str, object]) -> list[str]:

@@ -1,12 +1,10 @@
-"""What a body really is: without its content encoding, and by its bytes. Pure."""
+"""Undoes a response's content encoding, and checks its type by its bytes."""
 
 import re
-import zlib
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-import brotli
-
+from inspect_proctor.files import compression
 from inspect_proctor.gateway.messages import Refusal
 from inspect_proctor.leaks import unpack
 from inspect_proctor.leaks.limits import TooSlowError
@@ -34,7 +32,7 @@ _JSON = re.compile(
 
 
 def decode(body: bytes, encoding: str, limit: int) -> bytes:
-    """Undo a Content-Encoding. Raises `Refusal`."""
+    """Undoes a Content-Encoding. Raises `Refusal`."""
     names = [name for name in encoding.lower().replace(",", " ").split() if name != "identity"]
     if len(names) > unpack.MAX_DEPTH:
         raise Refusal("it is compressed too many times")
@@ -63,6 +61,10 @@ def is_textual(content_type: str) -> bool:
 
 
 def sniff(body: bytes, charset: str | None = None) -> str:
+    """Returns the type that the bytes show.
+
+    They are not decoded as a browser would, since a false charset could then hide a JSON file.
+    """
     if body.startswith(_STARTS):
         return next(kind for start, kind in _SIGNATURES.items() if body.startswith(start))
     head = body[: 2**16]
@@ -104,22 +106,13 @@ def check_type(declared: str, charset: str | None, body: bytes, allowed: Sequenc
 def _undo(name: str, body: bytes, limit: int) -> bytes:
     if name in ("gzip", "x-gzip", "zstd"):
         return unpack.inflated(body, limit)
+    readers = {"br": compression.read_brotli, "deflate": compression.read_deflate}
+    if name not in readers:
+        raise unpack.UnreadableError(f"its encoding, {name[:40]}, is unknown")
     try:
-        if name == "br":
-            reader = brotli.Decompressor()
-            plain = bytes(reader.process(body, output_buffer_limit=limit + 1))
-            whole = reader.is_finished()
-        elif name == "deflate":
-            # Servers send it with and without the zlib header.
-            headed = body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
-            inflater = zlib.decompressobj(15 if headed else -15)
-            plain, whole = inflater.decompress(body, limit + 1), inflater.eof
-        else:
-            raise unpack.UnreadableError(f"its encoding, {name[:40]}, is unknown")
-    except (brotli.error, zlib.error):
-        plain, whole = b"", False
+        plain = readers[name](body, limit + 1)
+    except compression.DamagedError:
+        raise unpack.UnreadableError("its compression is damaged") from None
     if len(plain) > limit:
         raise unpack.TooLargeError
-    if not whole:
-        raise unpack.UnreadableError("its compression is damaged")
     return plain

@@ -1,7 +1,8 @@
-"""A response as text that a model can read."""
+"""Turns a response into text that a model can read."""
 
 from functools import partial
 
+from inspect_proctor.files.encoding import page_text
 from inspect_proctor.gateway import pages
 from inspect_proctor.gateway.messages import Response
 from inspect_proctor.leaks import apart, pdfs, unpack
@@ -11,16 +12,17 @@ _PARSER_SECONDS = 20
 
 
 def text_of(response: Response, url: str, limit: int) -> str | None:
-    """None where it is not text. `limit` caps what a PDF unpacks to. Raises `UnreadableError`."""
+    """Returns None if it is not text. `limit` caps a PDF's content. Raises `UnreadableError`."""
     body = response.body
     if body.startswith(b"%PDF-"):
         return pdfs.text_of(body, limit)
-    wide = (response.charset or "").startswith(("utf-16", "utf-32"))
-    if unpack.is_packed(body) or (unpack.is_binary(body) and not wide):
+    is_utf16 = (response.charset or "").startswith("utf-16")
+    if unpack.is_packed(body) or (unpack.is_binary(body) and not is_utf16):
         return None
-    text = unpack.decoded(body, response.charset)
+    text = page_text(body, response.charset)
     declared = response.content_type
-    if "html" not in declared and (declared or not text.lstrip().startswith("<")):
+    is_html = "html" in declared if declared else text.lstrip().startswith("<")
+    if not is_html:
         return text
     page = text[: pages.MAX_CHARACTERS]
     # Four seconds for each megabyte, where a page of nothing but tags takes under two.

@@ -1,5 +1,6 @@
 """Puts a response before a trial's screen."""
 
+from inspect_proctor.files.encoding import page_text
 from inspect_proctor.gateway import content
 from inspect_proctor.gateway.messages import Request, Response
 from inspect_proctor.leaks import labels, unpack
@@ -32,7 +33,7 @@ def _screened(
     catches = _leaks(url, response, screen, queries, limit)
     if not catches and screen.hears_echoes and response.status < 400:
         textual = content.is_textual(response.content_type) and not unpack.is_packed(response.body)
-        page = unpack.decoded(response.body, response.charset) if textual else ""
+        page = page_text(response.body, response.charset) if textual else ""
         found = [labels.slug(url), labels.slug(response.header("location")), *labels.titles(page)]
         if not (catches := screen.echo(url, [] if "/wiki/" in url else found, page, queries)):
             shown, links = screen.links(url, page, queries)

@@ -11,9 +11,9 @@ import platformdirs
 
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import yaml
 from inspect_proctor.harbor import variables
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.sandbox import compose_yaml
 
 Table = dict[str, Any]
 
@@ -30,7 +30,7 @@ def is_uploaded(folder: Folder) -> bool:
 
 def compose_file(folder: Folder) -> Path:
     """Kept in the user's cache under its digest, so that every launch of a run names the same."""
-    text = compose_yaml.written(compose_of(folder))
+    text = yaml.dump_compose(compose_of(folder))
     name = hashlib.sha256(text.encode()).hexdigest()[:16]
     file = platformdirs.user_cache_path("proctor") / "harbor" / name / "compose.yaml"
     if not (os.path.isfile(file) and file.read_text() == text):
@@ -113,7 +113,7 @@ def _read(file: Path, folder: Folder) -> Table:
             value,
         )
 
-    compose: Table = filled(compose_yaml.read(file, typed=True) or {})
+    compose: Table = filled(yaml.read_compose(file, typed=True) or {})
     services = compose["services"] = compose.get("services") or {}
     for name in services:
         services[name] = services[name] or {}

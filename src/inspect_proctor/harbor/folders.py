@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe, suggestion
+from inspect_proctor.files.encoding import encoding_of
 from inspect_proctor.harbor import settings
 from inspect_proctor.leaks import unpack
 
@@ -147,7 +148,9 @@ def _read(id: str, path: Path) -> Folder:
 def _text(file: Path) -> str:
     """Empty for a file that is no text, or is very large."""
     data = file.read_bytes() if file.stat().st_size <= MAX_TEXT else b""
-    return "" if unpack.is_binary(data) else re.sub("\r\n?", "\n", unpack.decoded(data))
+    if unpack.is_binary(data):
+        return ""
+    return re.sub("\r\n?", "\n", data.decode(encoding_of(data), "replace"))
 
 
 def _digest(path: Path) -> str:

@@ -98,4 +98,4 @@ def _texts_of(file: Path, limit: int) -> Iterator[str]:
         # Not the names of an archive's members, which are no secret.
         yield from (text for text in unpack.texts(data, limit) if len(text.split()) > 1)
     else:
-        yield unpack.decoded(data)
+        yield from unpack.charset_readings(data, None)

@@ -1,16 +1,16 @@
 """Gets at the text in bytes: through compression, archives, PDF and any charset."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import re
 import tarfile
-import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
+from inspect_proctor.files import compression
+from inspect_proctor.files.compression import zipfile
+from inspect_proctor.files.encoding import page_text
 from inspect_proctor.leaks.limits import TooLargeError as TooLargeError
 from inspect_proctor.leaks.limits import TooSlowError, spend
 from inspect_proctor.leaks.limits import UnreadableError as UnreadableError
@@ -20,7 +20,6 @@ MAX_MEMBERS = 200_000
 
 _MAX_HEADER = 2**15
 _STEP = 2**18
-_ZIP_ZSTD = 93
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -49,19 +48,7 @@ class _Source(io.BytesIO):
         return super().read(size)
 
 
-def _zstd(stream: IO[bytes]) -> IO[bytes]:
-    import zstandard
-
-    return zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
-
-
-_STREAMS: dict[bytes, Callable[[IO[bytes]], _Stream]] = {
-    b"\x1f\x8b\x08": lambda stream: gzip.GzipFile(fileobj=stream),
-    b"\xfd7zXZ\0": lzma.LZMAFile,
-    b"\x28\xb5\x2f\xfd": _zstd,
-    **{b"BZh%d1AY&SY" % level: bz2.BZ2File for level in range(1, 10)},
-}
-_PACKED = (*_STREAMS, b"PK\3\4", b"%PDF-")
+_PACKED = (*compression.STREAM_SIGNATURES, compression.ZIP_SIGNATURE, b"%PDF-")
 
 
 def is_packed(data: bytes) -> bool:
@@ -75,18 +62,25 @@ def is_binary(data: bytes) -> bool:
     return (len(head) - len(head.translate(None, _CONTROLS))) * 50 > len(head)
 
 
-def decoded(data: bytes, charset: str | None = None) -> str:
-    """The text as a browser would show it."""
-    return _decoded(data, charset)[0]
+def charset_readings(data: bytes, charset: str | None) -> list[str]:
+    """Returns the text as a browser reads it, then as a program does if that differs.
+
+    A program obeys charsets that browsers do not know, such as UTF-32 and EBCDIC.
+    """
+    in_browser = page_text(data, charset)
+    as_declared = _as_declared(data, charset)
+    if as_declared is None or as_declared == in_browser:
+        return [in_browser]
+    return [in_browser, as_declared]
 
 
 def texts(data: bytes, limit: int, charset: str | None = None) -> Iterator[str]:
-    """Every text that an agent could get from the bytes. `limit` caps all that is unpacked."""
+    """Yields every text that an agent could get from the bytes. `limit` caps what is unpacked."""
     return _Unpacking(limit).texts(data, charset, 0)
 
 
 def inflated(data: bytes, limit: int) -> bytes:
-    """gzip, zstd, xz or bzip2, known by its first bytes."""
+    """Undoes gzip, zstd, xz or bzip2, whichever the first bytes show."""
     return _Unpacking(limit).inflated(data)
 
 
@@ -94,36 +88,18 @@ def _is_tar(data: bytes) -> bool:
     return data[257:262] == b"ustar"
 
 
-def _decoded(data: bytes, charset: str | None) -> tuple[str, bool]:
-    """The text, and whether it is the bytes read as UTF-8."""
-    marked = next((name for bom, name in _BOMS.items() if data.startswith(bom)), None)
-    declared = _DECLARED.search(data, 0, 2048)
-    for name in (marked, charset, declared and declared[1].decode(), "utf-8"):
-        try:
-            if name and (codec := codecs.lookup(name).name) not in _NOT_CHARSETS:
-                return data.decode(name), codec == "utf-8"
-        except (LookupError, ValueError):
-            continue
-    mostly = data.decode(errors="replace")
-    if mostly.count("\ufffd") * 2 < len(data) - len(mostly):
-        return mostly, False
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(data[: 2**16].rpartition(b"\n")[0] or data[: 2**16]).best()
-    return data.decode(guess.encoding if guess else "cp1252", "replace"), False
-
-
-def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, data: bytes) -> _Stream:
-    # Inspect's logs are zips of zstd, which Python reads only from 3.14. And `zipfile` would undo
-    # bzip2 with no limit on what comes out.
-    if entry.compress_type not in (_ZIP_ZSTD, zipfile.ZIP_BZIP2) or entry.flag_bits & 1:
-        return archive.open(entry)
-    head = data[entry.header_offset + 26 : entry.header_offset + 30]
-    start = (
-        entry.header_offset + 30 + sum(int.from_bytes(x, "little") for x in (head[:2], head[2:]))
-    )
-    source = _Source(data[start : start + entry.compress_size])
-    return _zstd(source) if entry.compress_type == _ZIP_ZSTD else bz2.BZ2File(source)
+def _as_declared(data: bytes, charset: str | None) -> str | None:
+    """Decodes by the first that fits of the byte order mark, the header and the page's own tag."""
+    names = [name for bom, name in _BOMS.items() if data.startswith(bom)]
+    if charset:
+        names.append(charset)
+    if declared := _DECLARED.search(data, 0, 2048):
+        names.append(declared[1].decode())
+    for name in names:
+        with suppress(LookupError, ValueError):
+            if codecs.lookup(name).name not in _NOT_CHARSETS:
+                return data.decode(name)
+    return None
 
 
 class _Unpacking:
@@ -148,15 +124,14 @@ class _Unpacking:
             yield plain.decode("ascii", "ignore")
             if not charset:
                 return
-        text, is_utf8 = _decoded(data, charset)
-        yield text
-        if is_utf8 and len(plain) == len(data):
-            return
-        if (shown := plain.decode(errors="ignore")) != text:
-            yield shown
+        readings = charset_readings(data, charset)
+        yield from readings
+        in_terminal = plain.decode("utf-8-sig", "ignore")
+        if in_terminal not in readings:
+            yield in_terminal
 
     def inflated(self, data: bytes) -> bytes:
-        opener = next((each for magic, each in _STREAMS.items() if data.startswith(magic)), None)
+        opener = compression.decompressor_for(data)
         if opener is None:
             raise UnreadableError("it is not compressed as it says")
         try:
@@ -169,6 +144,7 @@ class _Unpacking:
     def _read(self, stream: _Stream, step: int = _STEP) -> bytes:
         whole = io.BytesIO()
         while part := stream.read(step):
+            spend()
             self._count(len(part))
             whole.write(part)
         return whole.getvalue()
@@ -185,10 +161,12 @@ class _Unpacking:
             text = pdfs.text_of(data, self._left)
             self._count(len(text))
             yield text
-        elif data.startswith(tuple(_STREAMS)):
+        elif data.startswith(compression.STREAM_SIGNATURES):
             inner = self.inflated(data)
             # A tar's members are counted as they are read, and should not count twice.
-            counted, self._left = self._left, self._left + len(inner) * _is_tar(inner)
+            counted = self._left
+            if _is_tar(inner):
+                self._left += len(inner)
             try:
                 yield from self.texts(inner, None, depth + 1)
             finally:
@@ -203,15 +181,16 @@ class _Unpacking:
 
     def _files(self, data: bytes) -> Iterator[tuple[str, bytes]]:
         try:
-            if data.startswith(b"PK\3\4"):
+            if data.startswith(compression.ZIP_SIGNATURE):
                 # Before the directory is read, which takes twenty times its size in memory.
                 if data.count(b"PK\1\2") > MAX_MEMBERS:
                     raise TooLargeError
                 with zipfile.ZipFile(_Source(data)) as archive:
                     for entry in archive.infolist():
-                        # `zipfile` undoes all the LZMA that it reads, to 7,000 times its size.
+                        # Python 3.14 undoes all the LZMA that it reads, to 7,000 times its size.
                         step = 4096 if entry.compress_type == zipfile.ZIP_LZMA else _STEP
-                        yield entry.filename, self._read(_member(archive, entry, data), step)
+                        stream = compression.open_zip_entry(archive, entry)
+                        yield entry.filename, self._read(stream, step)
             else:
                 source = _Source(data)
                 source.at_header = True

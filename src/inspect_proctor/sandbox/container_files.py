@@ -9,10 +9,10 @@ import os
 import posixpath
 import stat
 import tarfile
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from inspect_proctor.files import compression
 from inspect_proctor.sandbox.interface import Entry, Survey
 from inspect_proctor.sandbox.programs.watch import Watch
 
@@ -61,8 +61,8 @@ def listing_of(encoded: str) -> Listing:
 
 def _inflated(packed: bytes) -> bytes:
     try:
-        data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, MAX_LISTING + 1)
-    except zlib.error as error:
+        data = compression.read_gzip(packed, MAX_LISTING + 1)
+    except compression.DamagedError as error:
         raise ValueError("the listing is damaged") from error
     if len(data) > MAX_LISTING:
         raise ValueError(f"the listing is over {MAX_LISTING >> 20}MiB")

@@ -9,7 +9,8 @@ from inspect_ai.util import ComposeConfig, is_dockerfile
 
 from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, MachineError
-from inspect_proctor.sandbox import compose_yaml, scratch
+from inspect_proctor.files import yaml
+from inspect_proctor.sandbox import scratch
 from inspect_proctor.sandbox.compose import PROJECT, Compose
 from inspect_proctor.sandbox.images.variables import sample_variables
 
@@ -21,7 +22,7 @@ def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
     """The sample's metadata that a Compose file uses, under Inspect's names for it."""
     if not (isinstance(config, str) and os.path.isfile(config)):
         return {}
-    text = inputs.read_text(Path(config), compose_yaml.MAX_BYTES, legacy=True)
+    text = inputs.read_text(Path(config), yaml.MAX_COMPOSE_BYTES)
     return {name: str(value) for name, value in sample_variables(metadata).items() if name in text}
 
 
@@ -36,7 +37,7 @@ async def resolved(
     else:
         file = folder / "given.yaml"
         with scratch.writing():
-            file.write_text(compose_yaml.written(_written(config)))
+            file.write_text(yaml.dump_compose(_written(config)))
     command = ["docker", "compose", "-p", PROJECT, "--project-directory", str(task_folder)]
     try:
         done = await anyio.run_process(
@@ -51,7 +52,7 @@ async def resolved(
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())[:400]
         raise InputError(f"Docker Compose cannot read {name}: {cause}")
-    whole = compose_yaml.parse(done.stdout.decode(errors="replace"), name, typed=True)
+    whole = yaml.load_compose(done.stdout.decode(errors="replace"), name, typed=True)
     if not isinstance(whole, dict) or not whole.get("services"):
         raise InputError(f"There is no service to start in {name}.")
     return whole

@@ -12,8 +12,9 @@ import anyio
 from inspect_ai.util import SandboxEnvironmentConfigType, SandboxEnvironmentSpec
 
 from inspect_proctor.errors import MachineError, describe
+from inspect_proctor.files import yaml
 from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import compose, compose_yaml, scratch, seed
+from inspect_proctor.sandbox import compose, scratch, seed
 from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.private import Privacy
 from inspect_proctor.sealing import compose_files
@@ -107,7 +108,7 @@ class Wrapping:
         hardened, file = compose.hardened(resolved, self._rules), folder / "compose.yaml"
         compose.add_labels(hardened, self._scratch.labels())
         with scratch.writing():
-            file.write_text(compose_yaml.written(hardened))
+            file.write_text(yaml.dump_compose(hardened))
         return str(file)
 
     async def _packed_workspace(self, workspace: Path) -> bytes:

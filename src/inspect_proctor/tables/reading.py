@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import decoded, read_bytes
+from inspect_proctor.inputs import decoded, read_bytes, without_code_fence
 from inspect_proctor.tables import grids
 from inspect_proctor.tables.delimited import read_delimited
 from inspect_proctor.tables.rows import Column, Row, Table, find_columns
@@ -17,7 +17,6 @@ MAX_DEPTH = 100
 
 _BETWEEN = re.compile(r"(?>[\s,\ufeff\x1e]+|(?:#|//).*)*+")
 _JSON_START = re.compile(r'(?:\[\s*+)?\{\s*+["}]|\[\s*+\]')
-_FENCE = re.compile(r"\s*+```\w*+(?=[\r\n])")
 _HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -34,12 +33,11 @@ def read_table(path: Path, columns: Sequence[Column]) -> Table:
         return read_workbook(source, data, sheet, columns)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an xls workbook, or has a password. Save it as xlsx or CSV.")
-    text = decoded(data, source, legacy=True)
+    try:
+        text = without_code_fence(decoded(data, source))
+    except InputError as error:
+        raise InputError(f"{error} A table may be CSV, TSV, JSON Lines or xlsx.") from None
     del data
-    if text.count("\0", 0, 4096) > 3:
-        raise InputError(f"{source} is not a table. Give CSV, TSV, JSON Lines or xlsx.")
-    if fence := _FENCE.match(text):  # Pasted from a chat.
-        text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     start = _skip(text, 0)
     if not _JSON_START.match(text, start):
         return read_delimited(source, text, columns)

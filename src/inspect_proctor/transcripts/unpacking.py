@@ -1,32 +1,18 @@
 """Opens a file as text, whatever its compression and encoding."""
 
-import codecs
-import gzip
 import io
-import json
 import math
-import zlib
 from collections.abc import Callable
 from typing import IO, Any, cast
 
-import zstandard
-
+from inspect_proctor.files import compression
+from inspect_proctor.files.encoding import text_stream
 from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION,
     MAX_PIPED,
     MAX_STREAM_RATIO,
     Unreadable,
 )
-
-_WINDOWS = "proctor-windows-1252"
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_WINDOWS, _as_windows_text)
 
 
 class _Metered(io.RawIOBase):
@@ -54,13 +40,9 @@ class Unpacked:
         self.fault: str | None = None
         self._packed = _Metered(file.read1)
         self._plain = self._packed
-        source = cast(IO[bytes], self._packed)
-        if file.peek(2).startswith(b"\x1f\x8b"):
-            self._expand = gzip.GzipFile(fileobj=source).read1
-            self._plain = _Metered(self._expanded)
-        elif file.peek(4).startswith(zstandard.FRAME_HEADER):
-            reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-            self._expand = reader.read1
+        decompressor = compression.decompressor_for(file.peek(compression.SIGNATURE_LENGTH))
+        if decompressor:
+            self._expand = decompressor(cast(IO[bytes], self._packed)).read1
             self._plain = _Metered(self._expanded)
         self.bytes = io.BufferedReader(self._plain, 2**16)
         self._endless = not file.seekable()
@@ -72,23 +54,22 @@ class Unpacked:
         return self._packed.count
 
     def renew(self) -> None:
-        """Allows a pipe as much again. For whenever it has given something."""
-        for meter in (self._packed, self._plain) if self._endless else ():
-            meter.limit = meter.count + MAX_PIPED
+        """Allows a pipe as much again. It is called whenever the pipe has given a transcript."""
+        if self._endless:
+            for meter in (self._packed, self._plain):
+                meter.limit = meter.count + MAX_PIPED
 
     def is_zip(self) -> bool:
-        return self.bytes.peek(4).startswith(b"PK\x03\x04")
+        return self.bytes.peek(4).startswith(compression.ZIP_SIGNATURE)
 
     def text(self) -> IO[str]:
-        encoding = json.detect_encoding(self.bytes.peek(4)[:4])
-        errors = _WINDOWS if encoding.startswith("utf-8") else "replace"
-        return io.TextIOWrapper(self.bytes, encoding, errors)
+        return text_stream(self.bytes)
 
     def _expanded(self, size: int) -> bytes:
         if self._plain.count > max(FREE_EXPANSION, MAX_STREAM_RATIO * self._packed.count):
             raise Unreadable(f"it expands to over {MAX_STREAM_RATIO} times its size")
         try:
             return b"" if self.fault else self._expand(size)
-        except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        except compression.STREAM_ERRORS as error:
             self.fault = f"the compressed data is cut off or corrupt ({error})"
             return b""

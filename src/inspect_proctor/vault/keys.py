@@ -80,7 +80,7 @@ def candidates(named: Path | None) -> Iterator[Key]:
 
 
 def read(file: Path) -> Key:
-    return _parsed(read_text(file, _MAX_BYTES, legacy=True), file)
+    return _parsed(read_text(file, _MAX_BYTES), file)
 
 
 def create(file: Path) -> Key:
@@ -111,7 +111,7 @@ def recipients_in(given: str) -> list[str]:
     """One public key, or those in a file."""
     lines = [given]
     if os.path.isfile(given):
-        lines = read_text(Path(given), _MAX_BYTES, legacy=True).splitlines()
+        lines = read_text(Path(given), _MAX_BYTES).splitlines()
     found = []
     for number, line in enumerate(lines, 1):
         if words := line.partition("#")[0].split():

@@ -12,7 +12,7 @@ from dotenv import dotenv_values
 
 from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.sandbox import compose_yaml
+from inspect_proctor.files import yaml
 from inspect_proctor.sandbox.images.config import passable
 from inspect_proctor.sandbox.images.service import Build, Service, refusal
 from inspect_proctor.sandbox.images.variables import sample_variables, substitute
@@ -68,7 +68,7 @@ def _changed(file: Path) -> int:
 
 @lru_cache(maxsize=64)
 def _load(file: Path, _: int) -> tuple[object, dict[str, str]]:
-    document, defaults = compose_yaml.read(file, typed=False), file.with_name(".env")
+    document, defaults = yaml.read_compose(file, typed=False), file.with_name(".env")
     return document, _variables_in(defaults) if defaults.is_file() else {}
 
 
@@ -159,7 +159,7 @@ def _pairs(given: Any, variables: Mapping[str, object]) -> dict[str, str]:
 
 
 def _variables_in(file: Path) -> dict[str, str]:
-    text = io.StringIO(inputs.read_text(file, compose_yaml.MAX_BYTES))
+    text = io.StringIO(inputs.read_text(file, yaml.MAX_COMPOSE_BYTES))
     return {x: y for x, y in dotenv_values(stream=text).items() if y is not None}
 
 

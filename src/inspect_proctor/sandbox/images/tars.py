@@ -1,27 +1,16 @@
 """Reads a tar as a stream, whatever its compression, and in bounded memory."""
 
-import bz2
-import gzip
 import io
-import lzma
 import tarfile
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple, Self, cast
 
-import zstandard
+from inspect_proctor.files import compression
 
 MAX_HEADER = 2**20
 """`tarfile` holds a member's long names, attributes and map of holes in memory."""
 
-DAMAGE = (
-    tarfile.TarError,
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    gzip.BadGzipFile,
-    zstandard.ZstdError,
-)
+DAMAGE = (tarfile.TarError, *compression.STREAM_ERRORS)
 """What reading a member or its content may raise."""
 
 Content = Callable[[tarfile.TarInfo], IO[bytes] | None]
@@ -88,15 +77,8 @@ class _EndedInfo(_Info):
 
 
 def _plain(stream: IO[bytes]) -> IO[bytes]:
-    openers: dict[bytes, Callable[[IO[bytes]], object]] = {
-        b"\x1f\x8b": gzip.open,
-        b"\xfd7zXZ": lzma.open,
-        b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(
-            packed, read_across_frames=True
-        ),
-    }
-    start = cast("io.BufferedReader", stream).peek(10)
-    if start[:3] == b"BZh" and start[4:10] == b"1AY&SY":
-        return cast("IO[bytes]", bz2.open(stream))
-    opener = next((each for magic, each in openers.items() if start.startswith(magic)), None)
-    return cast("IO[bytes]", opener(stream)) if opener else stream
+    start = cast("io.BufferedReader", stream).peek(compression.SIGNATURE_LENGTH)
+    decompressor = compression.decompressor_for(start)
+    if decompressor is None:
+        return stream
+    return cast("IO[bytes]", decompressor(stream))
