@@ -25,7 +25,7 @@ from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.records import Headline, Manifest
 from inspect_proctor.results.summarizing import summarize
-from inspect_proctor.transcripts.formats.inspect_archive import samples_in, unpacked
+from inspect_proctor.transcripts.inspect_log.archive import samples_in, unpacked
 
 EPOCHS = 4
 OUTAGE = {"message": "APIConnectionError()", "traceback": "", "traceback_ansi": ""}

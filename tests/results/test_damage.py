@@ -24,7 +24,7 @@ from inspect_proctor.results.comparison import compare
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.reviews import Review, append, reviews_file, reviews_of
-from inspect_proctor.transcripts.formats.inspect_archive import Entry, unpacked
+from inspect_proctor.transcripts.inspect_log.archive import Entry, unpacked
 
 FORMATS = Path(__file__).parents[1] / "formats"
 RUN = FORMATS / "run-1/run"

@@ -27,11 +27,11 @@ from inspect_proctor.report.text import counted
 from inspect_proctor.results.awareness import without_thoughts
 from inspect_proctor.results.delivery import Delivery
 from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.logs import Log
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.summarizing import trials_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.transcripts.inspect_log.log_file import Log
 
 _CAUSES = {"infrastructure": "infrastructure", "void": "the scorer or a guard failed"}
 

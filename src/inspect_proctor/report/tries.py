@@ -7,17 +7,17 @@ from pathlib import Path
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.trails import Trail, for_trail, trail_of
-from inspect_proctor.results.logs import is_chunked, joined
 from inspect_proctor.results.summary import TrialResult
-from inspect_proctor.transcripts.formats.inspect_archive import (
+from inspect_proctor.transcripts.inspect_log.archive import (
     Entry,
     load_sample,
     samples_in,
     size_of,
     unpacked,
 )
-from inspect_proctor.transcripts.formats.inspect_sample import read_sample
-from inspect_proctor.transcripts.formats.inspect_schema import Sample, sample_of
+from inspect_proctor.transcripts.inspect_log.log_file import is_chunked, joined
+from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
+from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.model import Transcript
 from inspect_proctor.transcripts.records import Record, records

@@ -12,10 +12,10 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.provenance import RECIPE_KEY, Draw, label_of
 from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.logs import Log, Logged
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.records import SampleId
 from inspect_proctor.results.runs import Run
+from inspect_proctor.transcripts.inspect_log.log_file import Log, Logged
 from inspect_proctor.vault import generating, seeds
 from inspect_proctor.vault.contents import Fields, Recipe, now
 from inspect_proctor.vault.store import Vault

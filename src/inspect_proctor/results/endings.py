@@ -10,8 +10,8 @@ from inspect_proctor.findings import Outcome
 from inspect_proctor.leaks.provenance import RECALLED
 from inspect_proctor.policy import Policy
 from inspect_proctor.results import symptoms
-from inspect_proctor.results.logs import Logged, Message
 from inspect_proctor.results.records import STORE_KEY, Evidence, Symptom, TrialKey, Try, moment
+from inspect_proctor.transcripts.inspect_log.log_file import Logged, Message
 from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
 
 WORKER_LOST = "its worker was lost"

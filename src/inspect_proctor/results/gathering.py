@@ -10,7 +10,6 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.endings import all_tries
 from inspect_proctor.results.journal import History
-from inspect_proctor.results.logs import Brief, Log, NotALogError
 from inspect_proctor.results.records import (
     LEFT_FOR_ANOTHER_LOG,
     STORE_KEY,
@@ -20,6 +19,7 @@ from inspect_proctor.results.records import (
 )
 from inspect_proctor.results.setups import setup_of, shown
 from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.transcripts.inspect_log.log_file import Brief, Log, NotALogError
 from inspect_proctor.transcripts.values import listed, mapping, objects, string
 
 MAX_TRIALS = 5_000_000

@@ -17,7 +17,6 @@ from inspect_proctor.results.folder import read_run
 from inspect_proctor.results.gathering import MAX_TRIALS, gather, logs_in
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.journal import History
-from inspect_proctor.results.logs import Brief, Log, NotALogError
 from inspect_proctor.results.records import FORMAT, STORE_KEY, Headline, Manifest, SampleId
 from inspect_proctor.results.reductions import Reduction, logged_name
 from inspect_proctor.results.reviews import reviews_of
@@ -28,6 +27,7 @@ from inspect_proctor.results.summarizing import summarize
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.sandbox.private import RUN_MARKER
 from inspect_proctor.tables import id_text
+from inspect_proctor.transcripts.inspect_log.log_file import Brief, Log, NotALogError
 from inspect_proctor.transcripts.values import mapping, string
 
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from statistics import fmean
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.results.logs import Log
 from inspect_proctor.results.records import Headline, SampleId
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.stats.reducers import Reducer, built_in
+from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.values import listed, mapping, objects
 
 Table = dict[tuple[float, ...], float]

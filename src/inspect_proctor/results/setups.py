@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.values import format_size
-from inspect_proctor.results.logs import Log
 from inspect_proctor.results.records import Departure, Manifest, Try
 from inspect_proctor.sandbox.mirroring import unmirrored
+from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.values import Object, mapping, objects, string
 
 Setup = dict[tuple[str, str], str]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from inspect_proctor.scanning.files import Source
-from inspect_proctor.transcripts.formats.inspect_archive import Entry, samples_in, size_of
+from inspect_proctor.transcripts.inspect_log.archive import Entry, samples_in, size_of
 from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.model import Damage, Transcript
 from inspect_proctor.transcripts.reading import read, read_samples

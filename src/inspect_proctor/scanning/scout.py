@@ -7,8 +7,8 @@ from inspect_proctor.detect.watcher import examine
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy import Policy
 from inspect_proctor.scanning.briefing import as_text
-from inspect_proctor.transcripts.formats.inspect_sample import read_sample
-from inspect_proctor.transcripts.formats.inspect_schema import Sample, sample_of
+from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
+from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.model import Part
 from inspect_proctor.transcripts.values import Object
 

@@ -5,8 +5,8 @@ from inspect_ai.log import EvalError, EvalSample
 
 from inspect_proctor.policy import Policy
 from inspect_proctor.results import endings
-from inspect_proctor.results.logs import Logged
 from inspect_proctor.results.records import Evidence, TrialKey, Try
+from inspect_proctor.transcripts.inspect_log.log_file import Logged
 
 
 def try_of(sample: EvalSample, policy: Policy, live: Evidence | None = None) -> Try:

@@ -12,9 +12,9 @@ from typing import IO
 from msgspec.structs import replace
 
 from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.formats.inspect_archive import Entry, load_sample, samples_in
-from inspect_proctor.transcripts.formats.inspect_sample import read_sample
 from inspect_proctor.transcripts.formats.openhands import OpenHands
+from inspect_proctor.transcripts.inspect_log.archive import Entry, load_sample, samples_in
+from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.limits import UNKNOWN, Foreign, Unreadable
 from inspect_proctor.transcripts.model import Damage, Transcript
 from inspect_proctor.transcripts.records import Broken, EndOfArray, Piece, records

@@ -10,13 +10,14 @@ from itertools import islice
 from typing import Protocol
 
 from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.formats import atif, chat, inspect_sample, swe_agent
+from inspect_proctor.transcripts.formats import atif, chat, swe_agent
 from inspect_proctor.transcripts.formats.claude_code import ClaudeCode
 from inspect_proctor.transcripts.formats.codex import Codex
-from inspect_proctor.transcripts.formats.inspect_schema import sample_of
 from inspect_proctor.transcripts.formats.openhands import OpenHands
 from inspect_proctor.transcripts.formats.otel import Trace
 from inspect_proctor.transcripts.formats.otel_spans import trace_id
+from inspect_proctor.transcripts.inspect_log import to_transcript
+from inspect_proctor.transcripts.inspect_log.schema import sample_of
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_STRANGERS,
@@ -206,8 +207,8 @@ def _whole_reader(value: object) -> Callable[[], Conversation] | None:
     if isinstance(value, list):
         return _events_reader(value, None, _SESSIONS)
     record = mapping(value)
-    if inspect_sample.is_sample(record):
-        return lambda: inspect_sample.read_sample(sample_of(record))
+    if to_transcript.is_sample(record):
+        return lambda: to_transcript.read_sample(sample_of(record))
     if atif.is_atif(record):
         return partial(atif.read_atif, record)
     if swe_agent.is_swe_agent(record):

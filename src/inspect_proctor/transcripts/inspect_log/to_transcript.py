@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from inspect_proctor.transcripts.conversation import Conversation
 from inspect_proctor.transcripts.exchanges import Exchanges, ToolRun
-from inspect_proctor.transcripts.formats.inspect_messages import InspectMessages, Undecoded
-from inspect_proctor.transcripts.formats.inspect_schema import Event, Message, Output, Sample
+from inspect_proctor.transcripts.inspect_log.attachments import InspectMessages, Undecoded
+from inspect_proctor.transcripts.inspect_log.schema import Event, Message, Output, Sample
 from inspect_proctor.transcripts.values import Object, label, mapping, string
 
 _SpanId = str | int | None

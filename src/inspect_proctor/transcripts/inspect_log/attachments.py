@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw, json
 
 from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.formats.inspect_schema import (
+from inspect_proctor.transcripts.inspect_log.schema import (
     Block,
     Message,
     Sample,

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from inspect_proctor.transcripts.formats.inspect_schema import Sample, decode_sample, sample_of
+from inspect_proctor.transcripts.inspect_log.schema import Sample, decode_sample, sample_of
 from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION,
     MAX_ARCHIVE_RATIO,

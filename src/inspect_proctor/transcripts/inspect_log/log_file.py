@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct, field
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.transcripts.formats.inspect_archive import Entry, samples_in, size_of, unpacked
+from inspect_proctor.transcripts.inspect_log.archive import Entry, samples_in, size_of, unpacked
 from inspect_proctor.transcripts.limits import MAX_RECORD, TOO_BIG, Unreadable
 from inspect_proctor.transcripts.unpacking import Unpacked
 from inspect_proctor.transcripts.values import Object, listed, loads, mapping, tame

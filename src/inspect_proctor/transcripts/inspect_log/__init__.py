@@ -1,0 +1,1 @@
+"""Reads Inspect's logs without Inspect, which takes seconds to import."""
