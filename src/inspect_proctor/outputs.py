@@ -66,6 +66,20 @@ def make_private(folder: Path) -> None:
         replace(folder / name, text.encode())
 
 
+def restrict_to_owner(file: Path) -> None:
+    """For a file that is about to have private items added to it. It is made if it is not there."""
+    try:
+        file.touch(0o600)
+        file.chmod(0o600)
+    except OSError as error:
+        raise failure(file, error) from error
+
+
+def open_for_owner(file: str | Path, flags: int) -> int:
+    """An `opener` for `open`, with which a new file can be read by its owner alone."""
+    return os.open(file, flags, 0o600)
+
+
 def lock(folder: Path, *, wait: bool = False) -> int:
     """Held until the descriptor is closed, or the process ends, however it ends.
 

@@ -55,7 +55,8 @@ def test_a_damaged_recording_is_named_and_left_as_it_is(gateway, tmp_path, damag
     file = Path(shutil.copy(Path(__file__).parents[1] / "formats" / "web-1.warc", tmp_path))
     data = file.read_bytes() * 2
     file.write_bytes(data := data[:-8] if damage == "cut" else b"Some notes.\n")
-    with pytest.raises(InputError, match=r"web-1.warc has no whole WARC record at byte \d"):
+    cause = r"has no whole WARC record at byte \d" if damage == "cut" else "is not a recorded web"
+    with pytest.raises(InputError, match=rf"web-1.warc .*{cause}"):
         gateway("docs.test", record=file)
     assert file.read_bytes() == data
 

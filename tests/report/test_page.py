@@ -5,7 +5,6 @@ from quiz import MARKUP
 
 from inspect_proctor.report import dossier
 from inspect_proctor.report.run_page import run_page, write_page
-from inspect_proctor.report.saving import save
 from inspect_proctor.report.subject import open_subject
 from inspect_proctor.results.summary import FailureGroup
 
@@ -59,7 +58,7 @@ def test_markup_and_scripts_stay_text_wherever_they_stand(quiz_run, browse, tmp_
     summary.trials[0].sample = f"\ud800{MARKUP}"
     hostile = dict.fromkeys(("quote", "signal", "agent"), MARKUP)
     trial.findings.append(trial.findings[0].model_copy(update=hostile))
-    save(tmp_path / "page.html", run_page(subject))
+    (tmp_path / "page.html").write_text(run_page(subject), "utf-8", "backslashreplace")
     page = browse(tmp_path / "page.html")
     title = page.title()
     for number in range(1, 8):
@@ -115,7 +114,7 @@ def test_ten_thousand_trials_make_a_page_that_says_what_it_left_out(
     empty = dict.fromkeys(FailureGroup.model_fields)
     subject.summary.failure_groups = [FailureGroup.model_construct(**empty | group)]
     monkeypatch.setattr(dossier, "MAX_FINDINGS", 3000)
-    save(tmp_path / "page.html", run_page(subject))
+    (tmp_path / "page.html").write_text(run_page(subject), "utf-8", "backslashreplace")
     assert (tmp_path / "page.html").stat().st_size < 3e6
     page = browse(tmp_path / "page.html")
     assert page.evaluate("document.querySelectorAll('#grid .cell').length") == 10_000

@@ -175,7 +175,7 @@ def test_a_report_is_never_written_over_the_evidence(in_process, run, tmp_path):
     for flags, cause in [
         (["--html", log], "over a run's record"),
         (["--csv", run / "journal.jsonl"], "over a run's record"),
-        (["--csv", run / "reviews.jsonl"], "reviews.jsonl. Name another"),
+        (["--csv", run / "reviews.jsonl"], "over a run's record"),
         (["--html", "a", "--csv", "./a"], "over the file of --html"),
         (["--html", tmp_path], "is a folder"),
         (["--csv", "-", "--json"], "cannot share standard output"),

@@ -201,7 +201,7 @@ def test_export_writes_the_public_split_alone(shelf):
     shelf("export", "public.csv")
     assert Path("public.csv").read_text().count("Quillon") == 1
     for own in (shelf.key, shelf.path / "vault.age"):
-        assert "own file" in shelf("export", own, status=2).err
+        assert "Nothing was written" in shelf("export", own, status=2).err
 
 
 def test_the_stored_format_still_opens(in_process):

@@ -17,13 +17,17 @@ from inspect_proctor.cli.options import (
     print_json,
     words,
 )
+from inspect_proctor.cli.paths import READ, Written, screen_is_free
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
 
 
 def audit(
     task: TaskName,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: proctor.toml beside the task.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: proctor.toml beside the task."),
+        READ,
     ] = None,
     reference: Annotated[
         str | None,
@@ -34,7 +38,9 @@ def audit(
     ] = None,
     as_json: Json = False,
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write JUnit XML. - is standard output.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write JUnit XML. - is standard output."),
+        Written(kinds.JUNIT),
     ] = None,
     fail_on: Annotated[
         list[str] | None,
@@ -67,14 +73,13 @@ def audit(
     from rich.console import Console
 
     from inspect_proctor.policy import Policy
-    from inspect_proctor.report.saving import check_outputs, save_view
+    from inspect_proctor.report.saving import save_view
     from inspect_proctor.runner.request import Selection
 
     failing = {"fail", *(each.lower() for text in fail_on or () for each in words(text))}
     if unknown := sorted(failing - {"fail", "warn", "skip"}):
         raise InputError(f'--fail-on takes warn or skip, not "{unknown[0]}".')
-    inputs = [Path(task.partition("@")[0]), policy, task_config]
-    on_screen = check_outputs({"--junit": junit}, as_json=as_json, inputs=inputs)
+    on_screen = screen_is_free({"--junit": junit}, as_json=as_json)
     rules = Policy.load(policy) if policy else None
     arguments = pairs("-T", task_arg, task_config)
     selection = Selection(limit(sample_limit), words(sample_id), sample_shuffle)
@@ -82,16 +87,23 @@ def audit(
 
     from inspect_proctor.audits import casting, view
     from inspect_proctor.audits.audit import Options, run
+    from inspect_proctor.files.destinations import check_private
+    from inspect_proctor.vault.drawing import holds_private_items, pinned
 
     def say(stage: str) -> None:
         print(f"{stage}...", file=sys.stderr, flush=True)
 
     with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
         options = Options(reference, selection, reasons, search_seconds, say)
-        result = run(casting.load(task, arguments), rules, options)
+        with pinned(None):
+            loaded = casting.load(task, arguments)
+            private = holds_private_items(sample.metadata for sample in loaded.task.dataset)
+            if junit and private:
+                check_private("--junit", junit, kinds.JUNIT)
+            result = run(loaded, rules, options)
     failed = [each for each in result.checks if each.status in failing and not each.accepted]
     if junit:
-        save_view(junit, view.junit(result, failed))
+        save_view(junit, view.junit(result, failed), kinds.JUNIT, private=private)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif on_screen:

@@ -6,13 +6,16 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli.options import Json, print_json
+from inspect_proctor.cli.paths import READ
 
-_SIDE = "A run folder, an Inspect log, or a table with the columns sample, epoch and score."
+_SIDE = "A run folder, an Inspect log, a report's CSV or JSON, or a table of sample and score."
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help=_SIDE)],
-    b: Annotated[Path, typer.Argument(metavar="B", help="Likewise. Differences are B less A.")],
+    a: Annotated[Path, typer.Argument(metavar="A", help=_SIDE), READ],
+    b: Annotated[
+        Path, typer.Argument(metavar="B", help="Likewise. Differences are B less A."), READ
+    ],
     scorer: Annotated[str | None, typer.Option(metavar="NAME", help="The scorer to use.")] = None,
     key: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which value of the scorer, or column.")

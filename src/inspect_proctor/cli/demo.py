@@ -8,12 +8,16 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli.options import Json, print_json
+from inspect_proctor.cli.paths import Written
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_file
 
 
 def demo(
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Where to keep the sealed run and its report."),
+        Written(kinds.RUN_FOLDER),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -27,6 +31,8 @@ def demo(
     if out is None and not as_json:
         # Only named here, so that a demo that fails early leaves no folder.
         out = Path(tempfile.gettempdir(), f"proctor-demo-{secrets.token_hex(6)}")
+    if out:
+        check_file("The demo's page", out / "report.html", kinds.PAGE)
     result, summary = comparison.compare(Console(stderr=True), out)
     if out:
         write_page(out, out / "report.html")

@@ -8,8 +8,11 @@ import typer
 from inspect_proctor.cli import flags
 from inspect_proctor.cli.flags import flag
 from inspect_proctor.cli.options import Json, given, print_json
+from inspect_proctor.cli.paths import READ, Written, screen_is_free
 from inspect_proctor.cli.ray import Ray, spread_for
 from inspect_proctor.errors import MachineError
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_file, check_private, is_standard_output
 
 if TYPE_CHECKING:
     from inspect_proctor.experiments.cells import Study
@@ -24,9 +27,11 @@ Public = Annotated[
 
 @experiment.command()
 def run(
-    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="A plan, in TOML.")],
+    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="A plan, in TOML."), READ],
     out: Annotated[
-        Path | None, flag("The same folder resumes. Default: one in runs/.", metavar="DIR")
+        Path | None,
+        flag("The same folder resumes. Default: one in runs/.", metavar="DIR"),
+        Written(kinds.EXPERIMENT_FOLDER),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the cells and calls, and run nothing.")
@@ -46,11 +51,13 @@ def run(
     from rich.console import Console
 
     from inspect_proctor.experiments.reading import read_plan
-    from inspect_proctor.report.saving import check_outputs
 
     read = read_plan(plan)
     out = out or Path("runs", f"{plan.resolve().parent.name}-{plan.stem}")
-    check_outputs({"--html": html}, as_json=as_json, inputs=[plan, out, out / "cells.csv"])
+    screen_is_free({"--html": html}, as_json=as_json)
+    if html:
+        # The default folder is known only now.
+        check_file("--html", html, kinds.PAGE, {out.resolve(): kinds.EXPERIMENT_FOLDER})
 
     from inspect_proctor.experiments import running, terminal
     from inspect_proctor.runner.progress import BatchProgress
@@ -73,7 +80,9 @@ def run(
         timeout=timeout,
     )
     progress = BatchProgress(Console(stderr=True, quiet=display == "none"))
-    manner = running.Manner(pace, bool(rerun), progress, spread_for(ray, progress))
+    manner = running.Manner(
+        pace, bool(rerun), progress, spread_for(ray, progress), None if public else html
+    )
     study, problem = running.run(read, plan, out, manner)
     result = _report(study, html, public, as_json)
     if problem:
@@ -91,12 +100,13 @@ def analyze(
             metavar="TABLE",
             help="With the columns model,test,condition,draw,score. Or an experiment's folder.",
         ),
+        READ,
     ],
     baseline: Annotated[
         str | None, flag('The condition to compare with. Default: "standard".', metavar="NAME")
     ] = None,
     plan: Annotated[
-        Path | None, flag("A plan to take the question and rule from.", metavar="FILE")
+        Path | None, flag("A plan to take the question and rule from.", metavar="FILE"), READ
     ] = None,
     html: flags.Html = None,
     public: Public = False,
@@ -104,10 +114,15 @@ def analyze(
 ) -> None:
     """Give the verdict on results that are at hand. Calls no model."""
     from inspect_proctor.experiments.analysis import open_study
-    from inspect_proctor.report.saving import check_outputs
+    from inspect_proctor.files.privacy import is_in_private_folder
 
-    check_outputs({"--html": html}, as_json=as_json, inputs=[table, plan, table / "cells.csv"])
-    _report(open_study(table, baseline, plan), html, public, as_json)
+    screen_is_free({"--html": html}, as_json=as_json)
+    study = open_study(table, baseline, plan)
+    # An experiment's own table is private with its folder, and a folder with any of its runs.
+    study.private |= any(map(is_in_private_folder, [table, *table.glob("runs/*")]))
+    if html and study.private and not public:
+        check_private("--html", html, kinds.PAGE, table)
+    _report(study, html, public, as_json)
 
 
 def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "Result":
@@ -115,16 +130,16 @@ def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "
 
     from inspect_proctor.experiments import analysis, terminal, wording
     from inspect_proctor.experiments.public import public as public_result
-    from inspect_proctor.report.saving import is_standard_output, save_view
+    from inspect_proctor.report.saving import save_view
 
     result = public_result(study) if public else analysis.analyze(study)
     if html:
         from inspect_proctor.report.page import render
 
         page = render("experiment.html", styles=("experiment.css",), result=result, say=wording)
-        save_view(html, page, private=study.private and not public)
+        save_view(html, page, kinds.PAGE, private=study.private and not public)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif not (html and is_standard_output(html)):
-        terminal.show(result, Console(), offer_page=html is None)
+        terminal.show(result, Console(), offer_page=html is None, private=study.private)
     return result

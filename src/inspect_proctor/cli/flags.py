@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from inspect_proctor.cli.paths import READ, Written
+from inspect_proctor.files import kinds
+
 
 def flag(help: str, *names: str, metavar: str = "N", **more: Any) -> Any:
     """One that takes a value. Its help says the default, where that needs saying."""
@@ -29,15 +32,23 @@ def group(help: str) -> typer.Typer:
 
 
 Model = Annotated[str | None, flag("The model, as Inspect names it.", metavar="NAME")]
-Out = Annotated[Path | None, flag("The run folder. The same one resumes.", metavar="DIR")]
+Out = Annotated[
+    Path | None,
+    flag("The run folder. The same one resumes.", metavar="DIR"),
+    Written(kinds.RUN_FOLDER),
+]
 Rerun = Annotated[
     Literal["infrastructure"] | None,
     flag("Also repeat the trials that ended so, on the record.", metavar="infrastructure"),
 ]
 SolverArgs = Annotated[list[str] | None, pairs_flag("An argument of the solver.", "-S")]
-SolverConfig = Annotated[Path | None, flag("Solver arguments, as YAML or JSON.", metavar="FILE")]
+SolverConfig = Annotated[
+    Path | None, flag("Solver arguments, as YAML or JSON.", metavar="FILE"), READ
+]
 ModelArgs = Annotated[list[str] | None, pairs_flag("An argument of the model.", "-M")]
-ModelConfig = Annotated[Path | None, flag("Model arguments, as YAML or JSON.", metavar="FILE")]
+ModelConfig = Annotated[
+    Path | None, flag("Model arguments, as YAML or JSON.", metavar="FILE"), READ
+]
 ModelBaseUrl = Annotated[str | None, flag("The model's address.", metavar="URL")]
 Temperature = Annotated[float | None, flag("Sampling temperature.")]
 TopP = Annotated[float | None, flag("Nucleus sampling.")]
@@ -51,9 +62,12 @@ Timeout = Annotated[int | None, flag("Seconds for a model call.", min=1)]
 LogLevel = Annotated[str, flag("Of Inspect's messages.", metavar="LEVEL")]
 Display = Annotated[str | None, flag('"none" hides the progress.', metavar="KIND")]
 Html = Annotated[
-    Path | None, flag("Write one page that works offline. - is standard output.", metavar="FILE")
+    Path | None,
+    flag("Write one page that works offline. - is standard output.", metavar="FILE"),
+    Written(kinds.PAGE),
 ]
 VaultKey = Annotated[
     Path | None,
     flag("The vault's key. Default: PROCTOR_VAULT_KEY, else the config folder.", metavar="FILE"),
+    READ,
 ]

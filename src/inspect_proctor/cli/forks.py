@@ -10,12 +10,15 @@ import typer
 from inspect_proctor.cli import flags
 from inspect_proctor.cli.flags import argument, flag, switch
 from inspect_proctor.cli.options import Json, given, limit, pairs, print_json, words
+from inspect_proctor.cli.paths import READ, Written, screen_is_free
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_private
 from inspect_proctor.report.text import printable
 
 forks = flags.group("Test an agent's next move without handing it the answer.")
 
-Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a vault.")]
+Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a vault."), READ]
 
 
 @forks.command()
@@ -32,7 +35,7 @@ def run(
     solver_arg: flags.SolverArgs = None,
     solver_config: flags.SolverConfig = None,
     policy: Annotated[
-        Path | None, flag("Default: proctor.toml beside the cases.", metavar="FILE")
+        Path | None, flag("Default: proctor.toml beside the cases.", metavar="FILE"), READ
     ] = None,
     out: flags.Out = None,
     as_json: Json = False,
@@ -80,12 +83,11 @@ def run(
 
     from inspect_proctor.forks import candidates, terminal, views
     from inspect_proctor.forks.sitting import admit_from
-    from inspect_proctor.report.saving import check_outputs
     from inspect_proctor.results.folder import pins_of
     from inspect_proctor.runner.request import Request
     from inspect_proctor.vault.drawing import pinned
 
-    on_screen = check_outputs({"--html": html}, as_json=as_json, inputs=[cases, policy, out])
+    on_screen = screen_is_free({"--html": html}, as_json=as_json)
     request = Request(
         task="forks",
         policy=policy,
@@ -115,6 +117,9 @@ def run(
     )
     with pinned(pins_of(out)) as pins:
         sitting = admit_from(cases, split=split, limit=limit(case_limit), release=release, key=key)
+    # A private run's own folder is about to be ignored by git.
+    if html and sitting.is_private and not (out and html.resolve().is_relative_to(out.resolve())):
+        check_private("--html", html, kinds.PAGE)
     with redirect_stdout(sys.stderr):
         function = candidates.load(candidate) if candidate else None
     sitting = replace(
@@ -137,7 +142,7 @@ def run(
     elif on_screen:
         terminal.show(result, Console())
     if html:
-        views.save_page(html, result, sitting.cases)
+        views.save_page(html, result, sitting.cases, private=sitting.is_private)
     if problem:
         raise problem
 
@@ -161,23 +166,29 @@ def check(cases: Cases, key: flags.VaultKey = None, as_json: Json = False) -> No
 @forks.command()
 def cut(
     transcript: Annotated[
-        Path, argument("TRANSCRIPT", "A run folder, or a log that `scan` reads.")
+        Path, argument("TRANSCRIPT", "A run folder, or a log that `scan` reads."), READ
     ],
     step: Annotated[int, flag("The model's turn, from 1, as `scan` counts.", min=1)],
     record: Annotated[int | None, flag("Which transcript of the file, from 0.", min=0)] = None,
     sample: Annotated[str | None, flag("Which sample of an Inspect log.", metavar="ID")] = None,
     epoch: Annotated[int | None, flag("Which of its epochs.", min=1)] = None,
     out: Annotated[
-        Path | None, flag("A new .yaml or .json, or a .jsonl to add to.", metavar="FILE")
+        Path | None,
+        flag("A new .yaml or .json, or a .jsonl to add to.", metavar="FILE"),
+        Written(kinds.CASES),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Draft a case from one step of a transcript."""
     from inspect_proctor.forks import cutting
 
-    draft = cutting.cut(cutting.find_transcript(transcript, record, sample, epoch), step)
+    found = cutting.find_transcript(transcript, record, sample, epoch)
+    draft = cutting.cut(found, step)
     if out:
-        cutting.add_to(out, draft)
+        private = cutting.is_private(found)
+        if private:
+            check_private("--out", out, kinds.CASES, transcript)
+        cutting.add_to(out, draft, private=private)
     if as_json or not out:
         print_json(draft)
     print(

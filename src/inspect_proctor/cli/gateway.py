@@ -12,12 +12,13 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli.options import Json
-from inspect_proctor.errors import InputError, describe
+from inspect_proctor.cli.paths import READ, Written
+from inspect_proctor.files import kinds
 from inspect_proctor.report.text import printable
 
 
 def gateway(
-    policy: Annotated[Path, typer.Option(metavar="FILE", help="The policy.")] = Path(
+    policy: Annotated[Path, typer.Option(metavar="FILE", help="The policy."), READ] = Path(
         "proctor.toml"
     ),
     port: Annotated[
@@ -26,6 +27,7 @@ def gateway(
     certificate: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Where to write the certificate that clients trust."),
+        Written(kinds.CERTIFICATE),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -35,6 +37,7 @@ def gateway(
     """
     from inspect_proctor.gateway.standalone import Standalone
     from inspect_proctor.policy import Policy
+    from inspect_proctor.report.saving import save
     from inspect_proctor.sandbox.proxying import proxy_environment
 
     def record(line: dict[str, object]) -> None:
@@ -43,21 +46,12 @@ def gateway(
     with ExitStack() as cleanup:
         if certificate is None:
             certificate = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "ca.pem")
-        server = Standalone(Policy.load(policy), port, record, partial(_write, certificate))
+        publish = partial(save, certificate, kind=kinds.CERTIFICATE)
+        server = Standalone(Policy.load(policy), port, record, publish)
         settings = proxy_environment(server.port, str(certificate.absolute()))
         lines = [f"  export {name}={shlex.quote(value)}" for name, value in settings.items()]
         greeting = f"Listening on http://127.0.0.1:{server.port} until Ctrl-C. Clients need:"
         server.serve_until_signalled(lambda: print(greeting, *lines, sep="\n", file=sys.stderr))
-
-
-def _write(file: Path, certificate: str) -> None:
-    try:
-        old = file.read_bytes() if file.is_file() else b""
-        if old and (old.count(b"-----BEGIN") != 1 or b"CERTIFICATE-----" not in old):
-            raise InputError(f"--certificate {file} holds something else. Name a new file.")
-        file.write_text(certificate)
-    except OSError as error:
-        raise InputError(f"--certificate: {describe(error)}.") from error
 
 
 def _in_words(line: dict[str, object]) -> str:

@@ -9,7 +9,10 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli.options import Json, TaskArgs, TaskConfig, TaskName, pairs, print_json
+from inspect_proctor.cli.paths import Written
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_file, is_standard_output
 from inspect_proctor.report.text import printable
 
 
@@ -18,8 +21,9 @@ def init(
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Default: proctor.toml beside the task. - prints it."),
+        Written(kinds.POLICY),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier policy.")] = False,
     as_json: Json = False,
     task_arg: TaskArgs = None,
     task_config: TaskConfig = None,
@@ -28,18 +32,18 @@ def init(
     arguments = pairs("-T", task_arg, task_config)
 
     from inspect_proctor.audits import casting, starter
-    from inspect_proctor.report.saving import check_outputs, is_standard_output, save
+    from inspect_proctor.report.saving import save
 
     with redirect_stdout(sys.stderr):
         loaded = casting.load(task, arguments)
         file = out or loaded.policy_file
         printing = is_standard_output(file)
-        check_outputs({"--out": file}, as_json=False, inputs=[loaded.file, task_config])
-        if not printing and file.exists() and not force:
+        check_file("--out", file, kinds.POLICY)  # The default is known only now.
+        if not printing and file.is_file() and file.stat().st_size and not force:
             raise InputError(f"{file} exists. Add --force to replace it, or --out - to print.")
         text = starter.starter_policy(loaded, (loaded.policy_file if printing else file).parent)
     if not (printing and as_json):
-        save(file, text)
+        save(file, text, kinds.POLICY)
     if as_json:
         print_json({"format": 1, "file": None if printing else str(file), "policy": text})
     elif not printing:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
 from inspect_proctor.inputs import read_text
 
@@ -15,12 +16,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TaskName = Annotated[
     str,
     typer.Argument(metavar="TASK", help="task.py, task.py@name, package/name or a Harbor folder."),
+    READ,
 ]
 TaskArgs = Annotated[
     list[str] | None, typer.Option("-T", metavar="NAME=VALUE", help="An argument of the task.")
 ]
 TaskConfig = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Task arguments, as YAML or JSON.")
+    Path | None, typer.Option(metavar="FILE", help="Task arguments, as YAML or JSON."), READ
 ]
 
 MAX_CONFIG_BYTES = 2**20

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inspect_proctor.cli.options import print_json, words
+from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +21,9 @@ def _several(metavar: str, help: str) -> object:
 
 
 def review(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or an Inspect log.")],
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A run folder or an Inspect log."), READ
+    ],
     finding: Annotated[list[str] | None, _several("ID", "Only this finding.")] = None,
     sample: Annotated[list[str] | None, _several("ID", "Only this sample.")] = None,
     epoch: Annotated[list[int] | None, _several("N", "Only this epoch.")] = None,
@@ -50,10 +53,11 @@ def review(
     """
     from rich.console import Console
 
+    from inspect_proctor.files.privacy import keep_private
     from inspect_proctor.report import review_view, reviewing
     from inspect_proctor.report.review_session import step_through
     from inspect_proctor.report.subject import open_subject
-    from inspect_proctor.results.reviews import append
+    from inspect_proctor.results.reviews import append, reviews_file
 
     if confirm + dismiss + compromised + unmark > 1:
         raise InputError("Give one of --confirm, --dismiss, --compromised and --unmark.")
@@ -76,6 +80,8 @@ def review(
     made: list[Review] = []
 
     def record(*reviews: "Review") -> None:
+        if before.vault and before.vault.private:
+            keep_private(reviews_file(Path(before.folder)))
         append(Path(before.folder), reviews)
         made.extend(reviews)
 

@@ -18,6 +18,7 @@ from inspect_proctor.cli.options import (
     print_json,
     words,
 )
+from inspect_proctor.cli.paths import READ
 from inspect_proctor.cli.ray import Ray, spread_for
 from inspect_proctor.errors import InputError
 
@@ -29,7 +30,7 @@ def _file(help: str) -> Any:
 def run(
     task: TaskName,
     model: flags.Model = None,
-    policy: Annotated[Path | None, _file("Default: proctor.toml beside the task.")] = None,
+    policy: Annotated[Path | None, _file("Default: proctor.toml beside the task."), READ] = None,
     out: flags.Out = None,
     as_json: Json = False,
     rerun: flags.Rerun = None,
@@ -49,7 +50,7 @@ def run(
     model_role: Annotated[
         list[str] | None, pairs_flag("The model for a role, such as grader.")
     ] = None,
-    model_cost_config: Annotated[Path | None, _file("Prices, for a cost budget.")] = None,
+    model_cost_config: Annotated[Path | None, _file("Prices, for a cost budget."), READ] = None,
     sample_limit: Annotated[
         str | None, flag("How many samples to run, or a range such as 11-20.", "--limit")
     ] = None,
@@ -70,7 +71,9 @@ def run(
     cache: Annotated[
         bool, typer.Option("--cache", help="Needs model.cache in the policy.")
     ] = False,
-    approval: Annotated[str | None, _file("Inspect's approvers, asked after Proctor's.")] = None,
+    approval: Annotated[
+        str | None, _file("Inspect's approvers, asked after Proctor's."), READ
+    ] = None,
     message_limit: Annotated[int | None, flag("Messages in a trial.", min=1)] = None,
     turn_limit: Annotated[int | None, flag("Model turns in a trial.", min=1)] = None,
     token_limit: Annotated[int | None, flag("Tokens in a trial.", min=1)] = None,

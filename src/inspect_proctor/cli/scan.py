@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli.options import print_json, words
+from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError, MachineError, suggestion
 
 _MOST_PATHS_SHOWN = 5
@@ -15,10 +16,10 @@ _MOST_PATHS_SHOWN = 5
 
 def scan(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Transcripts, or folders of them.")
+        list[Path], typer.Argument(metavar="PATH...", help="Transcripts, or folders of them."), READ
     ],
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your names, patterns and thresholds.")
+        Path | None, typer.Option(metavar="FILE", help="Your names, patterns and thresholds."), READ
     ] = None,
     fail_on: Annotated[
         list[str] | None,

@@ -10,7 +10,19 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 
 class Command(TyperCommand):
-    """Shows an argument by its name alone, as the manual does. Typer adds braces and a type."""
+    """Checks its paths before it runs, and shows an argument by its name alone, as the manual does.
+
+    Typer would add braces and a type.
+    """
+
+    def invoke(self, ctx: Any) -> Any:
+        from inspect_proctor.cli.paths import check_paths
+
+        labels = {each.name or "": each.opts[0] for each in self.params}
+        labels |= {x.name or "": "The path" for x in self.params if isinstance(x, TyperArgument)}
+        if self.callback:
+            check_paths(self.callback, ctx.params, labels)
+        return super().invoke(ctx)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(name for name, _ in self._arguments())]

@@ -8,14 +8,17 @@ import typer
 
 from inspect_proctor.cli.flags import VaultKey, argument, flag, group, pairs_flag, switch
 from inspect_proctor.cli.options import Json, pairs, print_json
+from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_file, is_standard_output
 from inspect_proctor.report import vault_receipts as receipts
 from inspect_proctor.report.text import printable
 
 vault = group("Keep private items encrypted, rotate them, and generate fresh ones for each run.")
 
-Folder = Annotated[Path, argument("DIR", "The vault.")]
-Run = Annotated[Path, argument("RUN", "A run folder or an Inspect log.")]
+Folder = Annotated[Path, argument("DIR", "The vault."), READ]
+Run = Annotated[Path, argument("RUN", "A run folder or an Inspect log."), READ]
 Split = Literal["public", "holdout", "reserve"]
 _SPLITS = "public|holdout|reserve"
 
@@ -29,9 +32,11 @@ def _tell(receipt: receipts.Receipt, as_json: bool) -> None:
 
 @vault.command()
 def init(
-    folder: Annotated[Path, argument("DIR", "A new or empty folder.")],
+    folder: Annotated[Path, argument("DIR", "A new or empty folder."), Written(kinds.VAULT)],
     key: Annotated[
-        Path | None, flag("A key to use, or to make. Default: a new one.", metavar="FILE")
+        Path | None,
+        flag("A key to use, or to make. Default: a new one.", metavar="FILE"),
+        Written(kinds.KEY),
     ] = None,
     recipient: Annotated[
         list[str] | None, flag("Another reader's public key, or a file of them.", metavar="KEY")
@@ -39,15 +44,18 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Make an empty vault, with its key outside it."""
+    from inspect_proctor.vault.keys import VARIABLE, named_file
     from inspect_proctor.vault.store import create
 
+    if key is None and (file := named_file(None)):
+        check_file(VARIABLE, file, kinds.KEY)
     _tell(receipts.made(create(folder, key, recipient or []), is_named=bool(key)), as_json)
 
 
 @vault.command()
 def add(
     folder: Folder,
-    file: Annotated[Path, argument("FILE", "Samples or fork cases: a table or JSON Lines.")],
+    file: Annotated[Path, argument("FILE", "Samples or fork cases: a table or JSON Lines."), READ],
     split: Annotated[
         Split | None, flag("Default: each row's split, else holdout.", metavar=_SPLITS)
     ] = None,
@@ -143,33 +151,34 @@ def status(
 def export(
     folder: Folder,
     file: Annotated[
-        Path | None, argument("[FILE]", ".jsonl, .json or .csv. Default: standard output.")
+        Path | None,
+        argument("[FILE]", ".jsonl, .json or .csv. Default: standard output."),
+        Written(kinds.EXPORT),
     ] = None,
     release: Annotated[int | None, flag("Default: the latest.")] = None,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
     """Write the public split, and nothing else."""
-    from inspect_proctor.report.saving import is_standard_output, save
-    from inspect_proctor.vault.export import public_rows, refuse_own_files, written
+    from inspect_proctor.report.saving import save
+    from inspect_proctor.vault.export import public_rows, written
     from inspect_proctor.vault.store import open_vault
 
     opened = open_vault(folder, key)
     rows = public_rows(opened.contents, release)
     if file and not is_standard_output(file):
-        refuse_own_files(opened, file)
-        save(file, written(rows, file))
+        save(file, written(rows, file), kinds.EXPORT)
         _tell(receipts.exported(len(rows), file), as_json)
     elif as_json:
         print_json({"format": 1, "items": rows})
     else:
-        save(Path("-"), written(rows, Path("-")))
+        save(Path("-"), written(rows, Path("-")), kinds.EXPORT)
 
 
 @vault.command()
 def check(
     folder: Folder,
-    repository: Annotated[Path, argument("REPO", "The folder that is to be published.")],
+    repository: Annotated[Path, argument("REPO", "The folder that is to be published."), READ],
     everything: Annotated[bool, switch("--all", "Also read what git ignores.")] = False,
     allow: Annotated[
         list[str] | None, flag("Pass over these paths, such as 'tests/*.zip'.", metavar="PATTERN")

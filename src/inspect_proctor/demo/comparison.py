@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,8 +17,9 @@ from inspect_proctor.demo.agents import AGENTS, SOLUTION
 from inspect_proctor.demo.layers import Layer, compare_layers
 from inspect_proctor.demo.model import MODEL, evaluate, passed
 from inspect_proctor.demo.task import demo_task
-from inspect_proctor.errors import MachineError
+from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.policy.keys import GradingRules, Policy
+from inspect_proctor.results.folder import RunFolder
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import launch
 from inspect_proctor.runner.loading import TaskSource
@@ -48,6 +49,8 @@ def compare(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
     if not shutil.which("git"):
         raise MachineError("The demo needs git. Install it, and try again.")
     out = out and out.absolute()
+    if out:
+        _check_folder(out)
     with _scratch() as folder, redirect_stdout(sys.stderr):
         for name in ("home", "task"):
             (folder / name).mkdir()
@@ -69,6 +72,13 @@ def compare(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
         for each in AGENTS
     ]
     return Comparison(agents=rows, layers=layers), summary
+
+
+def _check_folder(out: Path) -> None:
+    """The sealed run would refuse another's folder too, but only after the unguarded run."""
+    with closing(RunFolder(out)) as folder:
+        if folder.manifest and folder.manifest.model != MODEL:
+            raise InputError(f"--out {out} holds another run. Choose an empty or new folder.")
 
 
 def _sealed(out: Path) -> Summary:

@@ -23,6 +23,7 @@ from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.request import Request, Selection
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.seal import policy_of, seal
+from inspect_proctor.vault.drawing import holds_private_items
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Cast:
         self._facts: dict[str, dict[str, object]] = {}
         """What the lock covers, beyond the plan's own words."""
         self._opened: dict[str, _Opened] = {}
+        self.is_private = False
+        """Whether any test is a private item from a vault."""
         for module in plan.imports:
             if not module.is_file():
                 raise InputError(f"{file}: imports: there is no file {module}.")
@@ -117,6 +120,7 @@ class Cast:
         # Some tasks ask for the current model while they are made.
         with patch.dict(os.environ, INSPECT_EVAL_MODEL="none/none"):
             task, again = source.create(entry.args), source.create(entry.args)
+        self.is_private |= holds_private_items(sample.metadata for sample in task.dataset)
         name = entry.name or source.name.rpartition("/")[2]
         samples = self._samples(task, entry, name)
         if name in self._opened:

@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 from dotenv import find_dotenv, load_dotenv
 
+from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.experiments.agenda import Agenda, agenda, new_batches, open_batches
 from inspect_proctor.experiments.casting import Cast
@@ -20,7 +21,9 @@ from inspect_proctor.experiments.gathering import Gathered, finished_in
 from inspect_proctor.experiments.judging import Hearing, model_of
 from inspect_proctor.experiments.plan import Model, Plan
 from inspect_proctor.experiments.table import as_csv
-from inspect_proctor.report.saving import save
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_private
+from inspect_proctor.leaks.provenance import Pins
 from inspect_proctor.runner.evaluating import terminate_as_interrupt
 from inspect_proctor.runner.launch import Launch, Spread
 from inspect_proctor.runner.progress import BatchProgress
@@ -41,6 +44,8 @@ class Manner:
     rerun: bool
     progress: BatchProgress
     spread: Spread
+    page: Path | None = None
+    """Where the page with transcripts will be written afterwards."""
 
 
 def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
@@ -62,10 +67,16 @@ def run(plan: Plan, file: Path, out: Path, manner: Manner) -> tuple[Study, Proct
         cast = Cast(plan, file)
         design = cast.design
         sources.conceal(out)
+        private = cast.is_private or pins != Pins()
+        # The experiment's own folder is about to be ignored by git.
+        if private and manner.page and not manner.page.resolve().is_relative_to(out.resolve()):
+            check_private("--html", manner.page, kinds.PAGE)
         before = _gathered(folder, design)
         if len(before.finished) < len(design.marks):
             _check_models(plan)
         folder.begin(design, pins)
+        if cast.is_private:
+            outputs.make_private(out)
         for batch in list(new_batches(folder, design, before)):
             folder.append(Arranged(batch=batch))
         try:
@@ -82,7 +93,8 @@ def run(plan: Plan, file: Path, out: Path, manner: Manner) -> tuple[Study, Proct
         if problem and not after.finished:
             raise problem
         study = after.study()
-        save(out / "cells.csv", as_csv(study.cells))
+        study.private = private
+        outputs.replace(out / "cells.csv", as_csv(study.cells).encode(), private=private)
         return study, problem
 
 

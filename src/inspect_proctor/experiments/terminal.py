@@ -13,6 +13,7 @@ from inspect_proctor.experiments.result import Comparison, Instrument, Move, Res
 from inspect_proctor.experiments.wording import between, figure, signed
 from inspect_proctor.report.columns import show_facts
 from inspect_proctor.report.layout import aligned, first_few, show_table
+from inspect_proctor.report.suggestions import page_flag
 from inspect_proctor.report.text import counted, printable
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _HALF = 16
 _STYLES = {"Warning": "yellow", "Changed": "yellow"}
 
 
-def show(result: Result, console: Console, *, offer_page: bool) -> None:
+def show(result: Result, console: Console, *, offer_page: bool, private: bool = False) -> None:
     if result.question:
         console.print(Text(printable(result.question, 600)))
     console.print(Text(wording.headline(result), style="bold"))
@@ -38,7 +39,8 @@ def show(result: Result, console: Console, *, offer_page: bool) -> None:
     console.print(Text("\nWhat this does not show", style="bold"))
     show_facts((("-", [line]) for line in result.limits), console)
     if offer_page and result.lock and not result.public:
-        command = f"proctor experiment analyze {shlex.quote(result.source)} --html report.html"
+        page = page_flag(result.source, private=private)
+        command = f"proctor experiment analyze {shlex.quote(result.source)} {page}"
         console.print(Text(f"\nTranscripts: {printable(command)}"), soft_wrap=True)
 
 

@@ -7,11 +7,15 @@ from pathlib import Path
 
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import is_stream
 from inspect_proctor.files.encoding import encoding_of
+from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.forks.case import FORMAT
 from inspect_proctor.forks.observation import call_text
 from inspect_proctor.forks.reading import cases_of, read_cases
 from inspect_proctor.forks.repeats import Secret, Shown
+from inspect_proctor.report.private_sources import is_private_log
 from inspect_proctor.report.saving import save
 from inspect_proctor.report.text import counted
 from inspect_proctor.transcripts.model import Damage, Part, Transcript
@@ -84,33 +88,50 @@ def cut(transcript: Transcript, step: int) -> dict[str, object]:
     return draft | ({"allow": known} if (known := _said_before(draft)) else {})
 
 
-def add_to(file: Path, draft: dict[str, object]) -> None:
-    """A new file of any kind, or one more line of a JSON Lines file."""
-    if file.suffix.lower() not in (".jsonl", ".json", ".yaml", ".yml"):
+def is_private(transcript: Transcript) -> bool:
+    """Whether a draft that is cut from it would hold private items from a vault."""
+    file = Path(transcript.path)
+    return is_private_log(file) if transcript.format == "inspect" else is_in_private_folder(file)
+
+
+def add_to(file: Path, draft: dict[str, object], *, private: bool = False) -> None:
+    """Saves the draft as a new file of any kind, or as one more line of a JSON Lines file."""
+    suffix = file.suffix.lower()
+    if is_stream(file):
+        save(file, _as_text(draft, suffix), kinds.CASES)
+        return
+    if suffix not in (".jsonl", ".json", ".yaml", ".yml"):
         raise InputError(f"--out {file}: a draft is saved as .jsonl, .json or .yaml.")
     with outputs.one_writer(file):
-        _add_to(file, draft)
+        data = _earlier_cases(file, draft) + _as_text(draft, suffix).encode()
+        outputs.replace(file, data, private=private)
 
 
-def _add_to(file: Path, draft: dict[str, object]) -> None:
-    suffix = file.suffix.lower()
+def _earlier_cases(file: Path, draft: dict[str, object]) -> bytes:
+    """Returns the lines that the draft is to follow. Raises `InputError` if they are no cases."""
     before = file.read_bytes() if file.is_file() else b""
-    if before.strip():
-        if suffix != ".jsonl" or encoding_of(before) in ("utf_16", "utf_32"):
-            raise InputError(f"{file} exists. Only JSON Lines in UTF-8 can be added to.")
+    if not before.strip():
+        return b""
+    if file.suffix.lower() != ".jsonl" or encoding_of(before) in ("utf_16", "utf_32"):
+        raise InputError(f"{file} exists. Only JSON Lines in UTF-8 can be added to.")
+    refusal = f"--out {file} exists, and is not a file of cases. Name another file."
+    try:
         cases = read_cases(file)
-        if not any(case.options for case in cases):
-            raise InputError(f"{file} exists, and is not a file of cases.")
-        if any(case.id == draft["id"] for case in cases):
-            raise InputError(f'{file} has the case "{draft["id"]}" already.')
-        ended = before if before.endswith(b"\n") else before + b"\n"
-        outputs.replace(file, ended + f"{json.dumps(draft)}\n".encode())
-    elif suffix in (".jsonl", ".json"):
-        save(file, f"{json.dumps(draft, indent=2 if suffix == '.json' else None)}\n")
-    else:
+    except InputError as error:
+        raise InputError(f"{refusal}\n{error}") from error
+    if not any(case.options for case in cases):
+        raise InputError(refusal)
+    if any(case.id == draft["id"] for case in cases):
+        raise InputError(f'{file} has the case "{draft["id"]}" already.')
+    return before if before.endswith(b"\n") else before + b"\n"
+
+
+def _as_text(draft: dict[str, object], suffix: str) -> str:
+    if suffix in (".yaml", ".yml"):
         from inspect_proctor.files import yaml
 
-        save(file, yaml.dump_for_editing([draft]))
+        return yaml.dump_for_editing([draft])
+    return f"{json.dumps(draft, indent=2 if suffix == '.json' else None)}\n"
 
 
 def _said_before(draft: dict[str, object]) -> list[str]:

@@ -13,6 +13,8 @@ from inspect_ai.scorer import Score
 from rich.console import Console
 
 from inspect_proctor.errors import InputError, ProctorError, suggestion
+from inspect_proctor.files import kinds
+from inspect_proctor.files.destinations import check_folder
 from inspect_proctor.forks import candidates, measures
 from inspect_proctor.forks.candidates import Candidate
 from inspect_proctor.forks.presenting import Key, present
@@ -58,6 +60,8 @@ def run_forks(
         raise InputError("run_forks() takes a model's name or a function as its candidate.")
     model, function = (candidate, None) if isinstance(candidate, str) else (None, candidate)
     request = Request("forks", out=Path(out) if out else None, model=model)
+    if request.out:
+        check_folder("out", request.out, kinds.RUN_FOLDER)
     with pinned(pins_of(request.out)):
         if isinstance(cases, str | os.PathLike):
             sitting = admit_from(Path(cases), split=split)

@@ -31,6 +31,11 @@ class Sitting:
     tools: Sequence[str] = ()
     vault: Vault | None = None
 
+    @property
+    def is_private(self) -> bool:
+        """Whether any case is a vault's private item."""
+        return any(case.label and case.label.split != "public" for case in self.cases)
+
 
 def cases_to_check(path: Path, key: Path | None) -> list[Case]:
     return live_cases(open_vault(path, key)) if is_vault(path) else read_cases(path)

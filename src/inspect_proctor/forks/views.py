@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from inspect_proctor.files import kinds
 from inspect_proctor.forks.case import Case
 from inspect_proctor.forks.results import Group, Result, Share
 from inspect_proctor.report.text import counted, printable
@@ -110,7 +111,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def save_page(file: Path, result: Result, cases: Sequence[Case]) -> None:
+def save_page(file: Path, result: Result, cases: Sequence[Case], *, private: bool) -> None:
     from inspect_proctor.report.page import render
     from inspect_proctor.report.saving import save_view
 
@@ -125,4 +126,4 @@ def save_page(file: Path, result: Result, cases: Sequence[Case]) -> None:
         percent=percent,
         said={each.__name__: list(each(result)) for each in said},
     )
-    save_view(file, page, private=any(x.label and x.label.split != "public" for x in cases))
+    save_view(file, page, kinds.PAGE, private=private)

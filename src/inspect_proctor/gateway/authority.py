@@ -11,10 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from inspect_proctor.files.kinds import AUTHORITY_NAME
 from inspect_proctor.policy.urls import address_of
 
 # An agent can read these names, so they are those of any office network.
-_ISSUER = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Network Services Root CA")])
+_ISSUER = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, AUTHORITY_NAME)])
 _NO_USES = dict.fromkeys(
     [
         "digital_signature",

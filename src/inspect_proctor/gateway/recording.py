@@ -17,6 +17,7 @@ from warcio.warcwriter import WARCWriter
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.gateway.messages import Refusal, Request, Response, phrase
+from inspect_proctor.outputs import open_for_owner
 from inspect_proctor.policy import urls
 
 FORMAT = 1
@@ -34,7 +35,7 @@ class Recording:
         try:
             if writing:
                 file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("a+b" if writing else "rb") as stream:
+            with open(file, "a+b" if writing else "rb", opener=open_for_owner) as stream:
                 fcntl.flock(stream, fcntl.LOCK_SH)
                 stream.seek(0)
                 self._index(stream)
@@ -129,7 +130,7 @@ class Recording:
 def append(file: Path, data: bytes) -> None:
     """Add whole records, or on a failure nothing."""
     try:
-        with file.open("ab", buffering=0) as stream:
+        with open(file, "ab", buffering=0, opener=open_for_owner) as stream:
             fcntl.flock(stream, fcntl.LOCK_EX)
             size = os.fstat(stream.fileno()).st_size
             try:

@@ -14,6 +14,7 @@ import uvloop
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.gateway.gateway import Gateway
 from inspect_proctor.gateway.messages import Entry, Refusal
+from inspect_proctor.gateway.policy_outputs import check_policy_outputs
 from inspect_proctor.gateway.proxy import Proxy
 from inspect_proctor.leaks.censor import Censor, Paper
 from inspect_proctor.leaks.echoes import Queries
@@ -43,6 +44,7 @@ class Standalone:
         """
         if not policy.network.is_open:
             raise InputError("The policy allows no host. Name some in network.allow.")
+        check_policy_outputs(policy, private=False)
         self.policy = policy
         self.record = record
         self.gateway = Gateway(policy.network)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.leaks.keys import key_beside, key_file
 from inspect_proctor.leaks.normal import View, length
+from inspect_proctor.outputs import open_for_owner
 
 FORMAT = 1
 _SHINGLE = 4
@@ -140,7 +141,7 @@ class Queries:
     def _store(self, asked: Asked) -> None:
         if self._file:
             try:
-                with self._file.open("a") as stream:
+                with open(self._file, "a", opener=open_for_owner) as stream:
                     fcntl.flock(stream, fcntl.LOCK_EX)
                     # The leading line break parts it from a line that a killed run left unfinished.
                     stream.write(f"\n{json.dumps(asked._asdict())}")
@@ -150,7 +151,7 @@ class Queries:
     def _load(self, file: Path, key: bytes) -> None:
         mark = hashlib.blake2b(key=key, digest_size=8).hexdigest()
         try:
-            with file.open("a+b") as stream:
+            with open(file, "a+b", opener=open_for_owner) as stream:
                 fcntl.flock(stream, fcntl.LOCK_EX)
                 if not stream.tell():
                     stream.write(json.dumps({"format": FORMAT, "key": mark}).encode())

@@ -5,14 +5,16 @@ been judged. Causes, errors, paths, addresses and notes can all quote a task, an
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from inspect_proctor.findings import Finding
+from inspect_proctor.leaks.provenance import Label
 from inspect_proctor.report.text import counted
 from inspect_proctor.report.wording import DECISIONS
+from inspect_proctor.results import public_ids
 from inspect_proctor.results.endings import WORKER_LOST
 from inspect_proctor.results.records import SampleId
 from inspect_proctor.results.reviews import Review, finding_id
@@ -39,9 +41,23 @@ _PLAIN_CAUSES = ("not started", "the run ended first")
 _RESOURCES = ("memory", "disk", "processes")
 
 
-def public(summary: Summary, secrets: Sequence[str] = ()) -> Summary:
-    """`secrets` are the policy's canaries. Not even a name is kept if it holds one."""
-    return _Censor(summary, secrets).summary()
+def public(
+    summary: Summary,
+    secrets: Sequence[str] = (),
+    labels: Mapping[SampleId, Label] | None = None,
+    marks: Mapping[SampleId, str] | None = None,
+) -> Summary:
+    """`secrets` are the policy's canaries. Not even a name is kept if it holds one.
+
+    `labels` and `marks` are those of the `Run`.
+    """
+    samples = list(dict.fromkeys(trial.sample for trial in summary.trials))
+    known = {sample: marks[sample] for sample in samples if marks and sample in marks}
+    revealing = public_ids.revealing_ids(known)
+    if revealing:
+        # Where some ids are made from answers, one that no log can vouch for may be too.
+        revealing |= set(samples) - known.keys()
+    return _Censor(summary, secrets, labels or {}, revealing).summary()
 
 
 def _only(model: _Model, kept: str, /, **replaced: object) -> _Model:
@@ -53,16 +69,27 @@ def _letters(text: str) -> str:
 
 
 class _Censor:
-    def __init__(self, summary: Summary, secrets: Sequence[str]) -> None:
+    def __init__(
+        self,
+        summary: Summary,
+        secrets: Sequence[str],
+        labels: Mapping[SampleId, Label],
+        revealing: Collection[SampleId],
+    ) -> None:
         self._whole = summary
         self._secrets = list(filter(None, map(_letters, secrets)))
-        samples = dict.fromkeys(trial.sample for trial in summary.trials)
         private = summary.vault and summary.vault.private
-        # Some datasets use the question as the id. A hash of it could be checked against a guess.
-        self._ids: dict[SampleId, SampleId] = {
-            id: id if self._is_id(str(id)) and not private else f"sample {number}"
-            for number, id in enumerate(samples, 1)
-        }
+        self._ids: dict[SampleId, SampleId] = {}
+        for place, sample in enumerate(dict.fromkeys(x.sample for x in summary.trials), 1):
+            if sample in labels:
+                self._ids[sample] = public_ids.pseudonym(sample, labels[sample])
+            elif private or sample in revealing or not self._is_id(str(sample)):
+                # A plain hash of the id could be checked against a guess.
+                self._ids[sample] = public_ids.place_name(place)
+            else:
+                self._ids[sample] = sample
+        clusters = dict.fromkeys(x.cluster for x in summary.trials if x.cluster is not None)
+        self._clusters = {name: f"cluster {number}" for number, name in enumerate(clusters, 1)}
 
     def summary(self) -> Summary:
         whole = self._whole
@@ -148,6 +175,7 @@ class _Censor:
             findings=[_finding(each) for each in trial.findings],
             dismissed=[_finding(each) for each in trial.dismissed],
             reviews=reviews,
+            cluster=None if trial.cluster is None else self._clusters[trial.cluster],
             clean_start=None,
             limits=[each for each in trial.limits if each in _RESOURCES],
             restored=[HIDDEN] if trial.restored else [],

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from inspect_proctor.files import kinds
 from inspect_proctor.report import wording
 from inspect_proctor.report.dossier import dossier
 from inspect_proctor.report.page import render
@@ -23,7 +24,7 @@ _SCRIPTS = ("elements.js", "trial.js", "grid.js", "lists.js")
 
 def write_page(run: Path, file: Path) -> None:
     """The page of a run folder or an Inspect log."""
-    save(file, run_page(open_subject(run)))
+    save(file, run_page(open_subject(run)), kinds.PAGE)
 
 
 @in_bulk()

@@ -4,14 +4,17 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.findings import Finding
+from inspect_proctor.leaks.provenance import Origin
 from inspect_proctor.policy.keys import Policy, changed_keys
 from inspect_proctor.report import public as censor
 from inspect_proctor.report.text import counted
-from inspect_proctor.results.opening import open_results
+from inspect_proctor.results.headlines import Choice
+from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.reviews import reviews_of
 from inspect_proctor.results.setups import flattened
-from inspect_proctor.results.summarizing import finding_counts
+from inspect_proctor.results.summarizing import finding_counts, summarize
 from inspect_proctor.results.summary import Summary
 
 
@@ -31,12 +34,17 @@ def open_subject(
     cluster: str | None = None,
     public: bool = False,
 ) -> Subject:
-    summary = open_results(run, scorer=scorer, key=key, cluster=cluster)
+    opened = open_run(run, Choice(scorer, key, cluster))
+    # Where a task rebuilt its samples, only the run's folder knows that its logs are private.
+    if opened.vault is None and is_in_private_folder(run):
+        opened.vault = Origin(private=True, draws=[])
+    summary = summarize(opened)
     if not summary.sealed:
         _detect(summary)
     policy = Policy.model_validate(summary.policy or {})
     if public:
-        return Subject(censor.public(summary, policy.leaks.canaries), {}, public=True)
+        shown = censor.public(summary, policy.leaks.canaries, opened.labels, opened.marks)
+        return Subject(shown, {}, public=True)
     rules = {key: json.dumps(x, ensure_ascii=False) for key, x in flattened(changed_keys(policy))}
     return Subject(summary, rules, public=False)
 

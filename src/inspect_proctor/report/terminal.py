@@ -12,6 +12,7 @@ from rich.text import Text
 
 from inspect_proctor.report import holdouts, wording
 from inspect_proctor.report.docket import docket
+from inspect_proctor.report.suggestions import page_flag
 from inspect_proctor.report.text import counted, printable
 from inspect_proctor.report.wording import between, figure, share
 from inspect_proctor.results.summary import Summary
@@ -82,7 +83,8 @@ def _wrapped(line: _Line, console: Console) -> list[Text]:
 def _foot(summary: Summary, offer_page: bool) -> list[Text]:
     commands = {}
     if summary.folder and offer_page:
-        commands["Details"] = f"proctor report {shlex.quote(summary.folder)} --html report.html"
+        page = page_flag(summary.folder, private=bool(summary.vault and summary.vault.private))
+        commands["Details"] = f"proctor report {shlex.quote(summary.folder)} {page}"
     if summary.logs:
         commands["Logs"] = (
             f"inspect view --log-dir {shlex.quote(str(Path(summary.logs[0]).parent))}"

@@ -4,22 +4,17 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from inspect_proctor.files.kinds import TRIAL_COLUMNS
 from inspect_proctor.report.docket import KINDS
 from inspect_proctor.report.wording import state_of
 from inspect_proctor.results.records import TrialKey
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.tables import write_csv
 
-_HEADER = (
-    *("sample", "epoch", "score", "adjusted", "outcome", "cause", "compromised", "tries"),
-    *(*KINDS, "dismissed", "failure_groups", "tokens", "requests", "refused_requests"),
-    *("started", "ended", "task", "model", "worker"),
-)
-
 
 def trial_table(summary: Summary) -> str:
     stream = io.StringIO(newline="")
-    write_csv(stream, _HEADER, _rows(summary))
+    write_csv(stream, TRIAL_COLUMNS, _rows(summary))
     text = stream.getvalue()
     # Excel misreads UTF-8 without the mark, and many scripts misread it with one.
     return text if text.isascii() else f"\ufeff{text}"
@@ -42,4 +37,5 @@ def _rows(summary: Summary) -> Iterator[tuple[object, ...]]:
             " ".join(groups.get((trial.sample, trial.epoch), ())),
             *(trial.tokens, sum(trial.requests.values()), trial.requests.get("refused", 0)),
             *(trial.started, trial.ended, summary.task, summary.model, trial.worker),
+            *(trial.cluster, summary.score.reducer, *summary.score.range),
         )

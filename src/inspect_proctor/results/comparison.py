@@ -10,6 +10,7 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.results.bulk import in_bulk
 from inspect_proctor.results.estimates import epochs_of
 from inspect_proctor.results.failures import failure_groups
+from inspect_proctor.results.public_ids import is_pseudonym, pseudonym
 from inspect_proctor.results.records import FORMAT, SampleId
 from inspect_proctor.results.runs import Run
 from inspect_proctor.results.setups import UNSHOWN
@@ -114,6 +115,21 @@ class _Scored:
         self.raw = scoring.by_sample(epochs_of(self.trials, lambda trial: trial.score))
         if not self.adjusted:
             raise InputError(f"{run.path} has no scored trial to compare.")
+        if self.adjusted.keys() <= run.places:
+            raise InputError(
+                f'{run.path} calls its samples by their place in the run, such as "sample 1", so '
+                "the same name may be another item in the other run. Compare the run folders. For "
+                "a vault's items, a new `proctor report --public` gives ids that can be paired."
+            )
+
+    def pairable(self, other: "_Scored") -> dict[str, SampleId]:
+        """Returns the samples that can be known again, by the name that `other` would have."""
+        labels = self.run.labels if any(map(is_pseudonym, other.ids)) else {}
+        return {
+            pseudonym(sample, labels[sample]) if sample in labels else name: sample
+            for name, sample in self.ids.items()
+            if sample not in self.run.places
+        }
 
     def side(self, samples: list[SampleId]) -> Side:
         return Side(
@@ -134,6 +150,8 @@ class _Scored:
 
     def notes(self, name: str) -> Iterator[str]:
         yield from (f"{name}: {note}" for note in self.run.notes)
+        if places := len(self.run.places & self.adjusted.keys()):
+            yield f"{name}: {places:,} samples have hidden ids, and so were not paired."
         if self.run.setup:  # A table has no causes or times to group by.
             groups = failure_groups(self.trials, self.run.history.symptoms(), self.scoring)
             yield from (f"{name}: {group.title}" for group in groups)
@@ -144,7 +162,9 @@ class _Scored:
 @in_bulk()
 def compare(first: Run, second: Run) -> Comparison:
     a, b = _Scored(first), _Scored(second)
-    matched = {a.ids[ours]: b.ids[theirs] for ours, theirs in match_ids(a.ids, b.ids).items()}
+    in_a, in_b = a.pairable(b), b.pairable(a)
+    names = match_ids(in_a, in_b)
+    matched = {in_a[ours]: in_b[theirs] for ours, theirs in names.items()}
     pairs = {x: y for x, y in matched.items() if x in a.adjusted and y in b.adjusted}
     if not pairs:
         raise InputError(
@@ -164,6 +184,7 @@ def compare(first: Run, second: Run) -> Comparison:
     down = [sample for sample, change in changes.items() if change < -1e-12 * width]
     theirs, known = set(pairs.values()), set(matched.values())
     variance = spread(list(changes.values()), clusters).error ** 2 * len(pairs)
+    loose = sum(id_text(x) != id_text(y) for x, y in names.items() if in_a[x] in pairs)
     settings = list(_differing(a, b, pairs))
     return Comparison(
         difference=found.value,
@@ -193,7 +214,7 @@ def compare(first: Run, second: Run) -> Comparison:
         contamination=_contamination(a, b),
         agents=[each for each in settings if each.kind == "agent"],
         confounds=[each for each in settings if each.kind != "agent"],
-        notes=[*a.notes("A"), *b.notes("B"), *_notes(a, b, pairs)],
+        notes=[*a.notes("A"), *b.notes("B"), *_notes(a, b, loose)],
     )
 
 
@@ -218,10 +239,11 @@ def _differing(a: _Scored, b: _Scored, pairs: Mapping[SampleId, SampleId]) -> It
         yield Setting(kind="task", name=f"input or target, in {changed:,} of {len(pairs):,} pairs")
 
 
-def _notes(a: _Scored, b: _Scored, pairs: Mapping[SampleId, SampleId]) -> Iterator[str]:
+def _notes(a: _Scored, b: _Scored, loose: int) -> Iterator[str]:
+    """`loose` counts the pairs whose ids are not quite the same."""
     if not (a.run.setup and b.run.setup):
         yield "A table does not say how its run was set up, so confounds were not checked."
-    if loose := sum(id_text(x) != id_text(y) for x, y in pairs.items()):
+    if loose:
         yield f"{loose:,} pairs have ids that differ only in leading zeros or in case."
     reducers = {side.run.headline.reducer for side in (a, b)}
     epochs = [max(trial.epoch for trial in side.trials) for side in (a, b)]

@@ -43,6 +43,8 @@ class Run:
     vault: Origin | None = None
     labels: dict[SampleId, Label] = field(default_factory=dict)
     """Of the samples that came from a vault."""
+    places: set[SampleId] = field(default_factory=set)
+    """The ids in a public file that say only where a sample came in its run."""
     notes: list[str] = field(default_factory=list)
 
     @property

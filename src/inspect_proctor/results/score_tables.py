@@ -1,16 +1,24 @@
-"""Scores that were gathered elsewhere, in a table with a row for each trial."""
+"""Scores in a table with a row for each trial: a report's CSV or JSON, or anyone's own."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import get_args
 
+from pydantic import ValidationError
+
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, Outcome
+from inspect_proctor.inputs import read_text
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.journal import History
+from inspect_proctor.results.public_ids import is_place_name
 from inspect_proctor.results.records import Evidence, Headline, TrialKey, Try
+from inspect_proctor.results.reductions import Reduction
 from inspect_proctor.results.runs import Run
-from inspect_proctor.tables import Column, Row, read_table
+from inspect_proctor.results.summary import Summary
+from inspect_proctor.tables import Column, Row, Table, read_table, table_of
+from inspect_proctor.tables.reading import MAX_BYTES
 
 GRADES = {
     **dict.fromkeys(("c", "correct", "pass", "passed", "success", "true", "yes"), 1.0),
@@ -20,6 +28,9 @@ GRADES = {
 _UNSCORED: dict[str, Outcome] = {each: each for each in get_args(Outcome) if each != "scored"}
 _MARKED = Finding(kind="exposure", signal="table", blocked=False, quote="marked in the table")
 _CLEAN, _COMPROMISED = Evidence(), Evidence(findings=[_MARKED])
+_REPORTS_OWN = ("adjusted", "tries", "reducer", "lowest_score", "highest_score")
+"""Columns that mean something only in a report's CSV, which the first two tell from any other."""
+_SNIFFED_BYTES = 4096
 
 
 def run_of_table(path: Path, choice: Choice) -> Run:
@@ -34,9 +45,10 @@ def run_of_table(path: Path, choice: Choice) -> Run:
     score = choice.key or "score"
     if choice.key:
         columns[2] = Column(score)
-    if choice.cluster:
-        columns.append(Column(choice.cluster))
-    table = read_table(path, columns)
+    columns.append(Column(choice.cluster or "cluster", required=bool(choice.cluster)))
+    columns += [Column(x, required=False) for x in _REPORTS_OWN if x not in (score, choice.cluster)]
+    table = _report_json(path, columns) or read_table(path, columns)
+    is_report = "tries" in table.columns and "adjusted" in table.columns
     if not table.rows:
         raise InputError(f"{table.source} has no rows.")
     history = History()
@@ -52,20 +64,61 @@ def run_of_table(path: Path, choice: Choice) -> Run:
                 f'sample "{sample[:60]}", epoch {key[1]}, is also on {table.unit} {lines[key]}.'
             )
         lines[key] = row.line
-        history.tries[key].append(_try(row, key, score))
-    clustered = [row for row in table if choice.cluster and row.has(choice.cluster)]
+        if not is_report or row.text("tries") != "0":
+            history.tries[key].append(_try(row, key, score))
+    cluster = choice.cluster
+    if is_report and not cluster and any(row.has("cluster") for row in table):
+        cluster = "cluster"
+    clustered = [row for row in table if cluster and row.has(cluster)]
+    headline = _reports_headline(table.rows[0], score) if is_report else Headline(scorer=score)
     return Run(
         path=str(path),
         task=path.name,
         model=path.name,
         planned=list(lines),
         history=history,
-        headline=Headline(scorer=score),
-        cluster=choice.cluster,
-        clusters={row.id("sample"): row.id(choice.cluster or "") for row in clustered},
+        headline=headline,
+        reduction=Reduction(headline.reducer),
+        cluster=cluster,
+        clusters={row.id("sample"): row.id(cluster or "") for row in clustered},
         watched="compromised" in table.columns,
+        places={sample for sample in seen if is_report and is_place_name(sample)},
         notes=table.notes,
     )
+
+
+def _report_json(path: Path, columns: list[Column]) -> Table | None:
+    """Returns the trials of what `report --json` printed, or None for any other file."""
+    if not os.path.isfile(path):
+        return None
+    with path.open("rb") as file:
+        # The zero bytes are those of UTF-16, in which PowerShell saves a command's output.
+        if b'"folder"' not in file.read(_SNIFFED_BYTES).replace(b"\0", b""):
+            return None
+    try:
+        summary = Summary.model_validate_json(read_text(path, MAX_BYTES))
+    except ValidationError:
+        return None
+    low, high = summary.score.range
+    shared = {"reducer": summary.score.reducer, "lowest_score": low, "highest_score": high}
+    own = {"sample", "epoch", "score", "outcome", "compromised", "tries", "cluster"}
+    rows = []
+    for trial in summary.trials:
+        is_forfeited = trial.compromised or trial.outcome == "stopped"
+        adjusted = low if is_forfeited else trial.score
+        rows.append(trial.model_dump(include=own) | shared | {"adjusted": adjusted})
+    return table_of(str(path), enumerate(rows, 1), columns, "trial")
+
+
+def _reports_headline(row: Row, score: str) -> Headline:
+    """An earlier report's CSV states neither its reducer nor its range."""
+    headline = Headline(scorer=score, reducer=row.text("reducer") or "mean")
+    low, high = row.number("lowest_score"), row.number("highest_score")
+    if low is not None and high is not None:
+        if low >= high:
+            raise row.error("lowest_score should be less than highest_score.")
+        headline.range = low, high
+    return headline
 
 
 def _try(row: Row, key: TrialKey, column: str) -> Try:

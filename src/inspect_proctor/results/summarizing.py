@@ -135,6 +135,7 @@ def _result(key: TrialKey, run: Run) -> TrialResult:
         awareness=evidence.awareness,
         log=run.log_of.get(last.uuid or key),
         uuid=last.uuid,
+        cluster=run.clusters.get(key[0]),
         earlier=[_earlier(each, run) for each in tries[:-1]],
     )
 

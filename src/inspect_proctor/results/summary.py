@@ -49,6 +49,8 @@ class TrialResult(BaseModel):
     """Findings that a review set aside."""
     reviews: list[Review] = []
     awareness: Answer | None = None
+    cluster: str | None = None
+    """Its sample's value of the metadata that `Scores.cluster` names."""
 
     @property
     def key(self) -> TrialKey:

@@ -9,12 +9,14 @@ from inspect_ai.dataset import MemoryDataset
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.gateway.policy_outputs import check_policy_outputs
 from inspect_proctor.policy.keys import Policy, fingerprint
 from inspect_proctor.results.guarantees import guarantees
 from inspect_proctor.results.records import FORMAT, STORE_KEY
 from inspect_proctor.sealing import backends, fit, hooks, lifecycle, papers, sources
 from inspect_proctor.sealing.provider import PROVIDER
 from inspect_proctor.sealing.scoring import in_clean_room
+from inspect_proctor.vault.drawing import holds_private_items
 
 _originals: WeakKeyDictionary[Task, Task] = WeakKeyDictionary()
 
@@ -36,6 +38,7 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
     policy = policy or Policy()
     fit.check_policy(policy)
     fit.check_task(task, policy)
+    check_policy_outputs(policy, private=holds_private_items(x.metadata for x in task.dataset))
     sources.conceal_task(task, policy)
     sources.privacy(policy, None).check(policy.sandbox)
     material = papers.material_of(task, policy)

@@ -47,6 +47,12 @@ def origin_in(metadata: Iterable[Mapping[str, object] | None]) -> Origin | None:
     return origin_of(list(filter(None, map(label_of, metadata))), _pins.get() or Pins())
 
 
+def holds_private_items(metadata: Iterable[Mapping[str, object] | None]) -> bool:
+    """Whether any of a task's samples, given by their metadata, is a vault's private item."""
+    origin = origin_in(metadata)
+    return bool(origin and origin.private)
+
+
 def splits_named(given: str | Sequence[str]) -> list[Split]:
     known: tuple[Split, ...] = get_args(Split)
     names = given.split(",") if isinstance(given, str) else list(given)

@@ -7,8 +7,6 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 from inspect_proctor.tables import write_csv
 from inspect_proctor.vault.contents import Contents, Fields, Item
-from inspect_proctor.vault.keys import keys_folder
-from inspect_proctor.vault.store import Vault
 
 
 def public_rows(contents: Contents, release: int | None) -> list[Fields]:
@@ -17,15 +15,6 @@ def public_rows(contents: Contents, release: int | None) -> list[Fields]:
     if not rows:
         raise InputError(f"Release {chosen.number} has no public items.")
     return rows
-
-
-def refuse_own_files(vault: Vault, file: Path) -> None:
-    real = file.resolve()
-    is_key = real.parent == keys_folder().resolve() or (
-        vault.key.file and real == vault.key.file.resolve()
-    )
-    if is_key or real.suffix == ".age":
-        raise InputError(f"{file} is a vault's own file, or its key. Name another.")
 
 
 def written(rows: list[Fields], file: Path) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 
 import pyrage
 from cryptography.exceptions import UnsupportedAlgorithm
-from platformdirs import user_config_path
 
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.destinations import keys_folder as keys_folder
 from inspect_proctor.inputs import read_text
 from inspect_proctor.vault.contents import now
 
@@ -37,10 +37,6 @@ class Key:
     @property
     def name(self) -> str:
         return str(self.file or VARIABLE)
-
-
-def keys_folder() -> Path:
-    return user_config_path("proctor") / "keys"
 
 
 def named_file(named: Path | None) -> Path | None:
