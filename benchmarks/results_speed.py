@@ -25,7 +25,7 @@ from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.records import Headline, Manifest
 from inspect_proctor.results.summarizing import summarize
-from inspect_proctor.transcripts.inspect_log.archive import samples_in, unpacked
+from inspect_proctor.transcripts.inspect_log.archive import Archive
 
 EPOCHS = 4
 OUTAGE = {"message": "APIConnectionError()", "traceback": "", "traceback_ansi": ""}
@@ -57,8 +57,7 @@ def real_trial(turns):
         (log,) = inspect_ai.eval(
             seal(task, Policy()), model, log_dir=folder, display="none", ctl_server=False
         )
-        with open(log.location, "rb") as file:
-            sample = json.loads(unpacked(file, samples_in(file)[0][0]))
+        sample = json.loads(Archive.at(Path(log.location)).read("samples/1_epoch_1.json"))
     return log.model_dump(mode="json", include={"eval", "plan", "status", "version"}), sample
 
 

@@ -6,6 +6,7 @@ from inspect_proctor.report.excerpts import excerpt, span_of
 from inspect_proctor.report.trails import trail_of
 from inspect_proctor.report.tries import home_of
 from inspect_proctor.results.summary import TrialResult
+from inspect_proctor.transcripts.inspect_log.schema import sample_of
 from inspect_proctor.transcripts.model import Part
 
 
@@ -56,14 +57,15 @@ def test_tokens_and_requests_go_to_their_steps_past_examples_users_and_graders()
         reply(999, "My answer. Is it right?", span="g"),
         asked("grader", "g"),
     ]
-    trail = trail_of(parts, {"events": events, "attachments": {"1": "agent"}})
+    trail = trail_of(parts, sample_of({"events": events, "attachments": {"1": "agent"}}))
     assert trail.tokens == {2: 10, 3: 20, 4: 30}
     assert [(each.url, each.step) for each in trail.requests] == [("agent", 2), ("grader", None)]
 
 
 def test_a_finding_of_an_earlier_try_is_not_marked_in_the_last():
     def trail(*found):
-        return trail_of([], {"store": {"proctor": {"findings": [f.model_dump() for f in found]}}})
+        evidence = {"findings": [each.model_dump() for each in found]}
+        return trail_of([], sample_of({"store": {"proctor": evidence}}))
 
     old, new, trial = finding(2, "old"), finding(2, "new"), TrialResult.model_construct(tries=2)
     assert [home_of(each, trial, [trail(new), trail(old)]) for each in (new, old)] == [0, 1]

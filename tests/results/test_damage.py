@@ -24,7 +24,7 @@ from inspect_proctor.results.comparison import compare
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.reviews import Review, append, reviews_file, reviews_of
-from inspect_proctor.transcripts.inspect_log.archive import Entry, unpacked
+from inspect_proctor.transcripts.inspect_log.archive import Archive
 
 FORMATS = Path(__file__).parents[1] / "formats"
 RUN = FORMATS / "run-1/run"
@@ -42,10 +42,9 @@ def stored():
     for file in (RUN / "journal.jsonl", FORMATS / "reviews-1.jsonl"):
         lines = file.read_text().splitlines()
         parts[file.name.replace("-1", "")] = list(map(json.loads, lines))
-    with LOG.open("rb") as file:
-        for i in zipfile.ZipFile(file).infolist():
-            where = i.header_offset, i.compress_type, i.compress_size, i.file_size, i.CRC
-            parts[f"log/{i.filename}"] = json.loads(unpacked(file, Entry(i.filename, *where)))
+    archive = Archive.at(LOG)
+    for name in archive.entries:
+        parts[f"log/{name}"] = json.loads(archive.read(name))
     return parts
 
 

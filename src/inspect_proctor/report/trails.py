@@ -4,12 +4,11 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, TypedDict
-
-import msgspec
+from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output, Sample
 from inspect_proctor.transcripts.model import Part
 from inspect_proctor.transcripts.values import Object, label, loads, mapping, objects, string
 
@@ -42,39 +41,13 @@ class Trail:
         return (finding.signal, finding.quote) in self.raised
 
 
-class _Event(TypedDict, total=False):
-    event: Any
-    id: Any
-    span_id: Any
-    parent_id: Any
-    type: Any
-    output: Any
-    source: Any
-    data: Any
-    events: Any
-
-
-class _Logged(TypedDict, total=False):
-    events: list[_Event]
-    attachments: Any
-    store: Any
-
-
-def for_trail(data: bytes) -> Object:
-    """What `trail_of` reads of a sample's JSON. The rest, which is most of it, is not decoded."""
-    try:
-        return dict(msgspec.json.decode(data, type=_Logged))
-    except ValueError:  # Such as for a score of NaN, which is not JSON.
-        return mapping(loads(data))
-
-
-def trail_of(parts: list[Part], sample: Object) -> Trail:
-    """`sample` is the logged JSON that `parts` were read from."""
+def trail_of(parts: list[Part], sample: Sample) -> Trail:
+    """`sample` is what `parts` were read from."""
     return _Reader(parts, sample).read()
 
 
 class _Reader:
-    def __init__(self, parts: list[Part], sample: Object) -> None:
+    def __init__(self, parts: list[Part], sample: Sample) -> None:
         self._trail = Trail(parts)
         self._sample = sample
         self._calls: dict[str | None, deque[int]] = defaultdict(deque)
@@ -96,45 +69,48 @@ class _Reader:
         latest = opened = None
         spans: dict[str | None, int | None] = {}
         grading: set[str | None] = set()
-        for event in _flattened(objects(self._sample.get("events"))):
-            kind, span = event.get("event"), label(event.get("span_id"))
+        for event in _flattened(self._sample.events):
+            kind, span = event.event, label(event.span_id)
             if kind == "span_begin":
-                opened, parent = label(event.get("id")), label(event.get("parent_id"))
-                if parent in grading or event.get("type") in ("scorers", "scorer"):
+                opened, parent = label(event.id), label(event.parent_id)
+                if parent in grading or event.type in ("scorers", "scorer"):
                     grading.add(opened)
                 spans[opened] = spans.get(parent)
-            elif kind == "model" and span not in grading:
-                latest = self._add_reply(mapping(event.get("output"))) or latest
+            elif kind == "model" and span not in grading and isinstance(event.output, Output):
+                latest = self._add_reply(event.output) or latest
             elif kind == "tool":
                 # Inspect logs a call right after the start of its span, but not as a part of it.
-                spans[opened] = self._steps.get(label(event.get("id")))
-            elif kind == "info" and event.get("source") == STORE_KEY:
+                spans[opened] = self._steps.get(label(event.id))
+            elif kind == "info" and event.source == STORE_KEY:
                 step = None if span in grading else spans.get(span) or latest
-                self._add_evidence(mapping(event.get("data")), step)
+                self._add_evidence(mapping(event.data), step)
         self._match_replies()
-        stored = mapping(mapping(self._sample.get("store")).get(STORE_KEY))
+        stored = mapping(self._sample.store and self._sample.store.proctor)
         self._trail.sealed = bool(stored)
         for finding in objects(stored.get("findings")):
             self._add_evidence(finding, None)
         return self._trail
 
-    def _add_reply(self, output: Object) -> int | None:
-        tokens = mapping(output.get("usage")).get("total_tokens")
-        tokens = tokens if isinstance(tokens, int) and tokens > 0 else 0
-        for choice in objects(output.get("choices"))[:1]:
-            message = mapping(choice.get("message"))
-            ids = [label(call.get("id")) for call in objects(message.get("tool_calls"))]
-            if not ids:
-                self._replies.append((self._words(message.get("content")), tokens))
-            elif steps := self._calls.get(ids[0]):
-                step = steps.popleft()
-                self._steps |= dict.fromkeys(ids, step)
-                self._trail.tokens[step] += tokens
-                return step
-        return None
+    def _add_reply(self, output: Output) -> int | None:
+        """Returns the step of a reply that made a call. Other replies are matched at the end."""
+        if not output.choices:
+            return None
+        message = output.choices[0].message
+        tokens = max(output.usage.total_tokens, 0) if output.usage else 0
+        ids = [label(call.id) for call in message.tool_calls or ()]
+        if not ids:
+            self._replies.append((self._words(message.content), tokens))
+            return None
+        steps = self._calls.get(ids[0])
+        if not steps:
+            return None
+        step = steps.popleft()
+        self._steps |= dict.fromkeys(ids, step)
+        self._trail.tokens[step] += tokens
+        return step
 
     def _match_replies(self) -> None:
-        """By their words, since worked examples are steps and simulated users are not."""
+        """Matches by words, since worked examples are steps and simulated users are not."""
         replies = deque(self._replies)
         for step, words in self._talking.items():
             for passed, (text, tokens) in enumerate(islice(replies, _LOOK_AHEAD)):
@@ -153,24 +129,30 @@ class _Reader:
         if "signal" in data:
             self._trail.raised.add((string(data["signal"]), self._text(data.get("quote")) or ""))
 
-    def _words(self, content: object) -> str | None:
-        blocks = objects(content) or [{"text": content}]
-        keys = ("reasoning", "summary", "text")
-        texts = [self._text(block.get(key)) for block in blocks for key in keys]
+    def _words(self, content: str | list[Block]) -> str | None:
+        if isinstance(content, str):
+            return self._text(content)
+        texts = [
+            self._text(text)
+            for block in content
+            for text in (block.reasoning, block.summary, block.text)
+        ]
         return None if None in texts else "\n".join(filter(None, texts))
 
     def _text(self, value: object) -> str | None:
-        """None where it is an attachment that the sample lacks."""
+        """Returns None for an attachment that the sample lacks."""
         text = string(value)
         if not text.startswith(_ATTACHMENT):
             return text
-        found = mapping(self._sample.get("attachments")).get(text.removeprefix(_ATTACHMENT))
+        attached = self._sample.attachments.get(text.removeprefix(_ATTACHMENT))
+        found = loads(bytes(attached)) if attached else None
         return found if isinstance(found, str) else None
 
 
-def _flattened(events: list[Object]) -> Iterator[Object]:
+def _flattened(events: list[Event]) -> Iterator[Event]:
     """Logs from before spans nest a tool's events inside its own."""
     waiting = events[::-1]
     while waiting:
-        yield (event := waiting.pop())
-        waiting += objects(event.get("events"))[::-1]
+        event = waiting.pop()
+        yield event
+        waiting += reversed(event.events or [])

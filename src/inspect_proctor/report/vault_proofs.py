@@ -15,7 +15,8 @@ from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.records import SampleId
 from inspect_proctor.results.runs import Run
-from inspect_proctor.transcripts.inspect_log.log_file import Log, Logged
+from inspect_proctor.transcripts.inspect_log.log_file import Log
+from inspect_proctor.transcripts.inspect_log.schema import Logged
 from inspect_proctor.vault import generating, seeds
 from inspect_proctor.vault.contents import Fields, Recipe, now
 from inspect_proctor.vault.store import Vault

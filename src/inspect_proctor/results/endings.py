@@ -11,7 +11,7 @@ from inspect_proctor.leaks.provenance import RECALLED
 from inspect_proctor.policy import Policy
 from inspect_proctor.results import symptoms
 from inspect_proctor.results.records import STORE_KEY, Evidence, Symptom, TrialKey, Try, moment
-from inspect_proctor.transcripts.inspect_log.log_file import Logged, Message
+from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Logged
 from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
 
 WORKER_LOST = "its worker was lost"
@@ -106,7 +106,7 @@ def _failed_in_scorer(sample: Logged) -> bool:
     return False
 
 
-def _shows_reasoning(message: Message) -> bool:
+def _shows_reasoning(message: BaseMessage) -> bool:
     if message.role != "assistant":
         return False
     if isinstance(message.content, str):

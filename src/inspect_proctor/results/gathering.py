@@ -19,7 +19,8 @@ from inspect_proctor.results.records import (
 )
 from inspect_proctor.results.setups import setup_of, shown
 from inspect_proctor.sandbox.private import RUN_MARKER
-from inspect_proctor.transcripts.inspect_log.log_file import Brief, Log, NotALogError
+from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
+from inspect_proctor.transcripts.inspect_log.schema import Brief
 from inspect_proctor.transcripts.values import listed, mapping, objects, string
 
 MAX_TRIALS = 5_000_000

@@ -27,7 +27,8 @@ from inspect_proctor.results.summarizing import summarize
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.sandbox.private import RUN_MARKER
 from inspect_proctor.tables import id_text
-from inspect_proctor.transcripts.inspect_log.log_file import Brief, Log, NotALogError
+from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
+from inspect_proctor.transcripts.inspect_log.schema import Brief
 from inspect_proctor.transcripts.values import mapping, string
 
 

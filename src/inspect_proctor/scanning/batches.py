@@ -1,12 +1,12 @@
 """Cuts the files of a scan into pieces of work that can be sent to another process."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from inspect_proctor.scanning.files import Source
-from inspect_proctor.transcripts.inspect_log.archive import Entry, samples_in, size_of
+from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
 from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.model import Damage, Transcript
 from inspect_proctor.transcripts.reading import read, read_samples
@@ -33,9 +33,8 @@ def batches(sources: Iterable[Source]) -> Iterator[Batch]:
             yield Batch(partial(_read_files, group), len(group))
             continue
         yield Batch(partial(_read_files, small), len(small))
-        if samples := _samples(last):
-            for some in _groups(enumerate(samples), lambda sample: size_of(sample[1]) // 4):
-                yield Batch(partial(_read_samples, last.path, some), 0)
+        if of_samples := _sample_batches(last):
+            yield from of_samples
         else:
             # Text can only be read from its start, so it is read here and examined there.
             for items in handfuls(read(last.path)):
@@ -67,15 +66,26 @@ def _length(item: Transcript | Damage) -> int:
     return sum([len(part.text) for part in item.parts]) + _PART * len(item.parts)
 
 
-def _samples(source: Source) -> list[list[Entry]]:
-    """Nothing for any file but a sound .eval. Reading it in the usual way says what is wrong."""
+def _sample_batches(source: Source) -> list[Batch]:
+    """Returns none for any file but a sound .eval. Reading it as usual then says what is wrong."""
     if not source.regular:
         return []
     try:
         with source.path.open("rb") as file:
-            return samples_in(file) if file.read(2) == b"PK" else []
+            if not is_archive(file):
+                return []
+        _archive.cache_clear()  # The file may have changed since an earlier scan.
+        archive = _archive(source.path)
+        groups = _groups(enumerate(archive.samples), lambda each: archive.size_of(each[1]) // 4)
     except (OSError, Unreadable):
         return []
+    return [Batch(partial(_read_samples, source.path, some), 0) for some in groups]
+
+
+@lru_cache(maxsize=1)
+def _archive(path: Path) -> Archive:
+    """A worker gets many batches of one log in a row, and reads its index only for the first."""
+    return Archive.at(path)
 
 
 def _read_files(sources: list[Source]) -> Iterator[Transcript | Damage]:
@@ -83,11 +93,8 @@ def _read_files(sources: list[Source]) -> Iterator[Transcript | Damage]:
         yield from read(source.path)
 
 
-def _read_samples(
-    path: Path, samples: list[tuple[int, list[Entry]]]
-) -> Iterator[Transcript | Damage]:
+def _read_samples(path: Path, samples: list[tuple[int, str]]) -> Iterator[Transcript | Damage]:
     try:
-        with path.open("rb") as file:
-            yield from read_samples(str(path), file, samples)
-    except OSError as error:
-        yield Damage(str(path), None, error.strerror or str(error))
+        yield from read_samples(str(path), _archive(path), samples)
+    except (OSError, Unreadable) as error:
+        yield Damage(str(path), None, getattr(error, "strerror", None) or str(error))

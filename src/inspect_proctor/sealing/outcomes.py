@@ -6,7 +6,7 @@ from inspect_ai.log import EvalError, EvalSample
 from inspect_proctor.policy import Policy
 from inspect_proctor.results import endings
 from inspect_proctor.results.records import Evidence, TrialKey, Try
-from inspect_proctor.transcripts.inspect_log.log_file import Logged
+from inspect_proctor.transcripts.inspect_log.schema import Logged
 
 
 def try_of(sample: EvalSample, policy: Policy, live: Evidence | None = None) -> Try:

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from msgspec.structs import replace
 
+from inspect_proctor.files.compression import ZIP_SIGNATURE
 from inspect_proctor.transcripts.conversation import Conversation
 from inspect_proctor.transcripts.formats.openhands import OpenHands
-from inspect_proctor.transcripts.inspect_log.archive import Entry, load_sample, samples_in
+from inspect_proctor.transcripts.inspect_log.archive import Archive
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.limits import UNKNOWN, Foreign, Unreadable
 from inspect_proctor.transcripts.model import Damage, Transcript
@@ -40,17 +40,18 @@ def read(path: Path) -> Iterator[Transcript | Damage]:
 
 
 def read_samples(
-    path: str, file: IO[bytes], samples: Iterable[tuple[int, list[Entry]]]
+    path: str, archive: Archive, samples: Iterable[tuple[int, str]]
 ) -> Iterator[Transcript | Damage]:
-    """Some samples of an .eval file, each given with its place."""
+    """Reads some samples of an .eval file. Each is given by its place and its name."""
 
-    def sample(entries: list[Entry]) -> Conversation:
-        return read_sample(load_sample(file, entries))
+    def read_one(name: str) -> Conversation:
+        return read_sample(archive.load_sample(name))
 
-    for number, entries in samples:
-        item = guarded(path, None, number, partial(sample, entries))
+    for number, name in samples:
+        item = guarded(path, None, number, partial(read_one, name))
         if isinstance(item, Damage):
-            item = replace(item, cause=f"{entries[0].name}: {item.cause}")
+            entry = archive.samples[name][0].filename if name in archive.samples else name
+            item = replace(item, cause=f"{entry}: {item.cause}")
         yield item
 
 
@@ -71,15 +72,16 @@ def holds_one_session(files: list[Path]) -> bool:
 
 def _file(path: Path) -> Iterator[Transcript | Damage]:
     with path.open("rb") as file:
-        if file.seekable() and file.peek(4).startswith(b"PK\x03\x04"):
-            yield from read_samples(str(path), file, enumerate(samples_in(file)))
+        if file.seekable() and file.peek(4).startswith(ZIP_SIGNATURE):
+            archive = Archive(file)
+            yield from read_samples(str(path), archive, enumerate(archive.samples))
             return
         content = Unpacked(file)
         if content.is_zip():
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content.bytes, copy)
-                samples = samples_in(copy, content.stored)
-                yield from read_samples(str(path), copy, enumerate(samples))
+                archive = Archive(copy, content.stored)
+                yield from read_samples(str(path), archive, enumerate(archive.samples))
         else:
             for item in transcripts(str(path), records(content.text())):
                 if isinstance(item, Transcript):

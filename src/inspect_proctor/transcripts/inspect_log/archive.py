@@ -1,21 +1,22 @@
-"""Inspect's .eval files: a zip of JSON, with one entry or one folder for each sample.
+"""Reads an .eval file: a zip of JSON, with one entry or one folder for each sample."""
 
-Entries are unpacked here because `zipfile` reads zstd only from Python 3.14, and so that a worker
-can be handed a few samples without reading the index again.
-"""
-
+import io
+import os
 import re
-import struct
-import zipfile
-import zlib
-from collections.abc import Iterable
-from functools import lru_cache
-from threading import get_ident
-from typing import IO, NamedTuple
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
 
-import zstandard
-
-from inspect_proctor.transcripts.inspect_log.schema import Sample, decode_sample, sample_of
+from inspect_proctor.files.compression import ZIP_ERRORS, open_zip_entry, zipfile
+from inspect_proctor.transcripts.inspect_log.schema import (
+    Logged,
+    Sample,
+    converted,
+    decode_logged,
+    decode_sample,
+    sample_of,
+)
 from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION,
     MAX_ARCHIVE_RATIO,
@@ -23,95 +24,153 @@ from inspect_proctor.transcripts.limits import (
     TOO_BIG,
     Unreadable,
 )
-from inspect_proctor.transcripts.values import listed, loads, mapping
+from inspect_proctor.transcripts.values import Object, listed, loads, mapping
 
-_ZSTD = 93
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
 _CHUNK = re.compile(
     r"(samples/.*_epoch_\d+)/(?:sample|(?:messages|events|attachments)/(\d{1,12}))\.json", re.DOTALL
 )
 _WHOLE = re.compile(r"samples/.*_epoch_\d+\.json", re.DOTALL)
 
 
-class Entry(NamedTuple):
-    name: str
-    offset: int
-    method: int
-    packed: int
-    size: int
-    checksum: int
+def is_archive(file: io.BufferedReader) -> bool:
+    return file.peek(2).startswith(b"PK")
 
 
-def samples_in(file: IO[bytes], stored: int | None = None) -> list[list[Entry]]:
-    """The entries of each sample, in the order of the archive.
+def sample_name(id: object, epoch: object) -> str:
+    """Returns the name that an archive lists a sample under."""
+    return f"samples/{id}_epoch_{epoch}"
 
-    `stored` is its size as it was found, if that was compressed once more.
+
+class Archive:
+    """An .eval file's index, from which entries and samples are read. Raises `Unreadable`."""
+
+    def __init__(self, file: IO[bytes], stored_size: int | None = None) -> None:
+        """`stored_size` is the size of the file as it was found, if that was compressed again."""
+        self._length = file.seek(0, os.SEEK_END)
+        self._stored_size = stored_size or self._length
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except ZIP_ERRORS as error:
+            raise Unreadable("the zip archive is cut off or corrupt") from error
+        # A sample that was run again is written again under the same name, and the last counts.
+        self.entries = {entry.filename: entry for entry in self._zip.infolist()}
+
+    @classmethod
+    def at(cls, path: Path) -> "Archive":
+        """Reads the index of a file, which need not be closed afterwards."""
+        return cls(io.BufferedReader(_OpenedForEachRead(path)))
+
+    @cached_property
+    def samples(self) -> dict[str, list[zipfile.ZipInfo]]:
+        """Maps each sample's name to its entries, in the order of the archive."""
+        samples: dict[str, list[zipfile.ZipInfo]] = defaultdict(list)
+        for name, entry in self.entries.items():
+            if _WHOLE.fullmatch(name):
+                samples[name.removesuffix(".json")].append(entry)
+            elif chunk := _CHUNK.fullmatch(name):
+                samples[chunk[1]].append(entry)
+        for entries in samples.values():
+            if len(entries) > 1:
+                entries.sort(key=_chunk_start)
+        self._check_expansion([entry for entries in samples.values() for entry in entries])
+        return dict(samples)
+
+    def size_of(self, sample: str) -> int:
+        """Returns the unpacked size of a sample."""
+        return sum(entry.file_size for entry in self.samples[sample])
+
+    def read(self, name: str) -> bytes:
+        entry = self.entries[name]
+        if entry.file_size > MAX_RECORD:
+            raise Unreadable(TOO_BIG)
+        if entry.compress_type not in _METHODS:
+            method = entry.compress_type
+            raise Unreadable(f"its compression method, number {method}, is not supported")
+        try:
+            with open_zip_entry(self._zip, entry) as stream:
+                data = stream.read(entry.file_size + 1)
+        except ZIP_ERRORS as error:
+            raise Unreadable("its compressed data is corrupt") from error
+        if len(data) != entry.file_size:
+            raise Unreadable("its compressed data is corrupt")
+        return data
+
+    def load_sample(self, sample: str) -> Sample:
+        """Decodes what a transcript needs of a sample."""
+        if f"{sample}.json" in self.entries:
+            return decode_sample(self.read(f"{sample}.json"))
+        return sample_of(self._joined(sample))
+
+    def load_logged(self, sample: str) -> Logged:
+        """Decodes what a verdict needs of a sample."""
+        if f"{sample}.json" in self.entries:
+            return decode_logged(self.read(f"{sample}.json"))
+        fields = self._joined(sample)
+        fields["messages"] = mapping(fields["events_data"])["messages"]
+        if f"{sample}/metadata.json" in self.entries:
+            fields["metadata"] = loads(self.read(f"{sample}/metadata.json"))
+        return converted(fields, Logged)
+
+    def _joined(self, sample: str) -> Object:
+        """Returns the JSON of a sample that is stored in chunks."""
+        if f"{sample}/sample.json" not in self.entries:
+            raise Unreadable("a part of it is missing")
+        if self.size_of(sample) > MAX_RECORD:
+            raise Unreadable(TOO_BIG)
+        lists: dict[str, list[object]] = {"messages": [], "events": [], "attachments": []}
+        for chunk in self.samples[sample][1:]:
+            kind = chunk.filename.split("/")[-2]
+            lists[kind] += listed(loads(self.read(chunk.filename)))
+        return mapping(loads(self.read(f"{sample}/sample.json"))) | {
+            "events": lists["events"],
+            "events_data": {"messages": lists["messages"]},
+            "attachments": {str(index): text for index, text in enumerate(lists["attachments"])},
+        }
+
+    def _check_expansion(self, entries: list[zipfile.ZipInfo]) -> None:
+        packed = sum(min(entry.compress_size, self._length) for entry in entries)
+        if packed > 2 * self._length:
+            raise Unreadable("the zip archive is corrupt: its entries overlap")
+        # An entry that is too large by itself is refused alone, when it is read.
+        unpacked = sum(entry.file_size for entry in entries if entry.file_size <= MAX_RECORD)
+        if unpacked > max(FREE_EXPANSION, MAX_ARCHIVE_RATIO * self._stored_size):
+            raise Unreadable(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
+
+
+def _chunk_start(entry: zipfile.ZipInfo) -> int:
+    """Returns the index of a chunk's first item, or -1 for the sample's own entry."""
+    chunk = _CHUNK.fullmatch(entry.filename)
+    return int(chunk[2]) if chunk and chunk[2] else -1
+
+
+class _OpenedForEachRead(io.RawIOBase):
+    """A file that holds no descriptor between reads.
+
+    A run can have more logs than a process may open, and forked workers must not share a position.
     """
-    try:
-        with zipfile.ZipFile(file) as archive:
-            # A sample that was run again is written again under the same name.
-            latest = {info.filename: info for info in archive.infolist()}
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error, OSError) as error:
-        raise Unreadable("the zip archive is cut off or corrupt") from error
-    samples: dict[str, list[tuple[int, Entry]]] = {}
-    length = file.seek(0, 2)
-    total = packed = 0
-    for name, info in latest.items():
-        chunk = _CHUNK.fullmatch(name)
-        if chunk or _WHOLE.fullmatch(name):
-            sizes = (info.compress_size, info.file_size)
-            entry = Entry(name, info.header_offset, info.compress_type, *sizes, info.CRC)
-            start = int(chunk[2] or -1) if chunk else 0
-            samples.setdefault(chunk[1] if chunk else name, []).append((start, entry))
-            total += entry.size if entry.size <= MAX_RECORD else 0
-            packed += min(entry.packed, length)
-    if packed > 2 * length:
-        raise Unreadable("the zip archive is corrupt: its entries overlap")
-    if total > max(FREE_EXPANSION, MAX_ARCHIVE_RATIO * (stored or length)):
-        raise Unreadable(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
-    return [[entry for _, entry in sorted(entries)] for entries in samples.values()]
 
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._length = path.stat().st_size
+        self._position = 0
 
-def size_of(entries: Iterable[Entry]) -> int:
-    return sum(entry.size for entry in entries)
+    def readable(self) -> bool:
+        return True
 
+    def seekable(self) -> bool:
+        return True
 
-def load_sample(file: IO[bytes], entries: list[Entry]) -> Sample:
-    if size_of(entries) > MAX_RECORD:
-        raise Unreadable(TOO_BIG)
-    if not _CHUNK.fullmatch(entries[0].name):
-        return decode_sample(unpacked(file, entries[0]))
-    sample = mapping(loads(unpacked(file, entries[0])))
-    lists: dict[str, list[object]] = {"messages": [], "events": [], "attachments": []}
-    for entry in entries[1:]:
-        lists[entry.name.split("/")[-2]] += listed(loads(unpacked(file, entry)))
-    sample |= {
-        "events": lists["events"],
-        "events_data": {"messages": lists["messages"]},
-        "attachments": {str(index): text for index, text in enumerate(lists["attachments"])},
-    }
-    return sample_of(sample)
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._length}
+        if origins[whence] + offset < 0:
+            raise OSError("the position is before the start of the file")
+        self._position = origins[whence] + offset
+        return self._position
 
-
-@lru_cache(maxsize=8)
-def _decompressor(thread: int) -> zstandard.ZstdDecompressor:
-    """Its buffers are costly to set up, and cannot be shared between threads."""
-    return zstandard.ZstdDecompressor()
-
-
-def unpacked(file: IO[bytes], entry: Entry) -> bytes:
-    try:
-        file.seek(entry.offset + 26)
-        file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-        data = file.read(min(entry.packed, MAX_RECORD))
-        if entry.method == zipfile.ZIP_DEFLATED:
-            data = zlib.decompressobj(-15).decompress(data, entry.size + 1)
-        elif entry.method == _ZSTD:
-            reader = _decompressor(get_ident()).stream_reader(data, read_across_frames=True)
-            data = reader.read(entry.size + 1)
-        elif entry.method != zipfile.ZIP_STORED:
-            raise Unreadable(f"its compression method, number {entry.method}, is not supported")
-    except (struct.error, zlib.error, zstandard.ZstdError, OSError, OverflowError) as error:
-        raise Unreadable("its compressed data is corrupt") from error
-    if len(data) != entry.size or zlib.crc32(data) != entry.checksum:
-        raise Unreadable("its compressed data is corrupt")
-    return data
+    def readinto(self, buffer: Any) -> int:
+        with open(self._path, "rb", buffering=0) as file:
+            file.seek(self._position)
+            count = file.readinto(buffer)
+        self._position += count
+        return count

@@ -1,17 +1,20 @@
-"""The few fields of an Inspect sample that a transcript needs.
+"""Declares the fields of an Inspect sample that Proctor reads.
 
-The decoder skips the rest, which is most of it: raw API calls, tool schemas and state changes.
-A `Raw` field is decoded only if it turns out to be needed.
+A `Sample` is what a transcript needs, and a `Logged` is what a verdict needs. The decoder skips
+the rest, which is most of it: raw API calls, tool schemas and state changes. A `Raw` field is
+decoded only if it turns out to be needed.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import Raw, Struct, ValidationError, json
+from msgspec import Raw, Struct, ValidationError, convert, field, json
 
 from inspect_proctor.transcripts.limits import Unreadable, check_density
-from inspect_proctor.transcripts.values import loads, tame
+from inspect_proctor.transcripts.values import listed, loads, mapping, tame
 
 NULL = Raw(b"null")
+
+_Decoded = TypeVar("_Decoded")
 
 
 class Block(Struct, gc=False):
@@ -33,9 +36,13 @@ class Call(Struct, gc=False):
     arguments: Any = None
 
 
-class Message(Struct, gc=False):
+class BaseMessage(Struct, gc=False):
     role: str = ""
     content: str | list[Block] = ""
+    error: Any = None
+
+
+class Message(BaseMessage, gc=False):
     id: str | None = None
     source: str | None = None
     model: str | None = None
@@ -43,7 +50,6 @@ class Message(Struct, gc=False):
     tool_calls: list[Call] | None = None
     tool_call_id: Any = None
     function: str | None = None
-    error: Any = None
     metadata: dict[str, Raw] | None = None
 
 
@@ -52,6 +58,7 @@ class Choice(Struct, gc=False):
 
 
 class Usage(Struct, gc=False):
+    total_tokens: int = 0
     reasoning_tokens: int | None = None
 
 
@@ -60,11 +67,18 @@ class Output(Struct, gc=False):
     usage: Usage | None = None
 
 
-class Event(Struct, gc=False):
-    """Every kind in one, so a field that they do not agree on is left untyped."""
+class BaseEvent(Struct, gc=False):
+    """Holds an event of any kind, so a field that the kinds do not agree on is left untyped."""
 
-    span_id: str | None = None
     event: str = ""
+    type: Any = None
+    source: Any = None
+    data: Any = None
+    error: Any = None
+
+
+class Event(BaseEvent, gc=False):
+    span_id: str | None = None
     origin: Any = None
     role: Any = None
     input: Raw = NULL
@@ -72,12 +86,10 @@ class Event(Struct, gc=False):
     output: Output | str | list[Raw] | None = None
     id: str | int | None = None
     parent_id: str | int | None = None
-    type: Any = None
     name: Any = None
     function: Any = None
     result: Raw = NULL
     events: "list[Event] | None" = None
-    error: Any = None
     action: Any = None
     utility: Any = None
 
@@ -91,6 +103,10 @@ class EarlyTranscript(Struct, gc=False):
     content: dict[str, Raw] = {}
 
 
+class Store(Struct, gc=False):
+    proctor: Any = None
+
+
 class Sample(Struct, gc=False):
     id: Any = None
     epoch: Any = None
@@ -102,11 +118,66 @@ class Sample(Struct, gc=False):
     message_pool: list[Message] = []
     attachments: dict[str, Raw] = {}
     transcript: EarlyTranscript | None = None
+    store: Store | None = None
+
+
+class Grade(Struct, gc=False):
+    value: Any = None
+    explanation: Any = None
+
+
+class Failure(Struct, gc=False):
+    message: str = ""
+
+
+class Limit(Struct, gc=False):
+    type: str = ""
+    limit: float | None = None
+
+
+class Brief(Struct, gc=False):
+    """What the index of a log says of a sample."""
+
+    id: int | str
+    epoch: int = 1
+    uuid: str | None = None
+    metadata: dict[str, Any] | None = None
+    scores: dict[str, Grade] | None = None
+    input: Any = None
+    target: Any = None
+
+    def mark(self) -> str:
+        """Tells samples of one id apart by how they begin, since an index cuts long texts."""
+        said = self.input if isinstance(self.input, str) else ""
+        for message in listed(self.input):
+            content = mapping(message).get("content")
+            said += content if isinstance(content, str) else ""
+        texts = (said, *(listed(self.target) or [self.target]))
+        return "\n".join("".join(str(text or "")[:400].split())[:200] for text in texts)
+
+
+class Logged(Brief, gc=False):
+    """How a sample ended. It has no `Raw` field, so a live sample can be converted to it too."""
+
+    messages: list[BaseMessage] = []
+    events: list[BaseEvent] = []
+    attachments: dict[str, str] = {}
+    store: Store = field(default_factory=Store)
+    model_usage: dict[str, Usage] = {}
+    started_at: str | None = None
+    completed_at: str | None = None
+    error: Failure | None = None
+    error_retries: list[Failure] | None = None
+    limit: Limit | None = None
+
+    def brief(self) -> Brief:
+        return Brief(*(getattr(self, name) for name in Brief.__struct_fields__))
 
 
 decode_message = json.Decoder(Message).decode
 decode_entries = json.Decoder(list[Raw] | str | None).decode
 _decode_sample = json.Decoder(Sample).decode
+_decode_logged = json.Decoder(Logged).decode
 
 
 def decode_sample(data: bytes) -> Sample:
@@ -114,7 +185,7 @@ def decode_sample(data: bytes) -> Sample:
     try:
         return _decode_sample(data)
     except ValueError:
-        # Such as for a score of NaN, which is not JSON.
+        # Inspect may write a score of NaN, which is not JSON.
         return sample_of(loads(data))
 
 
@@ -127,3 +198,19 @@ def sample_of(value: object) -> Sample:
         return _decode_sample(data)
     except ValidationError as error:
         raise Unreadable(f"not a sample as Inspect writes one ({error})") from error
+
+
+def decode_logged(data: bytes) -> Logged:
+    try:
+        return _decode_logged(data)
+    except ValueError:
+        return converted(loads(data), Logged)
+
+
+def converted(value: object, kind: type[_Decoded]) -> _Decoded:
+    """Makes a `Brief` or a `Logged` of decoded JSON. Raises `ValueError` if it does not fit."""
+    fields = {name: each for name, each in mapping(value).items() if each is not None}
+    for name in ("id", "scores", "error", "error_retries", "store"):
+        if name in fields:
+            fields[name] = tame(fields[name], 64)
+    return convert(fields, kind)
