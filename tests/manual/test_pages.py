@@ -30,7 +30,11 @@ NOT_RUN = {
     r"^ray | --ray ": "It needs a cluster. See tests/cluster",
 }
 # A command of any other program fails the test before it can do anything.
-RUN = r"(?:\w+=\S+ |exec )*(?:proctor|scout scan) |sh scripts/install-mini-swe-agent.sh$"
+RUN = (
+    r"(?:\w+=\S+ |exec )*(?:proctor|scout scan) "
+    r"|sh scripts/install-mini-swe-agent.sh$"
+    r"|cp -r examples/tutorial orders$"
+)
 
 # `make test-docker` runs these, with what it installs.
 PAGES_WITH_TOOLS = ["agents.md", "docker.md", "harbor.md"]
