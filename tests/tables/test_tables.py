@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables import Column, cells, match_ids, read_table, write_csv
+from inspect_proctor.tables import Column, dates, match_ids, read_table, write_csv
 
 COLUMNS = [Column("sample", ("id",)), Column("score"), Column("epoch", required=False)]
 CLEAN = "sample,score\ncafé,0.5\n007,1250\n1,\n"
@@ -99,14 +99,24 @@ def test_other_columns_and_nested_values_are_kept():
     "text", ["2024-03-25T10:00:00Z", "25.03.24", "3/25/2024 1:00 PM", "March 25th, 2024", "45376"]
 )
 def test_dates_are_read_as_people_spell_them(text):
-    assert cells.day(text) == datetime.date(2024, 3, 25)
+    assert dates.day(text) == datetime.date(2024, 3, 25)
+
+
+@pytest.mark.parametrize("text", ["March 2024", "25 March", "2024", "Monday", "31/02/2024", "soon"])
+def test_no_part_of_a_date_is_filled_in(text):
+    with pytest.raises(ValueError, match="is not a date"):
+        dates.day(text)
+
+
+def test_a_date_that_starts_with_its_year_has_its_month_next():
+    assert dates.day("2024-01-02", "day") == datetime.date(2024, 1, 2)
 
 
 def test_a_date_that_could_be_two_is_settled_by_its_column_or_refused():
     first, _ = read("day\n01/02/2024\n13/02/2024", columns=[Column("day")])
     assert first.date("day") == datetime.date(2024, 2, 1)
     with pytest.raises(ValueError, match="day or its month first"):
-        cells.day("01/02/2024")
+        dates.day("01/02/2024")
 
 
 def test_ids_that_lost_their_zeros_are_matched_only_where_that_is_clear():

@@ -1,4 +1,4 @@
-"""When a decision was made, and which dates in a text lie after it. Pure."""
+"""Reads when a decision was made, and finds the dates in a text that lie after it."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-from inspect_proctor.tables import cells
+from dateutil import parser
+
+from inspect_proctor.tables import dates
 
 _CLOCK = re.compile(
-    r"(?<![\d:+-])(\d{1,2}):(\d\d)(:\d\d)?(?:[.,]\d+)? ?(?:([ap])\.?m\b\.?)? ?"
-    r"((?:z|utc|gmt)\b|[+-]\d\d:?\d\d)?",
+    r"(?<![\d:+-])\d{1,2}:\d\d(?P<seconds>:\d\d)?(?:[.,]\d+)? ?(?:[ap]\.?m\b\.?)? ?"
+    r"(?:(?:z|utc|gmt)\b|[+-]\d\d:?\d\d)?",
     re.IGNORECASE,
 )
+_ZONES = {"Z": UTC, "UTC": UTC, "GMT": UTC}
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -46,7 +49,7 @@ class Moment:
 
     @property
     def spelled_out(self) -> str:
-        """In a form that `moment` can read in only one way."""
+        """Returns it in a form that `moment` can read in only one way."""
         if self.length.days:
             return self.start.date().isoformat()
         return self.start.isoformat(" ", "minutes" if self.length.seconds == 60 else "seconds")
@@ -63,20 +66,23 @@ def moment(value: object, day: date | None = None) -> Moment:
     written = str(value).strip()[:100]
     if re.fullmatch(r"\d{10}(?:\d{3})?(?:\.\d+)?", written):
         return Moment(datetime.fromtimestamp(int(written[:10]), UTC), timedelta(seconds=1), written)
-    start = datetime.combine(day or cells.day(written), time())
+    start = datetime.combine(day or dates.day(written), time())
     if not (clock := _CLOCK.search(written)):
         return Moment(start, timedelta(days=1), written)
-    hour = int(clock[1]) % 12 + 12 * (clock[4] in "pP") if clock[4] else int(clock[1])
-    zone = "Z" if (clock[5] or "").isalpha() else clock[5] or ""
+    # dateutil knows "PM" and "UTC", but not "p.m" or "utc".
+    spelled = re.sub(r"\.(?!\d)", "", clock[0].upper())
     try:
-        at = time.fromisoformat(f"{hour:02}:{clock[2]}{clock[3] or ''}{zone}")
+        start = parser.parse(spelled, default=start, tzinfos=_ZONES)
+        start.utcoffset()  # This refuses an offset of a day or more.
     except ValueError:
         raise ValueError("has no such time of day") from None
-    return Moment(datetime.combine(start, at), timedelta(seconds=1 if clock[3] else 60), written)
+    if clock["seconds"]:
+        return Moment(start.replace(microsecond=0), timedelta(seconds=1), written)
+    return Moment(start.replace(second=0, microsecond=0), timedelta(minutes=1), written)
 
 
 def later_dates(text: str, decided: Moment, allowed: str = "") -> Iterator[str]:
-    """The words around each date after the decision, unless it is told as a plan or is allowed."""
+    """Yields the words around each date after the decision, unless it is a plan or is allowed."""
     known = {x.start.date() for each in _DATE.finditer(allowed) for x in _readings(each["day"], "")}
     for found in _DATE.finditer(text):
         readings = list(_readings(found["day"], found["clock"] or ""))
@@ -93,7 +99,7 @@ def later_dates(text: str, decided: Moment, allowed: str = "") -> Iterator[str]:
 
 
 def _readings(day: str, clock: str) -> Iterator[Moment]:
-    orders: tuple[cells.Order, ...] = ("day", "month")
+    orders: tuple[dates.Order, ...] = ("day", "month")
     for order in orders:
         with suppress(ValueError):
-            yield moment(f"{day} {clock}", cells.day(day, order))
+            yield moment(f"{day} {clock}", dates.day(day, order))

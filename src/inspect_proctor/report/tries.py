@@ -77,10 +77,10 @@ class Logs:
                 for piece in records(Unpacked(file).text()):
                     logged = mapping(piece.value if isinstance(piece, Record) else None)
                     number = numbers.pop(sample_name(logged.get("id"), logged.get("epoch")), None)
-                    if number is not None and (
-                        trail := self._trail(log, partial(sample_of, logged))
-                    ):
-                        yield number, [trail]
+                    if number is not None:
+                        trail = self._trail(log, partial(sample_of, logged))
+                        if trail:
+                            yield number, [trail]
                     if not numbers:
                         return
         except (OSError, Unreadable) as error:

@@ -1,4 +1,4 @@
-"""Reads one cell as an id, a number, a date or a yes or no.
+"""Reads one cell as an id, a number, or a yes or no.
 
 A function that cannot raises `ValueError`, with words to follow the cell's value in a message.
 """
@@ -8,11 +8,9 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
 from typing import Literal
 
 Mark = Literal[".", ","]
-Order = Literal["day", "month"]
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "\u2013", "\u2014"}
 _FLAGS = {
@@ -27,8 +25,6 @@ _NUMBERS: dict[Mark, re.Pattern[str]] = {
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[. ']\d{3})+|\d*)(?:,\d*)?(?:e[+-]?\d+)?"),
 }
 _LONGEST = 100
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_CLOCK = re.compile(r"(?:[ ,]+|(?<=\d)t)\d{1,2}:\d\d.*")
 
 
 def trimmed(text: str) -> str:
@@ -113,47 +109,3 @@ def _bare(text: str) -> tuple[str, int]:
 
 def _marks_fitting(text: str) -> list[Mark]:
     return [m for m, form in _NUMBERS.items() if len(text) <= _LONGEST and form.fullmatch(text)]
-
-
-def date_order(cells: Iterable[object]) -> Order | None:
-    """Which of day and month comes first, if a column's dates show it."""
-    orders: set[Order] = set()
-    for parts in (_date_parts(cell) for cell in cells if isinstance(cell, str)):
-        if len(parts) == 3 and all(map(str.isdigit, parts)) and len(parts[0]) <= 2:
-            if int(parts[0]) > 12:
-                orders.add("day")
-            elif int(parts[1]) > 12:
-                orders.add("month")
-    return orders.pop() if len(orders) == 1 else None
-
-
-def day(cell: object, order: Order | None = None) -> date:
-    """`order` settles a value such as 01/02/2024."""
-    if isinstance(cell, date):
-        return cell.date() if isinstance(cell, datetime) else cell
-    parts = _date_parts(str(cell))
-    if parts and len(parts[0]) == 5 and parts[0].isdigit() and len(parts) <= 2:
-        return date(1899, 12, 30) + timedelta(int(parts[0]))  # A spreadsheet's count of days.
-    if len(parts) == 1 and len(parts[0]) == 8:
-        parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
-    named = [_MONTHS.index(part[:3]) + 1 for part in parts if part[:3] in _MONTHS]
-    digits = [part for part in parts if part.isdigit() and len(part) <= 4]
-    if len(named) > 1 or len(named) + len(digits) != 3:
-        raise ValueError("is not a date. Write it as 2024-12-31")
-    year = int(digits.pop(0 if len(digits[0]) == 4 else -1))
-    if named or len(parts[0]) == 4:
-        month, number = *named, *map(int, digits)
-    else:
-        first, second = map(int, digits)
-        own = date_order([cell]) or order or ("day" if "." in str(cell)[:3] else None)
-        if own is None and first != second:
-            raise ValueError("could have its day or its month first. Write it as 2024-12-31")
-        month, number = (second, first) if own == "day" else (first, second)
-    try:
-        return date(year + (year < 100) * (2000 if year < 69 else 1900), month, number)
-    except ValueError:
-        raise ValueError("is not a date in the calendar") from None
-
-
-def _date_parts(text: str) -> list[str]:
-    return re.findall(r"[0-9]+|[a-z]{3,}", _CLOCK.sub("", trimmed(text)[:_LONGEST].lower()))

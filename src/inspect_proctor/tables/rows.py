@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables import cells
+from inspect_proctor.tables import cells, dates
 
 _Value = TypeVar("_Value")
 
@@ -55,7 +55,7 @@ class Table:
         self.notes: list[str] = []
         """What the user should hear of how it was read."""
         self._marks: dict[str, cells.Mark | None] = {}
-        self._orders: dict[str, cells.Order | None] = {}
+        self._orders: dict[str, dates.Order | None] = {}
 
     def __iter__(self) -> Iterator["Row"]:
         return iter(self.rows)
@@ -68,9 +68,9 @@ class Table:
             self._marks[column] = cells.decimal_mark(row.value(column) for row in self)
         return self._marks[column]
 
-    def date_order(self, column: str) -> cells.Order | None:
+    def date_order(self, column: str) -> dates.Order | None:
         if column not in self._orders:
-            self._orders[column] = cells.date_order(row.value(column) for row in self)
+            self._orders[column] = dates.date_order(row.value(column) for row in self)
         return self._orders[column]
 
 
@@ -150,7 +150,7 @@ class Row:
         return self._read(column, cells.flag)
 
     def date(self, column: str) -> datetime.date | None:
-        return self._read(column, lambda cell: cells.day(cell, self._table.date_order(column)))
+        return self._read(column, lambda cell: dates.day(cell, self._table.date_order(column)))
 
     def _read(self, column: str, read: Callable[[object], _Value]) -> _Value | None:
         cell = self.value(column)
