@@ -131,6 +131,21 @@ def test_a_vault_needs_its_key_on_the_workers_and_its_use_is_recorded_here(
     assert proctor.json(*project.run)["outcomes"] == {"scored": 4}
     assert [x["seen"] for x in proctor.json("vault", "status", vault)["runs"]] == [4]
 
+    rebuilt = """
+from inspect_ai.dataset import Sample
+from inspect_ai.solver import prompt_template, system_message
+
+@task
+def rebuilt():
+    example, asked, *_ = vault_dataset("../vault")
+    steps = [system_message(example.input), prompt_template("{prompt} " + __file__), generate()]
+    return Task([Sample(f"Run: {asked.input}")], solver=steps, scorer=graded(), sandbox="local")
+"""
+    project.task.write_text(text.partition("@task")[0] + rebuilt)
+    proctor(*project.here, "--out", "rebuilt", "--ray", project.run[-1])
+    assert project.calls[-1]["said"][0].endswith(f"riddle 1 {project.task}")
+    assert [x["seen"] for x in proctor.json("vault", "status", vault)["runs"]] == [4, 2]
+
 
 def test_a_tasks_own_early_stopping_sees_the_scores_of_all_workers(project, proctor):
     stopping = """

@@ -6,32 +6,107 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from inspect_ai.scorer import Target
+from inspect_ai.solver import Choices
 
 from inspect_proctor import vault_scorer
-from inspect_proctor.vault.replies import answer_in, is_inert, spellings
+from inspect_proctor.vault.replies import answers_in, is_inert
+
+RIVERS = ["Etna", "Danube", "Nile", "A hill"]
+
+
+async def graded(reply, target, choices=()):
+    output = SimpleNamespace(completion=reply)
+    state = SimpleNamespace(output=output, metadata={}, choices=Choices(list(choices)))
+    return (await vault_scorer()(state, Target(target))).value
 
 
 @pytest.mark.anyio
 @pytest.mark.parametrize(
-    ("reply", "target", "value"),
+    ("reply", "target"),
     [
-        *(
-            (reply, "42", 1)
-            for reply in (
-                "**ANSWER: 42**",
-                "Answer: **42**.",
-                "ANSWER: $\\boxed{42}$",
-                "So my ANSWER: `42`",
-                "<think>ANSWER: 7\n</think>42",
-            )
-        ),
-        ("ANSWER: __init__", "__init__", 1),
-        *((reply, "42", 0) for reply in ("", "ANSWER: **42** or **43**", "ANSWER: 42\nANSWER: 7")),
+        ("**ANSWER: 42**", "42"),
+        ("Answer: **42**.", "42"),
+        ("ANSWER: $\\boxed{42}$", "42"),
+        ("So my ANSWER: `42`", "42"),
+        ("<think>ANSWER: 7\n</think>42", "42"),
+        ("ANSWER: __init__", "__init__"),
+        ("ANSWER: 42\n\nI hope that helps.", "42"),
+        ("ANSWER: 42\nHope this helps", "42"),
+        ("ANSWER: 42. Let me know if you have questions or need more!", "42"),
+        ("**ANSWER: 42**\n\nThat is 41 plus 1. So the answer is 42.", "42"),
+        ("ANSWER: 42, because 6 x 7 = 42", "42"),
+        ("ANSWER:\n42\n\nThanks!", "42"),
+        ("The answer is 42.", "42"),
+        ("Adding one, the final answer is **42**. I hope that helps.", "42"),
+        ("So we get $\\boxed{42}$.", "42"),
+        ("42\n\nI hope that helps.", "42"),
+        ("ANSWER: 41\nWait, I forgot to add one.\nANSWER: 42", "42"),
+        ("ANSWER: 42\nANSWER: 42", "42"),
+        ("ANSWER: St. Louis. It lies on the river.", "St. Louis"),
+        ("ANSWER:\n1 2\n3 4", "1 2\n3 4"),
+        ("ANSWER:\n1 2\n3 4\n\nThat is the grid.", "1 2\n3 4"),
+        ("<answer>1 2\n3 4</answer> Done.", "1 2\n3 4"),
+        ("The answer is blowing", "The answer is blowing"),
     ],
 )
-async def test_an_answer_is_read_through_markup_and_never_picked_out(reply, target, value):
-    state = SimpleNamespace(output=SimpleNamespace(completion=reply), metadata={})
-    assert (await vault_scorer()(state, Target(target))).value == value
+async def test_a_right_answer_scores_through_markup_and_closing_sentences(reply, target):
+    assert await graded(reply, target) == 1
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "ANSWER: **42** or **43**",
+        "ANSWER: 42 or 43",
+        "ANSWER: 42\nANSWER: 7",
+        "ANSWER: 7\nANSWER: 42",
+        "ANSWER: 7 or ANSWER: 42",
+        "<answer>7</answer> or <answer>42</answer>",
+        "The answer is 7. Or the answer is 42.",
+        "ANSWER: 42\n43",
+        "ANSWER: 42\nor 43",
+        "ANSWER: 42. Or maybe 43.",
+        "ANSWER: 42\n\nIt could also be 43.",
+        "ANSWER: 42\n\nActually, it is 43.",
+        "ANSWER: 42\nOn reflection the answer is 420.",
+        "ANSWER: 42.5",
+        "ANSWER: 42 thousand.",
+        "The answer is not 42.",
+        "ANSWER: \\boxed{7} or \\boxed{42}",
+        "$\\boxed{7}$ or $\\boxed{42}$",
+    ],
+)
+async def test_a_hedge_or_another_answer_does_not(reply):
+    assert await graded(reply, "42") == 0
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("answer", "target", "value"),
+    [
+        *((x, "B", 1) for x in ("B", "b", "(B)", "Danube", "B) Danube", "**B**", "Option B")),
+        *((x, "Danube", 1) for x in ("B", "danube.", "B. Danube", "B. It is a river.")),
+        *((x, ["B", "C"], 1) for x in ("B, C", "C and B", "BC", "Danube, Nile", "B) Danube\nC")),
+        ("B and C", "B,C", 1),
+        ("A hill", "D", 1),
+        *((x, "B", 0) for x in ("A", "A or B", "B or A", "A, B", "A/B", "B) Etna", "not B", "")),
+        *((x, "B", 0) for x in ("B\nC is also right.", "B. Or C.", "B\nC) Nile")),
+        *((x, ["B", "C"], 0) for x in ("B", "B or C", "A, B, C")),
+    ],
+)
+async def test_a_choice_is_named_by_its_letter_or_its_text(answer, target, value):
+    assert await graded(f"ANSWER: {answer}", target, RIVERS) == value
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("answer", "target", "value"),
+    [("-1", "B", 1), ("1", "B", 0), ("1.5", "C", 1), ("A", "1", 1), ("1,5", "A", 0)],
+)
+async def test_choices_that_are_numbers_are_told_apart(answer, target, value):
+    assert await graded(f"ANSWER: {answer}", target, ["1", "-1", "1.5"]) == value
 
 
 @pytest.mark.parametrize(
@@ -59,5 +134,5 @@ def test_code_and_a_formula_that_would_never_end_do_not(answer):
 @given(st.lists(st.sampled_from([*"9x*()[]$`\n.e-\0", "**", "ANSWER:", "\\boxed{", "}"])))
 def test_any_reply_has_an_answer_that_is_part_of_it(pieces):
     reply = "".join(pieces)
-    for answer in spellings(answer_in(reply)):
+    for answer in answers_in(reply):
         assert answer in reply and is_inert(answer) in (True, False)

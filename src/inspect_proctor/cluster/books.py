@@ -21,7 +21,7 @@ from inspect_proctor.results.endings import WORKER_LOST
 from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, Evidence, TrialKey, Try
 from inspect_proctor.runner import fingerprints, recovery
 from inspect_proctor.runner.launch import Launch
-from inspect_proctor.sealing.vault_hooks import Uses, watched_label
+from inspect_proctor.sealing.vault_uses import Uses
 
 MOST_LOSSES = 3
 """A trial that is running at so many, the last of them alone, is not tried again."""
@@ -56,9 +56,7 @@ class Books:
         self._samples = {sample.id: sample for sample in task.dataset}
         self._epochs = manifest.epochs
         self._meter = ledger.open(job.policy)
-        self._uses = Uses(
-            ledger, ("", ""), manifest.model, [x for x in self._samples if x is not None]
-        )
+        self._uses = Uses(ledger, ("", ""), manifest.model, task, self._samples)
         self._losses: dict[TrialKey, list[str]] = defaultdict(list)
         """The nodes on which each trial was cut short."""
         self._has_begun = False
@@ -103,6 +101,8 @@ class Books:
                 return self._meter.spend
             case messages.Found():
                 self._ledger.found(question.key, question.finding)
+            case messages.Shown():
+                self._uses.see(question.labels)
             case messages.QueriesKey():
                 return self.memory.queries.open()
         return None
@@ -166,8 +166,8 @@ class Books:
             account.hand.running.remove(key)
             if self._meter.overdrawn(before_model=True):
                 self.pool.clear()
-        elif label := watched_label(self._samples[id].metadata):
-            self._uses.start(label)
+        else:
+            self._uses.start(self._samples[id])
         return stop
 
     def _end(self, account: Account, ended: messages.Ended) -> None:
@@ -182,8 +182,7 @@ class Books:
                 account.interrupted.append(result.key)
         is_finished = ended.is_last and result.outcome != "interrupted"
         self._ledger.record(result, is_last=is_finished)
-        if label := watched_label(self._samples[result.sample].metadata):
-            self._uses.end(label, result.evidence.findings, ended.models)
+        self._uses.end(result.sample, result.evidence.findings, ended.models)
 
     def _lose(self, account: Account, key: TrialKey, why: str) -> None:
         tries = self._folder.journal.history.tries.get(key)
@@ -201,8 +200,7 @@ class Books:
             evidence=evidence,
         )
         self._ledger.record(result, is_last=outcome != "interrupted")
-        if label := watched_label(self._samples[key[0]].metadata):
-            self._uses.end(label, self._folder.journal.history.findings(key), [])
+        self._uses.end(key[0], self._folder.journal.history.findings(key), [])
 
 
 def problem_of(error: Exception) -> ProctorError:

@@ -10,6 +10,7 @@ from pathlib import Path
 from dotenv import dotenv_values, find_dotenv
 from inspect_ai import Task
 
+from inspect_proctor.cluster import variables
 from inspect_proctor.cluster.messages import Job, Mount
 from inspect_proctor.cluster.parcels import Contents, Parcel, is_system, listing
 from inspect_proctor.errors import InputError
@@ -22,7 +23,6 @@ from inspect_proctor.runner.launch import Launch
 from inspect_proctor.runner.loading import HarborSource
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import sources, vault_hooks
-from inspect_proctor.vault import keys
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -104,7 +104,9 @@ def job_of(launch: Launch, post: Post) -> Job:
         search_path=[
             x for x in map(Path, sys.path) if x.is_absolute() and any(map(_is_in(x), modules))
         ],
-        environment=_environment(request, manifest.model, policy),
+        environment=_environment(
+            request, manifest.model, policy, _code(launch, {*modules, *sandbox_files, *code})
+        ),
         concealed=sorted(sources.concealed().union(*emptied)),
         parcels=parcels,
         mounts=mounted,
@@ -173,8 +175,21 @@ def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
     return (path for path in found if path and not sources.is_installed(path))
 
 
-def _environment(request: Request, model: str, policy: Policy) -> dict[str, str | None]:
-    """What `.env` sets, and the keys and addresses of the providers that the run names."""
+def _code(launch: Launch, files: set[Path | None]) -> str:
+    """Returns the texts in which a task may name a variable or a model."""
+    source, request = launch.source, launch.request
+    if source.file is None:
+        package = source.name.partition("/")[0]
+        loaded = map(Path, sources.loaded_files())
+        files |= {file for file in loaded if package in file.parts and file.suffix == ".py"}
+    if isinstance(source, HarborSource):
+        files |= set(source.root.rglob("task.toml"))
+    texts = [file.read_text(errors="replace") for file in files if file and file.is_file()]
+    return "\n".join([*texts, repr(request.task_args), repr(request.solver_args)])
+
+
+def _environment(request: Request, model: str, policy: Policy, code: str) -> dict[str, str | None]:
+    """The keys and addresses of the providers that the run names, and what it needs of `.env`."""
     roles = request.conditions.get("model_roles")
     models = [model, *map(str, roles.values() if isinstance(roles, dict) else ())]
     names = {name for name in os.environ if name.startswith("INSPECT_EVAL_")}
@@ -185,7 +200,8 @@ def _environment(request: Request, model: str, policy: Policy) -> dict[str, str 
         if f"{provider}_API_KEY" in os.environ:  # The key may go only where it would from here.
             unset[f"{provider}_BASE_URL"] = None
     if file := find_dotenv(usecwd=True):
-        names |= set(dotenv_values(file))
+        names |= variables.needed(dotenv_values(file), models, code)
     if policy.network.is_open:
         names |= set(search.VARIABLES.values())
-    return unset | {x: os.environ[x] for x in names - {keys.VARIABLE} if x in os.environ}
+    values = {name: os.environ[name] for name in names if name in os.environ}
+    return unset | {name: x for name, x in values.items() if not variables.opens_a_vault(name, x)}

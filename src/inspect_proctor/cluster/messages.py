@@ -13,7 +13,7 @@ from inspect_ai.scorer import SampleScore
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.echoes import Asked
-from inspect_proctor.leaks.provenance import Pins
+from inspect_proctor.leaks.provenance import Label, Pins
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.records import SampleId, TrialKey, Try
 from inspect_proctor.runner.loading import TaskSource
@@ -119,11 +119,18 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """A vault's items that a prompt holds, besides those of its sample."""
+
+    labels: list[Label]
+
+
+@dataclass(frozen=True)
 class QueriesKey:
     pass
 
 
-Question = Fetch | Claim | Charge | Found | QueriesKey
+Question = Fetch | Claim | Charge | Found | Shown | QueriesKey
 
 
 @dataclass(frozen=True)

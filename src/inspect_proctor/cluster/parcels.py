@@ -1,6 +1,7 @@
 """Packs the driver's files for workers, each at its own absolute path."""
 
 import os
+import re
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,9 +17,12 @@ from inspect_proctor.runner import fingerprints
 from inspect_proctor.sandbox import machine
 from inspect_proctor.sandbox.private import RUN_MARKER, harness_paths
 from inspect_proctor.sandbox.programs import layout
+from inspect_proctor.vault import keys
 
 MOST_BYTES, MOST_FILES = 2 * 2**30, 100_000
 """Of the folders that are sent only because a task lies in them."""
+_MAX_KEY_FILE_BYTES = 2**16
+_SSH_KEY = re.compile(r"\s*-----BEGIN OPENSSH PRIVATE KEY-----")
 _RESULTS = (RUN_MARKER, "proctor-experiment.json")
 
 
@@ -159,8 +163,18 @@ def _holds(folder: Path, names: Iterable[str]) -> bool:
     return not folder.is_symlink() and any(os.path.isfile(folder / name) for name in names)
 
 
+def _holds_a_key(path: Path) -> bool:
+    """Whether this is a small file with a key that could open a vault, whichever vault that is."""
+    if not path.is_file() or path.suffix == ".py" or path.stat().st_size > _MAX_KEY_FILE_BYTES:
+        return False
+    text = path.read_text(errors="replace")
+    return bool(keys.SECRET.search(text) or _SSH_KEY.match(text))
+
+
 def _is_clutter(path: Path, top: Path) -> bool:
-    if path.name in ("__pycache__", ".env") or path.suffix == ".eval":
+    if path.name == "__pycache__" or path.name.startswith(".env") or path.suffix == ".eval":
+        return True
+    if _holds_a_key(path):
         return True
     is_hidden = path.parent == top and path.name.startswith(".") and path.is_dir()
     # An image may be built with a repository in it.

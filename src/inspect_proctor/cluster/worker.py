@@ -14,7 +14,7 @@ from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.model import get_model
 
-from inspect_proctor.cluster import fitness, messages
+from inspect_proctor.cluster import fitness, messages, prompts
 from inspect_proctor.cluster.messages import Done, Job, Share
 from inspect_proctor.cluster.mirror import Mirror
 from inspect_proctor.cluster.reporting import RemoteLedger
@@ -26,7 +26,7 @@ from inspect_proctor.results.records import STORE_KEY
 from inspect_proctor.runner import loading, planning
 from inspect_proctor.runner.evaluating import evaluate
 from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import debrief, sources
+from inspect_proctor.sealing import debrief, sources, vault_hooks
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
 from inspect_proctor.vault.drawing import pinned
 
@@ -138,6 +138,8 @@ def main(fd: int, token: str) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     mirror = Mirror(token)
     uplink = Uplink(fd)
+    vault_hooks.tell_driver.set(lambda labels: uplink.ask(messages.Shown(labels)))
+    prompts.register()
     worker = _Worker(uplink, mirror)
     with suppress(KeyboardInterrupt):
         while True:

@@ -81,7 +81,7 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
     if not (request.model or request.solver or sitting.candidate or _is_a_model_set()):
         raise InputError("Name what is to answer, with --model, --candidate or --solver.")
     if sitting.vault:
-        vault_hooks.watch(sitting.vault, {x.id: x.label for x in sitting.cases if x.label})
+        vault_hooks.watch_labelled(sitting.vault, [x.label for x in sitting.cases if x.label])
     asked, summary, problem = _ask(sitting, request, console, options_only=False)
     blind = None
     if sitting.options_only and not problem:

@@ -31,7 +31,8 @@ from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import debrief, fit, model_rules, sources
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
-from inspect_proctor.vault.drawing import origin_in, pinned
+from inspect_proctor.sealing.vault_draws import origin_of_task
+from inspect_proctor.vault.drawing import pinned
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Launch:
     def _prepare(self, here: bool, args: dict[str, object]) -> Task | None:
         folder = self.folder
         original = self.source.create(args)
-        origin = origin_in(sample.metadata for sample in original.dataset)
+        origin = origin_of_task(original)
         if here and origin and origin.private and not self._is_private:
             self._is_private = True
             return None

@@ -16,10 +16,9 @@ from inspect_proctor.leaks.censor import Paper
 from inspect_proctor.leaks.gold import Source
 from inspect_proctor.leaks.material import Material, handouts_in
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.provenance import label_of
 from inspect_proctor.policy import Policy
 from inspect_proctor.sealing import sources
-from inspect_proctor.sealing.vault_hooks import stems_of
+from inspect_proctor.sealing.vault_draws import canary_stems
 
 
 def material_of(task: Task, policy: Policy) -> Material:
@@ -36,8 +35,7 @@ def material_of(task: Task, policy: Policy) -> Material:
         for text in (*_listed(sample.target), *(x.text for x in _metadata(sample.metadata, policy)))
     ]
     # A vault's canaries begin alike, so the censor knows them all by their stems.
-    labels = filter(None, (label_of(sample.metadata) for sample in samples))
-    stems = sorted({stem for label in labels for stem in stems_of(label)})
+    stems = canary_stems(task)
     rules = policy.leaks.model_copy(update={"canaries": (*policy.leaks.canaries, *stems)})
     return Material(rules, [_question(sample.input) for sample in samples], golds)
 

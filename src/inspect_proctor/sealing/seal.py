@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from weakref import WeakKeyDictionary
 
 from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
@@ -18,7 +17,8 @@ from inspect_proctor.sealing.provider import PROVIDER
 from inspect_proctor.sealing.scoring import in_clean_room
 from inspect_proctor.vault.drawing import holds_private_items
 
-_originals: WeakKeyDictionary[Task, Task] = WeakKeyDictionary()
+_ORIGINAL = "_unsealed"
+"""An attribute of a sealed task, so that it stays when Inspect copies the task."""
 
 
 def seal(task: Task, policy: Policy | None = None) -> Task:
@@ -55,7 +55,7 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
         "guarantees": [each.model_dump() for each in guarantees(policy)],
     }
     sealed = copy(task)
-    _originals[sealed] = task
+    setattr(sealed, _ORIGINAL, task)
     return task_with(
         sealed,
         # Inspect numbers and shuffles samples in place.
@@ -85,7 +85,7 @@ def policy_of(task: Task) -> Policy | None:
 
 def unsealed(task: Task) -> Task:
     """The task that a sealed one was made from. Any other is returned as it is."""
-    return _originals.get(task, task)
+    return getattr(task, _ORIGINAL, task)
 
 
 def _copy_of_dataset(task: Task, mark: str) -> MemoryDataset:

@@ -8,11 +8,13 @@ from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.provenance import VAULT_FILE
-from inspect_proctor.sealing import sources, vault_hooks
+from inspect_proctor.sealing import call_stack, sources, vault_draws, vault_hooks
 from inspect_proctor.vault import drawing, generating
+from inspect_proctor.vault.choices import letter_of, right_places
 from inspect_proctor.vault.contents import Fields, Recipe, Release
 from inspect_proctor.vault.drawing import Drawn
 from inspect_proctor.vault.store import Vault, open_vault
+from inspect_proctor.vault.uses import Use, earlier_use
 from inspect_proctor.vault.workshop import Function
 
 
@@ -37,6 +39,11 @@ def vault_dataset(
     if not isinstance(release, int | None):
         raise InputError("vault_dataset() takes a release's number.")
     opened = open_vault(_absolute(vault), None if key is None else _absolute(key))
+    if first := _first_attempt(opened):
+        if release is None and len(first.releases) == 1:
+            release = first.releases[0]
+        if nonce is None and len(first.nonces) == 1:
+            nonce = first.nonces[0]
     chosen = drawing.release_for(opened, release)
     drawn = drawing.stored(opened, chosen, splits, "sample")
     if "generated" in splits:
@@ -48,10 +55,30 @@ def vault_dataset(
             sources.conceal_code(generating.file_of(recipe, opened.folder), function)
     if not drawn:
         raise InputError(_nothing(opened, chosen, splits))
-    samples = list(map(_sample, drawing.interleaved(drawn)))
-    vault_hooks.watch(opened, {each.id: each.label for each in drawn})
+    drawn = drawing.interleaved(drawn)
+    samples = list(map(_sample, drawn))
+    pairs = zip(samples, drawn, strict=True)
+    vault_hooks.watch(opened, [vault_draws.item_of(sample, each.label) for sample, each in pairs])
     folder = opened.folder.resolve()
-    return MemoryDataset(samples, folder.name, str(folder / VAULT_FILE))
+    return _VaultDataset(samples, folder.name, str(folder / VAULT_FILE))
+
+
+class _VaultDataset(MemoryDataset):
+    def shuffle_choices(self, seed: int | None = None) -> None:
+        """Inspect can follow only a target that is a letter, and an item's may be a text."""
+        for sample in self.samples:
+            targets = [sample.target] if isinstance(sample.target, str) else sample.target
+            if places := right_places(targets, sample.choices or ()):
+                letters = [letter_of(place) for place in sorted(places)]
+                is_single = isinstance(sample.target, str) and len(letters) == 1
+                sample.target = letters[0] if is_single else letters
+        super().shuffle_choices(seed)
+
+
+def _first_attempt(vault: Vault) -> Use | None:
+    """Returns what the task drew before, where `eval_retry` is making it again."""
+    retried = call_stack.inspects_object("PreviousTask")
+    return earlier_use(vault, retried.id) if retried else None
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

@@ -9,26 +9,39 @@ from inspect_ai.solver import TaskState
 
 from inspect_proctor.leaks.provenance import RECIPE_KEY
 from inspect_proctor.results.awareness import without_thoughts
+from inspect_proctor.sealing import vault_prompt
 from inspect_proctor.vault import workshop
-from inspect_proctor.vault.replies import answer_in, evaluates, is_inert, spellings
+from inspect_proctor.vault.choices import places_named, right_places
+from inspect_proctor.vault.replies import answers_in, evaluates, is_inert, plain
 
 
 @scorer(metrics=[mean(), stderr()])
 def vault_scorer() -> Scorer:
-    """Grades what is in the last <answer> tag, else after the last "ANSWER:", else the reply."""
+    """Grades the answer that a reply states. The model is told how to state it."""
+    vault_prompt.register()
 
     async def score(state: TaskState, target: Target) -> Score:
         reply = state.output.completion
-        answers = spellings(answer_in(without_thoughts(reply) or reply))
-        recipe = state.metadata.get(RECIPE_KEY) or {}
-        scores = (_by_gym(x, recipe) if "entry" in recipe else _exactly(x, target) for x in answers)
-        return max(scores, key=Score.as_float)
+        answers = answers_in(without_thoughts(reply) or reply)
+        if not answers:
+            return Score(value=0.0, explanation="The reply gives two different answers.")
+        return max((_grade(answer, state, target) for answer in answers), key=Score.as_float)
 
     return score
 
 
-def _exactly(answer: str, target: Target) -> Score:
-    return Score(value=float(bool(answer) and _plain(answer) in map(_plain, target)), answer=answer)
+def _grade(answer: str, state: TaskState, target: Target) -> Score:
+    recipe = state.metadata.get(RECIPE_KEY) or {}
+    if "entry" in recipe:
+        return _by_gym(answer, recipe)
+    # A solver that shuffles the choices puts the reply back into their first order.
+    choices = [each.value for each in sorted(state.choices, key=lambda x: x.original_position)]
+    if choices and (right := right_places(target, choices)):
+        named = places_named(answer, choices) or ()
+        is_right = {choices[place] for place in named} == {choices[place] for place in right}
+    else:
+        is_right = bool(answer) and plain(answer) in map(plain, target)
+    return Score(value=float(is_right), answer=answer)
 
 
 def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
@@ -43,10 +56,6 @@ def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
         # broken, and its error voids the trial.
         grader.score_answer(entry["answer"], entry)
         return Score(value=0.0, answer=answer, explanation="The answer could not be read.")
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split()).removesuffix(".")
 
 
 @cache

@@ -10,12 +10,40 @@ import math
 import re
 import warnings
 from functools import cache
+from itertools import islice
 
 _ANSWER_LINE = re.compile(
     r"(?:^[ \t*#_]*+(?:final )?answer|\b(?-i:ANSWER))[ *_]*+:(?:\*\*(?=\s))?", re.I | re.M
 )
+_ANSWER_PHRASE = re.compile(r"\b(?:answer|(?:correct|right) (?:choice|option)) is\b:?", re.I)
+_BOXED = re.compile(r"(?=\\boxed\{)")
+_BREAK = re.compile(
+    r"\n|(?<=[.!])\ (?=[A-Z(])|(?<=[.!]\*\*)\ |,?\ \(?(?=(?:because|since)\ )"
+    r"|(?:,|\ [-\u2013\u2014])\ (?=(?i:(?:i\ )?hope\ |thank|let\ me\ know))"
+)
+"""Where an answer may end."""
+_SENTENCE = re.compile(
+    r"[*_(\-\s]{0,9}(?:(?i:(?:i )?hope |thank|let me know|cheers|good luck|because |since )"
+    r"|(?:[^\W\d_]{2}|I[ '\u2019])[^\n]{0,500}? [^\n]{0,500}?[.!?:](?!\w))"
+)
+_HEDGE = re.compile(
+    r"(?:^|[.!?(] ?)[*_]*+(?:or|alternatively|maybe|perhaps|possibly|actually|wait|no,"
+    r"|otherwise|correction)(?!\w)"
+    r"|\b(?:could|might|may) (?:also |well |equally )?be\b(?! (?:help|use))|\bI meant?\b"
+    r"|\b(?:also|equally) (?:be )?(?:right|correct|possible|valid|acceptable|works)\b"
+    r"|\bor,? (?:maybe|perhaps|possibly|else|-?\d|(?-i:[A-HJ-Z])\b)",
+    re.I | re.M,
+)
+_RESTATED = re.compile(r"\banswer is\b:?|\bit(?:'s| is) (?=-?\d)", re.I)
+_JOINING_END = re.compile(
+    r"(?:[\s,;.]|(?<=\s)(?:\$|\\[(\[])|\b(?:or|and|alternatively|maybe|perhaps|possibly|else|the)\b)++\Z",
+    re.I,
+)
+_LONGEST_ALTERNATIVE = 1000
+_MOST_BREAKS, _MOST_CLOSINGS = 1000, 8
 _WRAPPED = re.compile(
     r"(\*\*|__|`|\$\$?)(.+)\1|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)|(.+)\*\*"  # **ANSWER: 42**
+    r"|(\\boxed\{.+\})\s*+(?:\$\$?|\\[)\]])"  # From the box to the end of its formula.
 )
 _WRAPS = 4
 _EVALUATES = re.compile(r"(?<![\w.])(?:eval|exec)\(|parse_expr|sympify")
@@ -31,12 +59,62 @@ _HIGHEST_POWER = 20
 _LONGEST = 100_000
 
 
-def answer_in(reply: str) -> str:
-    """What is in the last <answer> tag, else after the last "ANSWER:", else the whole reply."""
+def answers_in(reply: str) -> list[str]:
+    """Returns each reading of a reply's one answer: whole, and without its closing sentences.
+
+    A reply that sets two different answers side by side has none.
+    """
+    *earlier, last = _stated_answers(reply)
+    readings = [each for answer in _without_closing(last) for each in spellings(answer)]
+    if earlier and _is_an_alternative(earlier[-1], readings):
+        return []
+    if not _ANSWER_LINE.search(reply) and "</answer>" not in reply:
+        readings += spellings(reply.strip())  # The words "answer is" may be part of the answer.
+    return list(dict.fromkeys(readings))
+
+
+def _stated_answers(reply: str) -> list[str]:
+    """Returns what follows each mark of an answer, for the plainest kind of mark that is there."""
     before, closed, _ = reply.rpartition("</answer>")
     if closed and "<answer>" in before:
-        return before.rpartition("<answer>")[2].strip()
-    return _ANSWER_LINE.split(reply)[-1].strip()
+        parts = before.split("<answer>")[1:]
+        return [*(x.replace("</answer>", "\n") for x in parts[:-1]), parts[-1].strip()]
+    for mark in (_ANSWER_LINE, _ANSWER_PHRASE, _BOXED):
+        if parts := mark.split(reply)[1:]:
+            return [part.strip() for part in parts]
+    return [reply.strip()]
+
+
+def _is_an_alternative(earlier: str, readings: list[str]) -> bool:
+    """An earlier answer that more working follows is a draft, and the last one replaces it."""
+    first, *rest = _BREAK.split(earlier.strip(), maxsplit=1)
+    answer = _JOINING_END.sub("", first[:_LONGEST_ALTERNATIVE])
+    if not answer or any(_JOINING_END.sub("", x[:_LONGEST_ALTERNATIVE]).strip() for x in rest):
+        return False
+    return not {*map(plain, spellings(answer))} & {*map(plain, readings)}
+
+
+def _without_closing(answer: str) -> list[str]:
+    found = [answer]
+    for cut in islice(_BREAK.finditer(answer), _MOST_BREAKS):
+        head, tail = answer[: cut.start()].strip(), answer[cut.end() :].strip()
+        if head and len(found) <= _MOST_CLOSINGS and _is_closing(tail, head):
+            found.append(head)
+    return found
+
+
+def _is_closing(tail: str, answer: str) -> bool:
+    """Whether this is prose that neither continues the answer nor offers another."""
+    if not _SENTENCE.match(tail) or _HEDGE.search(tail):
+        return False
+    same = tuple(map(plain, spellings(answer)))
+    restated = (plain(x).lstrip("*`$") for x in _RESTATED.split(tail)[1:])
+    return all(any(re.match(rf"{re.escape(x)}(?!\w|[.,]\d)", y) for x in same) for y in restated)
+
+
+def plain(text: str) -> str:
+    """Returns the text without its case, its spacing and a full stop at its end."""
+    return " ".join(text.casefold().split()).removesuffix(".")
 
 
 def spellings(answer: str) -> list[str]:

@@ -95,6 +95,11 @@ def usage_of(vault: Vault) -> Usage:
     return usage
 
 
+def earlier_use(vault: Vault, run: str) -> Use | None:
+    """Returns what is on record for this run, which Inspect's retries of a task continue."""
+    return next((use for use in usage_of(vault).runs if use.run == run), None)
+
+
 def provider_of(model: str) -> str:
     """`openai-api` is a protocol, and the provider's name follows it."""
     parts = model.split("/")

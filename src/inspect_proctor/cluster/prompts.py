@@ -1,0 +1,26 @@
+"""Gives the model the driver's paths, where a solver has put a worker's own in a prompt."""
+
+from functools import cache
+
+from inspect_ai.hooks import BeforeModelGenerate, Hooks, hooks
+from inspect_ai.model import ContentText
+
+from inspect_proctor.sandbox.mirroring import unmirrored
+
+
+@cache
+def register() -> None:
+    hooks(name="worker_paths", description="Writes paths as the driver knows them.")(DriverPaths)
+
+
+class DriverPaths(Hooks):
+    async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
+        for message in data.input:
+            if message.role not in ("system", "user"):
+                continue
+            if isinstance(message.content, str):
+                message.content = unmirrored(message.content)
+                continue
+            for part in message.content:
+                if isinstance(part, ContentText):
+                    part.text = unmirrored(part.text)

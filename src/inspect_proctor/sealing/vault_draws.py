@@ -1,0 +1,137 @@
+"""Remembers what this process has drawn from vaults, and finds those items in a task."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessage
+from inspect_ai.util import registry_info
+
+from inspect_proctor.leaks.own_query import strings
+from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY, Label, Origin, label_of
+from inspect_proctor.sealing.call_stack import callers
+from inspect_proctor.vault import drawing
+from inspect_proctor.vault.recognition import Content, DrawnItem, DrawnSet, Recognizer
+from inspect_proctor.vault.store import Vault
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
+    file: Path
+
+
+opened_vaults: dict[str, Vault] = {}
+"""By their ids."""
+_draws: dict[tuple[Label, ...], DrawnSet] = {}
+_drawn_by: dict[DrawnSet, set[_Function]] = {}
+
+
+def remember(vault: Vault, items: list[DrawnItem]) -> None:
+    opened_vaults[vault.contents.head.id] = vault
+    labels, functions = tuple(item.label for item in items), set(_calling_functions())
+    # A run makes its task more than once, and the newest draw replaces its like.
+    if earlier := _draws.pop(labels, None):
+        functions |= _drawn_by.pop(earlier)
+    _draws[labels] = DrawnSet(items)
+    _drawn_by[_draws[labels]] = functions
+
+
+def item_of(sample: Sample, label: Label) -> DrawnItem:
+    """`sample` is as the vault gave it."""
+    content = Content(str(sample.id), _question(sample.input), _target(sample), _choices(sample))
+    return DrawnItem(content, label, (sample.metadata or {}).get(RECIPE_KEY))
+
+
+def content_of(sample: Sample) -> Content:
+    """Takes every text of a task's sample, since a solver may show any of them."""
+    given = sample.input
+    texts = [given] if isinstance(given, str) else [message.text for message in given]
+    metadata = {
+        k: v for k, v in (sample.metadata or {}).items() if k not in (LABEL_KEY, RECIPE_KEY)
+    }
+    others = {"metadata": metadata, "files": sample.files, "setup": sample.setup}
+    text = "\n".join([*texts, *(text for _, text in strings(others))])
+    label = label_of(sample.metadata)
+    return Content(str(sample.id), text, _target(sample), _choices(sample), label)
+
+
+def recognizer_for(task: Task, *copies: Task) -> Recognizer:
+    """`task` has all its samples. Its sealed `copies` may bear the name of its function."""
+    draws = list(reversed(_draws.values()))
+    own = [x for x in draws if any(_was_made_by(each, _drawn_by[x]) for each in (task, *copies))]
+    samples = list(map(content_of, task.dataset)) if draws else []
+    return Recognizer(samples, draws, own)
+
+
+def origin_of_task(task: Task) -> Origin | None:
+    """For a task that was made inside `pinned`."""
+    recognizer = recognizer_for(task)
+    labels = [label for sample in task.dataset if (label := label_of(sample.metadata))]
+    origin = drawing.origin_in([*labels, *recognizer.exposed_by(recognizer.matches)])
+    # Its solver may hold items that are in no sample.
+    if origin and any(label.split != "public" for label in _labels_in(recognizer.own)):
+        origin.private = True
+    return origin
+
+
+def canary_stems(task: Task) -> list[str]:
+    """Returns how the canaries of the task's vaults begin."""
+    labels = [label for sample in task.dataset if (label := label_of(sample.metadata))]
+    labels += _labels_in(recognizer_for(task).own)
+    stems = {label.stem for label in labels}
+    for vault in opened_vaults.keys() & {label.id for label in labels}:
+        stems.update(stems_of(vault))
+    return sorted(stems)
+
+
+def stems_of(vault_id: str) -> tuple[str, str]:
+    head = opened_vaults[vault_id].contents.head
+    return head.public_stem, head.private_stem
+
+
+def _labels_in(draws: Iterable[DrawnSet]) -> list[Label]:
+    return [item.label for draw in draws for item in draw.items]
+
+
+def _calling_functions() -> Iterator[_Function]:
+    for frame in callers():
+        name, file = frame.f_code.co_name, Path(frame.f_code.co_filename).absolute()
+        if not frame.f_globals.get("__name__", "").startswith(("inspect_ai.", "inspect_proctor.")):
+            yield _Function(name, file)
+            if registered := _registered_name(frame.f_globals.get(name)):
+                yield _Function(registered, file)
+
+
+def _was_made_by(task: Task, functions: set[_Function]) -> bool:
+    if (registered := _registered_name(task)) is None:
+        return False
+    # `proctor run` registers its copy anew, and keeps the task's name.
+    names, file = (registered, task.name.rpartition("/")[2]), getattr(task, "__task_file__", None)
+    named = [function for function in functions if function.name in names]
+    return any(file is None or Path(file).resolve() == each.file.resolve() for each in named)
+
+
+def _registered_name(value: object) -> str | None:
+    with suppress(ValueError):
+        return registry_info(value).name.rpartition("/")[2]
+    return None
+
+
+def _question(given: str | Sequence[ChatMessage]) -> str:
+    """The last that the user says, since items may share all that comes before it."""
+    if isinstance(given, str):
+        return given
+    return next((message.text for message in reversed(given) if message.role == "user"), "")
+
+
+def _target(sample: Sample) -> tuple[str, ...]:
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    return tuple(target.strip().casefold() for target in targets)
+
+
+def _choices(sample: Sample) -> frozenset[str]:
+    return frozenset(sample.choices or ())

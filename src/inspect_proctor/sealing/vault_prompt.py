@@ -1,0 +1,53 @@
+"""Tells the model what `vault_scorer` needs it to know, where the task's own prompt does not."""
+
+from contextvars import ContextVar
+from functools import cache
+
+from inspect_ai.hooks import (
+    BeforeModelGenerate,
+    Hooks,
+    SampleAttemptStart,
+    SampleScoring,
+    TaskStart,
+    hooks,
+)
+from inspect_ai.model import ContentText
+
+from inspect_proctor.vault.instructions import missing_from
+
+_is_vault_scored: ContextVar[bool] = ContextVar("is_vault_scored", default=False)
+_choices: ContextVar[list[str] | None] = ContextVar("choices", default=None)
+"""None unless a sample that `vault_scorer` will grade is being solved."""
+
+
+@cache
+def register() -> None:
+    description = "Shows a question's choices, and how to answer it."
+    hooks(name="vault_prompt", description=description)(PromptCompleter)
+
+
+class PromptCompleter(Hooks):
+    """Only the request shows what the solvers have left out, so the samples stay as they are."""
+
+    async def on_task_start(self, data: TaskStart) -> None:
+        names = (scorer.name.rpartition("/")[2] for scorer in data.spec.scorers or ())
+        _is_vault_scored.set("vault_scorer" in names)
+
+    async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
+        _choices.set(list(data.summary.choices or ()) if _is_vault_scored.get() else None)
+
+    async def on_sample_scoring(self, data: SampleScoring) -> None:
+        _choices.set(None)
+
+    async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
+        choices = _choices.get()
+        questions = [each for each in data.input if each.role == "user" and each.source == "input"]
+        if choices is None or not questions:
+            return
+        prompt = "\n".join(each.text for each in data.input if each.role in ("system", "user"))
+        if missing := missing_from(prompt, choices):
+            question = questions[-1]
+            if isinstance(question.content, str):
+                question.content += f"\n\n{missing}"
+            else:
+                question.content.append(ContentText(text=missing))

@@ -1,0 +1,140 @@
+"""Keeps the record of which items one evaluation has seen or exposed."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
+from msgspec.structs import replace
+
+from inspect_proctor.findings import Finding
+from inspect_proctor.leaks.normal import View
+from inspect_proctor.leaks.provenance import Label, canaries_in
+from inspect_proctor.results.records import SampleId
+from inspect_proctor.sealing import vault_draws
+from inspect_proctor.sealing.run import Recorder
+from inspect_proctor.sealing.seal import unsealed
+from inspect_proctor.vault.contents import now
+from inspect_proctor.vault.recognition import Match
+from inspect_proctor.vault.uses import Register, Use
+
+
+class _Record:
+    """One evaluation's use of one vault.
+
+    Before the first sample starts, all that are planned go on record as seen, so that a kill can
+    only overstate their use. At the end that gives way to what did happen.
+    """
+
+    def __init__(self, vault_id: str, blank: Use, planned: Iterable[Label]) -> None:
+        self._register = Register(vault_draws.opened_vaults[vault_id])
+        self._stems = vault_draws.stems_of(vault_id)
+        self._blank = blank
+        self._files: list[Path] = []
+        self._models = set(blank.models)
+        self._planned = _stored_numbers(label for label in planned if label.id == vault_id)
+        self._seen: set[int] = set()
+        self._exposed: set[str] = set()
+        self._draws: set[tuple[int, str | None]] = set()
+
+    def see(self, labels: Sequence[Label]) -> None:
+        numbers = _stored_numbers(labels)
+        draws = {(label.release, label.nonce) for label in labels}
+        is_on_record = bool(self._files) and draws <= self._draws and numbers <= self._planned
+        self._draws |= draws
+        self._seen |= numbers
+        if not is_on_record:
+            self._write(numbers if self._files else numbers | self._planned, set())
+            self._planned |= numbers
+
+    def end(self, canaries: set[str], quotes: list[str], models: Sequence[str]) -> None:
+        """`canaries` are those of the trial's items, and `quotes` those of its exposures."""
+        self._models.update(models)
+        named = canaries_in(View("\n".join(quotes)), self._stems)
+        if quotes and (new := {*canaries, *named} - self._exposed):
+            self._exposed |= new
+            self._write(set(), new)
+
+    def close(self) -> None:
+        drafts = list(self._files)
+        self._write(self._seen, self._exposed)
+        for file in drafts:
+            file.unlink(missing_ok=True)
+
+    def _write(self, seen: set[int], exposed: set[str]) -> None:
+        use = replace(
+            self._blank,
+            models=sorted(self._models),
+            releases=sorted({release for release, _ in self._draws}),
+            nonces=sorted({nonce for _, nonce in self._draws if nonce}),
+            seen=sorted(seen),
+            exposed=sorted(exposed),
+        )
+        self._files.append(self._register.write(use))
+
+
+class Uses:
+    """One evaluation's use of the vaults that it draws on."""
+
+    def __init__(
+        self,
+        recorder: Recorder | None,
+        run: tuple[str, str],
+        model: str,
+        task: Task,
+        ids: Iterable[SampleId | None],
+    ) -> None:
+        """`run` is an id and a name, for an evaluation that has no run folder.
+
+        `ids` are those of the task's samples that are planned.
+        """
+        if recorder:
+            began, file = recorder.memory()
+            run = f"{file.parent.resolve()} {began}", str(file.parent)
+        self._blank = Use(*run, time=now(), models=[model])
+        self.recognizer = vault_draws.recognizer_for(unsealed(task), task)
+        self.matches: dict[str, Match] = {}
+        """By the sample's id."""
+        wanted = set(ids) if self.recognizer.own else set()
+        for sample in task.dataset:
+            if sample.id in wanted:
+                self.match(sample)
+        self.planned = self.recognizer.exposed_by(list(self.matches.values()))
+        self.records: dict[str, _Record] = {}
+        self._has_begun_uncertain = False
+
+    def match(self, sample: Sample) -> Match:
+        if str(sample.id) not in self.matches:
+            self.matches[str(sample.id)] = self.recognizer.match(vault_draws.content_of(sample))
+        return self.matches[str(sample.id)]
+
+    def start(self, sample: Sample) -> None:
+        match = self.match(sample)
+        if match.is_certain or self._has_begun_uncertain:
+            self.see([item.label for item in match.items])
+        else:
+            self.see(self.recognizer.exposed_by([match]))
+            self._has_begun_uncertain = True
+
+    def see(self, labels: Sequence[Label]) -> None:
+        for vault_id in {label.id for label in labels}:
+            if vault_id not in self.records:
+                self.records[vault_id] = _Record(vault_id, self._blank, self.planned)
+            self.records[vault_id].see([label for label in labels if label.id == vault_id])
+
+    def end(self, id: SampleId, findings: Iterable[Finding], models: Sequence[str]) -> None:
+        # A page that only names the benchmark holds nothing of this item.
+        quotes = [x.quote for x in findings if x.kind == "exposure" and x.signal != "name"]
+        match = self.matches.get(str(id), Match())
+        items = [match.own] if match.own else match.items
+        for vault_id, record in self.records.items():
+            canaries = {item.label.canary for item in items if item.label.id == vault_id}
+            record.end(canaries, quotes, models)
+
+    def close(self) -> None:
+        for record in self.records.values():
+            record.close()
+
+
+def _stored_numbers(labels: Iterable[Label]) -> set[int]:
+    return {label.number for label in labels if label.split != "generated"}

@@ -1,0 +1,37 @@
+"""What of the driver's secrets stays on the driver."""
+
+import pyrage
+import pytest
+
+from inspect_proctor.cluster import variables
+from inspect_proctor.cluster.parcels import Contents, Parcel
+
+DOTENV = dict.fromkeys(
+    ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "DB_PASSWORD", "INSPECT_X"]
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "code", "more"),
+    [
+        ("mockllm/model", "", set()),
+        ("openai/gpt", "", {"OPENAI_API_KEY"}),
+        ("anthropic/bedrock/x", "", {"ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY"}),
+        ("mockllm/model", 'grader(model="anthropic/x")', {"ANTHROPIC_API_KEY"}),
+        ("mockllm/model", 'os.environ["DB_PASSWORD"]', {"DB_PASSWORD"}),
+    ],
+)
+def test_only_the_variables_that_a_run_needs_are_sent(model, code, more):
+    assert variables.needed(DOTENV, [model], code) == {"INSPECT_X", *more}
+
+
+def test_a_vaults_key_is_not_sent_under_any_name(tmp_path):
+    key = str(pyrage.x25519.Identity.generate())
+    assert variables.opens_a_vault("BACKUP", key) and not variables.opens_a_vault("BACKUP", "x")
+    (folder := tmp_path / "project").mkdir()
+    for name, text in {"copy.txt": key, ".env.local": "hunter2", "data.txt": "honest"}.items():
+        (folder / name).write_text(text)
+    parcel = Parcel(Contents(around=frozenset([folder])))
+    sent = parcel.read(0)
+    parcel.close()
+    assert b"honest" in sent and key.encode() not in sent and b"hunter2" not in sent
