@@ -36,7 +36,7 @@ def fisher(a: int, of_a: int, b: int, of_b: int) -> float:
     """Returns the p of Fisher's exact test, two-sided."""
     from scipy.stats import fisher_exact
 
-    return float(fisher_exact([[a, of_a - a], [b, of_b - b]]).pvalue)
+    return float(fisher_exact(np.array([[a, of_a - a], [b, of_b - b]])).pvalue)
 
 
 def at_least(found: int, drawn: int, marked: int, total: int) -> float:
