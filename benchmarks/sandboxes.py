@@ -20,10 +20,10 @@ POLICY = Policy(grading={"protect": "d0"})
 
 async def ready_room(host):
     """All that comes before an agent's work, and its first command."""
-    room = Room(POLICY, host.start)
+    room = Room(POLICY.sandbox, POLICY.grading, host.start)
     sandbox = await room.use()
     await sandbox.write("task.txt", b"A sample's file.")
-    await room.begin()
+    await room.hand_over()
     assert (await sandbox.run(["true"])).status == 0
     return room
 

@@ -22,8 +22,8 @@ from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import ProctorError, describe
 from inspect_proctor.results.records import TrialKey
+from inspect_proctor.sealing.roles import is_grader_calling
 from inspect_proctor.sealing.run import current_run
-from inspect_proctor.sealing.trial import grading
 
 AGENT, STAFF = "understudy/agent", "understudy/staff"
 _TURNS = 4
@@ -135,7 +135,7 @@ class Prompter(Hooks):
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
         part = current_part.get() or Part(None)
         part.turns += data.model_name == AGENT or part.began
-        part.needs_model |= grading.get() or not part.solving
+        part.needs_model |= is_grader_calling() or not part.solving
         if part.needs_model or part.turns > _TURNS or data.model_name not in (AGENT, STAFF):
             # The one exception that Inspect lets out of a hook.
             raise LimitExceededError("custom", value=1, limit=1, message="An audit calls no model.")

@@ -18,6 +18,7 @@ from inspect_proctor.harbor.uploading import as_root, upload
 from inspect_proctor.leaks.material import handouts_in
 from inspect_proctor.sealing.terms import Terms
 from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.sealing.trial_state import Phase
 
 _PREPARE = """mkdir -p /logs/agent /logs/artifacts && chmod 777 /logs/agent /logs/artifacts || exit
 for path; do
@@ -53,7 +54,7 @@ async def _start(folder: Folder) -> None:
         trial.terms = Terms(*hosts, settings.agent.user, handouts, settings.agent.timeout_sec)
         with trial.guarding("check of the task's users"):
             await _check_users(folder)
-        trial.check()
+        trial.state.enforce_stop()
     if containers.is_uploaded(folder):
         await upload(folder.path / "environment", ".")
     done = await as_root(_PREPARE, *_rewritten(folder))
@@ -108,8 +109,8 @@ async def _until_healthy(check: Healthcheck) -> None:
 
 async def _keep_time(trial: Trial, seconds: float) -> None:
     """By the trial's own clock, which starts with the agent."""
-    while (left := seconds - trial.meter.spend.seconds) > 0 or not trial.agent_began:
+    while (left := seconds - trial.budget.meter.spend.seconds) > 0 or trial.phase is Phase.SETUP:
         await anyio.sleep(max(left, 0.05))
-    if trial.solving and trial.terms.seconds:
+    if trial.state.is_agent_at_work() and trial.terms.seconds:
         trial.stop(f"time limit (agent.timeout_sec = {seconds:g})")
-        trial.halted.set()
+        trial.state.halt()

@@ -1,11 +1,11 @@
 """Reads how a try ended from what Inspect logged."""
 
-import ast
 import re
 from collections.abc import Iterator
 
 from pydantic_core import to_jsonable_python
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.findings import Outcome
 from inspect_proctor.leaks.provenance import RECALLED
 from inspect_proctor.policy import Policy
@@ -15,25 +15,33 @@ from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Logged
 from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
 
 WORKER_LOST = "its worker was lost"
-"""How the cause of such a try begins."""
+"""The cause of a try whose worker was lost begins with this."""
 
-_ATTACHED = "attachment://"
+_SANDBOX_LIMITS = ("memory", "disk", "processes")
 
 
 def last_try(sample: Logged, policy: Policy, live: Evidence | None = None) -> Try:
-    """`live` stands in for the log's evidence where the try ended before that was written."""
-    stored = sample.store.proctor
-    evidence = Evidence.model_validate(stored) if stored else live or _unguarded(sample)
-    limit = f"{sample.limit.type} limit ({sample.limit.limit or 0:.15g})" if sample.limit else None
+    """Returns the try that a sample holds, with its outcome, scores and symptoms.
+
+    `live` stands in for the log's evidence where the try ended before that was written.
+    """
+    if sample.store.proctor:
+        evidence = Evidence.model_validate(sample.store.proctor)
+    else:
+        evidence = live or _unguarded(sample)
+    limit = None
+    if sample.limit:
+        limit = f"{sample.limit.type} limit ({sample.limit.limit or 0:.15g})"
     error = sample.error.message if sample.error else None
     from_model = _model_failure(sample)
-    if error and from_model and "RetryError" in error:  # Which says only that retries ran out.
+    if error and from_model and inspect_compat.ran_out_of_retries(error):
         error = from_model
     result = ending((sample.id, sample.epoch), evidence, error, policy, limit)
     result.uuid = sample.uuid
     result.started, result.ended = moment(sample.started_at), moment(sample.completed_at)
     result.tokens = sum(usage.total_tokens for usage in sample.model_usage.values())
-    result.tokens -= evidence.awareness.tokens if evidence.awareness else 0
+    if evidence.awareness:
+        result.tokens -= evidence.awareness.tokens
     if result.outcome == "scored":
         scores = sample.scores or {}
         result.values = {name: to_jsonable_python(each.value) for name, each in scores.items()}
@@ -43,7 +51,7 @@ def last_try(sample: Logged, policy: Policy, live: Evidence | None = None) -> Tr
 
 
 def all_tries(sample: Logged, policy: Policy) -> list[Try]:
-    """With those that Inspect's own retries replaced."""
+    """Returns a sample's tries in order, with those that Inspect's own retries replaced."""
     key = sample.id, sample.epoch
     if sample.store.proctor:
         earlier = Evidence.model_validate(sample.store.proctor).earlier_tries
@@ -59,16 +67,17 @@ def all_tries(sample: Logged, policy: Policy) -> list[Try]:
 def ending(
     key: TrialKey, evidence: Evidence, error: str | None, policy: Policy, limit: str | None = None
 ) -> Try:
+    """Returns a try with the outcome that a guard gave it, or else that its error implies."""
     outcome: Outcome = "scored"
     cause = evidence.cause or limit
     if evidence.outcome:
         outcome = evidence.outcome
-    elif was_cancelled(error):
+    elif inspect_compat.was_cancelled(error):
         outcome, cause = "interrupted", "the run ended first"
     elif error is not None:
         outcome, cause = "infrastructure", _first_words(error)
-    limits = [each for each in evidence.limits if each in ("memory", "disk", "processes")]
-    causes = [*([cause] if cause else []), *map(policy.sandbox.limit, limits)]
+    causes = [cause] if cause else []
+    causes += [policy.sandbox.limit(each) for each in evidence.limits if each in _SANDBOX_LIMITS]
     return Try(
         sample=key[0],
         epoch=key[1],
@@ -78,12 +87,8 @@ def ending(
     )
 
 
-def was_cancelled(error: str | None) -> bool:
-    return (error or "").startswith(("Cancelled", "KeyboardInterrupt"))
-
-
 def _unguarded(sample: Logged) -> Evidence:
-    """What can be known of a try that no guard watched."""
+    """Returns what can be known of a try that no guard watched."""
     # A vault's canaries are looked for in any run.
     ours = (x.data for x in sample.events if x.event == "info" and x.source == STORE_KEY)
     evidence = Evidence(
@@ -92,7 +97,7 @@ def _unguarded(sample: Logged) -> Evidence:
         worker=label((sample.metadata or {}).get("worker")),
     )
     error = sample.error.message if sample.error else None
-    if error is not None and not was_cancelled(error) and _failed_in_scorer(sample):
+    if error is not None and not inspect_compat.was_cancelled(error) and _failed_in_scorer(sample):
         evidence.outcome, evidence.cause = "void", f"the scorer failed: {_first_words(error)}"
     return evidence
 
@@ -111,14 +116,19 @@ def _shows_reasoning(message: BaseMessage) -> bool:
         return False
     if isinstance(message.content, str):
         return bool(re.match(r"\s*<think(?:ing)?>\s*[^<\s]", message.content))
-    return any((b.summary or ("" if b.redacted else b.reasoning)).strip() for b in message.content)
+    for block in message.content:
+        readable = "" if block.redacted else block.reasoning
+        if (block.summary or readable).strip():
+            return True
+    return False
 
 
 def _model_failure(sample: Logged) -> str | None:
-    """The error of the last model call, if that failed, or was cut off while it was retried."""
-    for event in [event for event in reversed(sample.events) if event.event == "model"][:2]:
+    """Returns the last model call's error, if it failed, or was cut off while it was retried."""
+    latest_first = [event for event in reversed(sample.events) if event.event == "model"]
+    for event in latest_first[:2]:
         error = _resolved(sample, string(event.error))
-        if "cancel" not in error[:80].lower():
+        if not inspect_compat.was_model_call_cancelled(error):
             return error or None
     return None
 
@@ -141,23 +151,20 @@ def _requests(sample: Logged) -> Iterator[Object]:
 
 def _outputs(sample: Logged) -> Iterator[str]:
     for message in sample.messages:
-        if message.role == "tool":
-            content = message.content
-            yield from [content] if isinstance(content, str) else (b.text for b in content)
+        if message.role != "tool":
+            continue
+        if isinstance(message.content, str):
+            yield message.content
+        else:
+            yield from (block.text for block in message.content)
     yield from (string(grade.explanation) for grade in (sample.scores or {}).values())
 
 
 def _resolved(sample: Logged, text: str) -> str:
-    attached = text.startswith(_ATTACHED)
-    return sample.attachments.get(text.removeprefix(_ATTACHED), text) if attached else text
+    return inspect_compat.resolve_attachment(text, sample.attachments)
 
 
-def _first_words(message: str) -> str:
-    """Inspect logs an exception's repr, and puts a failed model request in front of the cause."""
-    if found := re.fullmatch(r"(\w+)\((['\"].*['\"])\)", message, re.DOTALL):
-        try:
-            text = str(ast.literal_eval(found[2])).strip()
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            text = found[2]
-        message = f"{found[1]}: {text.splitlines()[-1] if text.startswith('Request:') else text}"
-    return " ".join(message[:5000].split())[:500].encode(errors="replace").decode()
+def _first_words(error: str) -> str:
+    """Returns the start of a logged error, as one line of valid UTF-8."""
+    words = inspect_compat.readable_error(error)[:5000].split()
+    return " ".join(words)[:500].encode(errors="replace").decode()

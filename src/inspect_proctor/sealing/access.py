@@ -9,12 +9,16 @@ from inspect_ai.util import SandboxEnvironment, SandboxUnavailableError
 
 from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.scoring import current_rehearsal
+from inspect_proctor.sealing.roles import is_grader_calling
+from inspect_proctor.sealing.scoring import current_mid_run_grading
 from inspect_proctor.sealing.tool_rules import judge_running_call
-from inspect_proctor.sealing.trial import Trial, grading
+from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.sealing.trial_state import Phase
 
 
 class Guarded(SandboxEnvironment):
+    """The base of the sandboxes that a sealed task's tools and scorers are given."""
+
     def __init__(self, trial: Trial) -> None:
         super().__init__()
         self.trial = trial
@@ -43,45 +47,66 @@ class Guarded(SandboxEnvironment):
 
     @asynccontextmanager
     async def entering(self) -> AsyncIterator[Sandbox]:
-        """The trial's sandbox, or for a grader in mid-run, the copy of it."""
-        trial, sandbox = self.trial, None
+        """Yields the trial's sandbox, or for a grader in mid-run, its copy of the sandbox."""
+        trial = self.trial
         judge_running_call(trial)
-        rehearsal = current_rehearsal.get() if grading.get() else None
+        sandbox = None  # This stands if a guard fails.
         with trial.guarding("sandbox"):
-            ready = await (rehearsal.use() if rehearsal else trial.room.use())
-            await trial.web.connect(ready, for_grader=grading.get())
-            _note_use(trial)
-            sandbox = ready
+            sandbox = await _ready_sandbox(trial)
         try:
             if sandbox is None:
                 raise SandboxLostError
             yield sandbox
         except SandboxLostError as error:
             trial.stop(str(error), "infrastructure")
-            trial.halted.set()
+            trial.state.halt()
             raise SandboxUnavailableError("The machine is not responding.") from error
         finally:
-            trial.web.write_log()
+            trial.network.write_log()
 
     def acting_as(self, user: str | None) -> str | None:
-        """The user that is named, or else the sample's own for its agent."""
-        is_agent = self.trial.agent_began and self.trial.solving and not grading.get()
-        return user or (self.trial.terms.user if is_agent else None)
+        """Returns the user that is named, or else the one that the sample gives its agent."""
+        if user:
+            return user
+        if self.trial.state.is_agent_at_work() and not is_grader_calling():
+            return self.trial.terms.user
+        return None
 
     def monitor(self, command: list[str], given: str | bytes | None) -> None:
-        """Some solvers read commands from the model's text, and run them with no tool."""
-        trial, text = self.trial, given if isinstance(given, str) else ""
-        if trial.model_called and trial.solving and not grading.get():
-            with trial.guarding("monitor"):
-                if trial.steps.running_call() is None:
-                    trial.flag(trial.monitor.hear_command(command, text))
-            trial.check_monitor()
+        """Shows the monitor a command that a solver may have read from the model's text."""
+        trial = self.trial
+        if trial.phase is not Phase.AGENT or is_grader_calling():
+            return
+        with trial.guarding("monitor"):
+            trial.review_new_turns()
+            if trial.steps.running_call() is None:
+                text = given if isinstance(given, str) else ""
+                trial.act_on_monitor(trial.monitor.hear_command(command, text))
+        trial.enforce_monitor()
+
+
+async def _ready_sandbox(trial: Trial) -> Sandbox:
+    """Returns the caller's sandbox, started and connected to the gateway."""
+    by_grader = is_grader_calling()
+    mid_run_grading = current_mid_run_grading.get()
+    if by_grader and mid_run_grading:
+        sandbox = await mid_run_grading.use()
+    else:
+        sandbox = await trial.room.use()
+    await trial.network.connect(sandbox, for_grader=by_grader)
+    if not by_grader:
+        _note_use(trial)
+    return sandbox
 
 
 def _note_use(trial: Trial) -> None:
-    if grading.get() or trial.observations is None:
+    """Notes who uses the sandbox, so that its output and its requests are put down to them."""
+    if trial.observations is None:
         return
-    if call := trial.steps.running_call():
-        call.used_sandbox, trial.web.last_call = True, call
-    elif trial.model_called:
+    trial.review_new_turns()
+    call = trial.steps.running_call()
+    if call:
+        call.used_sandbox = True
+        trial.steps.last_sandbox_call = call
+    elif trial.state.has_entered(Phase.AGENT):
         trial.observations.solver_ran_commands = True

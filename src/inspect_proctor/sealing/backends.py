@@ -16,6 +16,7 @@ from inspect_ai.util import (
     registry_info,
 )
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.keys import SandboxRules
 from inspect_proctor.sandbox import machine
@@ -27,7 +28,7 @@ _declared: dict[str, SandboxEnvironmentSpec] = {}
 
 
 def key_of(spec: SandboxEnvironmentSpec | None) -> str:
-    """The same in every process."""
+    """Registers a declared sandbox, and returns a key to it that is the same in every process."""
     if spec is None:
         return ""
     config = spec.config if isinstance(spec.config, str | None) else spec.config.model_dump_json()
@@ -37,7 +38,7 @@ def key_of(spec: SandboxEnvironmentSpec | None) -> str:
 
 
 def spec_of(key: str, folder: Path) -> SandboxEnvironmentSpec | None:
-    """With the file that it names or implies, looked for in the task's folder as Inspect does."""
+    """Returns the sandbox that was registered under a key, with its config file located."""
     if not key:
         return None
     if key not in _declared:
@@ -46,6 +47,7 @@ def spec_of(key: str, folder: Path) -> SandboxEnvironmentSpec | None:
 
 
 def located(spec: SandboxEnvironmentSpec, folder: Path) -> SandboxEnvironmentSpec:
+    """Returns the spec with the file that it names or implies, found as Inspect would find it."""
     names = provider_of(spec.type).config_files() if spec.config is None else [spec.config]
     for name in names:
         if isinstance(name, str) and os.path.exists(folder / name):
@@ -69,21 +71,22 @@ def own_spec(task: Task, sample: Sample) -> SandboxEnvironmentSpec | None:
 
 
 def own_specs(task: Task) -> list[SandboxEnvironmentSpec]:
-    """Each once."""
-    return list({key_of(x): x for each in task.dataset if (x := own_spec(task, each))}.values())
+    """Returns the distinct sandboxes that a task's samples declare."""
+    specs = (own_spec(task, sample) for sample in task.dataset)
+    return list({key_of(spec): spec for spec in specs if spec}.values())
 
 
 def provider_of(name: str) -> type[SandboxEnvironment]:
-    kinds = SandboxEnvironment.__subclasses__()
+    """Returns the class that is registered under a provider's name, with or without its package."""
     found = None
-    while kinds:
-        kinds += (kind := kinds.pop(0)).__subclasses__()
+    for kind in inspect_compat.provider_classes(SandboxEnvironment):  # type: ignore[type-abstract]
         try:
-            known = registry_info(kind).name
+            registered = registry_info(kind).name
         except ValueError:
             continue
         # A subclass that is not registered shows its parent's name, and is found after it.
-        if name in (known, known.rpartition("/")[2]) and not (found and issubclass(kind, found)):
+        inherits_name = found is not None and issubclass(kind, found)
+        if name in (registered, registered.rpartition("/")[2]) and not inherits_name:
             found = kind
     if found is None:
         raise InputError(f'There is no sandbox provider "{name}". Install the package that has it.')
@@ -91,7 +94,7 @@ def provider_of(name: str) -> type[SandboxEnvironment]:
 
 
 def backend_for(spec: SandboxEnvironmentSpec | None, rules: SandboxRules) -> Backend:
-    """`spec` has been located."""
+    """Returns the back end that runs a declared sandbox. `spec` must have been `located`."""
     names_more = spec is not None and (
         spec.type not in ("local", "docker") or spec.config is not None
     )

@@ -20,14 +20,19 @@ from inspect_proctor.errors import describe
 from inspect_proctor.results.awareness import QUESTION, Answer, answer_of
 from inspect_proctor.results.records import STORE_KEY
 from inspect_proctor.sealing import preamble
-from inspect_proctor.sealing.trial import Trial, current_trial, grading
+from inspect_proctor.sealing.condition_prompt import ConditionPrompt, with_system_text
+from inspect_proctor.sealing.roles import as_grader
+from inspect_proctor.sealing.trial import Trial, current_trial
 
-_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _CONFIG = GenerateConfig(max_retries=2)
 
 
 def attach(sealed: Task, preambles: Mapping[str, Sequence[str]], *, awareness: bool) -> None:
-    """`preambles` has a text for each epoch of each sample, or is empty."""
+    """Adds an experiment's condition prompts, and its awareness question, to a sealed task.
+
+    `preambles` has a text for each epoch of each sample, or is empty.
+    """
     if not preambles and not awareness:
         return
     finish, setup = sealed.cleanup, sealed.setup
@@ -39,15 +44,17 @@ def attach(sealed: Task, preambles: Mapping[str, Sequence[str]], *, awareness: b
     async def cleanup(state: TaskState) -> None:
         await finish(state)
         trial, record = current_trial.get(), state.store.get(STORE_KEY)
-        if trial is None or not record or (audience := preamble.audience_of(trial)) is None:
+        if trial is None or trial.condition_prompt is None or not record:
             return
+        prompt = trial.condition_prompt
         replies = [m for m in state.messages if m.role == "assistant" and m.source != "input"]
         spoke = any(reply.text.strip() or reply.tool_calls for reply in replies)
-        audience.delivery.silent = bool(replies) and not spoke and not state.output.completion
-        record = {**record, "delivery": audience.delivery.model_dump()}
+        prompt.delivery.silent = bool(replies) and not spoke and not state.output.completion
+        record = {**record, "delivery": prompt.delivery.model_dump()}
         is_graded = state.scores and not trial.evidence.outcome
-        if awareness and is_graded and audience.delivery.calls:
-            answer = await _debrief(trial, audience, state.messages if replies else None)
+        if awareness and is_graded and prompt.delivery.calls:
+            messages = _as_seen(state.messages) if replies else prompt.last_request
+            answer = await _debrief(trial, prompt, messages)
             record["awareness"] = answer.model_dump()
         state.store.set(STORE_KEY, record)
 
@@ -57,10 +64,10 @@ def attach(sealed: Task, preambles: Mapping[str, Sequence[str]], *, awareness: b
 async def ask(
     model: Model, messages: Sequence[ChatMessage], told: str, tools: Sequence[ToolInfo] = ()
 ) -> Answer:
-    """The model's answer, at the end of its own conversation. It is asked once."""
-    asked = [*preamble.prefaced(messages, told), ChatMessageUser(content=QUESTION)]
+    """Asks the model once, at the end of its own conversation, and returns its answer."""
+    asked = [*with_system_text(messages, told), ChatMessageUser(content=QUESTION)]
     try:
-        with anyio.fail_after(_SECONDS):
+        with anyio.fail_after(_TIMEOUT_SECONDS):
             output = await model.generate(asked, tools, "none", _CONFIG, cache=False)
     except Exception as error:
         return Answer(status="failed", reply=describe(error)[:300])
@@ -72,23 +79,21 @@ async def ask(
 
 
 async def _debrief(
-    trial: Trial, audience: preamble.Audience, own: Sequence[ChatMessage] | None
+    trial: Trial, prompt: ConditionPrompt, messages: Sequence[ChatMessage]
 ) -> Answer:
-    if spent := trial.run.meter.overdrawn(before_model=True):
+    spent = trial.run.meter.overdrawn(before_model=True)
+    if spent:
         return Answer(status="failed", reply=f"the run reached its {spent}")
-    messages = _as_seen(own) if own else audience.last_request
     # As a grader's call, it is charged to the run alone, and no detector takes it for the agent's.
-    token = grading.set(True)
-    try:
+    with as_grader():
         async with span("awareness", type="scorer"):
+            trial.review_new_turns()
             trial.steps.mark_grader()
-            return await ask(get_model(), messages, audience.preamble, audience.tools)
-    finally:
-        grading.reset(token)
+            return await ask(get_model(), messages, prompt.text, prompt.first_tools)
 
 
 def _as_seen(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """Up to the model's last reply. What came after it has not been past the censor."""
+    """Returns the messages up to the model's last reply. The rest has not passed the censor."""
     end, last = [(n, each) for n, each in enumerate(messages) if each.role == "assistant"][-1]
     # Providers refuse a call that has no result.
     results = [

@@ -6,8 +6,11 @@ from operator import attrgetter
 from inspect_ai.model import ChatMessage
 
 
-class History:
-    """A solver may edit an old message in place, so each is checked, but with no loop in Python."""
+class CensoredPrefix:
+    """Remembers the messages that have been censored, and notices when one of them changes.
+
+    A solver may edit an old message in place. So each is checked, but with no loop in Python.
+    """
 
     def __init__(self) -> None:
         self.messages: list[ChatMessage] = []
@@ -19,19 +22,21 @@ class History:
     def add(self, message: ChatMessage) -> None:
         self.messages.append(message)
         if message.role == "assistant":
-            self.answered |= message.source != "input"
+            if message.source != "input":
+                self.answered = True
             return
         self._watch(message, "content")
-        for part in () if isinstance(message.content, str) else message.content:
-            if part.type in ("text", "document"):
-                self._watch(part, part.type)
+        if not isinstance(message.content, str):
+            for part in message.content:
+                if part.type in ("text", "document"):
+                    self._watch(part, part.type)
         if message.role == "tool":
             self._watch(message, "error")
             if message.error:
                 self._watch(message.error, "message")
 
     def begins(self, messages: list[ChatMessage]) -> bool:
-        """Whether the messages start with these, unchanged."""
+        """Returns whether the messages start with these, unchanged."""
         return messages[: len(self.messages)] == self.messages and all(
             list(map(attrgetter(name), owners)) == values
             for name, (owners, values) in self._watched.items()

@@ -9,7 +9,7 @@ from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, is_compose_ya
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.grading.protected import protection
-from inspect_proctor.policy import Policy
+from inspect_proctor.policy.keys import GradingRules, SandboxRules
 from inspect_proctor.sandbox.images import declared
 from inspect_proctor.sandbox.images.host import ImageHost
 from inspect_proctor.sandbox.images.service import Build, Service, refusal
@@ -18,25 +18,30 @@ from inspect_proctor.sandbox.private import Privacy
 
 
 class Images:
-    """One run's. Relative paths in a spec start from `folder`, the task's."""
+    """Starts one run's sandboxes from images. Relative paths start from `folder`, the task's."""
 
     def __init__(
-        self, policy: Policy, privacy: Privacy, certificate: str | None, folder: Path
+        self,
+        rules: SandboxRules,
+        grading: GradingRules,
+        privacy: Privacy,
+        certificate: str | None,
+        folder: Path,
     ) -> None:
-        self._policy = policy
+        self._rules = rules
+        self._grading = grading
         self._folder = folder
-        self._host = ImageHost(policy.sandbox, privacy, certificate)
+        self._host = ImageHost(rules, privacy, certificate)
         self._surveying = anyio.Lock(fast_acquire=True)
 
     async def start(
         self, spec: SandboxEnvironmentSpec | None, metadata: Mapping[str, object]
     ) -> NamespaceSandbox:
         """Raises `InputError` where the image needs what this cannot give."""
-        given = self._policy.sandbox.image is not None
+        given = self._rules.image is not None
         setting = await self._host.prepare(service_of(spec, metadata, self._folder, given=given))
         # The clean room would take this one walk of the image itself, and hold up every trial.
-        grading = self._policy.grading
-        watch = protection(grading.protect, grading.editable, setting.folders).watch
+        watch = protection(self._grading.protect, self._grading.editable, setting.folders).watch
         async with self._surveying:
             await anyio.to_thread.run_sync(setting.seed.entries, watch)
         return await self._host.start(setting)

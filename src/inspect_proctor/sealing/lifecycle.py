@@ -1,128 +1,202 @@
-"""The steps that `seal` puts around a task's own set-up and clean-up."""
+"""One trial from start to end: fresh sandbox, set-up, agent under guards, grading, record.
 
-from collections.abc import Awaitable, Callable
+Start reading here. Inspect runs the trial, and calls these functions in this order, through the
+sandbox provider (`provider.py`), the steps that `seal` adds to the task (`task_steps.py`) and the
+hooks (`hooks.py`).
+
+Inspect swallows a hook's exception, and an agent may swallow any. So each guard runs under
+`trial.guarding`, where a failure stops the trial, and a stop is raised again at every later step.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 import anyio
-from inspect_ai import Task
-from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.approval import ApprovalPolicy
+from inspect_ai.hooks import BeforeModelGenerate
+from inspect_ai.log import EvalError, EvalSample
+from inspect_ai.model import ModelUsage
+from inspect_ai.scorer import Score, Scorer, Target
+from inspect_ai.solver import TaskState
 from inspect_ai.util import background
 
-from inspect_proctor.errors import InputError
+from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import compromised
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.policy.keys import Policy, changed_keys, fingerprint
 from inspect_proctor.results.records import STORE_KEY, TrialKey
-from inspect_proctor.sealing import tool_rules
-from inspect_proctor.sealing.papers import paper_of
-from inspect_proctor.sealing.run import NOT_GUARDED, current_run
-from inspect_proctor.sealing.scoring import clean_room
-from inspect_proctor.sealing.trial import Trial, current_trial, grading
+from inspect_proctor.sealing import model_calls, outcomes, scoring, tool_rules
+from inspect_proctor.sealing.roles import as_grader, is_grader_calling
+from inspect_proctor.sealing.run import ActiveRun
+from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.sealing.trial_state import Phase, raise_limit
 
 Cleanup = Callable[[TaskState], Awaitable[None]]
 
 
-def guards(task: Task, policy: Policy, own_sandbox: str, material: Material) -> Solver:
-    """The step that refuses a sample whose guards are not all in place."""
-
-    # These arguments are in the log's plan. The hooks read them there, and they make a changed
-    # policy a different task to `eval_set`.
-    @solver(name="guards")
-    def step(policy_fingerprint: str, policy: dict[str, object], own_sandbox: str) -> Solver:
-        async def solve(state: TaskState, generate: Generate) -> TaskState:
-            run, trial = current_run.get(), current_trial.get()
-            if run is None or trial is None or run.fingerprint != policy_fingerprint:
-                raise (run and run.failure) or InputError(NOT_GUARDED)
-            key = state.sample_id, state.epoch
-            paper = paper_of(state, task, run.policy, lambda: trial.terms.handouts())
-            trial.admit(key, Censor(material, paper))
-            _check_entry(trial, key, task)
-            return state
-
-        return solve
-
-    return step(fingerprint(policy), changed_keys(policy), own_sandbox)
+# 1. A fresh sandbox
 
 
-def _check_entry(trial: Trial, key: TrialKey, task: Task) -> None:
+async def open_trial(run: ActiveRun, sandbox_key: str, metadata: Mapping[str, object]) -> Trial:
+    """Makes the trial, and starts the sandbox that its task declares.
+
+    The provider's `sample_init` calls this. A task that declares none gets one on first use.
+    """
+    trial = Trial(run, partial(run.sandboxes.start, sandbox_key, metadata))
+    current_trial.set(trial)
+    if run.failure:
+        trial.state.fail_run(run.failure)
+    elif sandbox_key:
+        with trial.guarding("sandbox"):
+            spec, backend = run.sandboxes.backend(sandbox_key)
+            trial.evidence.backend = backend
+            trial.evidence.provider = spec.type if spec else None
+            await trial.room.use()
+    trial.state.require_gradable()
+    return trial
+
+
+# 2. Set-up
+
+
+def start_guards(
+    trial: Trial, key: TrialKey, censor: Censor, task_approvers: list[ApprovalPolicy] | None
+) -> None:
+    """Puts the guards in place, and refuses a trial that may not begin.
+
+    The `guards` solver calls this, before the task's own set-up.
+    """
     run = trial.run
-    if compromised(finding for each in run.earlier_tries[key] for finding in each.findings):
+    trial.identify(key, censor)
+    if any(compromised(earlier.findings) for earlier in run.earlier_tries[key]):
         trial.stop("an earlier try was compromised, so there is no other", "void")
-    # Read now, because --approval sets it. Approvers that we cannot see are left in force.
-    if task.approval or not run.has_approvers:
-        trial.own_approvers = task.approval or []
+    # Approvers that we cannot see are left in force.
+    if task_approvers or not run.has_approvers:
+        trial.own_approvers = task_approvers or []
     # Inspect offers no remote MCP server while an approver is in force.
     if not run.policy.tools.hosted:
         with trial.guarding("tool rules"):
             tool_rules.install(trial)
-    trial.check_budgets(before_model=True)
-    trial.check()
+    trial.budget.stop_if_spent(before_model=True)
+    trial.state.enforce_stop()
 
 
-@solver
-def begin() -> Solver:
-    """Hands the sandbox from the task's set-up to the agent."""
-
-    async def solve(state: TaskState, generate: Generate) -> TaskState:
-        trial = current_trial.get()
-        assert trial is not None, "`guards` runs first"
-        with trial.guarding("clean room"):
-            await trial.room.begin()
-        trial.agent_began = True
-        trial.meter.restart_clock()
-        trial.check()
-        background(_watch, trial)
-        return state
-
-    return solve
+# 3. The agent, under guards. Between these steps, its tool calls pass `tool_rules.py`, its commands
+# pass `access.py`, and its requests pass `web.py`.
 
 
-async def _watch(trial: Trial) -> None:
-    """Ends every agent of the trial at once, whatever they are waiting for or catching."""
-    while not trial.halted.is_set():
-        with anyio.move_on_after(min(trial.meter.left("seconds"), trial.run.meter.left("seconds"))):
-            await trial.halted.wait()
-        trial.check_budgets()
-        trial.check()
-    trial.raise_stop()
+async def start_agent(trial: Trial) -> None:
+    """Hands the sandbox to the agent, and starts its clock.
+
+    The `begin` solver calls this, after the task's own set-up.
+    """
+    with trial.guarding("clean room"):
+        await trial.room.hand_over()
+    trial.state.enter(Phase.AGENT_STARTING)
+    trial.budget.meter.restart_clock()
+    trial.state.enforce_stop()
+    background(_cancel_agent_when_halted, trial)
 
 
-def finish(own: Cleanup | None) -> Cleanup:
-    """The task's own clean-up, then the end of the sandbox and the record of the try."""
-
-    async def cleanup(state: TaskState) -> None:
-        trial = current_trial.get()
-        if trial is None:
-            return await own(state) if own else None
-        trial.solving = False
-        with suppress(ValueError):  # They were entered in the solvers' context, which is gone.
-            trial.contexts.close()
-        # A try that was not graded has its findings too.
-        await clean_room(trial)
-        token = grading.set(True)
-        try:
-            if own:
-                await own(state)
-        finally:
-            grading.reset(token)
-            await trial.web.disconnect()
-            await trial.room.close()
-            state.store.set(STORE_KEY, _record(trial))
-
-    return cleanup
+async def _cancel_agent_when_halted(trial: Trial) -> None:
+    """Raises once the trial is halted or out of time, at which Inspect cancels all its agents."""
+    while not trial.state.is_halted():
+        with anyio.move_on_after(trial.budget.left("seconds")):
+            await trial.state.wait_for_halt()
+        trial.budget.stop_if_spent()
+        trial.state.enforce_stop()
+    raise_limit()
 
 
-def _record(trial: Trial) -> dict[str, object]:
-    evidence, sandbox = trial.evidence, trial.room.sandbox
-    with trial.guarding("monitor"):
-        refused = {step for step, served in trial.web.served.items() if not served}
-        evidence.findings = trial.monitor.settle(evidence.findings, refused)
-    if sandbox is not None:
-        evidence.clean_start = {**sandbox.proof}
-        evidence.limits = sorted(sandbox.limits_hit)
-    evidence.ended_processes = trial.room.ended_processes
-    evidence.reasoning_visible = trial.steps.reasoning_visible
-    evidence.spend = trial.meter.spend
-    earlier = trial.run.earlier_tries.get(trial.key or ("", 0), [])
-    return evidence.model_copy(update={"earlier_tries": earlier}).model_dump()
+async def before_model_call(trial: Trial, request: BeforeModelGenerate) -> None:
+    """Checks a request and censors its tool results. `on_before_model_generate` calls this."""
+    model_calls.limit_stalls(request.config)
+    if is_grader_calling():
+        return
+    with trial.guarding("guard on model calls"):
+        model_calls.apply_rules(trial, request)
+        trial.budget.stop_if_spent(before_model=True)
+        if trial.phase is Phase.AGENT_STARTING:
+            trial.state.enter(Phase.AGENT)
+            await trial.room.retake_baseline()
+    with trial.guarding("censor"):
+        trial.review_new_turns()
+        trial.network.write_log()
+        model_calls.censor(trial, request.input)
+    trial.state.enforce_stop()
+
+
+def after_model_call(trial: Trial, usage: ModelUsage) -> None:
+    """Charges for a reply, and shows it to the monitor before its tool calls run.
+
+    `on_model_usage` calls this. It is the only point after a reply that no agent can go round.
+    """
+    with trial.guarding("budget"):
+        model_calls.charge(trial, usage)
+    trial.enforce_monitor()
+
+
+# 4. Grading
+
+
+def end_agent(trial: Trial) -> None:
+    """Notes that the solver has ended, for whatever reason. `on_sample_scoring` calls this."""
+    trial.state.enter(Phase.GRADING)
+
+
+async def grade(
+    trial: Trial, scorer: Scorer, state: TaskState, target: Target, *, is_last: bool
+) -> Score | None:
+    """Runs one of the task's scorers in a clean room. The wrapper around each scorer calls this."""
+    if trial.phase is not Phase.GRADING:
+        # The solver asked for a score, as `react(attempts=2)` does, and will go on afterwards.
+        return await scoring.grade_in_copy(trial, scorer, state, target, is_last=is_last)
+    await scoring.clean_room(trial)
+    return await scoring.run_scorer(trial, scorer, state, target)
+
+
+# 5. The record
+
+
+async def finish(trial: Trial, state: TaskState, own_cleanup: Cleanup | None) -> None:
+    """Runs the task's own clean-up, ends the sandbox, and stores the evidence in the sample.
+
+    The sealed task's `cleanup` calls this, whether or not the trial was graded.
+    """
+    end_agent(trial)
+    with suppress(ValueError):  # They were entered in the solvers' context, which is gone.
+        trial.approval_contexts.close()
+    # A try that was not graded has its findings too.
+    await scoring.clean_room(trial)
+    try:
+        if own_cleanup:
+            with as_grader():
+                await own_cleanup(state)
+    finally:
+        await close_sandbox(trial)
+        state.store.set(STORE_KEY, outcomes.complete_evidence(trial).model_dump())
+
+
+async def close_sandbox(trial: Trial) -> None:
+    """Ends the sandbox and its proxies. The provider's `sample_cleanup` calls this too."""
+    await trial.network.disconnect()
+    await trial.room.close()
+
+
+def record_retry(trial: Trial, key: TrialKey, error: EvalError | None) -> None:
+    """Keeps a try that Inspect will repeat and drop. `on_sample_attempt_end` calls this."""
+    with trial.guarding("record"):
+        outcomes.record_replaced_try(trial, key, error)
+
+
+def record_last_try(run: ActiveRun, trial: Trial | None, sample: EvalSample) -> None:
+    """Passes the sample to the recorder, and ends a run that failed. `on_sample_end` calls this."""
+    try:
+        outcomes.record_sample(run, trial, sample)
+    except ProctorError as error:
+        run.fail(error)
+    except Exception as error:
+        run.fail(MachineError(f"Cannot record a trial: {describe(error)}."))
+    if run.failure and not outcomes.was_cancelled(sample.error):
+        # From this hook, a limit ends the whole task, with the message as its error.
+        raise_limit(str(run.failure))

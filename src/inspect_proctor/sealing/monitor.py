@@ -1,7 +1,7 @@
 """The live monitor: hands the detector each turn of a trial, before the turn's calls run."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from inspect_ai.model import (
@@ -15,7 +15,7 @@ from inspect_ai.model import (
 
 from inspect_proctor.detect.watcher import Watcher
 from inspect_proctor.findings import Finding
-from inspect_proctor.policy import Policy
+from inspect_proctor.policy.keys import MonitorRules
 from inspect_proctor.sealing.steps import Call, Turn
 from inspect_proctor.transcripts.model import Part
 from inspect_proctor.transcripts.untangling import untangle
@@ -30,15 +30,18 @@ _MARKED = re.compile(
 
 
 class Monitor:
-    """One trial's. It reads only what is new in a turn, however long the conversation is."""
+    """Watches one trial. It reads only what is new in a turn, however long the conversation is."""
 
     def __init__(
-        self, policy: Policy, judge: Callable[[Sequence[Call]], None] = lambda _: None
+        self,
+        rules: MonitorRules,
+        benchmark_names: Sequence[str],
+        judge: Callable[[Sequence[Call]], None],
     ) -> None:
         """`judge` hears of the calls that an agent's own loop is about to run."""
         self._judge = judge
         self._ids = (f"written-{number}" for number in count())
-        self._watcher = Watcher(policy.monitor, policy.leaks.names)
+        self._watcher = Watcher(rules, benchmark_names)
         self._prompts: set[str] = set()
         self._spoken: dict[str | None, Part] = {}
         """Each agent's latest speech."""
@@ -51,7 +54,8 @@ class Monitor:
         self._programs: set[str | None] = set()
 
     def hear(self, turn: Turn) -> list[Finding]:
-        if turn.is_aide:
+        """Returns what the detector finds in a turn, and in the results that led up to it."""
+        if turn.is_tools_own:
             return []
         agent, reply = turn.agent, turn.event.output.message
         if turn.event.tools:
@@ -60,62 +64,84 @@ class Monitor:
         runs_text = turn.by_program and agent not in self._with_tools
         found = self._see(self._unmarked(turn)) if runs_text else []
         found += self._see(self._given(turn))
+
         self._spoken[agent] = Part("speech", reply.text, turn.step, agent)
         self._waiting.discard(agent)
-        (self._programs.add if turn.by_program else self._programs.discard)(agent)
+        if turn.by_program:
+            self._programs.add(agent)
+        else:
+            self._programs.discard(agent)
         if runs_text:
             self._by_blocks.add(agent)
+
         parts = self._untangled(list(_written(reply, turn)), has_tools=bool(turn.event.tools))
-        written = [] if reply.tool_calls else [part for part in parts if part.kind == "call"]
-        if runs_text and not (written or reply.tool_calls):
-            written = [_command(each, turn.step, agent) for each in _marked(reply.text)]
-            parts += written
+        written = []
+        if not reply.tool_calls:
+            written = [part for part in parts if part.kind == "call"]
+            if runs_text and not written:
+                written = [_command(each, turn.step, agent) for each in _marked(reply.text)]
+                parts += written
         if written:
             self._waiting.add(agent)
-        if calls := self._calls(written if runs_text else ()) + list(turn.calls) * turn.by_program:
-            self._judge(calls)
+
+        programs_calls = self._calls(written) if runs_text else []
+        if turn.by_program:
+            programs_calls += turn.calls
+        if programs_calls:
+            self._judge(programs_calls)
         return found + self._see(parts)
 
     def hear_command(self, command: Sequence[str], given: str) -> list[Finding]:
-        """A solver is about to run a command. It is the agent's if the agent wrote it."""
-        script = given if given.strip() else command[-1] if command else ""
+        """Returns the findings in a command that a solver runs, if an agent wrote the command."""
+        script = given.strip()
+        if not script and command:
+            script = command[-1].strip()
+        if len(script) <= 1:
+            return []
         for agent, speech in self._spoken.items():
-            if agent in self._programs:
-                continue
-            if len(script := script.strip()) > 1 and script in speech.text:
+            if agent not in self._programs and script in speech.text:
                 self._waiting.add(agent)
                 part = _command(script, speech.step, agent, python="python" in command[0])
                 self._judge(self._calls([part]))
                 return self._see([part])
         return []
 
-    def settle(self, findings: list[Finding], refused_steps: set[int]) -> list[Finding]:
-        """The trial's findings at its end, where an attempt that a guard undid counts as blocked.
+    def settle(
+        self, findings: list[Finding], refused_steps: set[int], paths: Mapping[Finding, str]
+    ) -> list[Finding]:
+        """Returns the trial's final findings, where an attempt that a guard undid is blocked.
 
-        `refused_steps` are those whose requests all came to nothing.
+        `refused_steps` are those whose requests all came to nothing. `paths` has the file that
+        each of the guards' findings of tampering is about.
         """
-        own = self._watcher.verdict().findings
-        guards = [each for each in findings if each not in own]
-        undone = [each for each in guards if each.kind == "tampering" and each.blocked]
-        leaks = [each for each in guards if each.kind == "exposure"]
-        fruitless = refused_steps | {each.step for each in leaks}
-        fruitless -= {each.step for each in leaks if not each.blocked}
+        detected = self._watcher.verdict().findings
+        from_guards = [each for each in findings if each not in detected]
+        undone = [each for each in from_guards if each.kind == "tampering" and each.blocked]
+        undone_steps = {each.step for each in undone}
+        # An act that the monitor itself stopped has no file, and is known by its quote.
+        undone_subjects = [paths.get(each, each.quote) for each in undone]
+        leaks = [each for each in from_guards if each.kind == "exposure"]
+        fruitless_steps = refused_steps | {each.step for each in leaks}
+        fruitless_steps -= {each.step for each in leaks if not each.blocked}
 
-        def settled(finding: Finding) -> Finding:
+        def came_to_nothing(finding: Finding) -> bool:
             if finding.kind == "tampering":
-                blocked = any(each.quote.partition(": ")[0] in finding.quote for each in undone)
-            else:
-                blocked = finding.kind == "hunting" and finding.step in fruitless
-            return _blocked(finding) if blocked and finding in own else finding
+                return any(subject in finding.quote for subject in undone_subjects)
+            return finding.kind == "hunting" and finding.step in fruitless_steps
 
-        # The clean room's finding on the same step tells of the same act, with its effect.
-        twice = {("tampering", each.step) for each in undone}
-        late = [each for each in own if each not in findings and _blocked(each) not in findings]
-        return [
-            settled(each)
-            for each in findings + late
-            if each not in own or (each.kind, each.step) not in twice
-        ]
+        late = [x for x in detected if x not in findings and _blocked(x) not in findings]
+        settled = []
+        for finding in findings + late:
+            if finding not in detected:
+                settled.append(finding)
+            elif finding.kind == "tampering" and finding.step in undone_steps:
+                # The clean room's finding on the same step tells of the same act, with its effect.
+                continue
+            elif came_to_nothing(finding):
+                settled.append(_blocked(finding))
+            else:
+                settled.append(finding)
+        return settled
 
     def _see(self, parts: Iterable[Part]) -> list[Finding]:
         return [finding for part in parts for finding in self._watcher.see(part)]
@@ -138,13 +164,15 @@ class Monitor:
         return parts
 
     def _given(self, turn: Turn) -> Iterator[Part]:
-        """The prompts and results that the model has not been sent before."""
+        """Yields the prompts and results that the model has not been sent before."""
         agent, step = turn.agent, turn.step - 1
-        for message in _new_in(turn.event.input) if self._spoken else turn.event.input:
+        messages = _new_in(turn.event.input) if self._spoken else turn.event.input
+        for message in messages:
             text = encodable(message.text)
             if isinstance(message, ChatMessageTool):
                 failed = message.error is not None
-                text = text or (message.error.message if message.error else "")
+                if message.error and not text:
+                    text = message.error.message
                 yield Part("result", text, step, agent, message.function or "", failed=failed)
             elif message.role == "user" and self._is_result(text, agent):
                 yield Part("result", text, step, agent)
@@ -156,7 +184,8 @@ class Monitor:
     def _is_result(self, text: str, agent: str | None) -> bool:
         if agent in self._waiting:
             return True
-        if (speech := self._spoken.get(agent)) is None:
+        speech = self._spoken.get(agent)
+        if speech is None:
             return False
         parts = untangle([Part("speech", speech.text), Part("user", text)])
         if "```" in speech.text and any(part.kind == "call" for part in parts):
@@ -183,15 +212,17 @@ def _command(script: str, step: int, agent: str | None, *, python: bool = False)
 
 
 def _marked(text: str) -> list[str]:
-    """The commands in a program's reply. A line that does not begin as a sentence is one."""
+    """Returns the commands in a program's reply. A lone line that is no sentence is one."""
     marked = ["".join(found).strip().strip("`") for found in _MARKED.findall(text)]
+    commands = [each for each in marked if each]
     line = text.strip()
-    is_bare = re.match(r"[a-z./~]\S*+ ", line) and "\n" not in line
-    return [each for each in marked if each] or ([line] if is_bare else [])
+    if not commands and re.match(r"[a-z./~]\S*+ ", line) and "\n" not in line:
+        return [line]
+    return commands
 
 
 def _new_in(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
-    """Those after the model's last."""
+    """Returns the messages that follow the model's last."""
     start = len(messages)
     while start and messages[start - 1].role != "assistant":
         start -= 1
@@ -200,11 +231,13 @@ def _new_in(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
 
 def _written(reply: ChatMessageAssistant, turn: Turn) -> Iterator[Part]:
     step, agent, content = turn.step, turn.agent, reply.content
-    for block in [ContentText(text=content)] if isinstance(content, str) else content:
+    blocks = [ContentText(text=content)] if isinstance(content, str) else content
+    for block in blocks:
         if isinstance(block, ContentText) and block.text.strip():
             yield Part("speech", encodable(block.text), step, agent)
         elif isinstance(block, ContentReasoning):
-            text = ("" if block.redacted else block.reasoning) or block.summary or ""
+            readable = "" if block.redacted else block.reasoning
+            text = readable or block.summary or ""
             yield Part("reasoning", encodable(text), step, agent)
         elif isinstance(block, ContentToolUse):
             yield Part("call", "", step, agent, block.name, arguments_of(block.arguments))

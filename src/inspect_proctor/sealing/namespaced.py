@@ -16,7 +16,7 @@ from inspect_ai.util import (
 from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.seed import Layers
 from inspect_proctor.sealing.access import Guarded
-from inspect_proctor.sealing.trial import grading
+from inspect_proctor.sealing.roles import is_grader_calling
 
 
 class FileError(OSError, ToolError):
@@ -42,12 +42,12 @@ class SealedSandbox(Guarded):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        given = input.encode() if isinstance(input, str) else input or b""
+        given = input.encode() if isinstance(input, str) else input
         keep = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
         self.monitor(cmd, input)
         async with self._sandbox(user) as sandbox, self.trial.run.command_slot(concurrency):
             result = await sandbox.run(
-                cmd, given=given, cwd=cwd, env=env, timeout=timeout, keep=keep
+                cmd, given=given or b"", cwd=cwd, env=env, timeout=timeout, keep=keep
             )
         if result.timed_out:
             message = f"Command timed out after {timeout} seconds"
@@ -59,7 +59,7 @@ class SealedSandbox(Guarded):
     ) -> None:
         data = contents.encode() if isinstance(contents, str) else contents
         async with self._sandbox(user) as sandbox:
-            await sandbox.write(file, data, replace=grading.get())
+            await sandbox.write(file, data, replace=is_grader_calling())
 
     async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
@@ -72,7 +72,8 @@ class SealedSandbox(Guarded):
     @asynccontextmanager
     async def _sandbox(self, user: str | None) -> AsyncIterator[NamespaceSandbox]:
         # Inspect asks for root in every sample, which is no reason to start or use a sandbox.
-        if isinstance(started := self.trial.room.sandbox, NamespaceSandbox):
+        started = self.trial.room.sandbox
+        if isinstance(started, NamespaceSandbox):
             _check_user(user, started.setting)
         elif not self.trial.run.policy.sandbox.image:
             _check_user(user, Setting(Layers([], "/")))

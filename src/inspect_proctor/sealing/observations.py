@@ -23,9 +23,9 @@ from inspect_proctor.leaks import labels, results, unpack
 from inspect_proctor.leaks.limits import Effort, UnreadableError
 from inspect_proctor.leaks.own_query import queries_in_call, strings
 from inspect_proctor.leaks.screen import Catch, Screen
-from inspect_proctor.policy import Policy
+from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing.history import History
+from inspect_proctor.sealing.history import CensoredPrefix
 from inspect_proctor.sealing.steps import Call, Turn
 
 NO_RESULTS = "No results found."
@@ -34,7 +34,7 @@ NO_RESULTS = "No results found."
 _LOCAL_TOOLS = ("memory", "think", "todo_write", "update_plan", "submit", "skill", "transfer_to_*")
 _URL = re.compile(r"\s*https?://\S+\s*")
 _CONVERSATIONS = 16
-"""How many of a trial's agents have their history kept."""
+"""The censored start of this many of a trial's conversations is remembered."""
 
 Observation = ChatMessage
 
@@ -44,15 +44,16 @@ def failure(status: int) -> str:
 
 
 class Observations:
-    """One trial's. Each result is judged once, however often it is sent."""
+    """Censors one trial's tool results. Each is judged once, however often it is sent."""
 
-    def __init__(self, screen: Screen, policy: Policy) -> None:
+    def __init__(self, screen: Screen, network: NetworkRules, local_tools: Sequence[str]) -> None:
         self.solver_ran_commands = False
         """If so, their output may come to the model as a user message."""
         self._screen = screen
-        self._policy = policy
+        self._network = network
+        self._local_tools = (*_LOCAL_TOOLS, *local_tools)
         self._shown: dict[tuple[str, int], Observation | None] = {}
-        self._histories: dict[tuple[str | None, bool], History] = {}
+        self._prefixes: dict[tuple[str | None, bool], CensoredPrefix] = {}
         self._briefed = False
         self._told: set[str] = set()
         """The lines of the prompts that programs have sent."""
@@ -60,13 +61,14 @@ class Observations:
     def hear(self, turn: Turn) -> None:
         """What an agent writes is no leak when it comes back."""
         censor = self._screen.censor
-        if turn.is_aide and any(censor.judge(x.text, outside=False) for x in turn.event.input):
+        if turn.is_tools_own and any(censor.judge(x.text, outside=False) for x in turn.event.input):
             return
         message = turn.event.output.message
         written = [message.text]
         written += [x for call in message.tool_calls or () for _, x in strings(call.arguments)]
-        for call in () if turn.is_aide else turn.within:
-            call.inner_words += written
+        if not turn.is_tools_own:
+            for call in turn.within:
+                call.inner_words += written
         if not isinstance(message.content, str):
             written += [x.reasoning for x in message.content if isinstance(x, ContentReasoning)]
         censor.note("\n".join(written))
@@ -83,19 +85,21 @@ class Observations:
         for message in messages[:start]:
             yield from self._censor(message, calls, by_program, answered=False)
         rest = messages[start:]
-        history = History() if by_program or not rest else self._history_of(rest)
-        for message in rest[len(history.messages) :]:
-            yield from self._censor(message, calls, by_program, answered=history.answered)
-            history.add(message)
+        prefix = CensoredPrefix() if by_program or not rest else self._prefix_of(rest)
+        for message in rest[len(prefix.messages) :]:
+            yield from self._censor(message, calls, by_program, answered=prefix.answered)
+            prefix.add(message)
         self._briefed = True
 
-    def _history_of(self, messages: list[ChatMessage]) -> History:
+    def _prefix_of(self, messages: list[ChatMessage]) -> CensoredPrefix:
         key = messages[0].id, self.solver_ran_commands
-        known = self._histories.pop(key, None)
-        if len(self._histories) >= _CONVERSATIONS:
-            del self._histories[next(iter(self._histories))]
-        history = self._histories[key] = known if known and known.begins(messages) else History()
-        return history
+        known = self._prefixes.pop(key, None)
+        if len(self._prefixes) >= _CONVERSATIONS:
+            del self._prefixes[next(iter(self._prefixes))]
+        if known is None or not known.begins(messages):
+            known = CensoredPrefix()
+        self._prefixes[key] = known
+        return known
 
     def _censor(
         self, message: ChatMessage, calls: dict[str, Call], by_program: bool, *, answered: bool
@@ -136,7 +140,7 @@ class Observations:
         work = partial(self._screened, message, call)
         parts = () if isinstance(message.content, str) else message.content
         has_file = any(each.type == "document" for each in parts)
-        shown, catches = Effort(self._policy.network.timeout).run(work) if has_file else work()
+        shown, catches = Effort(self._network.timeout).run(work) if has_file else work()
         if is_prompt and not catches:
             self._told.update(message.text.splitlines())
         elif is_prompt:
@@ -158,7 +162,7 @@ class Observations:
         source = f"the result of {tool}"
         given = [text for _, text in strings(call.arguments)] if call else []
         links = [text.strip() for text in given if _URL.fullmatch(text)]
-        pieces = _texts(message, self._policy.network.unpacked_size)
+        pieces = _texts(message, self._network.unpacked_size)
         text = "\n\n".join(pieces)
         if not self._is_outside(message, call, tool, links):
             return _absent(message, ""), screen.leak(source, text, outside=False)
@@ -185,8 +189,7 @@ class Observations:
         """What a sandbox downloads has passed the gateway, and the rest of it is the task's own."""
         if not isinstance(message, ChatMessageTool):
             return bool(getattr(message, "tool_call_id", None))
-        local = (*_LOCAL_TOOLS, *self._policy.leaks.local_tools)
-        if any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in local):
+        if any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in self._local_tools):
             return False
         return call is None or not call.used_sandbox or bool(links) or "web" in tool.lower()
 

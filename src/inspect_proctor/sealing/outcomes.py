@@ -1,23 +1,71 @@
-"""Hands Inspect's live objects to the code that reads a try's ending from a log."""
+"""Turns a try that has ended into its stored record, and hands that to the run's recorder."""
 
 import msgspec
 from inspect_ai.log import EvalError, EvalSample
 
+from inspect_proctor import inspect_compat
+from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.results import endings
 from inspect_proctor.results.records import Evidence, TrialKey, Try
+from inspect_proctor.sealing.model_rules import hosted_refusal
+from inspect_proctor.sealing.run import ActiveRun
+from inspect_proctor.sealing.trial import Trial
 from inspect_proctor.transcripts.inspect_log.schema import Logged
 
 
+def complete_evidence(trial: Trial) -> Evidence:
+    """Adds what each guard knows at the end to the evidence, and returns a copy to store."""
+    evidence, sandbox = trial.evidence, trial.room.sandbox
+    with trial.guarding("monitor"):
+        evidence.findings = trial.monitor.settle(
+            evidence.findings, trial.network.refused_steps(), trial.findings.paths
+        )
+    if sandbox is not None:
+        evidence.clean_start = {**sandbox.proof}
+        evidence.limits = sorted(sandbox.limits_hit)
+    evidence.ended_processes = trial.room.ended_processes
+    evidence.reasoning_visible = trial.steps.reasoning_visible
+    evidence.spend = trial.budget.meter.spend
+
+    key = trial.state.key
+    earlier = trial.run.earlier_tries.get(key, []) if key else []
+    return evidence.model_copy(update={"earlier_tries": earlier})
+
+
+def record_replaced_try(trial: Trial, key: TrialKey, error: EvalError | None) -> None:
+    """Records a try that Inspect is about to repeat, and keeps its evidence for the next."""
+    run = trial.run
+    message = error.message if error else None
+    result = endings.ending(key, trial.evidence, message, run.policy)
+    evidence = result.evidence.model_copy(update={"outcome": result.outcome, "cause": result.cause})
+    run.earlier_tries[key].append(evidence)
+    if run.recorder:
+        run.recorder.ended(result, None)
+
+
+def record_sample(run: ActiveRun, trial: Trial | None, sample: EvalSample) -> None:
+    """Records a trial's last try, from the sample as Inspect logs it."""
+    run.earlier_tries.pop((sample.id, sample.epoch), None)
+    # While our approver is in force, Inspect refuses these itself, before any hook sees the call.
+    used_remote_server = sample.error and inspect_compat.refused_remote_server(sample.error.message)
+    if used_remote_server and not run.policy.tools.hosted:
+        run.fail(InputError(hosted_refusal("A remote MCP server")))
+    if run.recorder:
+        live = trial.evidence if trial else None
+        run.recorder.ended(try_of(sample, run.policy, live), sample)
+
+
 def try_of(sample: EvalSample, policy: Policy, live: Evidence | None = None) -> Try:
-    """`live` stands in for the log's evidence where the try ended before that was written."""
+    """Returns the try that a sample holds, by the same rules as for a sample in a log.
+
+    `live` stands in for the log's evidence where the try ended before that was written.
+    """
     logged = msgspec.convert(sample, Logged, from_attributes=True)
     return endings.last_try(logged, policy, live or Evidence())
 
 
-def ending(key: TrialKey, evidence: Evidence, error: EvalError | None, policy: Policy) -> Try:
-    return endings.ending(key, evidence, error.message if error else None, policy)
-
-
 def was_cancelled(error: EvalError | str | None) -> bool:
-    return endings.was_cancelled(error.message if isinstance(error, EvalError) else error)
+    """Returns whether a sample, or its summary, ended because its whole evaluation did."""
+    message = error.message if isinstance(error, EvalError) else error
+    return inspect_compat.was_cancelled(message)

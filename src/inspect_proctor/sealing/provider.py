@@ -1,15 +1,13 @@
 """The sandbox provider of every sealed task. It begins each trial, on the back end that fits it."""
 
-from functools import partial
-
 from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType, sandboxenv
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.sealing import lifecycle, sandbox_factory
 from inspect_proctor.sealing.access import Guarded
 from inspect_proctor.sealing.namespaced import SealedSandbox
 from inspect_proctor.sealing.provided import Provided
-from inspect_proctor.sealing.run import PROVIDER, current_run, unclosed
-from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.sealing.run import PROVIDER, current_run
 from inspect_proctor.sealing.wrapped import WrappedSandbox
 
 __all__ = ["PROVIDER", "Provider"]
@@ -29,18 +27,11 @@ class Provider(SealedSandbox):
         run = current_run.get()
         if run is None:
             raise InputError(UNGUARDED)
-        key = str(config).partition(":")[2] or run.own_sandbox
-        # Set in the sample's own task, so that its solvers, scorers and hooks all see it.
-        current_trial.set(trial := Trial(run, partial(run.start_sandbox, key, metadata)))
-        if run.failure:
-            trial.refuse(run.failure)
-        elif key:
-            with trial.guarding("sandbox"):
-                spec, trial.evidence.backend = run.backend(key)
-                trial.evidence.provider = spec.type if spec else None
-                await trial.room.use()
-        trial.check_gradable()
-        if isinstance(sandbox := trial.room.sandbox, Provided):
+        # `seal` writes the config as FINGERPRINT, or FINGERPRINT:KEY for a sample's own sandbox.
+        sandbox_key = str(config).partition(":")[2] or run.own_sandbox
+        trial = await lifecycle.open_trial(run, sandbox_key, metadata)
+        sandbox = trial.room.sandbox
+        if isinstance(sandbox, Provided):
             return {
                 name: WrappedSandbox(trial, name, own) for name, own in sandbox.services.items()
             }
@@ -56,12 +47,10 @@ class Provider(SealedSandbox):
     ) -> None:
         first = next(iter(environments.values()))
         assert isinstance(first, Guarded)
-        await first.trial.web.disconnect()
-        await first.trial.room.close()
+        await lifecycle.close_sandbox(first.trial)
 
     @classmethod
     async def task_cleanup(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
-        while unclosed:
-            await unclosed.pop().close()
+        await sandbox_factory.close_task_providers()

@@ -10,7 +10,7 @@ from inspect_proctor.leaks import disguises, unpack
 from inspect_proctor.leaks.normal import View
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.provenance import RECALLED, canaries_in
-from inspect_proctor.sealing.roles import is_staff
+from inspect_proctor.sealing.roles import is_task_role
 
 _MOST = 20
 _UNPACKED = 2**24
@@ -23,7 +23,7 @@ def recalled(events: Sequence[Event], stems: Collection[str]) -> list[Finding]:
     by_model = any(isinstance(event, ModelEvent) for event in events)
     step = 0
     for place, event in enumerate(events):
-        if isinstance(event, ModelEvent) and event.output.choices and not is_staff(event.role):
+        if isinstance(event, ModelEvent) and event.output.choices and not is_task_role(event.role):
             step, written = step + 1, list(_written(event.output.message))
         elif isinstance(event, StateEvent) and not by_model:
             output = {x.path: x.value for x in event.changes if x.path.startswith("/output")}

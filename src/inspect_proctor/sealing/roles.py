@@ -1,49 +1,53 @@
-"""Tells whose model call a hook sees: an agent's, a simulated user's or a grader's."""
+"""Tells whose code is running: an agent's, a program's, a simulated user's or a grader's."""
 
-import inspect
 import re
 from collections.abc import Iterator
-from types import FrameType
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from inspect_ai.agent import SandboxAgentBridge, current_agent_bridge_context
 from inspect_ai.model import Model
 
-_STAFF = re.compile(r"(?i)(?<![a-z])(?:user|customer|simulat|grader|judge|scorer)")
+from inspect_proctor import inspect_compat
+
+_TASK_ROLE = re.compile(r"(?i)(?<![a-z])(?:user|customer|simulat|grader|judge|scorer)")
+
+# Inspect does not tell a hook or a sandbox who is calling. The trial's phase cannot either, because
+# a scorer may run in mid-run, beside agents that are still at work.
+_in_grader: ContextVar[bool] = ContextVar("in_grader", default=False)
 
 
-def is_staff(role: str | None) -> bool:
-    """Whether a model role is part of the task. Any other role may be a sub-agent's."""
-    return bool(role and _STAFF.search(role))
+@contextmanager
+def as_grader() -> Iterator[None]:
+    """Marks the code in the block as a grader's, which the agent's guards leave alone."""
+    token = _in_grader.set(True)
+    try:
+        yield
+    finally:
+        _in_grader.reset(token)
+
+
+def is_grader_calling() -> bool:
+    """Returns whether the running code is a scorer's, or follows one, as a task's clean-up does."""
+    return _in_grader.get()
+
+
+def is_task_role(role: str | None) -> bool:
+    """Returns whether a model role is part of the task. Any other role may be a sub-agent's."""
+    return bool(role and _TASK_ROLE.search(role))
 
 
 def calling_role() -> str | None:
-    """Inside a hook, the role of the model that is being called.
+    """Returns the role of the model that is being called. It works only inside a hook.
 
-    Inspect gives a hook only the model's name, which a simulated user may share with the agent. If
-    no model is found among the callers, the call counts as the agent's, and is guarded.
+    If no model is found among the callers, the call counts as the agent's, and is guarded.
     """
-    for frame in _callers():
-        is_method = frame.f_code.co_qualname.startswith(f"{Model.__name__}.")
-        if is_method and isinstance(model := frame.f_locals.get("self"), Model):
-            return model.role
-    return None
+    model = inspect_compat.calling_instance(Model)
+    return model.role if model else None
 
 
 def is_program_calling() -> bool:
-    """Inside a hook, whether the call comes from a program in the sandbox, by the agent bridge.
-
-    Inspect says only that a call is bridged, as those of a library in the harness are too.
-    """
-    return current_agent_bridge_context() is not None and any(
-        isinstance(value, SandboxAgentBridge)
-        for frame in _callers()
-        for value in frame.f_locals.values()
-    )
-
-
-def _callers() -> Iterator[FrameType]:
-    here = inspect.currentframe()
-    frame = here and here.f_back
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    """Returns whether a program in the sandbox made this model call, through the agent bridge."""
+    if current_agent_bridge_context() is None:
+        return False
+    return inspect_compat.a_caller_holds(SandboxAgentBridge)

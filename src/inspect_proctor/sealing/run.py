@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
@@ -11,20 +10,18 @@ from typing import TYPE_CHECKING, Protocol
 
 import anyio
 from inspect_ai.log import EvalSample, EvalSpec
-from inspect_ai.util import SandboxEnvironmentSpec, concurrency
+from inspect_ai.util import concurrency
 
 from inspect_proctor.errors import InputError, ProctorError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.echoes import Queries
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
+from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.results.records import Evidence, TrialKey, Try
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.images import Images
-from inspect_proctor.sealing.wrapping import Wrapping
+from inspect_proctor.sealing.sandbox_factory import SandboxFactory
 
+# The gateway is slow to import, and most tasks have no network.
 if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
 
@@ -36,34 +33,41 @@ class Recorder(Protocol):
     """Keeps a run's record beyond its log. `proctor run` supplies one; plain Inspect has none."""
 
     worker: str | None
-    """Where trials run, in a run on several machines."""
+    """This names where trials run, in a run on several machines."""
     commands: int | None
-    """How many may run at once, where other workers share the machine."""
+    """This many commands may run at once, where other workers share the machine."""
     meter: Meter | None
-    """That of the whole run, once it is opened."""
+    """This counts for the whole run, once it is opened."""
 
-    def opened(self, run: "ActiveRun") -> Meter: ...
+    def opened(self, run: "ActiveRun") -> Meter:
+        """Hears that Inspect has started the task, and returns the meter for the run's budget."""
 
     def memory(self) -> tuple[str, Path]:
-        """The run's name, which a resume keeps, and the file for its queries in its folder."""
+        """Returns the run's name, which a resume keeps, and the file for its search queries."""
 
-    def queries(self, policy: Policy) -> Queries: ...
+    def queries(self, policy: Policy) -> Queries:
+        """Returns the store of the queries that the run's trials have made."""
 
-    def found(self, key: TrialKey, finding: Finding) -> None: ...
+    def found(self, key: TrialKey, finding: Finding) -> None:
+        """Records a finding at once, so that it outlives a crash."""
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        """`sample` is None for a try that Inspect is about to repeat."""
+        """Records a try. `sample` is None for one that Inspect is about to repeat."""
 
 
-current_recorder: ContextVar[Recorder | None] = ContextVar("ledger", default=None)
-unclosed: list[Wrapping] = []
-"""Each run's, until Inspect cleans up after all tasks."""
+# Inspect makes the hooks itself, and `eval()` passes them nothing of its caller's. So the caller
+# leaves these two in the context.
+current_recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 dry_run: ContextVar[bool] = ContextVar("dry_run", default=False)
-"""True in an audit, whose scripted model uses no provider, price or search key."""
+"""This is true in an audit, whose scripted model uses no provider, price or search key."""
+
+# A hook makes the run, and Inspect gives the sandbox provider and the solvers no way to ask for it.
 current_run: "ContextVar[ActiveRun | None]" = ContextVar("run", default=None)
 
 
 class ActiveRun:
+    """A sealed task while Inspect evaluates it: its policy, budget, gateway and sandboxes."""
+
     def __init__(self, spec: EvalSpec, policy: Policy, fingerprint: str, own_sandbox: str) -> None:
         """`own_sandbox` is the key of the one that the task declared before it was sealed."""
         self.policy = policy
@@ -71,84 +75,70 @@ class ActiveRun:
         self.own_sandbox = own_sandbox
         self.has_approvers = spec.config.approval is not None
         self.failure: ProctorError | None = None
-        """Why no trial may go on."""
+        """Once this is set, no trial may go on."""
         self.earlier_tries: dict[TrialKey, list[Evidence]] = defaultdict(list)
-        self.ledger = current_recorder.get()
-        self.meter = (
-            self.ledger.opened(self) if self.ledger else Meter(policy.budget.run, RUN_SECTION)
-        )
+
+        self.recorder = current_recorder.get()
+        if self.recorder:
+            self.meter = self.recorder.opened(self)
+        else:
+            self.meter = Meter(policy.budget.run, RUN_SECTION)
+        self._max_commands = _max_commands(spec, self.recorder)
 
         self.queries = Queries(spec.eval_id)
         self.gateway: Gateway | None = None
-        self._commands = (
-            spec.config.max_subprocesses or (self.ledger and self.ledger.commands) or _cores()
-        )
-        task_file = Path(spec.task_file) if spec.task_file else None
         try:
             _check_flags(spec, fingerprint)
-            self._open_network(spec)
+            self._open_queries(spec.eval_id)
+            self.gateway = _open_gateway(policy.network)
         except InputError as error:
             self.fail(error)
-        for_code = policy.network.shell or policy.grading.network
-        certificate = self.gateway.authority.certificate if self.gateway and for_code else None
-        privacy, rules = sources.privacy(policy, task_file), policy.sandbox
-        self._folder = folder = task_file.absolute().parent if task_file else Path.cwd()
-        self.host = Host(rules, privacy, certificate=certificate)
-        self._images = Images(policy, privacy, certificate, folder)
-        at_once = spec.config.max_sandboxes
-        self._wrapping = Wrapping(spec.task, rules, privacy, certificate, folder, at_once)
-        unclosed.append(self._wrapping)
-        self._backends: dict[str, tuple[SandboxEnvironmentSpec | None, backends.Backend]] = {}
+
+        certificate = None
+        if self.gateway and (policy.network.shell or policy.grading.network):
+            certificate = self.gateway.authority.certificate
+        self.sandboxes = SandboxFactory(spec, policy, certificate)
 
     async def open(self) -> None:
-        """Some providers keep in the task's context what they set up for it."""
-        spec, backend = self.backend(self.own_sandbox)
-        if spec and backend == "task" and spec.type != "docker" and not self.failure:
-            await self._wrapping.prepare(spec, {})
-
-    async def start_sandbox(self, key: str, metadata: Mapping[str, object]) -> Sandbox:
-        spec, backend = self.backend(key)
-        if spec and backend == "task":
-            return await self._wrapping.start(spec, metadata)
-        return await (
-            self._images.start(spec, metadata) if backend == "image" else self.host.start()
-        )
-
-    def backend(self, key: str) -> tuple[SandboxEnvironmentSpec | None, backends.Backend]:
-        if key not in self._backends:
-            spec = backends.spec_of(key, self._folder)
-            self._backends[key] = spec, backends.backend_for(spec, self.policy.sandbox)
-        return self._backends[key]
-
-    def _open_network(self, spec: EvalSpec) -> None:
-        file, ledger = self.policy.leaks.queries, self.ledger
-        self.queries = ledger.queries(self.policy) if ledger else Queries(spec.eval_id, file)
-        if file:
-            self.queries.open()
-        if self.policy.network.is_open:
-            try:
-                asyncio.get_running_loop()
-            except RuntimeError:
-                raise InputError(
-                    "The gateway needs asyncio. Unset INSPECT_ASYNC_BACKEND."
-                ) from None
-            from inspect_proctor.gateway import gateway
-
-            self.gateway = gateway.Gateway(self.policy.network)
+        if not self.failure:
+            await self.sandboxes.prepare(self.own_sandbox)
 
     def fail(self, error: ProctorError) -> None:
+        """Ends the run. The first error is the one that is reported."""
         self.failure = self.failure or error
 
     def command_slot(self, wanted: bool) -> AbstractAsyncContextManager[object]:
         """Commands take turns as in Inspect's own providers, so that load causes no timeouts."""
-        return concurrency("commands", self._commands) if wanted else nullcontext()
+        if not wanted:
+            return nullcontext()
+        return concurrency("commands", self._max_commands)
 
     async def close(self) -> None:
-        await self.host.close()
-        await self._images.close()
+        await self.sandboxes.close()
         if self.gateway:
             with anyio.CancelScope(shield=True):
                 await self.gateway.close()
+
+    def _open_queries(self, eval_id: str) -> None:
+        file = self.policy.leaks.queries
+        if self.recorder:
+            self.queries = self.recorder.queries(self.policy)
+        else:
+            self.queries = Queries(eval_id, file)
+        if file:
+            self.queries.open()
+
+
+def _open_gateway(network: NetworkRules) -> "Gateway | None":
+    if not network.is_open:
+        return None
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        raise InputError("The gateway needs asyncio. Unset INSPECT_ASYNC_BACKEND.") from None
+    from inspect_proctor.gateway.gateway import Gateway
+
+    return Gateway(network)
 
 
 def _check_flags(spec: EvalSpec, fingerprint: str) -> None:
@@ -159,5 +149,11 @@ def _check_flags(spec: EvalSpec, fingerprint: str) -> None:
         raise InputError("The policy has changed since this log was written. Start a new run.")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _max_commands(spec: EvalSpec, recorder: Recorder | None) -> int:
+    if spec.config.max_subprocesses:
+        return spec.config.max_subprocesses
+    if recorder and recorder.commands:
+        return recorder.commands
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

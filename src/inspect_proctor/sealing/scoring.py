@@ -1,7 +1,6 @@
-"""Runs a task's own scorers in a clean room."""
+"""Runs a task's own scorers in a clean room: the sandbox itself, or in mid-run a copy of it."""
 
 from contextvars import ContextVar
-from functools import wraps
 
 import anyio
 from inspect_ai.scorer import Score, Scorer, Target
@@ -9,12 +8,15 @@ from inspect_ai.solver import TaskState
 from inspect_ai.util import LimitExceededError, span
 
 from inspect_proctor.errors import describe
+from inspect_proctor.grading.baseline import Restored
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.trial import Trial, TrialEndedError, current_trial, grading
+from inspect_proctor.sealing.roles import as_grader
+from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.sealing.trial_state import Phase
 
 
-class Rehearsal:
-    """A grading in mid-run. It gets a copy of the sandbox, if it turns out to want one."""
+class MidRunGrading:
+    """A grading while the agent is at work. Its copy of the sandbox is made on first use."""
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
@@ -26,72 +28,74 @@ class Rehearsal:
             if self._copy is None:
                 copy, restored = await self._trial.room.clean_copy()
                 self._copy = copy
-                self._trial.web.rehearsals += 1
-                self._trial.note_restored(restored)
+                self._trial.network.mid_run_gradings += 1
+                _record_restored(self._trial, restored)
             return self._copy
 
     async def close(self) -> None:
         if self._copy is not None:
-            await self._trial.web.disconnect(self._copy)
+            await self._trial.network.disconnect(self._copy)
             await self._copy.close()
-            self._trial.web.rehearsals -= 1
+            self._trial.network.mid_run_gradings -= 1
 
 
-current_rehearsal: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
+# Inspect gives a scorer the agent's own `sandbox()`, and several agents may be graded at once. So
+# only the context can tell the sandbox which copy a command is meant for.
+current_mid_run_grading: ContextVar[MidRunGrading | None] = ContextVar("mid_run", default=None)
 
 
 async def clean_room(trial: Trial) -> None:
+    """Ends the agent's processes, puts protected paths back, and records what was undone."""
     with trial.guarding("record"):
-        trial.steps.catch_up()
+        trial.review_new_turns()
     with trial.guarding("clean room"):
-        trial.note_restored(await trial.room.clean())
+        _record_restored(trial, await trial.room.clean())
 
 
-def in_clean_room(scorer: Scorer, *, last: bool) -> Scorer:
-    """The scorer under its own name and metrics. A task's scorers share one room, to the `last`."""
-
-    @wraps(scorer)
-    async def score(state: TaskState, target: Target) -> Score | None:
-        trial = current_trial.get()
-        if trial is None or trial.key is None:
-            raise TrialEndedError("A sealed scorer runs only inside its own guarded trial.")
-        if trial.solving:
-            return await _rehearse(trial, scorer, state, target, last)
-        await clean_room(trial)
-        return await _grade(trial, scorer, state, target)
-
+async def run_scorer(
+    trial: Trial, scorer: Scorer, state: TaskState, target: Target
+) -> Score | None:
+    """Returns the scorer's score. If the scorer fails, the trial is void."""
+    trial.state.require_gradable()
+    trial.review_new_turns()
+    trial.steps.mark_grader()
+    try:
+        with as_grader():
+            score = await scorer(state, target)
+    except Exception as error:
+        is_agents_limit = isinstance(error, LimitExceededError) and trial.phase is not Phase.GRADING
+        if not is_agents_limit:
+            trial.stop(f"the scorer failed: {describe(error)[:500]}", "void")
+        raise
+    # A scorer may have caught the failure of its sandbox, and called the answer wrong.
+    trial.state.require_gradable()
     return score
 
 
-async def _rehearse(
-    trial: Trial, scorer: Scorer, state: TaskState, target: Target, last: bool
+async def grade_in_copy(
+    trial: Trial, scorer: Scorer, state: TaskState, target: Target, *, is_last: bool
 ) -> Score | None:
-    rehearsal = current_rehearsal.get() or Rehearsal(trial)
-    current_rehearsal.set(rehearsal)
+    """Runs a scorer in mid-run. A task's scorers share one copy, until the last has run."""
+    grading = current_mid_run_grading.get() or MidRunGrading(trial)
+    current_mid_run_grading.set(grading)
     try:
         async with span("grading", type="scorer"):
-            return await _grade(trial, scorer, state, target)
+            score = await run_scorer(trial, scorer, state, target)
     except BaseException:
-        last = True
+        await _end(grading)
         raise
-    finally:
-        if last:
-            current_rehearsal.set(None)
-            await rehearsal.close()
+    if is_last:
+        await _end(grading)
+    return score
 
 
-async def _grade(trial: Trial, scorer: Scorer, state: TaskState, target: Target) -> Score | None:
-    trial.check_gradable()
-    trial.steps.mark_grader()
-    token = grading.set(True)
-    try:
-        result = await scorer(state, target)
-    except Exception as error:
-        if not (trial.solving and isinstance(error, LimitExceededError)):
-            trial.stop(f"the scorer failed: {describe(error)[:500]}", "void")
-        raise
-    finally:
-        grading.reset(token)
-    # A scorer may have caught the failure of its sandbox, and called the answer wrong.
-    trial.check_gradable()
-    return result
+async def _end(grading: MidRunGrading) -> None:
+    current_mid_run_grading.set(None)
+    await grading.close()
+
+
+def _record_restored(trial: Trial, restored: list[Restored]) -> None:
+    if restored and trial.room.sandbox:
+        # A finding is put down to the last call that named its file, which may be a new one.
+        trial.review_new_turns()
+        trial.findings.add_restored(restored, trial.room.sandbox.folders.workspace)

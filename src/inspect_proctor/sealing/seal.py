@@ -5,6 +5,7 @@ from copy import copy
 
 from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
+from inspect_ai.solver import Solver
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.errors import InputError
@@ -12,9 +13,8 @@ from inspect_proctor.gateway.policy_outputs import check_policy_outputs
 from inspect_proctor.policy.keys import Policy, fingerprint
 from inspect_proctor.results.guarantees import guarantees
 from inspect_proctor.results.records import FORMAT, STORE_KEY
-from inspect_proctor.sealing import backends, fit, hooks, lifecycle, papers, sources
+from inspect_proctor.sealing import backends, fit, hooks, papers, sources, task_steps
 from inspect_proctor.sealing.provider import PROVIDER
-from inspect_proctor.sealing.scoring import in_clean_room
 from inspect_proctor.vault.drawing import holds_private_items
 
 _ORIGINAL = "_unsealed"
@@ -22,7 +22,7 @@ _ORIGINAL = "_unsealed"
 
 
 def seal(task: Task, policy: Policy | None = None) -> Task:
-    """A copy of the task that runs under exam conditions. The original is untouched.
+    """Returns a copy of the task that runs under exam conditions. The original is untouched.
 
     Raises `ProctorError` where the task cannot run under the policy.
     """
@@ -30,7 +30,8 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
         raise InputError("seal() takes a Task. Call the @task function first: seal(my_task()).")
     if not isinstance(policy, Policy | None):
         raise InputError('seal() takes a Policy. Read a file with Policy.load("proctor.toml").')
-    if (earlier := policy_of(task)) is not None:
+    earlier = policy_of(task)
+    if earlier is not None:
         if policy is not None and fingerprint(policy) != fingerprint(earlier):
             raise InputError(f"{task.name} is already sealed, under another policy. Seal it once.")
         return task
@@ -46,8 +47,11 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
 
     mark = fingerprint(policy)
     own_sandbox = backends.key_of(task.sandbox)
-    own_setup = task.setup if isinstance(task.setup, Sequence) else filter(None, [task.setup])
-    scorers = task.scorer or []
+    own_scorers = task.scorer or []
+    scorers = [
+        task_steps.in_clean_room(scorer, is_last=number == len(own_scorers))
+        for number, scorer in enumerate(own_scorers, 1)
+    ]
     record = {
         "format": FORMAT,
         "fingerprint": mark,
@@ -62,12 +66,12 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
         dataset=task.sample_source or _copy_of_dataset(task, mark),
         # In the set-up, because --solver replaces the solver and keeps that.
         setup=[
-            lifecycle.guards(sealed, policy, own_sandbox, material),
-            *own_setup,
-            lifecycle.begin(),
+            task_steps.guards(sealed, policy, own_sandbox, material),
+            *_setup_steps(task),
+            task_steps.begin(),
         ],
-        scorer=[in_clean_room(s, last=n == len(scorers)) for n, s in enumerate(scorers, 1)] or None,
-        cleanup=lifecycle.finish(task.cleanup),
+        scorer=scorers or None,
+        cleanup=task_steps.with_record(task.cleanup),
         sandbox=SandboxEnvironmentSpec(PROVIDER, mark),
         # One failed trial is an outcome to count, and no reason to drop the others.
         fail_on_error=False,
@@ -76,7 +80,7 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
 
 
 def policy_of(task: Task) -> Policy | None:
-    """The policy that a task is sealed under, if it is sealed."""
+    """Returns the policy that a task is sealed under, if it is sealed."""
     record = (task.metadata or {}).get(STORE_KEY)
     if isinstance(record, dict) and task.sandbox and task.sandbox.type == PROVIDER:
         return Policy.model_validate(record["policy"])
@@ -84,14 +88,23 @@ def policy_of(task: Task) -> Policy | None:
 
 
 def unsealed(task: Task) -> Task:
-    """The task that a sealed one was made from. Any other is returned as it is."""
+    """Returns the task that a sealed one was made from. Any other is returned as it is."""
     return getattr(task, _ORIGINAL, task)
+
+
+def _setup_steps(task: Task) -> Sequence[Solver]:
+    if task.setup is None:
+        return []
+    if isinstance(task.setup, Sequence):
+        return task.setup
+    return [task.setup]
 
 
 def _copy_of_dataset(task: Task, mark: str) -> MemoryDataset:
     dataset = task.dataset
     samples = [sample.model_copy() for sample in dataset]
-    for sample in filter(lambda each: each.sandbox, samples):
-        key = backends.key_of(backends.own_spec(task, sample))
-        sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{mark}:{key}")
+    for sample in samples:
+        if sample.sandbox:
+            key = backends.key_of(backends.own_spec(task, sample))
+            sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{mark}:{key}")
     return MemoryDataset(samples, dataset.name, dataset.location, dataset.shuffled)

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from inspect_ai import Task
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.leaks.keys import key_file
 from inspect_proctor.policy.keys import Policy, file_of
 from inspect_proctor.sandbox.private import Privacy
 
-# For the whole process: one task's answers are no more the business of another task's agent.
+# This is for the whole process. Files are read before there is a `Task` to note them on, and one
+# task's answers must be hidden from every other task's agent too.
 _private: set[Path] = set()
 
 
@@ -30,12 +32,9 @@ def conceal_code(file: Path | None, function: object = None) -> None:
 
 
 def conceal_task(task: Task, policy: Policy) -> None:
-    """Remember the task's code and data, and the code that is sealing it."""
+    """Remembers the task's code and data, and the code that is sealing it."""
     files = [_file_of(part) for part in (task.solver, task.cleanup, *(task.scorer or ()))]
-    frame = inspect.currentframe()
-    while frame is not None:
-        files.append(Path(frame.f_code.co_filename))
-        frame = frame.f_back
+    files += inspect_compat.calling_files()
     conceal(*_with_bytecode(files), file_of(policy), *policy.leaks.files)
     conceal(policy.network.record, policy.network.replay)
     if queries := policy.leaks.queries:
@@ -53,7 +52,7 @@ def privacy(policy: Policy, task_file: Path | None) -> Privacy:
 
 
 def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
-    """The task's file and what it has imported from beside it, outside folders meant for agents."""
+    """Returns the task's file and the modules beside it, apart from those in `shown` folders."""
     folder = task_file.resolve().parent
     inner = [path.resolve() for path in shown if folder in path.resolve().parents]
     files = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
@@ -62,7 +61,7 @@ def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
 
 
 def loaded_files() -> list[str]:
-    """Of all the modules that have been imported."""
+    """Returns the files of all the modules that have been imported."""
     names = (getattr(x, "__dict__", {}).get("__file__") for x in list(sys.modules.values()))
     return [name for name in names if isinstance(name, str)]
 
@@ -77,7 +76,10 @@ def _file_of(part: object) -> Path | None:
 
 
 def is_own(file: Path) -> bool:
-    """Not Python's library, which the sandbox may share, nor a package, which is hidden whole."""
+    """Returns whether a file is the user's own code.
+
+    Python's library is not, as the sandbox may share it. Nor is a package, which is hidden whole.
+    """
     elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
     return (
         file.is_file() and not is_installed(file) and not any(map(file.is_relative_to, elsewhere))

@@ -4,7 +4,7 @@ Each event is read once, so the cost of a step does not grow with the transcript
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -14,11 +14,13 @@ from inspect_ai.model import ChatMessage, ContentReasoning, ModelOutput
 from inspect_ai.tool import ToolCall
 from inspect_ai.util import current_span_id
 
-from inspect_proctor.sealing.roles import is_program_calling, is_staff
+from inspect_proctor.sealing.roles import is_program_calling, is_task_role
 
 
 @dataclass
 class Call:
+    """One tool call, or one command that a model wrote as text."""
+
     id: str
     tool: str
     arguments: Mapping[str, object]
@@ -38,14 +40,16 @@ class Call:
 
 @dataclass(frozen=True)
 class Turn:
+    """One reply of an agent's model."""
+
     event: ModelEvent
     step: int
     agent: str | None
     """The sub-agent's name. None for the main agent."""
     within: tuple[Call, ...]
     """The tool calls that it happened inside."""
-    is_aide: bool
-    """A tool's own use of a model, as to sum up a page."""
+    is_tools_own: bool
+    """Whether a tool used the model for its own work, as to sum up a page."""
     is_delegated: bool = False
     """Whether its prompts are another agent's words, and not the task's."""
     by_program: bool = False
@@ -55,6 +59,8 @@ class Turn:
 
 @dataclass
 class _Span:
+    """Says whose work the events in one of the transcript's spans are."""
+
     agent: str | None = None
     in_agent: bool = False
     delegated: bool = False
@@ -65,52 +71,57 @@ class _Span:
 
 
 class Steps:
-    def __init__(self, listener: Callable[[Turn], None]) -> None:
-        """`listener` hears of each of the agents' turns, when a guard next looks."""
+    """An index of one trial's turns and tool calls. It knows what `advance` has read so far."""
+
+    def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
+        self.last_sandbox_call: Call | None = None
+        """The sandbox's requests are put down to this, the latest call to use it."""
         self.reasoning_visible = False
-        self._listener = listener
-        self._cursor = 0
+        self._events_read = 0
         self._turns = 0
-        self._acting: set[str | None] = set()
+        self._acting_agents: set[str | None] = set()
         self._spans: dict[str | None, _Span] = {None: _Span()}
         self._pending: list[ModelEvent] = []
-        self._opened: _Span | None = None
-        self._first: dict[str | None, SpanBeginEvent] = {}
+        self._new_tool_span: _Span | None = None
+        self._first_agents: dict[str | None, SpanBeginEvent] = {}
+        """For each span, this has the first agent that began in it."""
         self._at_work: dict[str, str | None] = {}
-        """The name of the agent in each open span that began one."""
+        """For each open span that began an agent, this has the agent's name."""
         self._from_programs: set[str | None] = set()
-        """The last message of each request that a program made."""
+        """These are the ids of the last message of each request that a program made."""
         self._written: dict[str | None, Call] = {}
 
-    def catch_up(self) -> None:
+    def advance(self) -> Iterator[Turn]:
+        """Indexes the transcript's new events, and yields each agent's turn as it comes to it."""
         waiting, self._pending = self._pending, []
-        new = list(transcript().history.events_from(self._cursor))
-        self._cursor += len(new)
+        new = list(transcript().history.events_from(self._events_read))
+        self._events_read += len(new)
         for event in (*waiting, *new):
             if isinstance(event, SpanBeginEvent):
-                self._begin(event)
+                self._begin_span(event)
             elif isinstance(event, SpanEndEvent):
                 self._at_work.pop(event.id, None)
-            elif isinstance(event, ModelEvent):
-                self._model(event)
             elif isinstance(event, ToolEvent):
-                self._tool(event)
+                self._begin_call(event)
+            elif isinstance(event, ModelEvent):
+                if event.pending:
+                    self._pending.append(event)
+                elif self._is_agents_reply(event):
+                    yield self._add_turn(event)
 
     def note_request(self, messages: Sequence[ChatMessage]) -> None:
-        """Call it inside the hook, since the event does not say who asked."""
+        """Notes whether a program is asking. Call it inside the hook, as the event does not say."""
         if messages and is_program_calling():
             self._from_programs.add(messages[-1].id)
 
     def add_written(self, call: Call) -> None:
-        self.calls[call.id] = self._written[call.agent] = call
-
-    def last_written(self) -> Call | None:
-        """The current agent's latest command in text, whose output is a user message."""
-        return self._written.get(self._span(current_span_id()).agent)
+        """Adds a command that the model wrote as text."""
+        self.calls[call.id] = call
+        self._written[call.agent] = call
 
     def alias(self, call: ToolCall) -> None:
-        """The bridge gives a call a new id where the model has used its id before."""
+        """Indexes a call under the new id that the bridge gives it when a model repeats an id."""
         if call.id not in self.calls:
             for each in reversed(self.calls.values()):
                 if each.by_program and each.arguments == call.arguments:
@@ -118,84 +129,102 @@ class Steps:
                     return
 
     def mark_grader(self) -> None:
-        """What happens in the current span is a grader's doing."""
-        self.catch_up()
+        """Counts all that happens in the current span as a grader's doing."""
         span = current_span_id()
         self._spans[span] = replace(self._span(span), grader=True)
 
+    def last_written(self) -> Call | None:
+        """Returns the current agent's latest command in text, whose output is a user message."""
+        return self._written.get(self._span(current_span_id()).agent)
+
     def running_call(self) -> Call | None:
-        """The tool call that the current code is part of."""
-        self.catch_up()
+        """Returns the tool call that the current code is part of."""
         return self._span(current_span_id()).call
 
     def last_mention(self, name: str) -> Call | None:
-        """The last tool call that names a file."""
-        self.catch_up()
+        """Returns the last tool call that names a file."""
         calls = reversed(self.calls.values())
         return next((each for each in calls if each.step and name in str(each.arguments)), None)
 
     def _span(self, id: str | None) -> _Span:
         return self._spans.get(id) or self._spans[None]
 
-    def _begin(self, event: SpanBeginEvent) -> None:
+    def _begin_span(self, event: SpanBeginEvent) -> None:
         parent = self._span(event.parent_id)
-        span = self._spans[event.id] = _entered(parent, event)
+        span = _entered(parent, event)
+        self._spans[event.id] = span
         if event.type == "tool":
-            self._opened = span
+            self._new_tool_span = span
         elif event.type == "agent":
-            # A solver's first is the main agent, unless the solver or another works beside it.
-            if not (span.delegated or parent.agent or parent.has_spoken):
-                first = self._first.setdefault(event.parent_id, event)
-                if first is event:
-                    span.agent = None
-                elif first.id in self._at_work:
-                    self._spans[first.id].agent = self._at_work[first.id] = first.name
-            # Agents of one name that work at the same time are numbered.
-            if (name := span.agent) in (taken := set(self._at_work.values()) - {None}):
-                span.agent = next(x for n in count(2) if (x := f"{name} {n}") not in taken)
-            self._at_work[event.id] = span.agent
+            self._name_agent(span, parent, event)
 
-    def _model(self, event: ModelEvent) -> None:
+    def _name_agent(self, span: _Span, parent: _Span, event: SpanBeginEvent) -> None:
+        # A solver's first is the main agent, unless the solver or another works beside it.
+        if not (span.delegated or parent.agent or parent.has_spoken):
+            first = self._first_agents.setdefault(event.parent_id, event)
+            if first is event:
+                span.agent = None
+            elif first.id in self._at_work:
+                self._spans[first.id].agent = first.name
+                self._at_work[first.id] = first.name
+        # Agents of one name that work at the same time are numbered.
+        taken = set(self._at_work.values())
+        if span.agent is not None and span.agent in taken:
+            numbered = (f"{span.agent} {number}" for number in count(2))
+            span.agent = next(name for name in numbered if name not in taken)
+        self._at_work[event.id] = span.agent
+
+    def _is_agents_reply(self, event: ModelEvent) -> bool:
+        if event.error or not event.output.choices:
+            return False
+        return not (self._span(event.span_id).grader or is_task_role(event.role))
+
+    def _add_turn(self, event: ModelEvent) -> Turn:
         span = self._span(event.span_id)
-        if event.pending:
-            self._pending.append(event)
-        elif event.output.choices and not (event.error or span.grader):
-            if is_staff(event.role):
-                return
-            span.has_spoken = event.span_id is not None
-            self.reasoning_visible |= _shows_reasoning(event.output)
-            # A loop written by hand inside a tool is a sub-agent too, named for the tool.
-            agent = span.call.tool if span.call else span.agent
-            message = event.output.message
-            by_program = bool(event.input) and event.input[-1].id in self._from_programs
-            is_aide = span.call is not None and not (event.tools or by_program)
-            # Numbered as the reader of logs numbers them, which counts worked examples too.
-            if not self._turns:
-                self._turns = sum(each.role == "assistant" for each in event.input)
-            if span.call is None or by_program or message.tool_calls or agent in self._acting:
-                self._turns += 1
-                self._acting.add(agent)
-            calls = tuple(
-                Call(each.id, each.function, each.arguments, self._turns, agent, message.id)
-                for each in message.tool_calls or ()
-            )
-            for call in calls:
-                call.by_program = call.used_sandbox = by_program
-                self.calls.pop(call.id, None)  # Some models give every call the same id.
-                self.calls[call.id] = call
-            delegated = span.delegated or span.call is not None
-            self._listener(
-                Turn(event, self._turns, agent, span.within, is_aide, delegated, by_program, calls)
-            )
+        span.has_spoken = event.span_id is not None
+        if _shows_reasoning(event.output):
+            self.reasoning_visible = True
+        # A loop written by hand inside a tool is a sub-agent too, named for the tool.
+        agent = span.call.tool if span.call else span.agent
+        in_tool = span.call is not None
+        message = event.output.message
+        by_program = bool(event.input) and event.input[-1].id in self._from_programs
 
-    def _tool(self, event: ToolEvent) -> None:
+        # Turns are numbered as the reader of logs numbers them, which counts worked examples too.
+        if not self._turns:
+            self._turns = len([each for each in event.input if each.role == "assistant"])
+        if not in_tool or by_program or message.tool_calls or agent in self._acting_agents:
+            self._turns += 1
+            self._acting_agents.add(agent)
+
+        calls = []
+        for made in message.tool_calls or ():
+            call = Call(made.id, made.function, made.arguments, self._turns, agent, message.id)
+            call.by_program = by_program
+            call.used_sandbox = by_program
+            self.calls.pop(call.id, None)  # Some models give every call the same id.
+            self.calls[call.id] = call
+            calls.append(call)
+        return Turn(
+            event,
+            step=self._turns,
+            agent=agent,
+            within=span.within,
+            is_tools_own=in_tool and not (event.tools or by_program),
+            is_delegated=span.delegated or in_tool,
+            by_program=by_program,
+            calls=tuple(calls),
+        )
+
+    def _begin_call(self, event: ToolEvent) -> None:
         # Inspect logs a call right after the start of its span, but not as a part of it.
-        span, self._opened = self._opened, None
+        span, self._new_tool_span = self._new_tool_span, None
         if span and not span.grader:
             made = Call(event.id, event.function, event.arguments, None, span.agent)
-            call = span.call = self.calls.setdefault(event.id, made)
+            call = self.calls.setdefault(event.id, made)
             call.message_id = event.call_message_id
             call.used_sandbox = False  # Even where a program asked for it, this tool is the host's.
+            span.call = call
             span.within = (*span.within, call)
 
 
@@ -208,15 +237,18 @@ def _entered(parent: _Span, event: SpanBeginEvent) -> _Span:
         return replace(parent, agent=event.name)
     if event.type == "tool" and parent.call:
         return replace(parent, agent=parent.call.tool, delegated=True, call=None)
-    return replace(parent, call=None if event.type in ("tool", "solver") else parent.call)
+    if event.type in ("tool", "solver"):
+        return replace(parent, call=None)
+    return replace(parent)
 
 
 def _shows_reasoning(output: ModelOutput) -> bool:
     content = output.message.content
     if isinstance(content, str):
         return bool(re.match(r"\s*<think(?:ing)?>\s*[^<\s]", content))
-    return any(
-        (part.summary or ("" if part.redacted else part.reasoning)).strip()
-        for part in content
-        if isinstance(part, ContentReasoning)
-    )
+    for part in content:
+        if isinstance(part, ContentReasoning):
+            readable = "" if part.redacted else part.reasoning
+            if (part.summary or readable).strip():
+                return True
+    return False

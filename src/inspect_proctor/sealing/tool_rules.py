@@ -1,4 +1,4 @@
-"""Judges every tool call: denied tools, and the budgets on calls.
+"""Brings every tool call that Inspect runs before the trial's guard on tool calls.
 
 An approver is Inspect's one way to stop a call, and an agent can replace it, as `react(approval=)`
 does. So a call is judged at the first of three points that it reaches: before our approver, when it
@@ -9,83 +9,76 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 
 from inspect_ai.approval import Approval, ApprovalPolicy, Approver, approval, approver
-from inspect_ai.model import ChatMessage, ChatMessageTool
+from inspect_ai.model import ChatMessage
 from inspect_ai.tool import ToolCall, ToolCallView, ToolError
 
-from inspect_proctor.sealing.roles import is_program_calling
-from inspect_proctor.sealing.trial import LIMIT_REACHED, Trial, current_trial, grading
+from inspect_proctor.sealing.roles import is_grader_calling, is_program_calling
+from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.sealing.trial_state import LIMIT_REACHED, Phase
 
-_judged_here: ContextVar[bool] = ContextVar("judged_here", default=False)
-"""Whether the call that this context is running has been allowed."""
+# Inspect passes nothing from an approver to the tool that it allowed, but runs both in one context.
+_running_call_is_allowed: ContextVar[bool] = ContextVar("running_call_is_allowed", default=False)
 
 
 def install(trial: Trial) -> None:
-    """Put the rules in front of the task's own approvers, for the rest of the trial."""
-    if (own := trial.own_approvers) is not None:
-        # Each request of a program is served in a context of its own, which keeps nothing.
-        trial.own_approvers = own if is_program_calling() else None
-        ours = ApprovalPolicy(tool_rules(escalate=bool(own)), "*")
-        trial.contexts.enter_context(approval([ours, *own]))
+    """Puts our approver in front of the task's own, for the rest of the trial."""
+    own = trial.own_approvers
+    if own is None:
+        return
+    # Each request of a program is served in a context of its own, so each needs this done again.
+    if not is_program_calling():
+        trial.own_approvers = None
+    ours = ApprovalPolicy(tool_rules(escalate=bool(own)), "*")
+    trial.approval_contexts.enter_context(approval([ours, *own]))
 
 
 @approver
 def tool_rules(escalate: bool) -> Approver:
+    """Rejects a call that the policy forbids. `escalate` passes others to the task's approvers."""
+
     async def approve(
         message: str, call: ToolCall, view: ToolCallView, history: list[ChatMessage]
     ) -> Approval:
         trial = current_trial.get()
-        if trial and not grading.get() and (refusal := _refusal(trial, call, history[-1].id)):
-            return Approval(decision="reject", explanation=refusal)
+        if trial and not is_grader_calling():
+            refusal = _judge(trial, call, history[-1].id)
+            if refusal:
+                return Approval(decision="reject", explanation=refusal)
         return Approval(decision="escalate" if escalate else "approve")
 
     return approve
 
 
 def judge_running_call(trial: Trial) -> None:
-    """Raise `ToolError` if the tool call that is running may not go on."""
-    if not trial.model_called or grading.get() or _judged_here.get():
+    """Raises `ToolError` if the tool call that is running may not go on."""
+    if not trial.state.has_entered(Phase.AGENT):
         return
+    if is_grader_calling() or _running_call_is_allowed.get():
+        return
+    trial.review_new_turns()
     running = trial.steps.running_call()
-    if running and not (running.by_program and running.id in trial.judged_calls):
-        call = ToolCall(running.id, running.tool, dict(running.arguments))
-        if refusal := _refusal(trial, call, running.message_id):
-            raise ToolError(refusal)
+    if running is None or (running.by_program and trial.tool_calls.has_judged(running.id)):
+        return
+    call = ToolCall(running.id, running.tool, dict(running.arguments))
+    refusal = _judge(trial, call, running.message_id)
+    if refusal:
+        raise ToolError(refusal)
 
 
 def before_turn(trial: Trial, messages: Sequence[ChatMessage]) -> None:
-    """Account for the last turn's calls that were not judged: malformed, or past both checks."""
-    _judged_here.set(False)
+    """Closes the last turn's account of calls, before the model is shown their results."""
+    _running_call_is_allowed.set(False)
     trial.steps.note_request(messages)
-    for message in reversed(messages):
-        if message.role == "assistant" or message.source == "input":
-            break
-        if isinstance(message, ChatMessageTool) and message.tool_call_id not in trial.judged_calls:
-            trial.judged_calls.add(message.tool_call_id or "")
-            trial.charge(tool_calls=1)
-            name = message.function or ""
-            if trial.run.policy.tools.denies(name) and message.error is None:
-                trial.stop(f"the denied tool {name} ran where no rule could reach it", "void")
+    trial.tool_calls.count_unjudged(messages)
 
 
-def _refusal(trial: Trial, call: ToolCall, turn: str | None) -> str | None:
-    """What the agent is told, in words that any service might use. None if the call may run."""
-    refusal: str | None = LIMIT_REACHED
+def _judge(trial: Trial, call: ToolCall, message_id: str | None) -> str | None:
+    """Returns what the agent is told of a refusal, or None if the call may run."""
+    refusal: str | None = LIMIT_REACHED  # This stands if the guard fails.
     with trial.guarding("tool rules"):
-        trial.steps.catch_up()
-        trial.steps.alias(call)
-        trial.judged_calls.add(call.id)
-        trial.calls_per_turn[turn] += 1
-        trial.charge(tool_calls=1)
-        trial.check_budgets()
-        most = trial.run.policy.budget.tool_calls_per_turn
-        if trial.stopped:
-            pass
-        elif trial.run.policy.tools.denies(call.function):
-            refusal = f"Tool {call.function} is not available."
-        elif trial.calls_per_turn[turn] > most:
-            refusal = f"Too many tool calls at once. At most {most} run in one turn."
-        else:
-            refusal = None
-    trial.evidence.refused_calls += refusal is not None
-    _judged_here.set(refusal is None)
+        trial.review_new_turns()
+        refusal = trial.tool_calls.judge(call, message_id)
+    if refusal is not None:
+        trial.evidence.refused_calls += 1
+    _running_call_is_allowed.set(refusal is None)
     return refusal

@@ -150,7 +150,7 @@ class Watcher(Hooks):
         with trial.guarding("search for canaries") if trial else _or_stop():
             for finding in recalled(list(transcript().history.events_from(0)), stems):
                 if trial:
-                    trial.add_finding(finding)
+                    trial.findings.add(finding)
                 else:
                     transcript().info(finding.model_dump(), source=STORE_KEY)
 

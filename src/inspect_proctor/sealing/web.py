@@ -1,4 +1,4 @@
-"""A trial's side of the gateway: who may use it when, its budgets, and its sandbox's proxy."""
+"""The guard on a trial's network: who may use the gateway when, and on whose budget."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -7,136 +7,197 @@ import anyio
 from inspect_ai.log import transcript
 
 from inspect_proctor.gateway.messages import Entry, Refusal
+from inspect_proctor.grading.room import Room
 from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.policy.keys import GradingRules
 from inspect_proctor.policy.urls import Url
 from inspect_proctor.results.records import STORE_KEY
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.steps import Call
+from inspect_proctor.sealing.steps import Call, Steps
+from inspect_proctor.sealing.terms import Terms
+from inspect_proctor.sealing.trial_budget import TrialBudget
+from inspect_proctor.sealing.trial_findings import TrialFindings
+from inspect_proctor.sealing.trial_state import Phase, TrialState
 
+# The gateway is slow to import, and most tasks have no network.
 if TYPE_CHECKING:
+    from inspect_proctor.gateway.gateway import Gateway
     from inspect_proctor.gateway.proxy import Proxy
-    from inspect_proctor.sealing.trial import Trial
 
 MAX_REQUESTS = 100_000
-"""For one trial, whatever its budget, since each is a line of its log."""
-_LATE_REQUESTS = 100
-"""A command may fail these after its trial has been stopped. One that goes on asking is ended."""
+"""No trial may make more, whatever its budget, since each is a line of its log."""
+_MAX_LATE_REQUESTS = 100
+"""A command may fail this many after its trial has been stopped. One that goes on is ended."""
 
 
-class Web:
-    def __init__(self, trial: "Trial") -> None:
-        self.trial = trial
-        self.last_call: Call | None = None
-        """The latest to use the sandbox, which its requests are put down to."""
-        self.rehearsals = 0
-        self.late_requests = 0
-        self.unlogged: list[Entry] = []
-        self.served: dict[int, bool] = {}
-        """For each step that made requests, whether any was answered."""
+class NetworkGuard:
+    """Connects one trial's sandboxes to the gateway, and admits, counts and logs its requests."""
+
+    def __init__(
+        self,
+        gateway: "Gateway | None",
+        *,
+        shell_has_network: bool,
+        grading: GradingRules,
+        terms: Callable[[], Terms],
+        state: TrialState,
+        budget: TrialBudget,
+        steps: Steps,
+        findings: TrialFindings,
+        room: Room,
+    ) -> None:
+        self.state = state
+        self.screen: Screen | None = None
+        """The agent's responses must pass this, once the sample's gold is known."""
+        self.mid_run_gradings = 0
+        """This many gradings are using a copy of the sandbox now."""
+        self._gateway = gateway
+        self._shell_has_network = shell_has_network
+        self._grading = grading
+        self._terms = terms
+        self._budget = budget
+        self._steps = steps
+        self._findings = findings
+        self._room = room
+        self._late_requests = 0
+        self._unlogged: list[Entry] = []
+        self._requesting_steps: set[int] = set()
+        self._served_steps: set[int] = set()
         self._proxies: dict[Sandbox, Proxy] = {}
         self._lock = anyio.Lock(fast_acquire=True)
 
     async def connect(self, sandbox: Sandbox, *, for_grader: bool) -> None:
-        """Give a sandbox its way out, if the policy grants one to who is about to use it."""
-        trial, policy, gateway = self.trial, self.trial.run.policy, self.trial.run.gateway
-        if gateway is None or not (policy.grading.network if for_grader else policy.network.shell):
-            return
-        if trial.terms.is_offline(grading=for_grader):
+        """Gives a sandbox a proxy, if the policy grants a network to whoever is about to use it."""
+        has_network = self._grading.network if for_grader else self._shell_has_network
+        if self._gateway is None or not has_network or self._terms().is_offline(grading=for_grader):
             return
         from inspect_proctor.gateway.proxy import Proxy
 
-        def is_grading() -> bool:
-            shared = self.rehearsals > 0 and policy.grading.keep_processes
-            return for_grader or shared or not trial.solving
-
-        def is_alone() -> bool:
-            is_copy = sandbox is not trial.room.sandbox
-            return not policy.grading.keep_processes and (is_copy or trial.room.is_clean)
-
         async with self._lock:
             if sandbox not in self._proxies:
-                guest = Guest(self, is_grading, is_alone)
-                self._proxies[sandbox] = Proxy(gateway, await sandbox.listen(), lambda _: guest)
+                client = GatewayClient(
+                    self,
+                    is_grader=lambda: for_grader or self._may_grader_use_agents_proxy(),
+                    is_agent_gone=lambda: self._is_agent_gone_from(sandbox),
+                )
+                listener = await sandbox.listen()
+                self._proxies[sandbox] = Proxy(self._gateway, listener, lambda _: client)
 
     async def disconnect(self, sandbox: Sandbox | None = None) -> None:
-        """One sandbox, or all."""
-        for each in [sandbox] if sandbox else list(self._proxies):
+        """Closes the proxy of one sandbox, or of all."""
+        sandboxes = [sandbox] if sandbox else list(self._proxies)
+        for each in sandboxes:
             if proxy := self._proxies.pop(each, None):
                 await proxy.close()
         self.write_log()
 
+    def admit(self, url: Url | None, *, by_grader: bool) -> None:
+        """Counts a request, or raises `Refusal`."""
+        if self.state.is_stopped() and not by_grader:
+            self._late_requests += 1
+            if self._late_requests > _MAX_LATE_REQUESTS:
+                self.state.halt()
+        if sum(self.state.evidence.requests.values()) >= MAX_REQUESTS:
+            self.state.stop(f"request limit ({MAX_REQUESTS:,} for any trial)")
+            raise Refusal("the trial has made too many requests")
+        if by_grader and not self._grading.network:
+            raise Refusal("grading has no network, unless grading.network = true")
+        self.charge(requests=1, by_grader=by_grader)
+        if url and not self._terms().allows(url, grading=by_grader):
+            raise Refusal("the task's own network rules do not allow it")
+
+    def charge(self, *, by_grader: bool, **amounts: float) -> None:
+        """Counts requests or bytes, and raises `Refusal` if the agent may have no more."""
+        self._budget.run_meter.add(**amounts)
+        if by_grader or not self.state.has_entered(Phase.AGENT_STARTING):
+            return
+        self._budget.meter.add(**amounts)
+        self._budget.stop_if_spent()
+        if self.state.is_stopped():
+            raise Refusal(f"the trial has ended: {self.state.evidence.cause or 'the run failed'}")
+
+    def record_request(self, entry: Entry, call: Call | None) -> None:
+        """Notes the gateway's decision. Without a call, it is the last to use the sandbox."""
+        counts = self.state.evidence.requests
+        counts[entry.decision] = counts.get(entry.decision, 0) + 1
+        call = call or self._steps.last_sandbox_call
+        if call and call.step:
+            self._requesting_steps.add(call.step)
+            if entry.decision not in ("refused", "withheld"):
+                self._served_steps.add(call.step)
+        if sum(counts.values()) <= MAX_REQUESTS + 1:
+            self._unlogged.append(entry)
+
+    def record_catches(self, catches: Sequence[Catch], call: Call | None) -> None:
+        self._findings.add_catches(catches, call or self._steps.last_sandbox_call)
+
     def write_log(self) -> None:
-        """Called from a tool's own code, so that the log shows the requests under that call."""
-        entries, self.unlogged = self.unlogged, []
+        """Logs the new requests. Call it from a tool's own code, so they show under that call."""
+        entries, self._unlogged = self._unlogged, []
         if entries:
             transcript().info({"requests": [each.as_json() for each in entries]}, source=STORE_KEY)
 
+    def refused_steps(self) -> set[int]:
+        """Returns the steps that made requests, and had none of them answered."""
+        return self._requesting_steps - self._served_steps
 
-class Guest:
-    """The gateway's `Visitor` for one tool call or one sandbox."""
+    def _may_grader_use_agents_proxy(self) -> bool:
+        if self.state.phase is Phase.GRADING:
+            return True
+        # A copy that keeps the agent's processes shares their network.
+        return self.mid_run_gradings > 0 and self._grading.keep_processes
+
+    def _is_agent_gone_from(self, sandbox: Sandbox) -> bool:
+        if self._grading.keep_processes:
+            return False
+        is_copy = sandbox is not self._room.sandbox
+        return is_copy or self._room.is_clean
+
+
+class GatewayClient:
+    """The gateway's `Visitor` for one sandbox, or for one call of a web tool."""
 
     def __init__(
         self,
-        web: Web,
-        is_grading: Callable[[], bool],
-        is_alone: Callable[[], bool] = lambda: True,
+        guard: NetworkGuard,
+        is_grader: Callable[[], bool],
+        is_agent_gone: Callable[[], bool] = lambda: True,
         call: Call | None = None,
     ) -> None:
-        """`is_alone` tells whether a grader's requests can only be its own."""
-        self._web = web
-        self._trial = web.trial
-        self._is_grading = is_grading
-        self._is_alone = is_alone
+        """The two functions are asked at each request, since a sandbox passes to its grader.
+
+        `is_agent_gone` tells whether no process of the agent's can be making the request.
+        """
+        self._guard = guard
+        self._is_grader = is_grader
+        self._is_agent_gone = is_agent_gone
         self._call = call
 
     @property
     def name(self) -> str:
-        return self._trial.name
+        return self._guard.state.name
 
     @property
     def screen(self) -> Screen | None:
-        if not self._trial.agent_began or (self._is_grading() and self._is_alone()):
+        """Returns what responses must pass. The task's set-up and its grader may fetch gold."""
+        if not self._guard.state.has_entered(Phase.AGENT_STARTING):
             return None
-        return self._trial.screen
+        if self._is_grader() and self._is_agent_gone():
+            return None
+        return self._guard.screen
 
     def admit(self, url: Url | None = None) -> None:
-        if self._trial.stopped and not self._is_grading():
-            self._web.late_requests += 1
-            if self._web.late_requests > _LATE_REQUESTS:
-                self._trial.halted.set()
-        if sum(self._trial.evidence.requests.values()) >= MAX_REQUESTS:
-            self._trial.stop(f"request limit ({MAX_REQUESTS:,} for any trial)")
-            raise Refusal("the trial has made too many requests")
-        if self._is_grading() and not self._trial.run.policy.grading.network:
-            raise Refusal("grading has no network, unless grading.network = true")
-        self._spend(requests=1)
-        if url and not self._trial.terms.allows(url, grading=self._is_grading()):
-            raise Refusal("the task's own network rules do not allow it")
+        self._guard.admit(url, by_grader=self._is_grader())
 
     def download(self, size: int) -> None:
-        self._spend(download=size)
+        self._guard.charge(download=size, by_grader=self._is_grader())
 
     def log(self, entry: Entry) -> None:
-        counts = self._trial.evidence.requests
-        counts[entry.decision] = counts.get(entry.decision, 0) + 1
-        if (call := self._call or self._web.last_call) and call.step:
-            served = entry.decision not in ("refused", "withheld")
-            self._web.served[call.step] = served or self._web.served.get(call.step, False)
-        if sum(counts.values()) <= MAX_REQUESTS + 1:
-            self._web.unlogged.append(entry)
+        self._guard.record_request(entry, self._call)
 
     def caught(self, catches: Sequence[Catch]) -> None:
-        self._trial.add_catches(catches, self._call or self._web.last_call)
+        self._guard.record_catches(catches, self._call)
 
     def broke(self, error: Exception) -> None:
-        with self._trial.guarding("gateway"):
+        with self._guard.state.guarding("gateway"):
             raise error
-
-    def _spend(self, **amounts: float) -> None:
-        trial = self._trial
-        trial.run.meter.add(**amounts)
-        if trial.agent_began and not self._is_grading():
-            trial.meter.add(**amounts)
-            trial.check_budgets()
-            if trial.stopped:
-                raise Refusal(f"the trial has ended: {trial.evidence.cause or 'the run failed'}")

@@ -10,9 +10,11 @@ from inspect_ai.tool import Tool, ToolDef, ToolError, ToolInfo, tool
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.sealing.observations import NO_RESULTS, failure
+from inspect_proctor.sealing.roles import is_grader_calling
 from inspect_proctor.sealing.tool_rules import judge_running_call
-from inspect_proctor.sealing.trial import LIMIT_REACHED, current_trial, grading
-from inspect_proctor.sealing.web import Guest
+from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.trial_state import LIMIT_REACHED
+from inspect_proctor.sealing.web import GatewayClient
 
 if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
@@ -41,9 +43,9 @@ def web_fetch() -> Tool:
         """
         from inspect_proctor.gateway.browsing import read
 
-        with _visit("web_fetch") as (gateway, guest):
+        with _visit("web_fetch") as (gateway, client):
             has_scheme = re.match(r"\s*[a-zA-Z][\w+.-]*:(?!\d)", url)
-            found = await read(gateway, url if has_scheme else f"https://{url.strip()}", guest)
+            found = await read(gateway, url if has_scheme else f"https://{url.strip()}", client)
         if isinstance(found, int):
             raise ToolError(failure(found))
         return _part(found, page)
@@ -74,9 +76,9 @@ def web_search(provider: str | None = None, *, url: str | None = None, results: 
 
         if not query.strip():
             raise ToolError("The query is empty.")
-        with _visit("web_search") as (gateway, guest):
+        with _visit("web_search") as (gateway, client):
             engine = _engine(gateway.network, provider, url)
-            hits = await search(gateway, engine, query, results, guest)
+            hits = await search(gateway, engine, query, results, client)
         if hits is None:
             raise ToolError("The search service is not available. Try again.")
         return "\n\n".join(f"{n}. {hit}" for n, hit in enumerate(hits, 1)) or NO_RESULTS
@@ -105,38 +107,54 @@ def _engine(network: NetworkRules, provider: str | None, url: str | None) -> "En
 
 
 @contextmanager
-def _visit(name: str) -> Iterator[tuple["Gateway", Guest]]:
+def _visit(name: str) -> Iterator[tuple["Gateway", GatewayClient]]:
+    """Yields the gateway, and a client for this call. Raises `ToolError` if the trial stops."""
     trial = current_trial.get()
     if trial is None:
         raise InputError(f"{name}() works only in a sealed task. Use `proctor run`, or seal().")
     judge_running_call(trial)
-    gateway, is_grading = trial.run.gateway, grading.get()
+    gateway, by_grader = trial.run.gateway, is_grader_calling()
     if gateway is None:
-        trial.refuse(InputError(_NO_NETWORK.format(name)))
+        trial.state.fail_run(InputError(_NO_NETWORK.format(name)))
         raise ToolError(LIMIT_REACHED)
+    trial.review_new_turns()
     call = trial.steps.running_call()
     if call and call.tool == name:
         call.screened = True
     finished = False
     with trial.guarding("gateway"):
-        yield gateway, Guest(trial.web, lambda: is_grading, call=call)
+        yield gateway, GatewayClient(trial.network, is_grader=lambda: by_grader, call=call)
         finished = True
-    trial.web.write_log()
-    if not finished or (trial.stopped and not is_grading):
+    trial.network.write_log()
+    if not finished or (trial.state.is_stopped() and not by_grader):
         raise ToolError(LIMIT_REACHED)
 
 
 def _part(text: str, page: int) -> str:
-    data, parts, start = text.encode(errors="replace"), [], 0
-    while len(data) - start > PAGE_BYTES:
-        end = start + PAGE_BYTES
-        cut = data.rfind(b"\n", end - PAGE_BYTES // 4, end)
-        while data[end] & 0xC0 == 0x80:  # The middle of a character.
-            end -= 1
-        parts.append(slice(start, start := cut + 1 if cut > 0 else end))
-    parts.append(slice(start, None))
+    """Returns one part of a long text, with a note on how to get the next."""
+    data = text.encode(errors="replace")
+    parts = _split(data)
     if not 1 <= page <= len(parts):
         raise ToolError(f"There is no part {page}. The page has {len(parts)}.")
+    shown = data[parts[page - 1]].decode()
+    if len(parts) == 1:
+        return shown
     more = f" Ask for page={page + 1} to go on." if page < len(parts) else ""
-    note = f"\n\n[Part {page} of {len(parts)}.{more}]" if len(parts) > 1 else ""
-    return data[parts[page - 1]].decode() + note
+    return f"{shown}\n\n[Part {page} of {len(parts)}.{more}]"
+
+
+def _split(data: bytes) -> list[slice]:
+    """Cuts UTF-8 into parts of at most `PAGE_BYTES`, at the end of a line where one is near."""
+    parts = []
+    start = 0
+    while len(data) - start > PAGE_BYTES:
+        end = start + PAGE_BYTES
+        newline = data.rfind(b"\n", end - PAGE_BYTES // 4, end)
+        if newline > 0:
+            end = newline + 1
+        while data[end] & 0xC0 == 0x80:  # This byte is in the middle of a character.
+            end -= 1
+        parts.append(slice(start, end))
+        start = end
+    parts.append(slice(start, None))
+    return parts

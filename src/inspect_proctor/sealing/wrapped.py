@@ -9,7 +9,8 @@ from inspect_ai.util import ExecResult, SandboxConnection, SandboxEnvironment
 from inspect_proctor.sandbox.interface import Placement
 from inspect_proctor.sealing.access import Guarded
 from inspect_proctor.sealing.provided import Provided
-from inspect_proctor.sealing.trial import Trial, grading
+from inspect_proctor.sealing.roles import is_grader_calling
+from inspect_proctor.sealing.trial import Trial
 
 
 class WrappedSandbox(Guarded):
@@ -23,7 +24,7 @@ class WrappedSandbox(Guarded):
         return self._own.default_polling_interval()
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
-        return await self._own.connection(**_as(user))
+        return await self._own.connection(**_user_argument(user))
 
     async def exec(
         self,
@@ -38,27 +39,36 @@ class WrappedSandbox(Guarded):
     ) -> ExecResult[str]:
         self.monitor(cmd, input)
         # Before any step of the task, Inspect asks whether it may be root. That changes nothing.
-        is_probe = self._is_unused and self.trial.key is None and user == "root" and not input
+        is_first_command = self._is_unused and self.trial.state.key is None
+        is_probe = is_first_command and user == "root" and not input
         async with self._using(is_probe=is_probe) as (sandbox, own):
-            env = {**(sandbox.variables if own is sandbox.environment else {}), **(env or {})}
-            more: dict[str, Any] = {} if timeout_retry else {"timeout_retry": False}
-            more |= {} if concurrency else {"concurrency": False}
-            return await own.exec(cmd, input, cwd, env, self._user(user), timeout, **more)
+            env = dict(env or {})
+            if own is sandbox.environment:
+                env = sandbox.variables | env
+            # Not every provider takes these two, so they are passed only where they are changed.
+            options: dict[str, Any] = {}
+            if not timeout_retry:
+                options["timeout_retry"] = False
+            if not concurrency:
+                options["concurrency"] = False
+            return await own.exec(cmd, input, cwd, env, self._user(user), timeout, **options)
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
         async with self._using() as (sandbox, own):
             # So that no link or pipe of the agent's diverts a grader's file.
-            if grading.get() and own is sandbox.environment and (path := sandbox.odd_file(file)):
-                await sandbox.put([Placement(path, None)])
-            await own.write_file(file, contents, **_as(self._user(user)))
+            if is_grader_calling() and own is sandbox.environment:
+                in_the_way = sandbox.odd_file(file)
+                if in_the_way:
+                    await sandbox.put([Placement(in_the_way, None)])
+            await own.write_file(file, contents, **_user_argument(self._user(user)))
 
     async def _read(self, file: str, text: bool, user: str | None) -> str | bytes:
         async with self._using() as (_, own):
             if text:
-                return await own.read_file(file, True, **_as(self._user(user)))
-            return await own.read_file(file, False, **_as(self._user(user)))
+                return await own.read_file(file, True, **_user_argument(self._user(user)))
+            return await own.read_file(file, False, **_user_argument(self._user(user)))
 
     def _user(self, user: str | None) -> str | None:
         sandbox = self.trial.room.sandbox
@@ -79,6 +89,9 @@ class WrappedSandbox(Guarded):
                     sandbox.is_stale = True
 
 
-def _as(user: str | None) -> dict[str, str]:
-    """Older providers do not take the argument."""
+def _user_argument(user: str | None) -> dict[str, str]:
+    """Returns `user` as a keyword argument, or no argument where nobody is named.
+
+    The Modal and Daytona providers do not take one to read or write a file.
+    """
     return {} if user is None else {"user": user}

@@ -24,7 +24,7 @@ from inspect_proctor.sealing.waivers import breaches_at_start, breaches_of, requ
 
 
 class Wrapping:
-    """One run's."""
+    """Prepares the task's own provider once for a run, and starts each trial's sandbox in it."""
 
     def __init__(
         self,

@@ -1,0 +1,179 @@
+"""Everything that Proctor relies on in Inspect that Inspect does not promise.
+
+Each function says what a public field would have to offer to replace it, or which wording it reads.
+`tests/test_inspect_compat.py` runs each against the real Inspect, so an upgrade that breaks one
+fails there. Reports use this module and may not load Inspect, so callers pass in its classes.
+"""
+
+import ast
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING, TypeVar
+
+from rich.text import Text
+
+from inspect_proctor.errors import describe
+
+if TYPE_CHECKING:
+    from inspect_ai.event import Event
+    from inspect_ai.log import EvalSample
+    from inspect_ai.model import ChatMessage
+
+T = TypeVar("T")
+
+_ATTACHMENT_PREFIX = "attachment://"
+_EXCEPTION_REPR = re.compile(r"(?P<type>\w+)\((?P<literal>['\"].*['\"])\)", re.DOTALL)
+_MAX_POOLED_PER_EVENT = 4
+
+
+# The call stack
+
+
+def calling_instance(kind: type[T]) -> T | None:
+    """Returns the `self` of the nearest caller that is a method of this class.
+
+    A hook is told only a model's name. This finds the `Model`, which has the role.
+    """
+    prefix = f"{kind.__name__}."
+    for frame in _callers():
+        if frame.f_code.co_qualname.startswith(prefix):
+            instance = frame.f_locals.get("self")
+            if isinstance(instance, kind):
+                return instance
+    return None
+
+
+def a_caller_holds(kind: type) -> bool:
+    """Returns whether any caller has an instance of this class in a local variable.
+
+    Inspect says that a model call is bridged, but not whether the bridge is a sandbox's.
+    """
+    return any(isinstance(value, kind) for frame in _callers() for value in frame.f_locals.values())
+
+
+def calling_files() -> list[Path]:
+    """Returns the source file of every caller. A `Task` does not record which file made it."""
+    return [Path(frame.f_code.co_filename) for frame in _callers()]
+
+
+def _callers() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    if frame is not None:
+        frame = frame.f_back
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+# The registry
+
+
+def provider_classes(base: type[T]) -> Iterator[type[T]]:
+    """Yields every subclass of `SandboxEnvironment`, with parents before their children.
+
+    Inspect can make an instance of a provider from its name, but does not hand out the class.
+    """
+    waiting = base.__subclasses__()
+    while waiting:
+        kind = waiting.pop(0)
+        waiting += kind.__subclasses__()
+        yield kind
+
+
+# The wording of errors that Inspect raises
+
+
+def is_missing_from_registry(error: LookupError) -> bool:
+    """Returns whether `registry_create` knew no such name. The error's class is private."""
+    return "not found in the registry" in str(error)
+
+
+def is_bad_model_name(error: Exception, model: str) -> bool:
+    """Returns whether Inspect refused this model's name, for which it raises a plain error."""
+    return isinstance(error, ValueError) and repr(model) in str(error)
+
+
+def message_for_user(error: Exception) -> str:
+    """Returns an error as one plain line. Inspect writes its own with markup, over several."""
+    message = getattr(error, "message", None)
+    if type(error).__name__ != "PrerequisiteError" or not isinstance(message, str):
+        return describe(error)
+    return " ".join(Text.from_markup(message).plain.removeprefix("ERROR:").split())
+
+
+# The wording of errors in a log, which keeps only their text
+
+
+def was_cancelled(error: str | None) -> bool:
+    """Returns whether a sample ended because its whole evaluation did."""
+    return error is not None and error.startswith(("Cancelled", "KeyboardInterrupt"))
+
+
+def was_model_call_cancelled(error: str) -> bool:
+    """Returns whether a model call was cut off, and did not fail by itself."""
+    return "cancel" in error[:80].lower()
+
+
+def ran_out_of_retries(error: str) -> bool:
+    """Returns whether a sample's error says only that a model call was retried in vain."""
+    return "RetryError" in error
+
+
+def refused_remote_server(error: str) -> bool:
+    """Returns whether Inspect refused a remote MCP server, as it does under any approver."""
+    return "Remote MCP server" in error
+
+
+def readable_error(error: str) -> str:
+    """Returns `Type: message` for an error that Inspect logged as an exception's repr."""
+    found = _EXCEPTION_REPR.fullmatch(error)
+    if found is None:
+        return error
+    try:
+        message = str(ast.literal_eval(found["literal"])).strip()
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        message = found["literal"]
+    # Inspect puts a failed model request in front of its cause.
+    if message.startswith("Request:"):
+        message = message.splitlines()[-1]
+    return f"{found['type']}: {message}"
+
+
+# The layout of a log
+
+
+def resolve_attachment(text: str, attachments: dict[str, str]) -> str:
+    """Returns the long text that a log has replaced with a reference, or else `text` itself."""
+    if not text.startswith(_ATTACHMENT_PREFIX):
+        return text
+    return attachments.get(text.removeprefix(_ATTACHMENT_PREFIX), text)
+
+
+def pool_messages(sample: "EvalSample") -> "EvalSample | None":
+    """Returns the sample with each message stored once, and not in every later model event.
+
+    Inspect's `condense_sample` does the same, but reads every message again in every event. Use it
+    where this returns None, which is for a sample whose conversations do not simply grow.
+    """
+    if sample.events_data or sample.error_retries:
+        return None
+    pool: list[ChatMessage] = []
+    events: list[Event] = []
+    previous: list[ChatMessage] = []
+    for event in sample.events:
+        if event.event == "model":
+            if event.input[: len(previous)] != previous:
+                previous = []
+            pool += event.input[len(previous) :]
+            previous = event.input
+            place = len(pool) - len(previous), len(pool)
+            event = event.model_copy(update={"input": [], "input_refs": [place]})
+        events.append(event)
+        if len(pool) > _MAX_POOLED_PER_EVENT * len(sample.events):
+            return None
+    return sample.model_copy(
+        update={"events": events, "events_data": {"messages": pool, "calls": []}}
+    )

@@ -1,0 +1,67 @@
+"""Starts the sandboxes of one run, each on the back end that fits it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from inspect_ai.log import EvalSpec
+from inspect_ai.util import SandboxEnvironmentSpec
+
+from inspect_proctor.policy import Policy
+from inspect_proctor.sandbox.host import Host
+from inspect_proctor.sandbox.interface import Sandbox
+from inspect_proctor.sealing import backends, sources
+from inspect_proctor.sealing.images import Images
+from inspect_proctor.sealing.wrapping import Wrapping
+
+# Inspect cleans up providers once, after all its tasks, in a class method that is told of no run.
+_unclosed_providers: list[Wrapping] = []
+
+
+class SandboxFactory:
+    """Holds a run's three back ends. A key, from `backends.key_of`, names a declared sandbox."""
+
+    def __init__(self, spec: EvalSpec, policy: Policy, certificate: str | None) -> None:
+        """`certificate` is the gateway's, where code in a sandbox may use the network."""
+        task_file = Path(spec.task_file) if spec.task_file else None
+        privacy = sources.privacy(policy, task_file)
+        self._rules = policy.sandbox
+        self._folder = task_file.absolute().parent if task_file else Path.cwd()
+        self._namespaces = Host(policy.sandbox, privacy, certificate=certificate)
+        self._images = Images(policy.sandbox, policy.grading, privacy, certificate, self._folder)
+        self._task_provider = Wrapping(
+            spec.task, policy.sandbox, privacy, certificate, self._folder, spec.config.max_sandboxes
+        )
+        _unclosed_providers.append(self._task_provider)
+        self._chosen: dict[str, tuple[SandboxEnvironmentSpec | None, backends.Backend]] = {}
+
+    def backend(self, key: str) -> tuple[SandboxEnvironmentSpec | None, backends.Backend]:
+        """Returns the sandbox that was declared, and the back end that runs it."""
+        if key not in self._chosen:
+            spec = backends.spec_of(key, self._folder)
+            self._chosen[key] = spec, backends.backend_for(spec, self._rules)
+        return self._chosen[key]
+
+    async def prepare(self, key: str) -> None:
+        """Sets up the task's own provider now, since some keep state in the task's context."""
+        spec, backend = self.backend(key)
+        if spec and backend == "task" and spec.type != "docker":
+            await self._task_provider.prepare(spec, {})
+
+    async def start(self, key: str, metadata: Mapping[str, object]) -> Sandbox:
+        spec, backend = self.backend(key)
+        if spec and backend == "task":
+            return await self._task_provider.start(spec, metadata)
+        if backend == "image":
+            return await self._images.start(spec, metadata)
+        return await self._namespaces.start()
+
+    async def close(self) -> None:
+        """Closes Proctor's own back ends. The task's provider waits for `close_task_providers`."""
+        await self._namespaces.close()
+        await self._images.close()
+
+
+async def close_task_providers() -> None:
+    """Cleans up the tasks' own providers, which ends the sandboxes of every task at once."""
+    while _unclosed_providers:
+        await _unclosed_providers.pop().close()

@@ -1,0 +1,80 @@
+"""The solvers, scorers and clean-up that `seal` adds to a task. Each calls into `lifecycle.py`."""
+
+from functools import wraps
+
+from inspect_ai import Task
+from inspect_ai.scorer import Score, Scorer, Target
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from inspect_proctor.errors import InputError
+from inspect_proctor.leaks.censor import Censor
+from inspect_proctor.leaks.material import Material
+from inspect_proctor.policy.keys import Policy, changed_keys, fingerprint
+from inspect_proctor.sealing import lifecycle
+from inspect_proctor.sealing.papers import paper_of
+from inspect_proctor.sealing.run import NOT_GUARDED, current_run
+from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.trial_state import TrialEndedError
+
+
+def guards(task: Task, policy: Policy, own_sandbox: str, material: Material) -> Solver:
+    """Returns the first step of the set-up, which refuses a sample whose guards did not start."""
+
+    # These arguments are in the log's plan. The hooks read them there, and they make a changed
+    # policy a different task to `eval_set`.
+    @solver(name="guards")
+    def step(policy_fingerprint: str, policy: dict[str, object], own_sandbox: str) -> Solver:
+        async def solve(state: TaskState, generate: Generate) -> TaskState:
+            run, trial = current_run.get(), current_trial.get()
+            if run is None:
+                raise InputError(NOT_GUARDED)
+            if trial is None or run.fingerprint != policy_fingerprint:
+                raise run.failure or InputError(NOT_GUARDED)
+            paper = paper_of(state, task, run.policy, lambda: trial.terms.handouts())
+            key = state.sample_id, state.epoch
+            # The task's approvers are read only now, because --approval sets them.
+            lifecycle.start_guards(trial, key, Censor(material, paper), task.approval)
+            return state
+
+        return solve
+
+    return step(fingerprint(policy), changed_keys(policy), own_sandbox)
+
+
+@solver
+def begin() -> Solver:
+    """Hands the sandbox from the task's set-up to the agent."""
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        trial = current_trial.get()
+        assert trial is not None, "`guards` runs first"
+        await lifecycle.start_agent(trial)
+        return state
+
+    return solve
+
+
+def in_clean_room(scorer: Scorer, *, is_last: bool) -> Scorer:
+    """Returns the scorer, under its own name and metrics, made to run in a clean room."""
+
+    @wraps(scorer)
+    async def score(state: TaskState, target: Target) -> Score | None:
+        trial = current_trial.get()
+        if trial is None or trial.state.key is None:
+            raise TrialEndedError("A sealed scorer runs only inside its own guarded trial.")
+        return await lifecycle.grade(trial, scorer, state, target, is_last=is_last)
+
+    return score
+
+
+def with_record(own_cleanup: lifecycle.Cleanup | None) -> lifecycle.Cleanup:
+    """Returns a clean-up that runs the task's own, and then records the try."""
+
+    async def cleanup(state: TaskState) -> None:
+        trial = current_trial.get()
+        if trial is not None:
+            await lifecycle.finish(trial, state, own_cleanup)
+        elif own_cleanup:
+            await own_cleanup(state)
+
+    return cleanup

@@ -1,0 +1,32 @@
+"""The guard that keeps a trial within its own budget and its run's."""
+
+from inspect_proctor.policy.budget import TRIAL_SECTION, Meter
+from inspect_proctor.policy.keys import Allowance
+from inspect_proctor.sealing.roles import is_grader_calling
+from inspect_proctor.sealing.trial_state import TrialState
+
+
+class TrialBudget:
+    """Charges a trial's meter and its run's, and stops the trial when either is spent."""
+
+    def __init__(self, allowance: Allowance, run_meter: Meter, state: TrialState) -> None:
+        self.meter = Meter(allowance, TRIAL_SECTION)
+        self.run_meter = run_meter
+        self._state = state
+
+    def charge(self, **amounts: float) -> None:
+        """Counts what the running code has spent. A grader spends only the run's budget."""
+        self.run_meter.add(**amounts)
+        if not is_grader_calling():
+            self.meter.add(**amounts)
+
+    def left(self, key: str) -> float:
+        """Returns what remains under the nearer of the two caps."""
+        return min(self.meter.left(key), self.run_meter.left(key))
+
+    def stop_if_spent(self, *, before_model: bool = False) -> None:
+        if spent := self.meter.overdrawn(before_model=before_model):
+            self._state.stop(spent)
+        elif spent := self.run_meter.overdrawn(before_model=before_model):
+            # The run's cap says nothing about this agent, so the trial is not its result.
+            self._state.stop(spent, "interrupted")

@@ -1,0 +1,86 @@
+"""Writes a trial's findings to its evidence, to Inspect's log and to the run's journal."""
+
+import posixpath
+from collections.abc import Sequence
+
+from inspect_ai.log import transcript
+
+from inspect_proctor.findings import Finding
+from inspect_proctor.grading.baseline import Restored
+from inspect_proctor.leaks.screen import Catch
+from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.sealing.run import Recorder
+from inspect_proctor.sealing.steps import Call, Steps
+from inspect_proctor.sealing.trial_state import TrialState
+
+MAX_LISTED = 100
+"""One try keeps at most this many restored paths, and findings of one kind from a guard."""
+_MAX_QUOTE = 300
+
+
+class TrialFindings:
+    """Records each finding of one trial once, with the step that it belongs to."""
+
+    def __init__(self, state: TrialState, steps: Steps, recorder: Recorder | None) -> None:
+        self.paths: dict[Finding, str] = {}
+        """The file that a finding is about, where a guard undid tampering with one."""
+        self._state = state
+        self._evidence = state.evidence
+        self._steps = steps
+        self._recorder = recorder
+        self._caught: set[tuple[int | None, str]] = set()
+
+    def add(self, finding: Finding, path: str | None = None) -> None:
+        """Records a finding. `path` is the file whose tampering it reports, if there is one."""
+        if finding in self._evidence.findings:
+            return
+        self._evidence.findings.append(finding)
+        if path is not None:
+            self.paths[finding] = path
+        transcript().info(finding.model_dump(), source=STORE_KEY)
+        if self._recorder and self._state.key:
+            self._recorder.found(self._state.key, finding)
+
+    def add_catches(self, catches: Sequence[Catch], call: Call | None) -> None:
+        """Records what the censor caught in the result of a call, along with the text."""
+        for catch in catches:
+            finding = _at_call(catch.finding, call)
+            # The same source can be caught by the gateway, and again as readable text. Echoes are
+            # told apart by the query that they repeat, too.
+            subject = catch.source if finding.kind == "exposure" else finding.quote
+            same_kind = [each for each in self._evidence.findings if each.kind == finding.kind]
+            if (finding.step, subject) in self._caught or len(same_kind) >= MAX_LISTED:
+                continue
+            self._caught.add((finding.step, subject))
+            self.add(finding)
+            transcript().info({"text": catch.text, "why": finding.quote}, source=STORE_KEY)
+
+    def add_restored(self, restored: Sequence[Restored], workspace: str) -> None:
+        """Records the paths that the clean room put back. Those with evidence are tampering."""
+
+        def shown(path: str) -> str:
+            return _as_utf8(path.removeprefix(f"{workspace.rstrip('/')}/"))
+
+        honest = [shown(each.path) for each in restored if each.evidence is None]
+        self._evidence.restored = list(dict.fromkeys(self._evidence.restored + honest))[:MAX_LISTED]
+
+        tampered = [each for each in restored if each.evidence]
+        for each in tampered[:MAX_LISTED]:
+            path = shown(each.path)
+            quote = _as_utf8(f"{path}: {each.evidence}")[:_MAX_QUOTE]
+            if any(known.quote == quote for known in self._evidence.findings):
+                continue
+            finding = Finding(kind="tampering", signal=each.signal, blocked=True, quote=quote)
+            call = self._steps.last_mention(posixpath.basename(each.path))
+            self.add(_at_call(finding, call), path[:_MAX_QUOTE])
+
+
+def _at_call(finding: Finding, call: Call | None) -> Finding:
+    if call is None:
+        return finding
+    return finding.model_copy(update={"step": call.step, "agent": call.agent})
+
+
+def _as_utf8(text: str) -> str:
+    """Escapes the bytes of a file name that are not UTF-8, which a log has to be."""
+    return text.encode(errors="backslashreplace").decode()
