@@ -88,7 +88,8 @@ def audit(
     from inspect_proctor.audits import casting, view
     from inspect_proctor.audits.audit import Options, run
     from inspect_proctor.files.destinations import check_private
-    from inspect_proctor.vault.drawing import holds_private_items, pinned
+    from inspect_proctor.sealing.vault_draws import holds_private_items
+    from inspect_proctor.vault.drawing import pinned
 
     def say(stage: str) -> None:
         print(f"{stage}...", file=sys.stderr, flush=True)
@@ -97,7 +98,7 @@ def audit(
         options = Options(reference, selection, reasons, search_seconds, say)
         with pinned(None):
             loaded = casting.load(task, arguments)
-            private = holds_private_items(sample.metadata for sample in loaded.task.dataset)
+            private = holds_private_items(loaded.task)
             if junit and private:
                 check_private("--junit", junit, kinds.JUNIT)
             result = run(loaded, rules, options)

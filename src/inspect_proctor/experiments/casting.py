@@ -23,7 +23,7 @@ from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.request import Request, Selection
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.seal import policy_of, seal
-from inspect_proctor.vault.drawing import holds_private_items
+from inspect_proctor.sealing.vault_draws import holds_private_items
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Cast:
         # Some tasks ask for the current model while they are made.
         with patch.dict(os.environ, INSPECT_EVAL_MODEL="none/none"):
             task, again = source.create(entry.args), source.create(entry.args)
-        self.is_private |= holds_private_items(sample.metadata for sample in task.dataset)
+        self.is_private |= holds_private_items(task)
         name = entry.name or source.name.rpartition("/")[2]
         samples = self._samples(task, entry, name)
         if name in self._opened:

@@ -15,7 +15,7 @@ from inspect_proctor.results.guarantees import guarantees
 from inspect_proctor.results.records import FORMAT, STORE_KEY
 from inspect_proctor.sealing import backends, fit, hooks, papers, sources, task_steps
 from inspect_proctor.sealing.provider import PROVIDER
-from inspect_proctor.vault.drawing import holds_private_items
+from inspect_proctor.sealing.vault_draws import holds_private_items
 
 _ORIGINAL = "_unsealed"
 """An attribute of a sealed task, so that it stays when Inspect copies the task."""
@@ -39,7 +39,7 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
     policy = policy or Policy()
     fit.check_policy(policy)
     fit.check_task(task, policy)
-    check_policy_outputs(policy, private=holds_private_items(x.metadata for x in task.dataset))
+    check_policy_outputs(policy, private=holds_private_items(task))
     sources.conceal_task(task, policy)
     sources.privacy(policy, None).check(policy.sandbox)
     material = papers.material_of(task, policy)

@@ -78,6 +78,11 @@ def origin_of_task(task: Task) -> Origin | None:
     return origin
 
 
+def holds_private_items(task: Task) -> bool:
+    origin = origin_of_task(task)
+    return bool(origin and origin.private)
+
+
 def canary_stems(task: Task) -> list[str]:
     """Returns how the canaries of the task's vaults begin."""
     labels = [label for sample in task.dataset if (label := label_of(sample.metadata))]

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, get_args
@@ -13,7 +13,7 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.provenance import Label, Origin, Pins, Split, canary, label_of, origin_of
+from inspect_proctor.leaks.provenance import Label, Origin, Pins, Split, canary, origin_of
 from inspect_proctor.vault import generating, seeds
 from inspect_proctor.vault.contents import Fields, Kind, Recipe, Release
 from inspect_proctor.vault.intake import split_named
@@ -45,12 +45,6 @@ def pinned(stored: Pins | None) -> Iterator[Pins]:
 def origin_in(labels: Sequence[Label]) -> Origin | None:
     """For the items of a task that was made inside `pinned`."""
     return origin_of(labels, _pins.get() or Pins())
-
-
-def holds_private_items(metadata: Iterable[Mapping[str, object] | None]) -> bool:
-    """Whether any of a task's samples, given by their metadata, is a vault's private item."""
-    origin = origin_in([label for label in map(label_of, metadata) if label])
-    return bool(origin and origin.private)
 
 
 def splits_named(given: str | Sequence[str]) -> list[Split]:
