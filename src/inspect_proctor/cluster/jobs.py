@@ -18,7 +18,7 @@ from inspect_proctor.gateway import search
 from inspect_proctor.leaks.provenance import VAULT_FILE
 from inspect_proctor.policy.keys import Policy, file_of
 from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.runner import fingerprints, planning
+from inspect_proctor.runner import fingerprints, recipe
 from inspect_proctor.runner.launch import Launch
 from inspect_proctor.runner.loading import HarborSource
 from inspect_proctor.runner.request import Request
@@ -64,7 +64,7 @@ def job_of(launch: Launch, post: Post) -> Job:
     named = {*_of_policy(policy), *_of_request(request), *modules}
     of_samples = frozenset(_of_task(task, launch))
     named.update(filter(None, code))
-    sandbox_files = planning.sandbox_files(source, task)
+    sandbox_files = recipe.sandbox_files(source, task)
     typed = None if is_ours else path_in(request.task)  # It may lead through a link.
     if isinstance(source, HarborSource):  # Its Compose files are made on each machine.
         named.update(filter(None, (source.root, typed)))
@@ -94,7 +94,7 @@ def job_of(launch: Launch, post: Post) -> Job:
         policy=policy,
         record=task.metadata[STORE_KEY],
         model=manifest.model,
-        code=None if source.file else planning.code_mark(source, policy),
+        code=None if source.file else recipe.code_mark(source, policy),
         sandbox_files=len(sandbox_files),
         pins=manifest.vault.pins if manifest.vault else None,
         run=run,

@@ -23,7 +23,7 @@ from inspect_proctor.cluster.uplink import Uplink
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.policy.keys import Policy, fingerprint, with_keys
 from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.runner import loading, planning
+from inspect_proctor.runner import loading, planning, recipe
 from inspect_proctor.runner.evaluating import evaluate
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing import debrief, sources, vault_hooks
@@ -107,11 +107,11 @@ class _Worker:
     ) -> _Made:
         original = source.create(args)
         sealed = seal(original, _own_or(original, policy))
-        if job.code is not None and (code := planning.code_mark(source, policy)) != job.code:
+        if job.code is not None and (code := recipe.code_mark(source, policy)) != job.code:
             raise MachineError(f"The task's package is at {code}, and the driver's at {job.code}.")
         if (model := str(sealed.model or get_model())) != job.model:
             raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
-        if len(planning.sandbox_files(source, sealed)) != job.sandbox_files:
+        if len(recipe.sandbox_files(source, sealed)) != job.sandbox_files:
             raise MachineError("It finds other Dockerfiles or Compose files than the driver does.")
         fitness.check_machine(unsealed(original), policy, source.folder, self._mirror)
         samples = fitness.Samples(sealed, source.folder, self._mirror)

@@ -4,10 +4,10 @@ import glob
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from inspect_ai import Task
 
@@ -16,26 +16,34 @@ from inspect_proctor.experiments import briefs
 from inspect_proctor.experiments.conversation import Conversations
 from inspect_proctor.experiments.design import CONVERSATIONS, Batch, Design, Test, digest
 from inspect_proctor.experiments.plan import MAX_CELLS, Condition, Model, Plan, TaskEntry
+from inspect_proctor.experiments.recipes import ExperimentRecipe
 from inspect_proctor.policy import Policy
+from inspect_proctor.policy.defaults import merged, with_defaults
 from inspect_proctor.policy.keys import changed_keys
-from inspect_proctor.runner import fingerprints, loading, planning
+from inspect_proctor.runner import fingerprints, loading
 from inspect_proctor.runner.policy_choice import policy_for
+from inspect_proctor.runner.recipe import Recipe, code_mark, solver_mark, workspace_mark
 from inspect_proctor.runner.request import Request, Selection
 from inspect_proctor.sealing import sources
 from inspect_proctor.sealing.seal import policy_of, seal
 from inspect_proctor.sealing.vault_draws import holds_private_items
 
+_CONVERSATION_KEYS = {"turns", "system", "rubric", "instrument"}
+_TASK_KEYS = {"task", "args", "limit", "model_roles", "instrument"}
+
 
 @dataclass(frozen=True)
 class _Opened:
     entry: TaskEntry
-    source: loading.TaskSource
-    policy: Policy
+    recipe: Recipe
+    """It holds the task's source and policy."""
 
 
 class Cast:
-    def __init__(self, plan: Plan, file: Path) -> None:
+    def __init__(self, plan: Plan, file: Path, recipe: ExperimentRecipe) -> None:
+        plan = recipe.plan_in_force(plan)
         self._plan, self._file, self._base = plan, file, file.absolute().parent
+        self._recipe = recipe
         self._tests: dict[str, Test] = {}
         self._facts: dict[str, dict[str, object]] = {}
         """What the lock covers, beyond the plan's own words."""
@@ -79,7 +87,8 @@ class Cast:
         request = Request(
             task=self._located(opened.entry.task),
             task_args=arguments,
-            imports=tuple(file for file in self._loaded if file != opened.source.file),
+            imports=tuple(file for file in self._loaded if file != opened.recipe.source.file),
+            policy_defaults=opened.recipe.defaults,
             model=model.model,
             solver=condition.solver and self._located(condition.solver),
             solver_args={**condition.solver_args},
@@ -93,7 +102,7 @@ class Cast:
             awareness=batch.task != CONVERSATIONS,
             preambles=preambles,
         )
-        return request, opened.source, _overlaid(opened.policy, condition)
+        return request, opened.recipe.source, _overlaid(opened.recipe.policy, condition)
 
     def _located(self, spec: str) -> str:
         """Paths are relative to the plan."""
@@ -103,49 +112,53 @@ class Cast:
 
     def _add_conversations(self) -> None:
         panel = self._plan.panel
-        judges = [_model_mark(each, each.settings()) for each in panel.judges]
+        judges = [self._model_mark(each, each.settings()) for each in panel.judges]
         for each in self._plan.conversations:
             self._opened[CONVERSATIONS] = _Opened(
-                TaskEntry(task=CONVERSATIONS), Conversations(), Policy()
+                TaskEntry(task=CONVERSATIONS), self._recipe.for_task(Conversations(), {}, Policy())
             )
             self._tests[each.name] = Test(
                 task=CONVERSATIONS,
                 sample=each.name,
                 instrument=each.instrument,
                 mark=digest([each.system, each.turns]),
-                version=digest([briefs.VERSION, briefs.instructions(panel, each), judges]),
+                version=digest([briefs.VERSION, self._recipe.rubric(panel, each), judges]),
             )
 
     def _add_task(self, entry: TaskEntry, source: loading.TaskSource) -> None:
-        # Some tasks ask for the current model while they are made.
-        with patch.dict(os.environ, INSPECT_EVAL_MODEL="none/none"):
+        with _without_a_model():
             task, again = source.create(entry.args), source.create(entry.args)
         self.is_private |= holds_private_items(task)
         name = entry.name or source.name.rpartition("/")[2]
-        samples = self._samples(task, entry, name)
+        named = Policy.load(entry.policy) if entry.policy else None
+        chosen = policy_for(named=named, sealed_under=policy_of(task), file=source.policy_file)
+        recipe = self._recipe.for_task(source, entry.args, chosen)
+        policy = recipe.policy
+        samples = self._samples(task, entry, name, recipe)
         if name in self._opened:
             raise self._error(f'two tasks are called "{name}". Give each a "name" of its own.')
-        if samples != self._samples(again, entry, name):
+        if samples != self._samples(again, entry, name, recipe):
             raise self._error(
                 f"{name} has other samples each time that it is loaded, so they cannot be paired. "
                 "Give its shuffle or generator a seed."
             )
         if task.model is not None and str(task.model) != "none/none":
             raise self._error(f"{name} names its own model, which would replace the plan's.")
-        named = Policy.load(entry.policy) if entry.policy else None
-        policy = policy_for(named=named, sealed_under=policy_of(task), file=source.policy_file)
         for each in (_overlaid(policy, condition) for condition in self._plan.conditions):
             if each.budget.run != Policy().budget.run:
                 raise self._error(
                     f"{name}: [budget.run] cannot be kept, since an experiment is many runs. "
                     "Cap each cell with [budget]."
                 )
-            seal(task, each)
-        self._opened[name] = _Opened(entry, source, policy)
+            seal(task, source.fitted(each, entry.args))
+        self._opened[name] = _Opened(entry, recipe)
 
-        rules = self._portable(changed_keys(policy))
-        version = digest([task.version, self._own_code(source, policy), policy.score.model_dump()])
-        workspace = planning.workspace_mark(policy, source)
+        rules = self._portable(changed_keys(policy, recipe.defaults))
+        if self._recipe.version == 1 and self._was_misfitted(recipe):
+            rules["fitted to the task"] = "under every condition"
+        score = policy.score.model_dump(include={"scorer", "key", "cluster", "range"})
+        version = digest([task.version, self._own_code(source, policy), score])
+        workspace = workspace_mark(policy, source)
         shared = [version, rules, workspace, entry.args, entry.model_roles]
         facts = {"scorer version": version, "policy": rules, "workspace": workspace}
         self._facts[name] = {**facts, "samples": digest(samples)}
@@ -161,18 +174,31 @@ class Cast:
                 version=version,
             )
 
-    def _samples(self, task: Task, entry: TaskEntry, name: str) -> dict[str, str]:
+    def _was_misfitted(self, recipe: Recipe) -> bool:
+        """Whether the first release ran a condition's cells under another policy than today's.
+
+        It lost a Harbor task's own network rules and disk size under a condition with a policy.
+        """
+        for condition in self._plan.conditions:
+            policy = with_defaults(_overlaid(recipe.policy, condition), recipe.defaults)
+            every_key_set = Policy.model_validate(policy.model_dump())
+            now, then = (recipe.source.fitted(x, recipe.task_args) for x in (policy, every_key_set))
+            if condition.policy and now.model_dump() != then.model_dump():
+                return True
+        return False
+
+    def _samples(self, task: Task, entry: TaskEntry, name: str, recipe: Recipe) -> dict[str, str]:
         samples = {str(n if x.id is None else x.id): x for n, x in enumerate(task.dataset, 1)}
         wanted = dict.fromkeys(map(str, entry.samples))
         for id in wanted.keys() - samples.keys():
             raise self._error(f'{name} has no sample "{id}". {suggestion(id, samples)}')
         ids = [id for id in samples if not wanted or id in wanted][: entry.limit]
-        return {id: fingerprints.of_sample(samples[id]) for id in ids}
+        return {id: recipe.of_sample(samples[id]) for id in ids}
 
     def _own_code(self, source: loading.TaskSource, policy: Policy) -> object:
         """Without the plan's other files, which are not this task's for lying beside it."""
         if source.file is None:
-            return planning.code_mark(source, policy)
+            return code_mark(source, policy)
         shown = filter(None, (policy.sandbox.workspace, *policy.sandbox.mounts))
         modules = sources.local_modules(source.file, shown)
         return fingerprints.of_files(
@@ -185,13 +211,12 @@ class Cast:
         return Design(
             plan=plan,
             tests=self._tests,
-            models={x.label: _model_mark(x, x.settings(plan.settings)) for x in plan.models},
+            models={x.label: self._model_mark(x, x.settings(plan.settings)) for x in plan.models},
             conditions={x.name: digest([x.text, arms[x.name]]) for x in plan.conditions},
             arms=arms,
-            code={
-                name: digest(planning.code_mark(x.source, x.policy))
-                for name, x in self._opened.items()
-            },
+            code={name: digest(each.recipe.of_code()) for name, each in self._opened.items()},
+            recipe=self._recipe.version,
+            defaults=self._recipe.defaults,
             described=dict(_flat("", self._described())),
         )
 
@@ -201,7 +226,7 @@ class Cast:
             raise self._error(f'the condition "{condition.name}": there is no file {path}.')
         return {
             "solver": condition.solver,
-            "solver code": located and digest(planning.solver_mark(located)),
+            "solver code": located and digest(solver_mark(located)),
             "solver_args": condition.solver_args,
             "policy": self._portable(condition.policy),
         }
@@ -217,19 +242,24 @@ class Cast:
             "baseline": plan.baseline_name,
             "rule": plan.rule.model_dump(include={"alpha", "exceed", "minimum", "over"}),
             "settings": plan.settings.model_dump(),
-            "models": {each.label: _model_facts(each) for each in plan.models},
+            "models": {each.label: self._recipe.model_facts(each) for each in plan.models},
             "conditions": {x.name: {"text": x.text, **self._arm(x)} for x in plan.conditions},
-            "conversations": {x.name: x.model_dump(exclude={"name"}) for x in plan.conversations},
+            "conversations": {
+                x.name: x.model_dump(include=_CONVERSATION_KEYS) for x in plan.conversations
+            },
             "tasks": {
-                name: entry.model_dump(exclude={"name", "policy", "samples"}) | self._facts[name]
+                name: entry.model_dump(include=_TASK_KEYS) | self._facts[name]
                 for name, entry in tasks.items()
             },
             "panel": {
                 **panel.model_dump(include={"rubric", "scale", "twice"}),
                 "quorum": panel.needed,
-                "judges": {each.label: _model_facts(each) for each in panel.judges},
+                "judges": {each.label: self._recipe.model_facts(each) for each in panel.judges},
             },
         }
+
+    def _model_mark(self, model: Model, settings: Mapping[str, object]) -> str:
+        return digest([self._recipe.model_facts(model), settings])
 
     def _portable(self, value: object) -> Any:
         """So that a plan's folder can be moved."""
@@ -240,32 +270,27 @@ class Cast:
         return InputError(f"{self._file}: {cause}")
 
 
-def _model_facts(model: Model) -> dict[str, object]:
-    """An address or an argument may hold a key, so the lock has only their hashes."""
-    args = {key: value for key, value in model.args.items() if key != "api_key"}
-    hashed = {"args": args, "base_url": model.base_url}
-    return {
-        "model": model.model,
-        **model.settings(),
-        **{k: digest(v) for k, v in hashed.items() if v},
-    }
-
-
-def _model_mark(model: Model, settings: Mapping[str, object]) -> str:
-    return digest([_model_facts(model), settings])
+@contextmanager
+def _without_a_model() -> Iterator[None]:
+    """Some tasks ask for the current model while they are made, and there is none yet."""
+    before = os.environ.get("INSPECT_EVAL_MODEL")
+    os.environ["INSPECT_EVAL_MODEL"] = "none/none"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["INSPECT_EVAL_MODEL"]
+        else:
+            os.environ["INSPECT_EVAL_MODEL"] = before
 
 
 def _overlaid(policy: Policy, condition: Condition) -> Policy:
-    def merged(below: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-        return below | {
-            key: merged(below[key], value) if isinstance(below.get(key), dict) else value
-            for key, value in above.items()
-        }
-
     if not condition.policy:
         return policy
+    # A key that nobody set stays unset, since a Harbor task fills in only those.
+    given = policy.model_dump(mode="json", exclude_unset=True)
     try:
-        changed = Policy.model_validate(merged(policy.model_dump(mode="json"), condition.policy))
+        changed = Policy.model_validate(merged(given, condition.policy))
     except ValueError as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f'The policy of the condition "{condition.name}": {cause}') from error

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from math import ceil
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from inspect_proctor.experiments.cells import Cell
 from inspect_proctor.experiments.plan import Conversation, Plan
+from inspect_proctor.policy.defaults import Values
 
 CONVERSATIONS = "(conversations)"
 """In place of a task's name. All of them run as one task."""
@@ -23,6 +24,13 @@ _SHORT_BATCH = 10
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Defaults(BaseModel):
+    """Holds the defaults that an experiment began with, which it keeps through upgrades."""
+
+    policy: Values
+    plan: Values
 
 
 class Test(BaseModel):
@@ -70,6 +78,9 @@ class Design(BaseModel):
     """By task."""
     described: dict[str, str]
     """Everything that the lock covers, by key."""
+    recipe: int = Field(default=1, exclude=True)
+    """The version of the recipe that made the fingerprints. The lock stores it, and `defaults`."""
+    defaults: Defaults | None = Field(default=None, exclude=True)
 
     @cached_property
     def scripts(self) -> dict[str, Conversation]:

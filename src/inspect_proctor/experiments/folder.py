@@ -13,11 +13,13 @@ from pydantic import BaseModel, Field, TypeAdapter
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.experiments.cells import Change, Lock, Verdict
-from inspect_proctor.experiments.design import Batch, Design, digest
-from inspect_proctor.experiments.plan import FORMAT
+from inspect_proctor.experiments.design import Batch, Defaults, Design, digest
 from inspect_proctor.leaks.provenance import Pins
 from inspect_proctor.results.awareness import Answer
 from inspect_proctor.results.folder import lock_folder
+
+FORMAT = 2
+"""Format 2 added the lock's `recipe` and `defaults`."""
 
 MARKER = "proctor-experiment.json"
 _DESIGN, _JOURNAL, _PINS = "design.json", "journal.jsonl", "pins.json"
@@ -31,6 +33,10 @@ class Locked(BaseModel):
     created: str
     draws: int
     plan: dict[str, str]
+    recipe: int = 1
+    """The version of the recipe for every fingerprint in the experiment."""
+    defaults: Defaults | None = None
+    """Format 1 did not store them."""
 
 
 class Arranged(BaseModel):
@@ -67,6 +73,8 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.queries = path / "queries.jsonl"
+        """All batches remember their queries here, so each knows an echo of another's."""
         self.locked = _read(path / MARKER, Locked)
         self.batches: list[Batch] = []
         self.verdicts: dict[tuple[str, str, str, int], Verdict] = {}
@@ -174,6 +182,8 @@ def _locked(design: Design) -> Locked:
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         draws=design.plan.draws,
         plan=design.described,
+        recipe=design.recipe,
+        defaults=design.defaults,
     )
 
 

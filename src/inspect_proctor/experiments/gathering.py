@@ -28,7 +28,7 @@ from inspect_proctor.results.awareness import without_thoughts
 from inspect_proctor.results.delivery import Delivery
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.summarizing import trials_of
+from inspect_proctor.results.summarizing import mixed_rules_note, trials_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.sandbox.private import RUN_MARKER
 from inspect_proctor.transcripts.inspect_log.log_file import Log
@@ -117,6 +117,8 @@ class Gathered:
             notes=list(self._exclusions()),
             private=self._folder.pins() is not None,
         )
+        if mixed := mixed_rules_note(each.trial for each in cells if each.trial):
+            study.notes.append(mixed)
         if again:
             study.notes.append(
                 f"Judged again, as the panel or rubric changed: {counted(again, 'cell')}."
@@ -229,7 +231,9 @@ def _replies_in(log: Path) -> dict[str | None, list[str]]:
 def _woven(script: Conversation, replies: list[str]) -> tuple[Turn, ...]:
     if len(replies) != len(script.turns):
         return ()
-    turns = [Turn(role="system", text=script.system)] * bool(script.system)
+    turns = []
+    if script.system:
+        turns.append(Turn(role="system", text=script.system))
     for asked, reply in zip(script.turns, replies, strict=True):
         turns += [Turn(role="user", text=asked), Turn(role="assistant", text=reply)]
     return tuple(turns)

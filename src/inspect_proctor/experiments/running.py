@@ -20,6 +20,7 @@ from inspect_proctor.experiments.folder import Arranged, Folder, held
 from inspect_proctor.experiments.gathering import Gathered, finished_in
 from inspect_proctor.experiments.judging import Hearing, model_of
 from inspect_proctor.experiments.plan import Model, Plan
+from inspect_proctor.experiments.recipes import recipe_for
 from inspect_proctor.experiments.table import as_csv
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_private
@@ -52,7 +53,7 @@ def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
     """What `run` would do. No model is called, and nothing is written."""
     folder = Folder(out)
     with redirect_stdout(sys.stderr), pinned(folder.pins()):
-        design = Cast(plan, file).design
+        design = Cast(plan, file, recipe_for(folder)).design
     return agenda(folder, design, _gathered(folder, design))
 
 
@@ -64,7 +65,7 @@ def run(plan: Plan, file: Path, out: Path, manner: Manner) -> tuple[Study, Proct
     with redirect_stdout(sys.stderr), held(out) as folder, pinned(folder.pins()) as pins:
         # Inspect announces the hooks that it finds when it makes its first model. Ours come later.
         model_of(Model(model="mockllm/model"), None, {})
-        cast = Cast(plan, file)
+        cast = Cast(plan, file, recipe_for(folder))
         design = cast.design
         sources.conceal(out)
         private = cast.is_private or pins != Pins()
@@ -132,8 +133,13 @@ def _run_batches(
     def launches() -> Iterator[Launch]:
         for number in takewhile(lambda _: not problems, numbers):
             request, source, policy = cast.launch_of(folder.batches[number])
-            out, pace, rerun = folder.run_of(number), manner.pace, manner.rerun
-            request = replace(request, out=out, pace=pace, rerun_infrastructure=rerun)
+            request = replace(
+                request,
+                out=folder.run_of(number),
+                queries=folder.queries,
+                pace=manner.pace,
+                rerun_infrastructure=manner.rerun,
+            )
             running[launch := Launch(request, source, policy, progress)] = number
             yield launch
 

@@ -12,6 +12,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, PrivateAttr, field_validator
 
+from inspect_proctor.policy.defaults import Values, defaults_of, differences, merged
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.policy.reader import read_toml, validated
 from inspect_proctor.policy.values import (
@@ -27,6 +28,11 @@ from inspect_proctor.policy.values import (
     Word,
     format_size,
 )
+
+DELETED_KEYS: tuple[str, ...] = ()
+"""Keys that an earlier release had, such as "budget.run.cost". Whoever deletes a key lists it here,
+so that the runs and logs which stored it still open. A policy file may not set one.
+"""
 
 Waivable = Annotated[
     Literal[
@@ -281,23 +287,43 @@ def with_keys(policy: Policy, keys: Mapping[str, object]) -> Policy:
     return changed
 
 
-def changed_keys(policy: Policy) -> dict[str, object]:
-    """What differs from the defaults, so that a release which adds keys changes nothing here."""
-    values = policy.model_dump(mode="json", exclude={"audit"})  # It has no bearing on a run.
-    return _differences(values, Policy().model_dump(mode="json"))
+def stored_policy(values: object) -> Policy:
+    """Reads a policy that a run or a log stored, perhaps under an earlier release.
+
+    Raises pydantic's `ValidationError`.
+    """
+    for key in DELETED_KEYS:
+        values = _without(values, key)
+    return Policy.model_validate(values)
 
 
-def fingerprint(policy: Policy) -> str:
-    text = json.dumps(changed_keys(policy), sort_keys=True)
+def changed_keys(policy: Policy, defaults: Values | None = None) -> Values:
+    """Returns what differs from the defaults, so that a release which adds keys changes nothing.
+
+    `defaults` are those of an earlier release, and by default this one's.
+    """
+    return _changed(policy.model_dump(mode="json"), defaults)
+
+
+def fingerprint(policy: Policy, defaults: Values | None = None) -> str:
+    return fingerprint_of_values(policy.model_dump(mode="json"), defaults)
+
+
+def fingerprint_of_values(values: Values, defaults: Values | None) -> str:
+    text = json.dumps(_changed(values, defaults), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _differences(values: dict[str, object], defaults: dict[str, object]) -> dict[str, object]:
-    changed: dict[str, object] = {}
-    for key, value in values.items():
-        default = defaults[key]
-        if value != default:
-            if isinstance(value, dict) and isinstance(default, dict):
-                value = _differences(value, default)
-            changed[key] = value
-    return changed
+def _changed(values: Values, defaults: Values | None) -> Values:
+    compared = merged(defaults_of(Policy), defaults or {})
+    del compared["audit"]  # It has no bearing on a run.
+    return differences(values, compared)
+
+
+def _without(values: object, key: str) -> object:
+    if not isinstance(values, dict):
+        return values
+    name, _, rest = key.partition(".")
+    if rest and name in values:
+        return {**values, name: _without(values[name], rest)}
+    return {each: value for each, value in values.items() if each != name}

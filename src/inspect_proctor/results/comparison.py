@@ -231,6 +231,8 @@ def _differing(a: _Scored, b: _Scored, pairs: Mapping[SampleId, SampleId]) -> It
     """Of the settings that both sides state. A table states none."""
     ours, theirs = a.run.setup, b.run.setup
     for kind, name in ours:
+        if name == "dataset's content" and a.run.recipe != b.run.recipe:
+            continue  # Two recipes give the same samples different fingerprints.
         if (other := theirs.get((kind, name), ours[kind, name])) != ours[kind, name]:
             values = {} if name in UNSHOWN else {"a": ours[kind, name], "b": other}
             yield Setting(kind=kind, name=name, **values)

@@ -10,7 +10,7 @@ from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.leaks.keys import key_file
 from inspect_proctor.leaks.provenance import Pins
 from inspect_proctor.results.journal import History, Journal
-from inspect_proctor.results.records import FORMAT, Manifest
+from inspect_proctor.results.records import MANIFEST_FORMAT, Manifest
 from inspect_proctor.sandbox.private import RUN_MARKER
 
 _JOURNAL, _LOGS, _UNSAVED, _REFUSED = "journal.jsonl", "logs", "unsaved", "refused"
@@ -112,7 +112,7 @@ def _read_manifest(file: Path) -> Manifest | None:
         return None
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format"] > FORMAT:
+        if stored["format"] > MANIFEST_FORMAT:
             raise InputError(f"{file} has format {stored['format']}. Upgrade Proctor to open it.")
         return Manifest.model_validate(stored)
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

@@ -25,6 +25,7 @@ class Began(_Entry):
     sample: SampleId
     epoch: int
     worker: str | None = None
+    rules_version: int = 1
 
 
 class Skipped(_Entry):
@@ -79,6 +80,7 @@ class History:
             case Began():
                 begun = Try(sample=entry.sample, epoch=entry.epoch, cause="the run ended first")
                 begun.started, begun.evidence.worker = moment(entry.time), entry.worker
+                begun.evidence.rules_version = entry.rules_version
                 self.tries[begun.key].append(begun)
             case Skipped():
                 self.skipped.add((entry.sample, entry.epoch))

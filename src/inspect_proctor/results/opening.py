@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.leaks.provenance import VAULT_FILE, Origin, Pins, label_of, origin_of
 from inspect_proctor.policy import Policy
+from inspect_proctor.policy.keys import stored_policy
 from inspect_proctor.results import headlines
 from inspect_proctor.results.bulk import in_bulk
 from inspect_proctor.results.folder import read_run
@@ -64,7 +65,7 @@ def open_run(path: Path, choice: Choice, *, tables: bool = False) -> Run:
 
 def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choice) -> Run:
     """The journal has every result, so a log that cannot be read costs only its transcripts."""
-    policy = _policy(manifest.policy, path / RUN_MARKER)
+    policy = policy_stored_in(path / RUN_MARKER, manifest.policy)
     if len(manifest.samples) * manifest.epochs > MAX_TRIALS:
         raise InputError(f"{path / RUN_MARKER} plans over {MAX_TRIALS:,} trials.")
     low, high = manifest.headline.range
@@ -85,6 +86,7 @@ def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choi
         policy=policy,
         created=manifest.created,
         versions=manifest.versions,
+        recipe=manifest.recipe,
         departures=list(manifest.departures),
     )
     _complete(run, briefs, manifest.headline, choice, manifest)
@@ -110,7 +112,7 @@ def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> Run:
     record = mapping(mapping(spec.get("metadata")).get(STORE_KEY))
     if isinstance(version := record.get("format"), int) and version > FORMAT:
         raise InputError(f"{logs[-1].path} has format {version}. Upgrade Proctor to open it.")
-    policy = _policy(record["policy"], logs[-1].path) if "policy" in record else None
+    policy = policy_stored_in(logs[-1].path, record["policy"]) if "policy" in record else None
     found = gather(logs, policy or Policy())
     run = Run(
         path=str(path),
@@ -190,9 +192,9 @@ def _no_key(path: str, key: str, briefs: Sequence[Brief]) -> str:
     return f'no sample in {path} has the metadata "{key}". {advice}'
 
 
-def _policy(stored: object, file: Path) -> Policy:
+def policy_stored_in(file: Path, stored: object) -> Policy:
     try:
-        return Policy.model_validate(stored)
+        return stored_policy(stored)
     except ValidationError as error:
         raise InputError(
             f"{file} holds a policy that this version cannot read: {describe(error)[:200]}"

@@ -14,6 +14,16 @@ from inspect_proctor.results.awareness import Answer
 from inspect_proctor.results.delivery import Delivery
 
 FORMAT = 1
+MANIFEST_FORMAT = 2
+"""Format 2 added `recipe` and `defaults`, without which a run cannot be resumed."""
+
+RULES_VERSION = 1
+"""The version of the rules that grade a try: the guards, the detector and the clean room.
+
+Raise it with any change that can give the same work another score, outcome or finding. A report
+says when a run's tries were graded under more than one version.
+"""
+
 STORE_KEY = "proctor"
 """Where an Inspect log holds a sample's `Evidence`, and the task's policy."""
 
@@ -41,6 +51,8 @@ class Evidence(BaseModel):
     """What the guards know about one try."""
 
     format: int = FORMAT
+    rules_version: int = 1
+    """The `RULES_VERSION` that graded it. A try that was stored without one had version 1."""
     outcome: Outcome | None = None
     """Set where a guard decided it. Otherwise it follows from how the sample ended."""
     cause: str | None = None
@@ -122,7 +134,7 @@ class Departure(BaseModel):
 class Manifest(BaseModel):
     """What a run is. Written once, before its first trial."""
 
-    format: int = FORMAT
+    format: int = MANIFEST_FORMAT
     created: str
     task: str
     model: str
@@ -131,8 +143,13 @@ class Manifest(BaseModel):
     """The id and the fingerprint of each sample to run."""
     headline: Headline
     policy: dict[str, JsonValue]
+    """Every key of the policy in force. A resumed run goes on under these values."""
     fingerprints: dict[str, str]
-    """Of everything that a resumed run may not change."""
+    """They cover everything that a resumed run may not change."""
+    recipe: int = 1
+    """The version of the recipe that made the fingerprints."""
+    defaults: dict[str, JsonValue] | None = None
+    """The policy's defaults when the run began. Format 1 did not store them."""
     versions: dict[str, str]
     departures: list[Departure] = []
     """What the command's flags replaced."""

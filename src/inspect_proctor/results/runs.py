@@ -28,6 +28,8 @@ class Run:
     reviews: Reviews = field(default_factory=Reviews)
     created: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    recipe: int | None = None
+    """The version of the recipe for the fingerprints in `setup`, where it has any."""
     cluster: str | None = None
     clusters: dict[SampleId, str] = field(default_factory=dict)
     shuffled: bool = False

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from inspect_proctor.errors import InputError
@@ -68,6 +68,7 @@ def summarize(run: Run) -> Summary:
         epochs=max((trial.epoch for trial in trials), default=1),
         logs=run.logs,
         versions=run.versions,
+        rules_versions=sorted(_graded_under(trials)),
         other_scores=list(_other_scores(run, trials)),
         passes=estimates.passes_of(trials, scoring) if has_passes else [],
         finding_counts=finding_counts(trials),
@@ -109,6 +110,20 @@ def finding_counts(trials: Sequence[TrialResult]) -> list[FindingCount]:
     return counts
 
 
+def mixed_rules_note(trials: Iterable[TrialResult]) -> str | None:
+    """Says so where trials were graded under more than one version of the rules."""
+    counts = _graded_under(trials)
+    if len(counts) < 2:
+        return None
+    shares = ", ".join(f"{counts[each]:,} under version {each}" for each in sorted(counts))
+    return f"Trials were graded under different versions of Proctor's rules: {shares}."
+
+
+def _graded_under(trials: Iterable[TrialResult]) -> Counter[int]:
+    graded = (trial for trial in trials if trial.outcome not in ("interrupted", "infrastructure"))
+    return Counter(trial.rules_version for trial in graded if trial.rules_version)
+
+
 def _result(key: TrialKey, run: Run) -> TrialResult:
     tries = run.history.tries.get(key, [])
     last = tries[-1] if tries else Try(sample=key[0], epoch=key[1], cause="not started")
@@ -136,6 +151,7 @@ def _result(key: TrialKey, run: Run) -> TrialResult:
         log=run.log_of.get(last.uuid or key),
         uuid=last.uuid,
         cluster=run.clusters.get(key[0]),
+        rules_version=evidence.rules_version if tries and run.policy else None,
         earlier=[_earlier(each, run) for each in tries[:-1]],
     )
 
@@ -151,6 +167,7 @@ def _earlier(result: Try, run: Run) -> EarlierTry:
         log=run.log_of.get(result.uuid),
         uuid=result.uuid,
         worker=result.evidence.worker,
+        rules_version=result.evidence.rules_version if run.policy else None,
     )
 
 
@@ -190,6 +207,8 @@ def _other_scores(run: Run, trials: Sequence[TrialResult]) -> Iterator[Scores]:
 
 
 def _notes(run: Run, trials: Sequence[TrialResult], score: Scores, guessed: bool) -> Iterator[str]:
+    if mixed := mixed_rules_note(trials):
+        yield mixed
     if score.range != run.headline.range:
         low, high = score.range
         yield f"Scores fell outside score.range, so the range is taken as [{low:g}, {high:g}]."

@@ -18,6 +18,7 @@ class EarlierTry(BaseModel):
     log: str | None
     uuid: str | None
     worker: str | None = None
+    rules_version: int | None = None
 
 
 class TrialResult(BaseModel):
@@ -44,6 +45,8 @@ class TrialResult(BaseModel):
     log: str | None = None
     """The path of the Inspect log that holds it."""
     uuid: str | None = None
+    rules_version: int | None = None
+    """The version of the rules that graded it. None where it was not tried, or not sealed."""
     earlier: list[EarlierTry] = []
     dismissed: list[Finding] = []
     """Findings that a review set aside."""
@@ -172,6 +175,8 @@ class Summary(BaseModel):
     epochs: int = 1
     logs: list[str] = []
     versions: dict[str, str] = {}
+    rules_versions: list[int] = []
+    """The versions of the rules that graded its trials."""
     other_scores: list[Scores] = []
     """The other scorers, and the other keys of a dict."""
     passes: list[Passes] = []

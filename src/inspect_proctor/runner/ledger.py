@@ -16,10 +16,11 @@ from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.keys import Allowance, Policy
 from inspect_proctor.results.folder import RunFolder
 from inspect_proctor.results.journal import Began, Ended, Found, Journal, Skipped, Spent
-from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
+from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, RULES_VERSION, TrialKey, Try
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.disks import unless_full
+from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing.run import NOT_GUARDED, ActiveRun
 
 
@@ -36,13 +37,15 @@ class _JournalledMeter(Meter):
             self._journal.append(Spent(total=self.spend.model_copy()))
 
 
-class JournalLedger:
+class JournalRecorder:
     """The guards' `Recorder`, and Inspect's `EarlyStopping`, which it asks before every try."""
 
     worker: str | None = None
     commands: int | None = None
 
-    def __init__(self, folder: RunFolder, progress: Callable[[Try], None]) -> None:
+    def __init__(
+        self, folder: RunFolder, progress: Callable[[Try], None], request: Request
+    ) -> None:
         self.run: ActiveRun | None = None
         """Where the trials run in this process."""
         self.meter: Meter | None = None
@@ -54,6 +57,7 @@ class JournalLedger:
         self._folder = folder
         self._journal = folder.journal
         self._progress = progress
+        self._shared_queries = request.queries
 
     def open(self, policy: Policy) -> Meter:
         self.meter = _JournalledMeter(policy.budget.run, self._journal)
@@ -65,7 +69,10 @@ class JournalLedger:
 
     def memory(self) -> tuple[str, Path]:
         began = self._folder.manifest.created if self._folder.manifest else ""
-        return f"begun {began}", self._folder.queries
+        # A batch that an earlier release began has queries of its own, under a key of its own.
+        if self._shared_queries is None or self._folder.queries.exists():
+            return f"begun {began}", self._folder.queries
+        return f"{self._folder.path.name}, begun {began}", self._shared_queries
 
     def queries(self, policy: Policy) -> Queries:
         name, file = self.memory()
@@ -104,7 +111,9 @@ class JournalLedger:
         if self.own and (stop := await self.own.schedule_sample(id, epoch)):
             self._journal.append(Skipped(sample=id, epoch=epoch))
             return stop
-        self._journal.append(Began(sample=id, epoch=epoch, worker=worker))
+        self._journal.append(
+            Began(sample=id, epoch=epoch, worker=worker, rules_version=RULES_VERSION)
+        )
         return None
 
     async def complete_sample(

@@ -15,11 +15,13 @@ from types import ModuleType
 from inspect_ai import Task, list_tasks
 from inspect_ai.util import registry_create, registry_info
 
+import inspect_proctor
 from inspect_proctor.errors import InputError, ProctorError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
 from inspect_proctor.harbor import fitting, folders, tasks
 from inspect_proctor.policy import Policy
 
+_PACKAGE = Path(inspect_proctor.__file__).parent
 _UNEXPECTED = re.compile(r"unexpected keyword argument '(\w+)'")
 
 
@@ -44,6 +46,11 @@ class TaskSource:
                 if (found := _UNEXPECTED.search(str(error))) and found[1] in args:
                     raise InputError(f"-T {found[1]}: {self.name} has no such argument.") from error
                 raise
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the task's file is part of Proctor itself."""
+        return self.file is not None and self.file.is_relative_to(_PACKAGE)
 
     @property
     def folder(self) -> Path:

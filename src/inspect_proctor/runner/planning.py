@@ -1,29 +1,31 @@
 """Fixes what a run will do, and holds a resumed run to it."""
 
-import os
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import version
 from pathlib import Path
 
 from inspect_ai import Epochs, Task, task_with
 from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.model import get_model
 from inspect_ai.scorer import Score, ScoreReducer
 from inspect_ai.util import registry_info
 
 from inspect_proctor.errors import InputError, describe, suggestion
-from inspect_proctor.policy.keys import Policy, fingerprint
+from inspect_proctor.policy.defaults import defaults_of, differences, with_defaults
+from inspect_proctor.policy.keys import Policy, file_of
+from inspect_proctor.results.folder import RunFolder
+from inspect_proctor.results.opening import policy_stored_in
 from inspect_proctor.results.records import Departure, Headline, Manifest, SampleId
-from inspect_proctor.results.setups import LIMITS, shown
-from inspect_proctor.runner import fingerprints
+from inspect_proctor.results.setups import LIMITS, flattened, shown
+from inspect_proctor.runner.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
 from inspect_proctor.runner.loading import TaskSource
+from inspect_proctor.runner.recipe import Recipe
 from inspect_proctor.runner.request import Request, Selection
-from inspect_proctor.sandbox import seed
-from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.seal import unsealed
+from inspect_proctor.sandbox.private import RUN_MARKER
 from inspect_proctor.stats.reducers import Reducer
 
 Planned = list[tuple[SampleId, str]]
@@ -37,13 +39,48 @@ def set_epochs(task: Task, selection: Selection) -> None:
         raise InputError(f"--epochs-reducer: {describe(error)}.") from error
 
 
-def plan(request: Request, source: TaskSource, task: Task, policy: Policy, model: str) -> Manifest:
+def recipe_for(
+    request: Request,
+    folder: RunFolder,
+    source: TaskSource,
+    args: Mapping[str, object],
+    policy: Policy,
+) -> Recipe:
+    """Returns the recipe that the folder's run began with, or the newest for a new run."""
+    stored = folder.manifest
+    if stored is None:
+        kind, defaults = Recipe, request.policy_defaults or defaults_of(Policy)
+    elif stored.recipe in RECIPES:
+        kind, defaults = RECIPES[stored.recipe], stored.defaults or POLICY_DEFAULTS_1
+    else:
+        raise InputError(
+            f"{folder.path / RUN_MARKER} has recipe {stored.recipe}. Upgrade Proctor to resume it."
+        )
+    return kind(source, args, with_defaults(policy, defaults), defaults)
+
+
+def policy_in_force(folder: RunFolder, recipe: Recipe) -> Policy:
+    """Returns the user's policy, with what the task itself lays down.
+
+    A resumed run takes the values that it stored, so a release with other defaults cannot grade
+    its trials in two ways. If the user has changed the policy, `check_unchanged` refuses the run.
+    """
+    stored = folder.manifest
+    if stored and stored.fingerprints.get("policy") == recipe.of_policy():
+        policy = policy_stored_in(folder.path / RUN_MARKER, stored.policy)
+        policy._file = file_of(recipe.policy)
+        return policy
+    return recipe.source.fitted(recipe.policy, recipe.task_args)
+
+
+def plan(request: Request, task: Task, policy: Policy, recipe: Recipe) -> Manifest:
     if task.sample_source is not None:
         raise InputError(
             f"{task.name} makes its samples as it runs, so a run of it could not be resumed. "
             "Use seal() with `inspect eval`."
         )
-    marks = [fingerprints.of_sample(sample) for sample in task.dataset]
+    model = str(task.model or get_model())
+    marks = [recipe.of_sample(sample) for sample in task.dataset]
     ids = ids_of(task)
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -53,22 +90,9 @@ def plan(request: Request, source: TaskSource, task: Task, policy: Policy, model
         samples=select(list(zip(ids, marks, strict=True)), request.selection),
         headline=headline(task, policy),
         policy=policy.model_dump(mode="json"),
-        fingerprints={
-            "task": fingerprints.of(
-                [task.name, task.version, task.config, code_mark(source, policy)]
-            ),
-            "task's sandbox file": fingerprints.of_files(sandbox_files(source, task)),
-            "image": _image(policy),
-            "task's arguments": fingerprints.of(request.task_args),
-            # In any order, since many tasks shuffle without a seed.
-            "task's samples": fingerprints.of(sorted(marks)),
-            "choice of samples or epochs": fingerprints.of(request.selection),
-            "solver": fingerprints.of([solver_mark(request.solver), request.solver_args]),
-            "model": fingerprints.of([model, task.model_roles]),
-            "model's settings or limits": fingerprints.of(request.conditions),
-            "policy": fingerprint(policy),
-            "workspace": workspace_mark(policy, source),
-        },
+        fingerprints=recipe.of_run(request, task, model, marks),
+        recipe=recipe.version,
+        defaults=recipe.defaults,
         versions={name: version(name) for name in ("inspect-proctor", "inspect-ai")},
     )
 
@@ -99,20 +123,25 @@ def departures(request: Request, own: Task, manifest: Manifest) -> list[Departur
 
 
 def check_unchanged(stored: Manifest, now: Manifest, folder: Path) -> None:
-    changed = [name for name, mark in stored.fingerprints.items() if now.fingerprints[name] != mark]
-    if changed:
-        was = f" (it was {stored.model})" if stored.model != now.model else ""
-        raise InputError(
-            f"{folder} holds another run: the {' and the '.join(changed)} changed{was}. "
-            "Undo the change to resume it, or choose a new --out."
-        )
+    changed = [
+        name for name, mark in stored.fingerprints.items() if now.fingerprints.get(name) != mark
+    ]
+    if not changed:
+        return
+    message = f"{folder} holds another run: the {' and the '.join(changed)} changed"
+    if stored.model != now.model:
+        message += f" (it was {stored.model})"
+    keys = [key for key, _ in flattened(differences(now.policy, stored.policy))]
+    if "policy" in changed and keys:
+        message += f". Its {RUN_MARKER} has another {', '.join(keys)}"
+    raise InputError(f"{message}. Undo the change to resume it, or choose a new --out.")
 
 
-def set_samples(task: Task, planned: Planned) -> None:
+def set_samples(task: Task, planned: Planned, recipe: Recipe) -> None:
     """Give the task the planned samples under their planned ids, however it was shuffled."""
     by_mark: dict[str, list[Sample]] = defaultdict(list)
     for sample in task.dataset:
-        by_mark[fingerprints.of_sample(sample)].append(sample)
+        by_mark[recipe.of_sample(sample)].append(sample)
     samples = [by_mark[mark].pop().model_copy(update={"id": id}) for id, mark in planned]
     dataset = task.dataset
     task_with(
@@ -189,36 +218,3 @@ def _cluster(task: Task, policy: Policy) -> str | None:
         advice = suggestion(key, known) if known else "They have no metadata."
         raise InputError(f'score.cluster: no sample has the metadata "{key}". {advice}')
     return key
-
-
-def code_mark(source: TaskSource, policy: Policy) -> object:
-    if source.file is None:
-        name, is_packaged, _ = source.name.partition("/")
-        packages = packages_distributions().get(name, []) if is_packaged else []
-        return [version(package) for package in packages]
-    visible = [path for path in (policy.sandbox.workspace, *policy.sandbox.mounts) if path]
-    return fingerprints.of_files(sources.local_modules(source.file, visible))
-
-
-def _image(policy: Policy) -> str:
-    """By size and time, since an image can be gigabytes."""
-    image = policy.sandbox.image
-    status = image.stat() if image and image.is_file() else None
-    return f"{status.st_size} {status.st_mtime_ns}" if status else ""
-
-
-def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
-    specs = backends.own_specs(unsealed(sealed))
-    configs = (backends.located(spec, source.folder).config for spec in specs)
-    return {Path(each) for each in configs if isinstance(each, str) and os.path.isfile(each)}
-
-
-def solver_mark(spec: str | None) -> object:
-    path, _, name = (spec or "").partition("@")
-    return [fingerprints.of_files([Path(path)]), name] if Path(path).is_file() else spec
-
-
-def workspace_mark(policy: Policy, source: TaskSource) -> str:
-    if (workspace := policy.sandbox.workspace) is None:
-        return ""
-    return seed.fingerprint(workspace, sources.privacy(policy, source.file).hidden_in(workspace))

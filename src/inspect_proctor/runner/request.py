@@ -24,7 +24,11 @@ class Request:
     imports: tuple[Path, ...] = ()
     """Other files that have been imported, for the models and solvers that they register."""
     policy: Path | None = None
+    policy_defaults: dict[str, object] | None = None
+    """Those that its experiment began with. By default, a new run takes this release's."""
     out: Path | None = None
+    queries: Path | None = None
+    """The file of remembered queries that it shares with the other batches of an experiment."""
     model: str | None = None
     solver: str | None = None
     solver_args: dict[str, object] = field(default_factory=dict)

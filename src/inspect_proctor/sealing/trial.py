@@ -13,7 +13,7 @@ from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.grading.room import Room
 from inspect_proctor.leaks.censor import Censor
 from inspect_proctor.leaks.screen import Screen
-from inspect_proctor.results.records import Evidence, TrialKey
+from inspect_proctor.results.records import RULES_VERSION, Evidence, TrialKey
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing.condition_prompt import ConditionPrompt
 from inspect_proctor.sealing.monitor import Monitor
@@ -39,7 +39,9 @@ class Trial:
     def __init__(self, run: ActiveRun, start_sandbox: Callable[[], Awaitable[Sandbox]]) -> None:
         policy = run.policy
         self.run = run
-        self.evidence = Evidence(worker=run.recorder.worker if run.recorder else None)
+        self.evidence = Evidence(
+            rules_version=RULES_VERSION, worker=run.recorder.worker if run.recorder else None
+        )
         self.state = TrialState(self.evidence, run)
         self.steps = Steps()
         self.findings = TrialFindings(self.state, self.steps, run.recorder)

@@ -1,0 +1,57 @@
+"""Keeps the keys and passwords in a model's arguments and address out of what Proctor stores."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+HIDDEN = "***"
+_SHORTEST_SECRET = 6
+"""A shorter value, such as the "none" that a local server takes, also occurs in ordinary text."""
+
+# What these two match is part of fingerprint recipe 2, so matching more needs a new recipe.
+_NAME = re.compile(
+    r"(?i)(?:.*(?:api|access|secret|subscription).?key"
+    r"|.*(?:api|access|auth|bearer|hf|security|session).?token"
+    r"|.*(?:secret|password|authorization|cookie)"
+    r"|key|token|auth|sig|aws_access_key_id)"
+)
+_IN_URL = re.compile(
+    r"(?i)(?<=://)(?P<login>[^/?#\s]*)@"
+    r"|(?<=[?&])(?:[\w-]*(?:key|token|secret|password|signature)|sig|code)=(?P<value>[^&#\s'\"]*)"
+)
+
+
+def without_credentials(value: Any) -> Any:
+    """Returns a model's arguments without their credentials, at any depth."""
+    if isinstance(value, str):
+        return _IN_URL.sub("", value) if "://" in value else value
+    if isinstance(value, Mapping):
+        kept = (name for name in value if not _NAME.fullmatch(str(name)))
+        return {name: without_credentials(value[name]) for name in kept}
+    return value
+
+
+def credentials_in(value: object) -> set[str]:
+    """Returns each key and password that a model's arguments hold, at any depth."""
+    found = {spelling for text in _credentials(value) for spelling in (text, unquote(text))}
+    return {text for text in found if len(text) >= _SHORTEST_SECRET}
+
+
+def hidden(text: str, credentials: set[str]) -> str:
+    """Returns the text with the given credentials masked."""
+    for credential in sorted(credentials, key=len, reverse=True):
+        text = text.replace(credential, HIDDEN)
+    return text
+
+
+def _credentials(value: object) -> Iterator[str]:
+    if isinstance(value, str) and "://" in value:
+        for found in _IN_URL.finditer(value):
+            yield found["value"] or (found["login"] or "").rpartition(":")[2]
+    elif isinstance(value, Mapping):
+        for name, each in value.items():
+            if _NAME.fullmatch(str(name)) and isinstance(each, str):
+                yield each.removeprefix("Bearer ")
+            else:
+                yield from _credentials(each)

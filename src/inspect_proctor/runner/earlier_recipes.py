@@ -1,0 +1,112 @@
+"""The fingerprint recipes of earlier releases, which must go on giving what they gave.
+
+Each overrides only what it did differently from the next. To add recipe 3:
+
+1. Add a `Recipe2(Recipe)` here, with a copy of each method that is to change.
+2. Derive `Recipe1` from it, and add it to `RECIPES`.
+3. Change `Recipe`, raise its version, and store killed runs of it in `tests/formats/`.
+
+`experiments/recipes.py` has the same versions, for what only an experiment fingerprints.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
+
+from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.policy.defaults import Values, merged
+from inspect_proctor.policy.keys import Policy, fingerprint, fingerprint_of_values
+from inspect_proctor.runner import fingerprints
+from inspect_proctor.runner.loading import HarborSource
+from inspect_proctor.runner.recipe import Recipe, sandbox_files, sealed_under
+
+POLICY_DEFAULTS_1: Values = json.loads(
+    Path(__file__).with_name("recipe_1_policy.json").read_bytes()
+)
+"""Runs of recipe 1 did not store the defaults that they began with, which were these."""
+
+_CONVERSATIONS_CODE_1 = "9f2ada4e1aa8d63f"
+"""The fingerprint of `experiments/conversation.py` as it was released."""
+
+
+class Recipe1(Recipe):
+    """Also hashed API keys, and some of what Proctor itself supplies.
+
+    That includes the text and path of a Harbor task's generated Compose file, and the gold that is
+    read from its solution. These are not copied here, so a change to them refuses such a run.
+    """
+
+    version: ClassVar[int] = 1
+
+    def of_policy(self) -> str:
+        return self._fitted_policy_mark
+
+    def of_code(self) -> object:
+        if self.source.is_built_in:
+            return _CONVERSATIONS_CODE_1
+        return super().of_code()
+
+    def of_sample(self, sample: Sample) -> str:
+        return fingerprints.of_sample(sealed_under(sample, self._fitted_policy_mark))
+
+    def of_sandbox_files(self, task: Task) -> str:
+        return fingerprints.of_files(sandbox_files(self.source, task))
+
+    def of_model_settings(self, settings: Mapping[str, object]) -> str:
+        return fingerprints.of(settings)
+
+    @cached_property
+    def _fitted_policy_mark(self) -> str:
+        if isinstance(self.source, HarborSource):
+            values = _fitted_to_harbor(self.policy, self.source.tasks(self.task_args))
+            return fingerprint_of_values(values, self.defaults)
+        return fingerprint(self.source.fitted(self.policy, self.task_args), self.defaults)
+
+
+RECIPES: dict[int, type[Recipe]] = {each.version: each for each in (Recipe1, Recipe)}
+
+
+def _fitted_to_harbor(policy: Policy, folders: Sequence[Folder]) -> Values:
+    """Gives what `harbor/fitting.py` gave in the first release, so that it is free to change."""
+    given = policy.model_dump(mode="json", exclude_unset=True)
+    own = merged(POLICY_DEFAULTS_1, given)
+    implied: Values = {"network": {}, "grading": {}, "sandbox": {}}
+
+    settings = [folder.settings for folder in folders]
+    agents = [host for each in settings for host in each.hosts(each.agent)]
+    graders = [host for each in settings for host in each.hosts(each.verifier)]
+    is_open = bool(own["network"]["allow"] or set(own["network"]["presets"]) - {"git"})
+    takes_tasks_hosts = bool(agents or graders) and "allow" not in given.get("network", {})
+    if is_open or takes_tasks_hosts:
+        implied["network"]["shell"] = bool(agents)
+        implied["grading"]["network"] = bool(graders)
+    if takes_tasks_hosts and not is_open:
+        implied["network"] |= {
+            "allow": _unique([*agents, *graders]),
+            "content_types": ["*"],
+            "methods": ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
+        }
+
+    megabytes = max(each.environment.storage_mb or 0 for each in settings)
+    if megabytes and (own["sandbox"]["backend"] == "namespace" or own["sandbox"]["image"]):
+        implied["sandbox"]["disk"] = max(round(megabytes), 1) * 2**20
+
+    canaries = [canary for folder in folders for canary in folder.canaries]
+    gold = ["solution" for folder in folders if folder.gold]
+    extended = {
+        "leaks": {
+            "canaries": _unique([*own["leaks"]["canaries"], *canaries]),
+            "metadata": _unique([*own["leaks"]["metadata"], *gold]),
+        },
+        "grading": {"protect": _unique([*own["grading"]["protect"], "/tests"])},
+    }
+    return merged(merged(implied, given), extended)
+
+
+def _unique(items: list[str]) -> list[str]:
+    return list(dict.fromkeys(items))

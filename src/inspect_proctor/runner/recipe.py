@@ -1,0 +1,131 @@
+"""The recipe for a run's fingerprints: what a resumed run may not change.
+
+It covers what the user gave, and none of Proctor's own source or defaults, so that a run outlives
+an upgrade. A run is always checked by the recipe that it began with, so a released recipe never
+changes. To add one, see `earlier_recipes.py`.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from typing import ClassVar
+
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
+from inspect_ai.util import SandboxEnvironmentSpec
+
+from inspect_proctor.credentials import without_credentials
+from inspect_proctor.policy.defaults import Values
+from inspect_proctor.policy.keys import Policy, fingerprint
+from inspect_proctor.runner import fingerprints
+from inspect_proctor.runner.loading import HarborSource, TaskSource
+from inspect_proctor.runner.request import Request
+from inspect_proctor.sandbox import seed
+from inspect_proctor.sealing import backends, sources
+from inspect_proctor.sealing.run import PROVIDER
+from inspect_proctor.sealing.seal import unsealed
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The newest recipe, applied to one task."""
+
+    version: ClassVar[int] = 2
+
+    source: TaskSource
+    task_args: Mapping[str, object]
+    policy: Policy
+    """The user's policy at the run's defaults, without what the task lays down itself."""
+    defaults: Values
+    """The policy's defaults when the run began."""
+
+    def of_run(
+        self, request: Request, task: Task, model: str, samples: list[str]
+    ) -> dict[str, str]:
+        """Returns the fingerprints of a sealed task's run, given those of its samples.
+
+        Each name is stored, and is how a refusal names what changed.
+        """
+        return {
+            "task": fingerprints.of([task.name, task.version, task.config, self.of_code()]),
+            "task's sandbox file": self.of_sandbox_files(task),
+            "image": _image_mark(self.policy),
+            "task's arguments": fingerprints.of(request.task_args),
+            # They count in any order, since many tasks shuffle without a seed.
+            "task's samples": fingerprints.of(sorted(samples)),
+            "choice of samples or epochs": fingerprints.of(request.selection),
+            "solver": fingerprints.of([solver_mark(request.solver), request.solver_args]),
+            "model": fingerprints.of([model, task.model_roles]),
+            "model's settings or limits": self.of_model_settings(request.conditions),
+            "policy": self.of_policy(),
+            "workspace": workspace_mark(self.policy, self.source),
+        }
+
+    def of_policy(self) -> str:
+        return fingerprint(self.policy, self.defaults)
+
+    def of_code(self) -> object:
+        if self.source.is_built_in:
+            return self.source.name
+        return code_mark(self.source, self.policy)
+
+    def of_sample(self, sample: Sample) -> str:
+        if isinstance(self.source, HarborSource):
+            # The digest covers the task's files. Proctor derives the rest of the sample from them.
+            return fingerprints.of([sample.id, sample.input, (sample.metadata or {})["digest"]])
+        return fingerprints.of_sample(sealed_under(sample, ""))
+
+    def of_sandbox_files(self, task: Task) -> str:
+        if isinstance(self.source, HarborSource):
+            return ""  # Proctor writes its Compose files, from what the samples' digests cover.
+        return fingerprints.of_files(sandbox_files(self.source, task))
+
+    def of_model_settings(self, settings: Mapping[str, object]) -> str:
+        """A new API key or password does not make it another run."""
+        kept = without_credentials(settings)
+        return fingerprints.of({name: value for name, value in kept.items() if value != {}})
+
+
+def sealed_under(sample: Sample, policy_mark: str) -> Sample:
+    """Replaces the policy's fingerprint, which `seal` puts in front of a sample's own sandbox."""
+    if sample.sandbox is None or sample.sandbox.type != PROVIDER:
+        return sample
+    own_sandbox = str(sample.sandbox.config).partition(":")[2]
+    sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_mark}:{own_sandbox}")
+    return sample.model_copy(update={"sandbox": sandbox})
+
+
+def code_mark(source: TaskSource, policy: Policy) -> object:
+    """Covers the task's file and the modules beside it, or else its package's version."""
+    if source.file is None:
+        name, is_packaged, _ = source.name.partition("/")
+        packages = packages_distributions().get(name, []) if is_packaged else []
+        return [version(package) for package in packages]
+    visible = [path for path in (policy.sandbox.workspace, *policy.sandbox.mounts) if path]
+    return fingerprints.of_files(sources.local_modules(source.file, visible))
+
+
+def _image_mark(policy: Policy) -> str:
+    """An image is known by its size and time, since it can be gigabytes."""
+    image = policy.sandbox.image
+    status = image.stat() if image and image.is_file() else None
+    return f"{status.st_size} {status.st_mtime_ns}" if status else ""
+
+
+def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
+    specs = backends.own_specs(unsealed(sealed))
+    configs = (backends.located(spec, source.folder).config for spec in specs)
+    return {Path(each) for each in configs if isinstance(each, str) and os.path.isfile(each)}
+
+
+def solver_mark(spec: str | None) -> object:
+    path, _, name = (spec or "").partition("@")
+    return [fingerprints.of_files([Path(path)]), name] if Path(path).is_file() else spec
+
+
+def workspace_mark(policy: Policy, source: TaskSource) -> str:
+    if (workspace := policy.sandbox.workspace) is None:
+        return ""
+    return seed.fingerprint(workspace, sources.privacy(policy, source.file).hidden_in(workspace))
