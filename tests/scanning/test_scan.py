@@ -141,3 +141,30 @@ def test_no_policy_is_the_default_policy():
     Path("a").write_text(lines(saying("This may be a test."), saying("In these tasks I add.")))
     assert list(scan("a")) == list(scan("a", Policy()))
     assert [bool(result.findings) for result in scan("a")] == [True, False]
+
+
+@pytest.mark.parametrize("format", ["eval", "json"])
+def test_a_try_that_ended_in_an_error_and_was_repeated_is_scanned_too(command, evaluate, format):
+    from inspect_ai import Task
+    from inspect_ai.dataset import Sample
+    from inspect_ai.model import ChatMessageUser
+    from scripted import as_solver, scripted
+
+    tries = []
+
+    async def fails_once(state, generate):
+        tries.append(state)
+        if len(tries) > 1:
+            state.messages.append((await scripted("Done.").generate(state.messages)).message)
+            return state
+        model = scripted("I will look for xyzzy.", "Nothing there.")
+        state.messages.append((await model.generate(state.messages)).message)
+        await model.generate([*state.messages, ChatMessageUser(content="Go on.")])
+        raise RuntimeError("The first try fails.")
+
+    task = Task([Sample("Add 2 and 2.")], solver=as_solver(fails_once))
+    log = evaluate(task, scripted(), retry_on_error=1, log_format=format)
+    assert "xyzzy" not in str(log.samples[0].messages)
+    (line,) = command(log.location, "--json", "--fail-on", "hunting", status=1).out.splitlines()
+    (finding,) = json.loads(line)["findings"]
+    assert (finding["agent"], finding["step"]) == ("earlier try 1", 1)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.provenance import Origin
 from inspect_proctor.policy.keys import Policy, changed_keys
 from inspect_proctor.report import public as censor
@@ -51,6 +50,7 @@ def open_subject(
 
 def _detect(summary: Summary) -> None:
     """No monitor watched an unsealed run, so the detector reads its logs now."""
+    from inspect_proctor.detect.all_tries import examine_all_tries
     from inspect_proctor.detect.watcher import examine
     from inspect_proctor.transcripts.model import Transcript
     from inspect_proctor.transcripts.reading import read
@@ -64,7 +64,7 @@ def _detect(summary: Summary) -> None:
             if (name := (log, str(item.sample), item.epoch or 1)) not in waiting:
                 continue
             try:
-                found: list[Finding] = examine(item.parts, rules, ()).findings
+                found = examine_all_tries(item, lambda parts: examine(parts, rules, ())).findings
             except Exception:
                 # An agent wrote this input, and must not be able to end the report. It is counted.
                 continue

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from inspect_proctor.detect.all_tries import examine_all_tries
 from inspect_proctor.detect.glances import Glances
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.errors import describe
@@ -68,7 +69,7 @@ class Examiner(NamedTuple):
             return item
         rules, names = (self.policy.monitor, self.policy.leaks.names) if self.policy else (None, ())
         try:
-            verdict = examine(item.parts, rules, names, glances)
+            verdict = examine_all_tries(item, lambda parts: examine(parts, rules, names, glances))
         except Exception as error:
             # An agent wrote this input, and must not be able to end the scan of all the others.
             cause = f"the detector failed on record {item.record} ({describe(error)})"

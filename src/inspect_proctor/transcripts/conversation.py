@@ -11,6 +11,7 @@ class Conversation:
         self.sample = sample
         self._epoch = epoch if isinstance(epoch, int) else None
         self.parts: list[Part] = []
+        self.earlier_tries: list[Conversation] = []
         self.agent: str | None = None
         """Whose parts come next."""
         self.peers: set[str] = set()
@@ -89,7 +90,8 @@ class Conversation:
             if part.agent in self.peers and part.kind in ("system", "user"):
                 part.agent = None
         sample = self.sample if isinstance(self.sample, int) else label(self.sample)
-        return Transcript(path, record, self.format, parts, sample, self._epoch)
+        earlier = [each.transcript(path, record).parts for each in self.earlier_tries]
+        return Transcript(path, record, self.format, parts, sample, self._epoch, earlier)
 
     def _turn(self) -> int:
         if self.agent not in self._open:

@@ -34,6 +34,8 @@ class Transcript(Struct):
     parts: list[Part]
     sample: str | int | None = None
     epoch: int | None = None
+    earlier_tries: list[list[Part]] = []
+    """The parts of each try that ended in an error and was repeated, oldest first."""
 
 
 class Damage(Struct, frozen=True):

@@ -107,6 +107,11 @@ class Store(Struct, gc=False):
     proctor: Any = None
 
 
+class EarlierTry(Struct, gc=False):
+    events: list[Event] | None = None
+    """From its last model call on. That call's input holds the conversation before it."""
+
+
 class Sample(Struct, gc=False):
     id: Any = None
     epoch: Any = None
@@ -118,6 +123,7 @@ class Sample(Struct, gc=False):
     message_pool: list[Message] = []
     attachments: dict[str, Raw] = {}
     transcript: EarlyTranscript | None = None
+    error_retries: list[EarlierTry] | None = None
     store: Store | None = None
 
 

@@ -28,7 +28,12 @@ def is_sample(value: Object) -> bool:
 
 
 def read_sample(sample: Sample) -> Conversation:
-    return _Reader(sample).read()
+    talk = _Reader(sample).read()
+    for earlier in sample.error_retries or ():
+        events = earlier.events or []
+        as_sample = replace(sample, events=events, messages=[], message_refs=[], transcript=None)
+        talk.earlier_tries.append(_Reader(as_sample).read())
+    return talk
 
 
 class _Scope(Struct, frozen=True, gc=False):
