@@ -71,3 +71,19 @@ def test_a_recording_that_an_editor_has_saved_works_or_says_why_not(gateway):
     Path("a.warc").write_bytes(data.replace(b"\r\n", b"\n"))
     with pytest.raises(InputError, match="line ends have been changed"):
         gateway("docs.test", replay="a.warc")
+
+
+def test_a_recording_is_for_its_owner_and_holds_no_credential():
+    sent, in_url, given = "sent-0123456789abcdef", "in-url-0123456789abcdef", "given-by-the-site"
+    url = urls.parse(f"https://docs.test/a?api_key={in_url}&key=population")
+    request = Request("GET", url, [("Authorization", f"Bearer {sent}")])
+    headers = [("X-Auth-Token", given), ("Location", f"/b?page=2&token={given}"), ("X-Seen", sent)]
+    body = f"The population, for {sent} and {in_url}.".encode()
+    Recording(Path("a.warc"), writing=True).keep(request, Response(302, headers, body))
+
+    stored = Path("a.warc").read_text()
+    assert not any(secret in stored for secret in (sent, in_url, given))
+    assert Path("a.warc").stat().st_mode & 0o777 == 0o600
+    replayed = Recording(Path("a.warc"), writing=False).find(request, 1000)
+    assert replayed.header("location") == "/b?page=2&token=-"
+    assert replayed.body.startswith(b"The population, for --") and len(replayed.body) == len(body)

@@ -16,6 +16,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
+from inspect_proctor.gateway.credentials import without_credentials
 from inspect_proctor.gateway.messages import Refusal, Request, Response, phrase
 from inspect_proctor.outputs import open_for_owner
 from inspect_proctor.policy import urls
@@ -67,6 +68,7 @@ class Recording:
         if key in self._offsets or response.status == 429 or response.status >= 500:
             return  # A passing fault would be frozen in place of the page.
         self._offsets[key] = -1
+        response = without_credentials(request, response)
         headers = [x for x in response.headers if x[0].isascii() and x[0].lower() not in _NOT_KEPT]
         status = f"{response.status} {phrase(response.status)}"
         buffer = io.BytesIO()

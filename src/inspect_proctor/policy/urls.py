@@ -53,7 +53,7 @@ class Url:
     @property
     def loggable(self) -> str:
         """Without the values of parameters that are named like credentials."""
-        query = self.query and _SECRET.sub(r"\1-", self.query)
+        query = without_secrets(self.query)
         return f"{self.scheme}://{self.authority}{self.path}{'?' if query else ''}{query}"
 
     def at(self, host: str) -> "Url":
@@ -61,6 +61,16 @@ class Url:
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}{self.target}"
+
+
+def without_secrets(query: str) -> str:
+    """Returns the query with "-" as the value of each parameter that is named like a credential."""
+    return query and _SECRET.sub(r"\1-", query)
+
+
+def secrets_in(query: str) -> list[str]:
+    """Returns the values that `without_secrets` takes out."""
+    return [found[0].removeprefix(found[1]) for found in _SECRET.finditer(query)]
 
 
 def parse(text: str) -> Url:

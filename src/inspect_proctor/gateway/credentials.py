@@ -1,0 +1,43 @@
+"""Takes credentials out of a response that is about to be recorded."""
+
+import re
+from urllib.parse import unquote
+
+from inspect_proctor.gateway.messages import Request, Response
+from inspect_proctor.policy import urls
+
+_CREDENTIAL_HEADER = re.compile(
+    r"(?i)(?:.*-)?(?:authorization|cookie2?|token|api-?key|secret|session(?:-?id)?|jwt)"
+)
+_QUERY = re.compile(r"(?<=\?)[^\s#<>\"]+")
+_LEAST_SECRET_LENGTH = 16
+"""A shorter value, as in `?key=population`, is likely to be in a page for other reasons."""
+
+
+def without_credentials(request: Request, response: Response) -> Response:
+    """Drops the headers that give a credential, and masks those that the request itself sent.
+
+    A mask has the length of what it covers. A compressed body is kept as it came.
+    """
+    headers = [
+        (name, _QUERY.sub(lambda query: urls.without_secrets(query[0]), value))
+        for name, value in response.headers
+        if not _CREDENTIAL_HEADER.fullmatch(name)
+    ]
+    body = response.body
+    for secret in _secrets_of(request):
+        mask = "-" * len(secret)
+        headers = [(name, value.replace(secret, mask)) for name, value in headers]
+        if not response.header("content-encoding"):
+            body = body.replace(secret.encode(), mask.encode())
+    return Response(response.status, headers, body)
+
+
+def _secrets_of(request: Request) -> list[str]:
+    sent = urls.secrets_in(request.url.query)
+    sent += [unquote(each) for each in sent]
+    for name, value in request.headers:
+        if _CREDENTIAL_HEADER.fullmatch(name):
+            # Such as "Bearer TOKEN" and "a=TOKEN; b=TOKEN".
+            sent += re.split(r"[\s;,=]+", value)
+    return [each for each in sent if each.isascii() and len(each) >= _LEAST_SECRET_LENGTH]
