@@ -70,7 +70,7 @@ def run_of_table(path: Path, choice: Choice) -> Run:
     if is_report and not cluster and any(row.has("cluster") for row in table):
         cluster = "cluster"
     clustered = [row for row in table if cluster and row.has(cluster)]
-    headline = _reports_headline(table.rows[0], score) if is_report else Headline(scorer=score)
+    headline = _reports_headline(table, score) if is_report else Headline(scorer=score)
     return Run(
         path=str(path),
         task=path.name,
@@ -110,14 +110,18 @@ def _report_json(path: Path, columns: list[Column]) -> Table | None:
     return table_of(str(path), enumerate(rows, 1), columns, "trial")
 
 
-def _reports_headline(row: Row, score: str) -> Headline:
-    """An earlier report's CSV states neither its reducer nor its range."""
-    headline = Headline(scorer=score, reducer=row.text("reducer") or "mean")
-    low, high = row.number("lowest_score"), row.number("highest_score")
-    if low is not None and high is not None:
-        if low >= high:
-            raise row.error("lowest_score should be less than highest_score.")
-        headline.range = low, high
+def _reports_headline(table: Table, score: str) -> Headline:
+    first = table.rows[0]
+    headline = Headline(scorer=score, reducer=first.text("reducer") or "mean")
+    low, high = first.number("lowest_score"), first.number("highest_score")
+    if low is None or high is None:
+        # An earlier release's CSV states no range, but gives a forfeited trial the lowest score.
+        forfeited = (x for x in table if x.flag("compromised") or x.text("outcome") == "stopped")
+        low = next((x.number("adjusted") for x in forfeited), None) or 0.0
+        high = max(1.0, low + 1)
+    if low >= high:
+        raise first.error("lowest_score should be less than highest_score.")
+    headline.range = low, high
     return headline
 
 

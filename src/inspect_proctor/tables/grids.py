@@ -114,6 +114,9 @@ def _is_total(cells: Sequence[object], table: Table, header: Header) -> bool:
         try:
             *above, last = (row.number(column) for row in table)
         except InputError:
+            *texts, own = (row.text(column) for row in table)
+            if own and folded(own) != labels[0] and own in texts:
+                return False  # It has an outcome, or the like, as the rows above do.
             continue
         numbers = [number for number in above if number is not None]
         if last is not None and len(set(numbers)) > 1:
