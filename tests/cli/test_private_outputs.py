@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from inspect_proctor.outputs import make_private
+
 QUESTION = "How many crates did the north depot ship in March?"
 TASK = """
 from inspect_ai import Task, task
@@ -91,6 +93,13 @@ def test_what_is_made_from_a_private_run(repository, in_process, refused_then_sa
     in_process("report", "out", "--public", "--csv", "public.csv")
     assert "public.csv" in would_be_added() and "crates" not in Path("public.csv").read_text()
     assert in_process.json("compare", "out", "public.csv")["pairs"] == 1
+
+
+def test_a_log_with_no_label_is_private_with_its_run_folder(repository, refused_then_safe):
+    shutil.copytree(Path(__file__).parents[1] / "formats/run-1/run", "stored")
+    make_private(Path("stored"))
+    (log,) = Path("stored/logs").iterdir()
+    refused_then_safe("report", log, "--html", "page.html")
 
 
 def test_what_is_made_from_a_private_task(repository, in_process, refused_then_safe):

@@ -35,8 +35,8 @@ def open_subject(
 ) -> Subject:
     opened = open_run(run, Choice(scorer, key, cluster))
     # Where a task rebuilt its samples, only the run's folder knows that its logs are private.
-    if opened.vault is None and is_in_private_folder(run):
-        opened.vault = Origin(private=True, draws=[])
+    if is_in_private_folder(run):
+        opened.vault = Origin(private=True, draws=opened.vault.draws if opened.vault else [])
     summary = summarize(opened)
     if not summary.sealed:
         _detect(summary)
