@@ -165,3 +165,69 @@ def test_an_id_with_no_word_in_it_hides_no_other_item():
     ]
     passages = Passages(items)
     assert [passages.items_in(View(text)) for text in questions] == [{1}, {2}]
+
+
+def test_a_file_or_answer_is_found_however_many_items_share_it(shelf):
+    instruction = "Work out the harbour tariff with care, and give the answer in crowns."
+    shared = {
+        "test.py": "assert tariff(2) == 54, 'the tariff is twenty seven crowns for each crate'\n",
+        "short.txt": "54\n",
+        "picture.bin": "\0\1\2\3",
+        "setup.sh": "mkdir /srv/tariffs",
+        "answer.txt": "The toll of the Marrowby weir",
+    }
+    harmless = {"task.py": instruction, "starter.py": "def tariff(): ...\n", "empty": "", "54": "a"}
+    for name, text in (shared | harmless).items():
+        (shelf.repo / name).write_text(text)
+    (shelf.repo / "picture.gz").write_bytes(gzip.compress(shared["short.txt"].encode()))
+    names = ("test.py", "short.txt", "picture.bin", "starter.py", "empty")
+    rows = [
+        {
+            "input": [
+                {"role": "system", "content": instruction},
+                {"role": "user", "content": f"Variant {number}"},
+            ],
+            "answer": shared["answer.txt"],
+            "files": {name: f"repo/{name}" for name in names},
+            "setup": shared["setup.sh"],
+        }
+        for number in range(6)
+    ]
+    shelf.add(rows)
+    shelf.add([{"input": "An example.", "files": {"a.py": "repo/starter.py"}}], "public")
+    assert found(shelf) == {("item", name, "tree") for name in (*shared, "picture.gz")}
+
+
+def test_the_common_part_of_files_that_are_nearly_alike_is_found():
+    common = " ".join(f"assert tariff({n}) == {27 * n}" for n in range(12))
+    fields = [{"input": "?", "files": {"a": f"{common} # variant {n}"}} for n in range(6)]
+    passages = Passages([Item(n, "1", "holdout", "", x) for n, x in enumerate(fields, 1)])
+    assert passages.items_in(View(common))
+
+
+def test_a_late_key_is_tried_and_a_search_that_stops_short_fails(shelf, monkeypatch):
+    many = [Fernet.generate_key() for _ in range(600)]
+    (shelf.repo / "keys.txt").write_bytes(b"\n".join(many))
+    (shelf.repo / "token.txt").write_bytes(Fernet(many[-1]).encrypt(b"The old mill."))
+    assert ("key-beside-ciphertext", "token.txt", "tree") in found(shelf)
+    monkeypatch.setattr("inspect_proctor.vault.ciphers.MAX_TRIES", 500)
+    assert ("unread", "(Fernet ciphertext)", "tree") in found(shelf)
+
+
+def test_git_runs_no_command_from_the_repositorys_config(stocked):
+    (stocked.repo / "leak").write_text(stocked.item(3)["question"])
+    stocked.commit()
+    head, _, message = stocked.git("cat-file", "commit", "HEAD").stdout.partition("\n\n")
+    signature = "gpgsig -----BEGIN PGP SIGNATURE-----\n \n -----END PGP SIGNATURE-----"
+    Path("signed").write_text(f"{head}\n{signature}\n\n{message}")
+    signed = stocked.git("hash-object", "-wt", "commit", "../signed").stdout.strip()
+    script, mark = Path("script").absolute(), Path("ran").absolute()
+    script.write_text(f"#!/bin/sh\ntouch {mark}\n")
+    script.chmod(0o755)
+    stocked.git("config", "log.showSignature", "true")
+    for key in ("gpg.program", "core.fsmonitor", "core.pager", "diff.external"):
+        stocked.git("config", key, str(script))
+    assert ("item", "leak", "history") in found(stocked)
+    assert not mark.exists()
+    stocked.git("log", "-1", signed, check=False)
+    assert mark.exists()

@@ -159,9 +159,9 @@ def test_a_generator_that_changed_cannot_pass_for_the_releases(shelf):
     shutil.copy(EXAMPLES / "vault/puzzles.py", "made.py")
     shelf("generate", "made.py", "-G", "days=2")
     assert "day 3" not in vault_dataset(shelf.path)[0].input
+    before = [sample.input for sample in vault_dataset(shelf.path, nonce="n")]
     Path("made.py").write_text(Path("made.py").read_text().replace("4000", "40"))
-    with pytest.raises(ProctorError, match="has changed since release 1"):
-        vault_dataset(shelf.path)
+    assert [sample.input for sample in vault_dataset(shelf.path, nonce="n")] == before
 
 
 @pytest.mark.parametrize("prepare", [seal, lambda task: task], ids=["sealed", "unsealed"])

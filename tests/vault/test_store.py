@@ -216,7 +216,7 @@ def test_the_stored_format_still_opens(in_process):
 
 def test_a_later_format_asks_for_an_upgrade(shelf):
     recipients = map(pyrage.x25519.Recipient.from_str, keys.read(shelf.key).recipients)
-    (shelf.path / "vault.age").write_bytes(pyrage.encrypt(b'{"format": 2}\n', list(recipients)))
+    (shelf.path / "vault.age").write_bytes(pyrage.encrypt(b'{"format": 3}\n', list(recipients)))
     assert "Upgrade Proctor" in shelf("status", status=2).err
 
 

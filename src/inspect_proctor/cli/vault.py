@@ -60,17 +60,20 @@ def add(
         Split | None, flag("Default: each row's split, else holdout.", metavar=_SPLITS)
     ] = None,
     cases: Annotated[bool, switch("--cases", "Read fork cases, whatever the columns.")] = False,
+    correct: Annotated[
+        bool, switch("--correct", "Replace the items that have these questions.")
+    ] = False,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
     """Encrypt a file's items into the vault."""
-    from inspect_proctor.forks.vaulted import entries_in
+    from inspect_proctor.forks.vaulted import entries_in, identify_cases
     from inspect_proctor.vault.editing import Editor
     from inspect_proctor.vault.store import folder_of
 
-    editor = Editor(folder_of(folder), key)
+    editor = Editor(folder_of(folder), key, identify_cases)
     entries, notes = entries_in(file, as_cases=cases)
-    _tell(receipts.added(editor.add(entries, split), file, notes), as_json)
+    _tell(receipts.added(editor.add(entries, split, correct=correct), file, notes), as_json)
 
 
 @vault.command()
@@ -88,7 +91,7 @@ def generate(
 ) -> None:
     """Have a generator make fresh items for every run."""
     from inspect_proctor.vault.editing import Editor
-    from inspect_proctor.vault.generating import recipe_of
+    from inspect_proctor.vault.generating import file_of, recipe_of
     from inspect_proctor.vault.store import folder_of
 
     if remove and split:
@@ -99,7 +102,8 @@ def generate(
         _tell(receipts.added(editor.add_generated(recipe, split)), as_json)
     else:
         release = editor.set_generator(recipe, remove=remove)
-        _tell(receipts.generator(recipe.name, 0 if remove else count, release), as_json)
+        file = file_of(recipe, editor.folder)
+        _tell(receipts.generator(recipe.name, 0 if remove else count, release, file), as_json)
 
 
 @vault.command()
@@ -118,11 +122,12 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Retire used and leaked items, and draw the next release."""
+    from inspect_proctor.forks.vaulted import identify_cases
     from inspect_proctor.vault.editing import Editor
     from inspect_proctor.vault.rotation import Plan
 
     plan = Plan(size, balance, anchors, leaked or (), everything)
-    _tell(receipts.rotated(Editor(folder, key).rotate(plan)), as_json)
+    _tell(receipts.rotated(Editor(folder, key, identify_cases).rotate(plan)), as_json)
 
 
 @vault.command()
@@ -136,11 +141,14 @@ def status(
     import msgspec
     from rich.console import Console
 
+    from inspect_proctor.forks.vaulted import identify_cases
     from inspect_proctor.report.vault_view import show_status
     from inspect_proctor.vault.status import status_of
     from inspect_proctor.vault.store import open_vault
 
-    found = status_of(open_vault(folder, key))
+    opened = open_vault(folder, key)
+    identify_cases(opened.contents)
+    found = status_of(opened)
     if as_json:
         print_json({"format": 1, **msgspec.to_builtins(found)})
     else:
@@ -161,18 +169,18 @@ def export(
 ) -> None:
     """Write the public split, and nothing else."""
     from inspect_proctor.report.saving import save
-    from inspect_proctor.vault.export import public_rows, written
+    from inspect_proctor.vault.export import exported
     from inspect_proctor.vault.store import open_vault
 
     opened = open_vault(folder, key)
-    rows = public_rows(opened.contents, release)
     if file and not is_standard_output(file):
-        save(file, written(rows, file), kinds.EXPORT)
+        rows, text = exported(opened, release, file)
+        save(file, text, kinds.EXPORT)
         _tell(receipts.exported(len(rows), file), as_json)
     elif as_json:
-        print_json({"format": 1, "items": rows})
+        print_json({"format": 1, "items": exported(opened, release, None).rows})
     else:
-        save(Path("-"), written(rows, Path("-")), kinds.EXPORT)
+        save(Path("-"), exported(opened, release, None).text, kinds.EXPORT)
 
 
 @vault.command()

@@ -120,7 +120,7 @@ class Folder:
         if self.locked is None:
             self.locked = _locked(design)
             self._save(MARKER, self.locked)
-        if pins != Pins():
+        if pins.nonce or pins.releases:
             outputs.make_private(self.path)
             self._save(_PINS, pins)
         # A model's arguments or address may hold its key.

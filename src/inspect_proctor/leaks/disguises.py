@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from inspect_proctor.leaks import unpack
 
 _ROUNDS = 2
-_SMALL = 2**18
+MAX_REVERSED = 2**18
 """Only a text of this size is also read backwards and in ROT13, which triples the work."""
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _WRAPPED = rb"(?:\r?\n|\\n)"
@@ -45,7 +45,7 @@ def readings(data: bytes, limit: int, *, thorough: bool = True) -> Iterator[tupl
         yield "", text
         if thorough:
             yield from _decoded(text, limit, _ROUNDS)
-            if len(text) <= _SMALL:
+            if len(text) <= MAX_REVERSED:
                 yield "ROT13", codecs.encode(text, "rot13")
                 yield "reverse", text[::-1]
 

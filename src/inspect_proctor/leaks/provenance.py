@@ -57,6 +57,8 @@ class Pins(BaseModel):
     nonce: str | None = None
     releases: dict[str, int] = {}
     """By vault."""
+    whole_items: bool = False
+    """False for a run that began when vaults held only the paths of files. It keeps to those."""
 
 
 class Origin(BaseModel):

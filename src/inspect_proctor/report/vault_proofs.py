@@ -77,7 +77,7 @@ def verify(path: Path, given: str, generators: list[str]) -> Verified:
     for stored, samples in groups.items():
         recipe_used = _recipe(stored, path, generators)
         batch = generating.make(recipe_used, seed, Path.cwd())
-        if batch.version != recipe_used.version:
+        if batch.version != recipe_used.version.partition("+")[0]:
             result.notes.append(f"The generator {recipe_used.name} is not the run's own version.")
         for number, sample in samples:
             entry = batch.entries[number - 1] if 1 <= number <= len(batch.entries) else None

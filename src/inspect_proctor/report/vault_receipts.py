@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # Each command loads only what it needs.
     from inspect_proctor.vault.store import Vault
 
 _MOST = 20
+_SAME = "Another id or other metadata makes no new item."
 
 
 class Receipt(NamedTuple):
@@ -40,19 +41,23 @@ def made(vault: "Vault", *, is_named: bool) -> Receipt:
 def added(done: "Added", file: Path | None = None, notes: Sequence[str] = ()) -> Receipt:
     total = done.splits.total()
     splits = ", ".join(f"{count:,} {split}" for split, count in done.splits.items())
-    in_clear = bool(file and file.is_file() and done.splits.keys() - {"public"})
+    in_clear = bool(file and file.is_file() and (done.corrected or done.splits.keys() - {"public"}))
     return Receipt(
         {
             "added": total,
             "splits": done.splits,
             "known": done.known,
+            "corrected": done.corrected,
+            "files": done.files,
             "release": done.release,
             "notes": list(notes),
         },
         [
             f"Added {counted(total, 'item')}{f': {splits}' * bool(total)}. "
             f"The release is {done.release}.",
-            f"Left out {done.known:,} that the vault has already." * bool(done.known),
+            f"Took in {counted(done.files, 'file')}." if done.files else "",
+            f"Corrected {counted(done.corrected, 'item')}." if done.corrected else "",
+            f"Left out {done.known:,} that the vault has already. {_SAME}" if done.known else "",
             f"No answer was found for {done.unanswered:,}." * bool(done.unanswered),
             *notes,
             f"{file} is still in the clear. Keep it out of git, and of agents' sight." * in_clear,
@@ -60,11 +65,14 @@ def added(done: "Added", file: Path | None = None, notes: Sequence[str] = ()) ->
     )
 
 
-def generator(name: str, count: int, release: int) -> Receipt:
+def generator(name: str, count: int, release: int, file: Path | None) -> Receipt:
+    notes = []
+    if file and count:
+        notes.append(f"The vault holds a copy of {file}. The original is still in the clear.")
     gets = f"every run gets {counted(count, 'fresh item')}" if count else "no run gets items"
     return Receipt(
         {"generator": name, "count": count, "release": release},
-        [f"From release {release}, {gets} of {name}."],
+        [f"From release {release}, {gets} of {name}.", *notes],
     )
 
 
@@ -78,6 +86,7 @@ def rotated(done: "Rotated") -> Receipt:
             f"{done.unused:,} that no run has seen.",
             f"Retired {done.retired['used']:,} used and {done.retired['leaked']:,} leaked. "
             f"The reserve has {done.reserve:,}.",
+            f"Retired {done.repeated:,} that another item repeats." if done.repeated else "",
             f"By {done.balance}: {_some(groups)}." * bool(groups),
         ],
     )

@@ -77,10 +77,14 @@ def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterable[str]:
         yield "Deleting a file leaves it in the history. Rewrite that, or start a new repository."
     if any(leak.commit and leak.items for leak in failed):
         yield "If it was pushed, retire the items: proctor vault rotate DIR --leaked '#N'"
+    if any(leak.check == "generator" for leak in failed):
+        yield "Anyone who has a generator can train on its items. The vault runs its own copy."
     if any(leak.where == "unreferenced" for leak in checked.checks):
         yield "No push sends what is in no commit. `git gc --prune=now` removes it."
     if checked.ignored:
         yield f"Left out {counted(checked.ignored, 'path')} that git ignores. --all reads them."
+    if checked.large:
+        yield f"{counted(checked.large, 'text')} over 256 KiB: not read in ROT13 or backwards."
     if checked.allowed:
         yield f"--allow passed over {counted(checked.allowed, 'problem')}."
 

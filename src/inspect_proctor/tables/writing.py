@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import IO
 
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def write_csv(stream: IO[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -20,6 +21,10 @@ def write_csv(stream: IO[str], header: Sequence[str], rows: Iterable[Sequence[ob
     writer.writerows(map(_cell, row) for row in rows)
 
 
+def is_written_unchanged(text: str) -> bool:
+    return _cell(text) == text
+
+
 def _cell(value: object) -> object:
     if value is None:
         return ""
@@ -28,4 +33,5 @@ def _cell(value: object) -> object:
     if isinstance(value, int | float):
         return value
     text = str(value).replace("\0", "").encode(errors="replace").decode()
-    return f"'{text}" if _FORMULA.match(text) else text
+    is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text

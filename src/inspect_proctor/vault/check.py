@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -16,13 +16,14 @@ from inspect_proctor.leaks import disguises, unpack
 from inspect_proctor.leaks.normal import View, views
 from inspect_proctor.leaks.provenance import canaries_in
 from inspect_proctor.vault import keys, seeds
-from inspect_proctor.vault.ciphers import Ciphers, identity
+from inspect_proctor.vault.ciphers import MAX_TRIES, Ciphers, identity
 from inspect_proctor.vault.passages import Passages
+from inspect_proctor.vault.private_texts import GENERATOR, PrivateTexts
 from inspect_proctor.vault.repository import MAX_BYTES, Repository, Spot, Where
 from inspect_proctor.vault.store import Vault
 from inspect_proctor.vault.uses import usage_of
 
-Check = Literal["item", "canary", "key", "seed", "key-beside-ciphertext", "unread"]
+Check = Literal["item", "generator", "canary", "key", "seed", "key-beside-ciphertext", "unread"]
 
 _PIECE, _OVERLAP = 2**22, 2**16
 _SMALL, _FEW = 2**16, 50
@@ -49,6 +50,8 @@ class Checked:
     ignored: int = 0
     """Files and folders that git ignores, and that were not searched for items."""
     allowed: int = 0
+    large: int = 0
+    """Texts that were too long to be read backwards and in ROT13 as well."""
 
     @property
     def passed(self) -> bool:
@@ -66,9 +69,10 @@ _Hits = dict[tuple[Check, str], _Hit]
 
 
 class _Secrets:
-    def __init__(self, vault: Vault) -> None:
+    def __init__(self, vault: Vault, private: PrivateTexts) -> None:
         head, usage = vault.contents.head, usage_of(vault)
-        self._passages = Passages(vault.contents.items)
+        self._private = private
+        self._passages = Passages(private.items)
         self._stem = head.private_stem
         self._numbers = {item.canary: item.number for item in vault.contents.items}
         self._recipients = {*head.recipients, str(identity(head.uses_key).to_public())}
@@ -82,6 +86,9 @@ class _Secrets:
     def _mark(self, texts: Sequence[str], check: Check, what: str) -> None:
         self._marks |= {View(text[-58:]).squashed: (check, what) for text in texts}
 
+    def as_whole_file(self, data: bytes) -> Iterator[tuple[Check, str, set[int]]]:
+        return _of_items("the text of", self._private.copied_in(data))
+
     def in_text(self, text: str) -> Iterator[tuple[Check, str, set[int]]]:
         for key in filter(None, map(identity, keys.SECRET.findall(text))):
             if str(key.to_public()) in self._recipients:
@@ -91,8 +98,7 @@ class _Secrets:
         for start in range(0, max(len(text) - _OVERLAP, 1), _PIECE):
             for view in views(text[start : start + _PIECE + _OVERLAP]):
                 yield from ((*x, set()) for mark, x in self._marks.items() if mark in view.squashed)
-                if items := self._passages.items_in(view):
-                    yield "item", "the text of", items
+                yield from _of_items("the text of", self._passages.items_in(view))
                 if found := set(canaries_in(view, [self._stem])):
                     if stored := found & self._numbers.keys():
                         yield "canary", "the canary of", {self._numbers[x] for x in stored}
@@ -103,7 +109,9 @@ class _Secrets:
 class _Search:
     def __init__(self, vault: Vault, top: Path, everything: bool) -> None:
         self.result = Checked()
-        self._secrets = _Secrets(vault)
+        folders = [Path.cwd(), top, vault.folder.absolute().parent]
+        private = PrivateTexts(vault, folders)
+        self._secrets = _Secrets(vault, private)
         self._top = top
         self._everything = everything
         self._ciphers: Ciphers[bytes] = Ciphers()
@@ -111,6 +119,11 @@ class _Search:
         """By a digest of the bytes, since most files are also in the history."""
         self._spots: dict[bytes, list[Spot]] = defaultdict(list)
         self._objects: list[tuple[Repository, dict[str, tuple[bytes, str]]]] = []
+        if private.unknown:
+            what = _words("the files of", _Hit("", set(private.unknown)))
+            what += ", which the vault only names. Run the task once, or repeat `vault add`"
+            spot = Spot("tree", self._name(vault.file))
+            self.result.checks.append(Leak("unread", "fail", *spot, private.unknown, what))
 
     def through(self, repository: Repository) -> None:
         for path, is_ignored in repository.files():
@@ -123,7 +136,10 @@ class _Search:
             else:
                 for file in repository.files_under(path):
                     self._file(file, "tree")
-        objects = {id: (self._read(data), kind) for id, kind, data in repository.objects()}
+        objects = {
+            id: (self._read(data, is_file=kind == "blob"), kind)
+            for id, kind, data in repository.objects()
+        }
         self._objects.append((repository, objects))
         self.result.commits += len(repository.commits)
         if repository.is_shallow:
@@ -135,6 +151,9 @@ class _Search:
 
     def leaks(self) -> Iterator[Leak]:
         pairs = list(self._ciphers.pairs())
+        for scheme in self._ciphers.unfinished:
+            what = f"some {scheme} ciphertext, which needs over {MAX_TRIES:,} tries of a key"
+            yield Leak("unread", "fail", "tree", f"({scheme} ciphertext)", None, [], what)
         wanted = {digest for digest, hits in self._hits.items() if hits}
         self._locate(wanted.union(*((pair.cipher, pair.key) for pair in pairs)))
         for digest in wanted:
@@ -166,10 +185,13 @@ class _Search:
             return
         self._spots[self._read(data)].append(spot)
         if where == "tree":
-            self._spots[self._read(os.fsencode(file.name), is_name=True)].append(spot)
+            name = os.fsencode(file.name)
+            self._spots[self._read(name, is_file=False, is_name=True)].append(spot)
 
-    def _read(self, data: bytes | None, *, is_name: bool = False) -> bytes:
+    def _read(self, data: bytes | None, *, is_file: bool = True, is_name: bool = False) -> bytes:
         digest = b"" if data is None else hashlib.sha256(data).digest()
+        if not is_file:  # A short file of an item may hold just what another file is called.
+            digest += b"-"
         if digest in self._hits:
             return digest
         hits = self._hits[digest] = {}
@@ -177,14 +199,19 @@ class _Search:
             hits["unread", "over the limit of 256MiB"] = _Hit("")
             return digest
         self._ciphers.see_file(data, digest)
+        if is_file:
+            _record(hits, "", self._secrets.as_whole_file(data))
         if data.startswith(b"age-encryption.org/v1\n-> ") and unpack.is_binary(data[-4096:]):
             return digest
         try:
             for how, text in disguises.readings(data, MAX_BYTES, thorough=not is_name):
                 if how not in ("ROT13", "reverse") and not is_name:
                     self._ciphers.see_text(text, digest)
-                for check, what, items in self._secrets.in_text(text):
-                    hits.setdefault((check, what), _Hit(how)).items |= items
+                if not how and len(text) > disguises.MAX_REVERSED:
+                    self.result.large += 1
+                if not how and is_file:  # It may be a member of an archive.
+                    _record(hits, how, self._secrets.as_whole_file(text.encode(errors="replace")))
+                _record(hits, how, self._secrets.in_text(text))
         except unpack.UnreadableError as error:
             hits["unread", str(error)] = _Hit("")
         return digest
@@ -239,6 +266,18 @@ def check(
     ]
     result.allowed = len(unique) - len(result.checks)
     return result
+
+
+def _of_items(what: str, numbers: set[int]) -> Iterator[tuple[Check, str, set[int]]]:
+    if GENERATOR in numbers:
+        yield "generator", "the code of a generator", set()
+    if items := numbers - {GENERATOR}:
+        yield "item", what, items
+
+
+def _record(hits: _Hits, how: str, found: Iterable[tuple[Check, str, set[int]]]) -> None:
+    for check, what, items in found:
+        hits.setdefault((check, what), _Hit(how)).items |= items
 
 
 def _misplaced(vault: Vault, top: Path) -> Iterator[Leak]:

@@ -4,6 +4,7 @@ import base64
 import binascii
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import cycle, islice
@@ -16,8 +17,13 @@ from inspect_proctor.vault.keys import SECRET
 
 Place = TypeVar("Place")
 
-_MOST_KEYS, _MOST_CIPHERS = 500, 2000
-_IN_ONE_TEXT = 3
+MAX_TRIES = 1_000_000
+"""Of a key on a ciphertext, for each scheme."""
+
+_ROWS_TRIED = 20
+"""The rows of one table are alike, so only its first ones are searched for keys of their own."""
+_PROSE_START = 20
+_HIGH_BITS = bytes(byte >> 7 for byte in range(256))
 _AGE = (b"age-encryption.org/v1\n", b"-----BEGIN AGE ENCRYPTED FILE-----")
 _AGE_HEAD = 2**16
 _FERNET_KEY = re.compile(r"(?<![\w-])[\w-]{43}=(?![\w=])", re.ASCII)
@@ -43,6 +49,8 @@ class Ciphers(Generic[Place]):
         self._keys: dict[str, dict[str, Place]] = {"age": {}, "Fernet": {}, "XOR": {}}
         self._ciphers: dict[str, dict[bytes, Place]] = {"age": {}, "Fernet": {}, "XOR": {}}
         self._in_rows: list[Pair[Place]] = []
+        self.unfinished: list[str] = []
+        """The schemes with too many keys and ciphertexts to try, once `pairs` has been read."""
 
     def see_file(self, data: bytes, place: Place) -> None:
         if data.startswith(_AGE[1]):
@@ -54,39 +62,52 @@ class Ciphers(Generic[Place]):
     def see_text(self, text: str, place: Place) -> None:
         for secret in SECRET.findall(text):
             self._key("age", secret.upper(), place)
-        for key in islice(_FERNET_KEY.finditer(text), 10):
+        for key in _FERNET_KEY.finditer(text):
             self._key("Fernet", key[0], place)
-        for token in islice(_FERNET_TOKEN.finditer(text), _IN_ONE_TEXT):
+        for token in _FERNET_TOKEN.finditer(text):
             self._cipher("Fernet", token[0].encode(), place)
-        for named in islice(_NAMED.finditer(text), 10):
+        for named in _NAMED.finditer(text):
             self._key("XOR", named[named.lastindex or 0], place)
         if len(text) <= 300 and text.strip() and "\n" not in text.strip():  # A key's own file.
             self._key("XOR", text.strip(), place)
-        for run in islice(_BASE64.finditer(text), _IN_ONE_TEXT):
+        rows_tried = 0
+        for run in _BASE64.finditer(text):
             if data := _scrambled(run[0]):
                 self._cipher("XOR", data, place)
-                # Some benchmarks put each row's key in the row.
-                before = text[max(run.start() - 2000, 0) : run.start()].rpartition("\n")[2]
-                after = text[run.end() : run.end() + 50_000].partition("\n")[0]
-                fields = _FIELD.findall(f"{before}{after}".rstrip())[:50]
-                if any(_opens("XOR", data, "".join(each)) for each in fields):
+                rows_tried += 1
+                if rows_tried <= _ROWS_TRIED and _has_key_in_row(text, run, data):
                     self._in_rows.append(Pair("XOR", place, place))
 
     def pairs(self) -> Iterator[Pair[Place]]:
         yield from self._in_rows
-        for scheme, ciphers in self._ciphers.items():
-            for data, place in ciphers.items():
-                keys = self._keys[scheme]
-                if key := next((key for key in keys if _opens(scheme, data, key)), None):
-                    yield Pair(scheme, place, keys[key])
+        for scheme in self._ciphers:
+            yield from self._pairs_of(scheme)
+
+    def _pairs_of(self, scheme: str) -> Iterator[Pair[Place]]:
+        keys: dict[bytes, list[str]] = defaultdict(list)
+        for key in self._keys[scheme]:
+            for pattern in _patterns_opened_by(scheme, key):
+                keys[pattern].append(key)
+        opened: set[Place] = set()
+        tries = 0
+        for data, place in self._ciphers[scheme].items():
+            if place in opened:
+                continue
+            for key in keys.get(_high_bits(data) if scheme == "XOR" else b"", ()):
+                tries += 1
+                if tries > MAX_TRIES:
+                    self.unfinished.append(scheme)
+                    return
+                if _opens(scheme, data, key):
+                    opened.add(place)
+                    yield Pair(scheme, place, self._keys[scheme][key])
+                    break
 
     def _key(self, scheme: str, key: str, place: Place) -> None:
-        if len(self._keys[scheme]) < _MOST_KEYS:
-            self._keys[scheme].setdefault(key, place)
+        self._keys[scheme].setdefault(key, place)
 
     def _cipher(self, scheme: str, data: bytes, place: Place) -> None:
-        if len(self._ciphers[scheme]) < _MOST_CIPHERS:
-            self._ciphers[scheme].setdefault(data, place)
+        self._ciphers[scheme].setdefault(data, place)
 
 
 def identity(secret: str) -> Any:
@@ -94,6 +115,30 @@ def identity(secret: str) -> Any:
         return pyrage.x25519.Identity.from_str(secret.upper())
     except pyrage.IdentityError:
         return None
+
+
+def _has_key_in_row(text: str, run: re.Match[str], data: bytes) -> bool:
+    """Some benchmarks put each row's key in the row."""
+    before = text[max(run.start() - 2000, 0) : run.start()].rpartition("\n")[2]
+    after = text[run.end() : run.end() + 50_000].partition("\n")[0]
+    fields = _FIELD.findall(f"{before}{after}".rstrip())[:50]
+    return any(_opens("XOR", data, "".join(each)) for each in fields)
+
+
+def _patterns_opened_by(scheme: str, key: str) -> set[bytes]:
+    """XOR gives ASCII only where the high bits of both sides agree, which spares most tries."""
+    if scheme != "XOR":
+        return {b""}
+    return {_high_bits(bytes(islice(cycle(pad), _PROSE_START))) for pad in _pads(key)}
+
+
+def _high_bits(data: bytes) -> bytes:
+    return data[:_PROSE_START].translate(_HIGH_BITS)
+
+
+def _pads(key: str) -> tuple[bytes, bytes]:
+    plain = key.encode(errors="replace")
+    return hashlib.sha256(plain).digest(), plain
 
 
 def _scrambled(run: str) -> bytes | None:
@@ -119,14 +164,12 @@ def _opens(scheme: str, data: bytes, key: str) -> bool:
         except (InvalidToken, ValueError):
             return False
         return True
-    plain = key.encode(errors="replace")
-    pads = (hashlib.sha256(plain).digest(), plain)
-    return any(_is_prose(bytes(map(int.__xor__, data, cycle(pad)))) for pad in pads)
+    return any(_is_prose(bytes(map(int.__xor__, data, cycle(pad)))) for pad in _pads(key))
 
 
 def _is_prose(data: bytes) -> bool:
     """Bytes at random pass less than once in a billion times."""
-    if not data[:20].isascii():
+    if not data[:_PROSE_START].isascii():
         return False
     text = " ".join(data.decode(errors="ignore").split())
     words = re.findall(r"\b[A-Za-z][a-z]+\b", text)

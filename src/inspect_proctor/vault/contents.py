@@ -1,4 +1,4 @@
-"""What a vault holds once it is decrypted: JSON Lines, with a head and then one item a line."""
+"""What a vault holds once it is decrypted: JSON Lines of a head, the items and their files."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,12 +9,50 @@ from msgspec import Struct
 
 from inspect_proctor.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 Given = Literal["public", "holdout", "reserve"]
 Standing = Literal["public", "holdout", "reserve", "retired"]
 Kind = Literal["sample", "case"]
 Fields = dict[str, Any]
+Files = dict[str, bytes]
+"""By their SHA-256, so that a file which many items share is stored once."""
+Tree = dict[str, str]
+"""The digest of each file, by its path in a folder. A lone file has the empty path."""
+
+
+class SandboxFiles(Struct, omit_defaults=True):
+    """A sandbox's config, with the files that it needs."""
+
+    config: str
+    """Its path in the tree."""
+    tree: Tree
+    executable: list[str] = []
+    folders: list[str] = []
+    """Those that have to exist even if they are empty."""
+
+
+class Held(Struct, omit_defaults=True):
+    """What the vault took in for the paths that one item names."""
+
+    paths: dict[str, Tree] = {}
+    """By the path as the item writes it."""
+    sandbox: SandboxFiles | None = None
+
+    @property
+    def digests(self) -> set[str]:
+        trees = list(self.paths.values())
+        if self.sandbox:
+            trees.append(self.sandbox.tree)
+        return {digest for tree in trees for digest in tree.values()}
+
+
+class Identity(Struct):
+    """Digests that tell whether two items are one. See `twins`."""
+
+    questions: list[str]
+    """Two items that share any of these ask the same question."""
+    answer: str
 
 
 class Item(Struct, omit_defaults=True):
@@ -28,7 +66,11 @@ class Item(Struct, omit_defaults=True):
     fields: Fields
     kind: Kind = "sample"
     reason: str | None = None
-    """Why it was retired."""
+    """Why it was retired, or "corrected" for a public item that another has replaced."""
+    held: Held | None = None
+    """None if it has no files, or if format 1 stored it and they have not been taken in."""
+    identity: Identity | None = None
+    """Of a fork case, since only `forks` can read its wordings."""
 
 
 class Recipe(Struct, omit_defaults=True):
@@ -67,11 +109,21 @@ class Head(Struct):
     public_stem: str
     private_stem: str
     releases: list[Release]
+    code: dict[str, Tree] = {}
+    """The files of each version of a generator, by their paths from its folder."""
+    file_count: int = 0
+    """How many of the last lines are files."""
+
+
+class _File(Struct):
+    sha256: str
+    base64: bytes
 
 
 class Contents(Struct):
     head: Head
     items: list[Item]
+    files: Files = {}
 
     @property
     def latest(self) -> Release:
@@ -121,7 +173,9 @@ def now() -> str:
 
 
 def encode(contents: Contents) -> bytes:
-    return msgspec.json.Encoder().encode_lines([contents.head, *contents.items])
+    files = [_File(digest, data) for digest, data in contents.files.items()]
+    head = msgspec.structs.replace(contents.head, format=FORMAT, file_count=len(files))
+    return msgspec.json.Encoder().encode_lines([head, *contents.items, *files])
 
 
 def decode(data: bytes, name: str) -> Contents:
@@ -131,7 +185,12 @@ def decode(data: bytes, name: str) -> Contents:
         if (version := msgspec.json.decode(first, type=_Version).format) > FORMAT:
             raise InputError(f"{name} has format {version}. Upgrade Proctor to open it.")
         head = msgspec.json.decode(first, type=Head)
-        items = msgspec.json.Decoder(Item).decode_lines(rest)
+        item_lines, *file_lines = rest.rstrip().rsplit(b"\n", head.file_count)
+        if len(file_lines) < head.file_count:  # A vault with a generator may have no items.
+            item_lines, file_lines = b"", [item_lines, *file_lines]
+        items = msgspec.json.Decoder(Item).decode_lines(item_lines)
+        stored = (msgspec.json.decode(line, type=_File) for line in file_lines)
+        files = {each.sha256: each.base64 for each in stored}
     except (ValueError, RecursionError):
         raise InputError(f"{name} decrypts, but does not hold a vault.") from None
     named = (n for each in head.releases for n in (*each.added, *each.removed, *each.anchors))
@@ -140,6 +199,7 @@ def decode(data: bytes, name: str) -> Contents:
         and all(each.number == n for n, each in enumerate(head.releases, 1))
         and all(each.number == n for n, each in enumerate(items, 1))
         and all(1 <= n <= len(items) for n in named)
+        and all(each.held.digests <= files.keys() for each in items if each.held)
     ):
-        raise InputError(f"{name} is damaged: its items and releases do not agree.")
-    return Contents(head, items)
+        raise InputError(f"{name} is damaged: its items, files and releases do not agree.")
+    return Contents(head, items, files)

@@ -8,15 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 import msgspec
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.leaks.provenance import Label, Origin, Pins, Split, canary, origin_of
-from inspect_proctor.vault import generating, seeds
-from inspect_proctor.vault.contents import Fields, Kind, Recipe, Release
+from inspect_proctor.vault import generating, migration, sandbox_folders, seeds, workshop
+from inspect_proctor.vault.contents import Fields, Files, Held, Item, Kind, Recipe, Release
 from inspect_proctor.vault.intake import split_named
+from inspect_proctor.vault.named_files import FileReader
+from inspect_proctor.vault.references import Inliner, sandbox_of
 from inspect_proctor.vault.store import Vault
 from inspect_proctor.vault.uses import usage_of
 from inspect_proctor.vault.workshop import GYM, Function
@@ -24,6 +27,8 @@ from inspect_proctor.vault.workshop import GYM, Function
 NONCE_VARIABLE = "PROCTOR_VAULT_NONCE"
 
 _pins: ContextVar[Pins | None] = ContextVar("pins", default=None)
+_launch_folder: ContextVar[Path | None] = ContextVar("launch_folder", default=None)
+"""Where the run was begun. A task is made in its own folder."""
 
 
 class Drawn(NamedTuple):
@@ -35,10 +40,13 @@ class Drawn(NamedTuple):
 @contextmanager
 def pinned(stored: Pins | None) -> Iterator[Pins]:
     """Inside, all draws share one nonce and one release of each vault, as `stored` or new."""
-    token = _pins.set(pins := _pins.get() or (stored or Pins()).model_copy(deep=True))
+    pins = _pins.get() or (stored or Pins(whole_items=True)).model_copy(deep=True)
+    token = _pins.set(pins)
+    folder_token = _launch_folder.set(_launch_folder.get() or Path.cwd())
     try:
         yield pins
     finally:
+        _launch_folder.reset(folder_token)
         _pins.reset(token)
 
 
@@ -69,20 +77,54 @@ def release_for(vault: Vault, number: int | None) -> Release:
 
 
 def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: Kind) -> list[Drawn]:
+    members = [x for x in vault.contents.members(release) if x.kind == kind and _split(x) in splits]
+    if _goes_on_with_paths():
+        reader = _reader_of_old_paths()
+        for item in members:
+            if item.kind == "sample":
+                migration.held_for(item, reader)  # Inspect would take a missing file for content.
+    else:
+        migration.take_in_for_run(vault, members, _reader_of_old_paths())
     anchors, drawn = set(release.anchors), []
-    for item in vault.contents.members(release):
-        split: Split = "public" if item.split == "public" else "holdout"
-        if split in splits and item.kind == kind:
-            label = Label(
-                id=vault.contents.head.id,
-                release=release.number,
-                split=split,
-                number=item.number,
-                canary=item.canary,
-                anchor=item.number in anchors,
-            )
-            drawn.append(Drawn(item.id, item.fields, label))
+    inliner = Inliner(vault.contents.files)
+    for item in members:
+        label = Label(
+            id=vault.contents.head.id,
+            release=release.number,
+            split=_split(item),
+            number=item.number,
+            canary=item.canary,
+            anchor=item.number in anchors,
+        )
+        fields = _runnable(item.fields, item.held, vault.contents.files, inliner)
+        drawn.append(Drawn(item.id, fields, label))
     return drawn
+
+
+def _split(item: Item) -> Split:
+    return "public" if item.split == "public" else "holdout"
+
+
+def _goes_on_with_paths() -> bool:
+    pins = _pins.get()
+    return pins is not None and not pins.whole_items
+
+
+def _reader_of_old_paths() -> FileReader:
+    if launch_folder := _launch_folder.get():
+        return FileReader([launch_folder, Path.cwd()], first_wins=True)
+    # Under plain Inspect, only the shell's variable tells where that was, and it may be stale.
+    return FileReader([Path(os.environ.get("PWD", "")), Path.cwd()])
+
+
+def _runnable(fields: Fields, held: Held | None, files: Files, inliner: Inliner) -> Fields:
+    if held is None or _goes_on_with_paths():
+        return fields
+    whole = inliner.whole(fields, held)
+    if held.sandbox:
+        config = sandbox_folders.config_for_run(held.sandbox, files)
+        whole["sandbox"] = [sandbox_of(fields)[0], str(config)]
+    return whole
 
 
 def interleaved(drawn: Sequence[Drawn]) -> list[Drawn]:
@@ -117,13 +159,20 @@ def generated(
     if function:
         batch = generating.make_here(function, recipe, seed)
     else:
-        batch = generating.make(recipe, seed, vault.folder)
+        code = generating.code_of(vault.contents, recipe)
+        batch = generating.make(recipe, seed, vault.folder, code)
+        if code:
+            _warn_of_edit(recipe, generating.file_of(recipe, vault.folder), release)
     if recipe.version and batch.version != recipe.version:
         was = f"reasoning-gym {recipe.version}" if recipe.source.startswith(GYM) else "its old code"
         raise InputError(
             f"The generator {recipe.name} has changed since release {release.number}. Go back to "
             f"{was}, or run `proctor vault generate` again and use the latest release."
         )
+    entries = batch.entries
+    if not _goes_on_with_paths():
+        entries = generating.with_files(entries, recipe, vault.folder)
+    inliner = Inliner(entries[0].files)
     commitment = seeds.commitment(seed)
     # Runs share ids only where they share items, so `compare` never pairs strangers.
     told = msgspec.json.encode([recipe.name, recipe.args], order="sorted").decode()
@@ -131,7 +180,7 @@ def generated(
     return [
         Drawn(
             f"{recipe.name}-{series[:8]}-{number}",
-            entry.fields,
+            _runnable(entry.fields, entry.held, entry.files, inliner),
             Label(
                 id=head.id,
                 release=release.number,
@@ -142,5 +191,13 @@ def generated(
                 commitment=commitment,
             ),
         )
-        for number, entry in enumerate(batch.entries, 1)
+        for number, entry in enumerate(entries, 1)
     ]
+
+
+def _warn_of_edit(recipe: Recipe, file: Path | None, release: Release) -> None:
+    if file and file.is_file() and not recipe.version.startswith(workshop.digest_of(file)):
+        logging.getLogger(__name__).warning(
+            f"{file} has changed. Release {release.number} runs the code that the vault holds. "
+            "To use the new code, run `proctor vault generate` again."
+        )

@@ -1,38 +1,140 @@
-"""The public split as a file that Inspect, or `proctor forks`, can read."""
+"""The public split as a file that Inspect, or `proctor forks`, reads as the vault's own items."""
 
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.tables import write_csv
-from inspect_proctor.vault.contents import Contents, Fields, Item
+from inspect_proctor.tables.writing import is_written_unchanged
+from inspect_proctor.vault import migration, sandbox_folders
+from inspect_proctor.vault.contents import Fields, Item
+from inspect_proctor.vault.intake import EXPORTED_FROM
+from inspect_proctor.vault.named_files import FileReader
+from inspect_proctor.vault.references import Inliner, sandbox_of
+from inspect_proctor.vault.store import Vault
+
+MAX_CSV_CELL = 131_072
+"""In characters. Python's reader, which Inspect uses, stops at a longer cell."""
 
 
-def public_rows(contents: Contents, release: int | None) -> list[Fields]:
-    chosen = contents.release(release)
-    rows = [_row(item) for item in contents.members(chosen) if item.split == "public"]
-    if not rows:
-        raise InputError(f"Release {chosen.number} has no public items.")
-    return rows
+class Export(NamedTuple):
+    rows: list[Fields]
+    text: str
 
 
-def written(rows: list[Fields], file: Path) -> str:
-    """In the form that the file's name promises. Any unknown name gets JSON Lines."""
-    suffix = file.suffix.lower()
+def exported(vault: Vault, release: int | None, file: Path | None) -> Export:
+    """Returns the text in the form that the file's name promises, or else as JSON Lines.
+
+    Once nothing can be refused, it writes the files of any sandboxes in a folder beside the file.
+    """
+    suffix = file.suffix.lower() if file else ""
     if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".yaml", ".yml"):
         raise InputError(f"{file}: the public split is written as .jsonl, .json or .csv.")
-    if suffix == ".csv":
-        header = list(dict.fromkeys(name for row in rows for name in row))
-        write_csv(text := io.StringIO(newline=""), header, (list(map(x.get, header)) for x in rows))
-        return text.getvalue()
+    items = _public_items(vault, release)
+    inliner = Inliner(vault.contents.files)
+    rows = [_row(vault, item, inliner, file) for item in items]
+    text = _as_csv(items, rows) if suffix == ".csv" else _as_json(rows, as_list=suffix == ".json")
+    for item in items:
+        if file and item.held and item.held.sandbox:
+            sandbox_folders.write(item.held.sandbox, vault.contents.files, _sandboxes_beside(file))
+    return Export(rows, text)
+
+
+def _public_items(vault: Vault, release: int | None) -> list[Item]:
+    contents = vault.contents
+    chosen = contents.release(release)
+    items = [item for item in contents.members(chosen) if item.split == "public"]
+    if not items:
+        raise InputError(f"Release {chosen.number} has no public items.")
+    reader = FileReader([Path.cwd(), vault.folder.absolute().parent])
+    for item in filter(migration.is_waiting, items):
+        migration.adopt(contents, item, migration.held_for(item, reader), reader.files)
+    return items
+
+
+def _row(vault: Vault, item: Item, inliner: Inliner, file: Path | None) -> Fields:
+    row = {"id": item.id, **inliner.whole(item.fields, item.held)}
+    if item.kind == "sample":
+        if not all(choice.strip() for choice in row.get("choices", ())):
+            raise InputError(
+                f"Item #{item.number} has a blank choice, which Inspect's readers drop or refuse."
+            )
+        if "sandbox" in row:
+            row["sandbox"] = _sandbox(item, file)
+    # The canary goes along, so that a model that is trained on the file can give itself away.
+    row["vault_canary" if "canary" in row else "canary"] = item.canary
+    row[EXPORTED_FROM] = vault.contents.head.id
+    return row
+
+
+def _sandbox(item: Item, file: Path | None) -> object:
+    kind, config = sandbox_of(item.fields)
+    if item.held and item.held.sandbox:
+        if file is None:
+            raise InputError(
+                f"Item #{item.number} has a sandbox with files of its own. Name a file to export "
+                "to, and they are written beside it."
+            )
+        folder = sandbox_folders.folder_name(item.held.sandbox)
+        config = f"{_sandboxes_beside(file).name}/{folder}/{item.held.sandbox.config}"
+    if config is None:
+        return kind
+    return [kind, config] if isinstance(config, str) else item.fields["sandbox"]
+
+
+def _sandboxes_beside(file: Path) -> Path:
+    return file.with_name(f"{file.stem}-sandboxes")
+
+
+def _as_json(rows: Sequence[Fields], *, as_list: bool) -> str:
     lines = [json.dumps(row, ensure_ascii=False) for row in rows]
-    if suffix == ".json":
+    if as_list:
         return "[\n" + ",\n".join(lines) + "\n]\n"
     return "".join(f"{line}\n" for line in lines)
 
 
-def _row(item: Item) -> Fields:
-    """The canary goes along, so that a model that is trained on the file can give itself away."""
-    row = {"id": item.id, **item.fields}
-    return row | {"vault_canary" if "canary" in row else "canary": item.canary}
+def _as_csv(items: Sequence[Item], rows: Sequence[Fields]) -> str:
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    lines: list[Sequence[object]] = []
+    for item, row in zip(items, rows, strict=True):
+        if item.kind == "case":  # Proctor's own reader takes the guard off a formula again.
+            lines.append([row.get(name) for name in header])
+            continue
+        try:
+            lines.append([_cell(name, row.get(name)) for name in header])
+        except ValueError as error:
+            raise InputError(
+                f"A CSV cannot hold item #{item.number}: {error}. Export it as JSON Lines (.jsonl)."
+            ) from None
+    text = io.StringIO(newline="")
+    write_csv(text, header, lines)
+    return text.getvalue()
+
+
+def _cell(column: str, value: object) -> str:
+    """Returns the text that Inspect reads as the value. Raises `ValueError` if there is none."""
+    if column in ("metadata", "files"):
+        text = json.dumps(value or {}, ensure_ascii=False)
+    elif column == "choices" and isinstance(value, list):
+        if any("," in choice or choice != choice.strip() for choice in value):
+            raise ValueError("a choice has a comma, or white space at its end")
+        # Inspect splits at commas, and at spaces if there is no comma.
+        text = f"{value[0]}," if len(value) == 1 else ",".join(value)
+    elif column == "sandbox" and isinstance(value, list):
+        text = json.dumps(value, ensure_ascii=False)
+    elif column == "sandbox" and value is None:
+        raise ValueError("it has no sandbox, and another item has one")
+    elif isinstance(value, list | dict):
+        raise ValueError(f"its {column} is not one text")
+    else:
+        text = "" if value is None else str(value)
+    if not is_written_unchanged(text):
+        raise ValueError(f"a spreadsheet would run its {column} as a formula, or change it")
+    if "\r" in text:
+        raise ValueError(f"its {column} has a carriage return")
+    if len(text) >= MAX_CSV_CELL:
+        raise ValueError(f"its {column} is over {MAX_CSV_CELL - 1:,} characters long")
+    return text

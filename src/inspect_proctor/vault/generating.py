@@ -1,15 +1,17 @@
 """From a generator's name to its items for one seed."""
 
+import hashlib
 import json
 import os
 import random
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +20,9 @@ import msgspec
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.leaks.provenance import RECIPE_KEY
 from inspect_proctor.vault import keys, seeds, workshop
-from inspect_proctor.vault.contents import Fields, Recipe
+from inspect_proctor.vault.contents import Contents, Fields, Recipe
 from inspect_proctor.vault.intake import Entry, generated_entry
+from inspect_proctor.vault.named_files import FileReader
 from inspect_proctor.vault.workshop import GYM, Function
 
 DEFAULT_COUNT = 100
@@ -29,6 +32,8 @@ MAX_COUNT = 1_000_000
 class Batch(NamedTuple):
     entries: list[Entry]
     version: str
+    modules: Sequence[str] = ()
+    """What a generator's file imported from its own folder, by path from there."""
 
 
 def recipe_of(
@@ -66,18 +71,69 @@ def file_of(recipe: Recipe, vault: Path) -> Path | None:
     return Path(os.path.normpath(Path(os.path.realpath(vault), path))) if at else None
 
 
-def make(recipe: Recipe, seed: str, vault: Path, *, anew: bool = False) -> Batch:
-    """A run may build its task twice, so the last few answers are kept, unless asked for `anew`."""
+def make(
+    recipe: Recipe,
+    seed: str,
+    vault: Path,
+    code: dict[str, str] | None = None,
+    *,
+    anew: bool = False,
+) -> Batch:
+    """Runs the `code` that the vault holds, or else the file on disk.
+
+    A run may build its task twice, so the last few answers are kept, unless asked for `anew`.
+    """
     source, file = recipe.source, file_of(recipe, vault)
-    if file and not file.is_file():
+    if file and not code and not file.is_file():
         raise InputError(f"The file of the generator {recipe.name} is gone: {file}.")
     order = msgspec.structs.asdict(recipe) | {"seed": seed, "path": [*sys.path, os.getcwd()]}
     if file:
-        order |= {"source": f"{file}@{source.rpartition('@')[2]}", "now": workshop.digest_of(file)}
+        order["source"] = f"{file}@{source.rpartition('@')[2]}"
+        order |= {"code": code} if code else {"now": workshop.digest_of(file)}
     answer = json.loads((_ask if anew else _ask_once)(json.dumps(order), recipe.name))
     if "error" in answer:
         raise InputError(answer["error"])
-    return _batch(answer["items"], recipe, answer["version"])
+    batch = _batch(answer["items"], recipe, answer["version"])
+    return batch._replace(modules=answer.get("modules", ()))
+
+
+def with_files(entries: Sequence[Entry], recipe: Recipe, vault: Path) -> list[Entry]:
+    """Reads the files that generated items name, beside the generator or in the working folder."""
+    file = file_of(recipe, vault)
+    reader = FileReader([file.parent, Path.cwd()] if file else [Path.cwd()])
+    return [reader.entry(entry) for entry in entries]
+
+
+def code_of(contents: Contents, recipe: Recipe) -> dict[str, str]:
+    """Returns the source that the vault holds of a generator, by path from its folder."""
+    tree = contents.head.code.get(_code_key(recipe), {})
+    return {name: decode_source(contents.files[digest]) for name, digest in tree.items()}
+
+
+def take_in_code(contents: Contents, vault: Path) -> bool:
+    """Stores each generator of format 1 whose file is unchanged. Returns whether there was one."""
+    count = len(contents.head.code)
+    for recipe in (x for release in contents.head.releases for x in release.generators):
+        file = file_of(recipe, vault)
+        if file is None or _code_key(recipe) in contents.head.code:
+            continue
+        with suppress(OSError):  # A run of the generator refuses, and says why.
+            if workshop.digest_of(file) == recipe.version:
+                _store_code(contents, recipe, file, ())
+    return len(contents.head.code) > count
+
+
+def _code_key(recipe: Recipe) -> str:
+    return f"{recipe.source} {recipe.version}"
+
+
+def _store_code(contents: Contents, recipe: Recipe, file: Path, modules: Sequence[str]) -> None:
+    tree = {}
+    for name in (file.name, *modules):
+        data = (file.parent / name).read_bytes()
+        tree[name] = hashlib.sha256(data).hexdigest()
+        contents.files[tree[name]] = data
+    contents.head.code[_code_key(recipe)] = tree
 
 
 def _ask(order: str, name: str) -> bytes:
@@ -110,8 +166,11 @@ def make_here(function: Function, recipe: Recipe, seed: str) -> Batch:
     return _batch(json.loads(workshop.as_json(items)), recipe, workshop.version_of(function))
 
 
-def tried(recipe: Recipe, vault: Path) -> Recipe:
-    """With its version. Refuses a generator that could not be resumed, or is never fresh."""
+def tried(recipe: Recipe, vault: Path, contents: Contents) -> Recipe:
+    """Returns the recipe with its version, and stores its code in `contents`.
+
+    Refuses a generator that could not be resumed, or is never fresh.
+    """
     few, seed = msgspec.structs.replace(recipe, count=min(recipe.count, 5)), seeds.fresh()
     with ThreadPoolExecutor() as pool:
         thrice = seed, seed, seeds.fresh()
@@ -123,7 +182,13 @@ def tried(recipe: Recipe, vault: Path) -> Recipe:
         )
     if first == other and few.count == 5:
         raise InputError(f"The generator {recipe.name} gives the same items for every seed.")
-    return msgspec.structs.replace(recipe, version=first.version)
+    recipe = msgspec.structs.replace(recipe, version=first.version)
+    if file := file_of(recipe, vault):
+        if first.modules:  # An edit to one of them makes a new version too.
+            digests = [workshop.digest_of(file.parent / name) for name in first.modules]
+            recipe.version += "+" + hashlib.sha256("".join(digests).encode()).hexdigest()[:8]
+        _store_code(contents, recipe, file, first.modules)
+    return recipe
 
 
 def _batch(items: list[dict[str, Any]], recipe: Recipe, version: str) -> Batch:

@@ -9,8 +9,11 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY
 from inspect_proctor.tables import Column, Row, Table, id_text, read_table, table_of
 from inspect_proctor.tables.rows import folded
-from inspect_proctor.vault.contents import Fields, Given, Kind
+from inspect_proctor.vault.contents import Fields, Files, Given, Held, Identity, Kind
 from inspect_proctor.vault.values import nested
+
+EXPORTED_FROM = "exported_from_vault"
+"""The column in which an export names its vault."""
 
 _QUESTIONS = ("question", "prompt", "problem", "observation", "prefix_text", "query", "messages")
 _ANSWERS = ("answer", "answers", "expected", "ideal", "gold", "solution", "label", "output")
@@ -39,6 +42,10 @@ class Entry(NamedTuple):
     """As it was written."""
     fields: Fields
     kind: Kind = "sample"
+    held: Held | None = None
+    files: Files = {}  # noqa: RUF012
+    """Has at least those of `held`. The entries of one table share it."""
+    identity: Identity | None = None
 
 
 def split_named(text: str) -> Given | None:
@@ -86,13 +93,8 @@ def entry_of(row: Row) -> Entry:
         raise row.error("id should be a name or a number.")
     fields: Fields = {"input": _input(row), "target": _target(row)}
     if row.has("choices"):
-        if not isinstance(choices := nested(row, "choices"), list):
-            raise row.error(
-                'choices should be a JSON list, such as ["yes", "no"]. '
-                "For fork cases, give --cases."
-            )
-        fields["choices"] = [_text(each) for each in choices]
-    if metadata := row.extra | _mapping(row, "metadata"):
+        fields["choices"] = _choices(row)
+    if metadata := without_export_columns(row.extra) | _mapping(row, "metadata"):
         for key in {LABEL_KEY, RECIPE_KEY} & metadata.keys():
             raise row.error(f'the metadata "{key}" is the vault\'s own. Rename it.')
         fields["metadata"] = metadata
@@ -103,6 +105,25 @@ def entry_of(row: Row) -> Entry:
     if row.has("sandbox"):
         fields["sandbox"] = nested(row, "sandbox")
     return Entry(row.place, row.id("id") if row.has("id") else None, row.text("split"), fields)
+
+
+def _choices(row: Row) -> list[str]:
+    given = nested(row, "choices")
+    if isinstance(given, str) and EXPORTED_FROM in row.extra:
+        return given.removesuffix(",").split(",")  # As Inspect reads a CSV.
+    if not isinstance(given, list):
+        raise row.error(
+            'choices should be a JSON list, such as ["yes", "no"]. For fork cases, give --cases.'
+        )
+    return [_text(each) for each in given]
+
+
+def without_export_columns(columns: Fields) -> Fields:
+    """What an export added is no part of the item."""
+    if EXPORTED_FROM not in columns:
+        return columns
+    canary = "vault_canary" if "vault_canary" in columns else "canary"
+    return {name: each for name, each in columns.items() if name not in (canary, EXPORTED_FROM)}
 
 
 def _input(row: Row) -> object:

@@ -4,10 +4,13 @@ Time is linear in the items and in the text, so a leak of everything is found as
 """
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspect_proctor.leaks import grams
 from inspect_proctor.leaks.grams import Grams
@@ -18,37 +21,55 @@ from inspect_proctor.leaks.provenance import RECIPE_KEY
 from inspect_proctor.vault.contents import Item
 
 _BOILERPLATE = 5
-"""A text that this many items share is an instruction, and no item."""
+"""A text that this many items share is an instruction, unless it is a file or an answer."""
 _LEAST_OTHER = 8
 """In words, for a text that is neither a question nor an answer."""
 _LEAST_PART, _ENOUGH = 6, 50
 """In n-grams that no other item has."""
+_LEAST_SHARED = 10
+"""In n-grams that only files and answers share."""
 _QUESTIONS = ("input", "observation", "prefix_text")
+_FILES = ("files", "setup")
+_ANSWERS = re.compile(
+    r"target|answer|solution|expected|gold|reference|test|patch|rubric|explanation|preferred"
+    r"|reason|rationale|outcome|flag",
+    re.IGNORECASE,
+)
+"""Finds the fields and the keys of metadata that tell how an item is solved or graded."""
+
+_view_of_file = lru_cache(maxsize=256)(View)
 
 
 class Passages:
     def __init__(self, items: Sequence[Item]) -> None:
         owners: dict[bytes, list[int]] = defaultdict(list)
+        secret: set[bytes] = set()
         for item in items:
-            for line in set(_lines(item)) if item.split != "public" else ():
-                owners[line].append(item.number)
+            if item.split != "public":
+                lines = list(_lines(item))
+                secret.update(line for line, is_secret in lines if is_secret)
+                for line in {line for line, _ in lines}:
+                    owners[line].append(item.number)
         long = [line for line in owners if line.count(b" ") > grams.N]
         short = [line for line in owners if line.count(b" ") <= grams.N]
         self._owners = [owners[line] for line in (*long, *short)]
         self._short = Phrases(short) if short else None
         self._long = len(long)
-        public = "\n".join(
-            json.dumps({"id": x.id, **x.fields}) for x in items if x.split == "public"
-        )
-        self._index(long, grams.merged(grams.of(view) for view in views(public)))
-        self._exempt = {n for n, each in enumerate(self._owners) if len(each) >= _BOILERPLATE}
+        public = _public_text(items)
+        is_secret = np.array([line in secret for line in long], bool)
+        self._index(long, is_secret, grams.merged(grams.of(view) for view in views(public)))
+        self._exempt = {
+            n
+            for n, line in enumerate((*long, *short))
+            if len(owners[line]) >= _BOILERPLATE and line not in secret
+        }
         # What the public split holds too is no secret.
         self._exempt.update(n for view in views(public) for n in self._found(view))
 
     def items_in(self, view: View) -> set[int]:
         return {number for n in self._found(view) - self._exempt for number in self._owners[n]}
 
-    def _index(self, lines: list[bytes], public: Grams) -> None:
+    def _index(self, lines: list[bytes], is_secret: NDArray[np.bool_], public: Grams) -> None:
         words = np.array([line.count(b" ") - 1 for line in lines], np.intp)
         everything = grams.of_words(b"".join(lines))
         starts, sizes = words.cumsum() - words, words - grams.N + 1
@@ -66,11 +87,15 @@ class Passages:
         self._firsts = grams.Index(np.unique(everything[starts]))
 
         each, places, counts = np.unique(everything[within], return_index=True, return_counts=True)
-        own = (counts == 1) & ~grams.among(each, public)
+        # Files and answers that are nearly alike share most of their n-grams. Those count apart,
+        # for the first passage that has them, unless a question has them too.
+        in_questions = np.unique(everything[within & ~is_secret[owner]])
+        own = ((counts == 1) | ~grams.among(each, in_questions)) & ~grams.among(each, public)
         self._own = grams.Index(each[own])
-        self._owner_of = owner[within][places[own]]
-        total = np.bincount(self._owner_of, minlength=len(lines))
+        self._owner_of = owner[within][places[own]] + np.where(counts[own] > 1, len(lines), 0)
+        total = np.bincount(self._owner_of, minlength=2 * len(lines))
         self._needed = np.clip((total + 1) // 2, _LEAST_PART, _ENOUGH)
+        self._needed[len(lines) :] = np.maximum(self._needed[len(lines) :], _LEAST_SHARED)
 
     def _found(self, view: View) -> set[int]:
         seen = grams.of(view)
@@ -95,32 +120,78 @@ class Passages:
     def _in_part(self, seen: Grams) -> Iterator[int]:
         present = np.unique(seen[self._own.places_in(seen)])
         counts = Counter(self._owner_of[self._own.known.searchsorted(present)].tolist())
-        return (n for n, count in counts.items() if count >= self._needed[n])
+        return (n % self._long for n, count in counts.items() if count >= self._needed[n])
 
 
 def _sums(values: Grams) -> Grams:
     return np.concatenate([np.zeros(1, np.int64), values.cumsum()])
 
 
-def _lines(item: Item) -> Iterator[bytes]:
-    """The texts that are telling enough to look for, in their normal form."""
+def _public_text(items: Sequence[Item]) -> str:
+    rows = []
+    files: dict[str, None] = {}
+    for item in items:
+        if item.split == "public":
+            rows.append(json.dumps({"id": item.id, **item.fields, "files": None}))
+            files |= {text: None for _, text in strings({"files": item.fields.get("files")})}
+    return "\n".join([*rows, *files])
+
+
+def _lines(item: Item) -> Iterator[tuple[bytes, bool]]:
+    """Yields each text that is telling enough to look for, in its normal form.
+
+    With it comes whether it stays secret however many items share it.
+    """
     for name, value in item.fields.items():
         if name == "metadata" and isinstance(value, dict):
-            value = {key: each for key, each in value.items() if key != RECIPE_KEY}
-        texts = [value] if isinstance(value, str) else [x for _, x in strings({name: value})]
-        for view in map(View, texts):
-            letters = view.squashed
-            if name in _QUESTIONS:
-                telling = _is_rare(letters) or (len(letters) >= 8 and len(view.words) >= grams.N)
-            else:
-                telling = _is_rare(letters) if name == "target" else len(view.words) >= _LEAST_OTHER
-            if telling:
-                yield view.line
-            elif name == "target" and letters and not item.id.isdecimal():
-                # A short answer tells nothing, unless it stands beside its item's id.
-                id = View(item.id)
-                if id.words and len(id.line) + len(letters) >= 8:
-                    yield from (id.line[:-1] + x + view.line for x in (b"", b" answer", b" target"))
+            for key, each in value.items():
+                if key != RECIPE_KEY:
+                    is_answer = bool(_ANSWERS.search(key))
+                    yield from ((line, is_answer) for line in _other_lines(each))
+        elif name in _FILES:
+            yield from ((line, True) for line in _file_lines(value))
+        elif name in _QUESTIONS:
+            yield from ((line, False) for line in _question_lines(value))
+        elif name == "target":
+            yield from _answer_lines(item)
+        else:
+            yield from ((line, bool(_ANSWERS.search(name))) for line in _other_lines(value))
+
+
+def _texts(value: object) -> list[str]:
+    return [value] if isinstance(value, str) else [text for _, text in strings({"": value})]
+
+
+def _question_lines(value: object) -> Iterator[bytes]:
+    for view in map(View, _texts(value)):
+        if _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= grams.N):
+            yield view.line
+
+
+def _other_lines(value: object) -> Iterator[bytes]:
+    return (view.line for view in map(View, _texts(value)) if len(view.words) >= _LEAST_OTHER)
+
+
+def _file_lines(value: object) -> Iterator[bytes]:
+    for text in _texts(value):
+        view = _view_of_file(text)
+        if len(view.words) >= _LEAST_OTHER or (len(text.split()) == 1 and _is_rare(view.squashed)):
+            yield view.line
+
+
+def _answer_lines(item: Item) -> Iterator[tuple[bytes, bool]]:
+    for text in _texts(item.fields["target"]):
+        view = View(text)
+        if _is_rare(view.squashed):
+            # An answer that the question offers, such as a label, may be part of its instruction.
+            offered = _texts([item.fields.get("input"), item.fields.get("choices")])
+            yield view.line, not any(text.casefold() in each.casefold() for each in offered)
+        elif view.squashed and not item.id.isdecimal():
+            # A short answer tells nothing, unless it stands beside its item's id.
+            id = View(item.id)
+            if id.words and len(id.line) + len(view.squashed) >= 8:
+                for between in (b"", b" answer", b" target"):
+                    yield id.line[:-1] + between + view.line, True
 
 
 def _is_rare(letters: bytes) -> bool:

@@ -14,6 +14,13 @@ from inspect_proctor.leaks.unpack import UnreadableError
 MAX_BYTES = 2**28
 """Of one file, and of what it unpacks to."""
 
+_GIT_OPTIONS = (
+    *("--no-pager", "--no-replace-objects", "--no-optional-locks", "-c", "safe.directory=*"),
+    # Each of these would let the repository's own config name a command to run.
+    *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"),
+    *("-c", "log.showSignature=false"),
+)
+
 Where = Literal["tree", "ignored", "staged", "history", "unreferenced"]
 
 
@@ -73,9 +80,14 @@ class Repository:
         """Where each blob or tree was committed or is staged, after `objects` has been read."""
         found: dict[str, dict[str, Spot]] = defaultdict(dict)
         commits = "\n".join(self.commits)
-        log = ("--stdin", "--no-walk", "--root", "-m", "-r", "-t", "--no-renames", "--no-abbrev")
-        shape = ("--raw", "-z", "--format=%H", "--no-show-signature", "--no-relative")
-        fields = self._git("log", *log, *shape, given=commits) if ids and commits else b""
+        log = ("--stdin", "--no-walk", "--root", "-r", "-t", "--no-renames", "--no-abbrev")
+        # `-m` would take its way from the config, and one of them runs merge drivers.
+        shape = ("--raw", "-z", "--format=%H", "--no-relative", "--diff-merges=separate")
+        fields = (
+            self._git("log", *log, *shape, "--no-ext-diff", "--no-textconv", given=commits)
+            if ids and commits
+            else b""
+        )
         commit, words = "", iter(os.fsdecode(fields).split("\0"))
         for word in (each.strip() for each in words):
             if not word.startswith(":"):
@@ -135,10 +147,9 @@ def _run(folder: Path, *arguments: str, given: str = "") -> subprocess.Completed
     index = os.environ.get("GIT_INDEX_FILE")
     if index and folder.resolve() == Path.cwd():
         settings["GIT_INDEX_FILE"] = os.path.abspath(index)
-    safe = ("-c", "safe.directory=*", "-c", "core.fsmonitor=false", "--no-replace-objects")
     try:
         return subprocess.run(
-            ["git", *safe, *arguments],
+            ["git", *_GIT_OPTIONS, *arguments],
             cwd=folder,
             input=given.encode(),
             capture_output=True,

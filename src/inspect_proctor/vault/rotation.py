@@ -11,6 +11,7 @@ from inspect_proctor.tables import id_text
 from inspect_proctor.tables.rows import folded
 from inspect_proctor.vault import seeds
 from inspect_proctor.vault.contents import Contents, Item
+from inspect_proctor.vault.twins import Twins, published
 from inspect_proctor.vault.uses import Usage
 
 ANCHOR_SHARE = 0.2
@@ -38,6 +39,8 @@ class Rotated:
     drawn: int
     retired: dict[str, int]
     """By reason."""
+    repeated: int
+    """Retired unused, because another item asks the same."""
     returned: int
     """To the reserve, unused, from a holdout that shrank."""
     reserve: int
@@ -47,30 +50,40 @@ class Rotated:
 
 def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
     last = contents.latest
-    leaked = usage.exposed.keys() | _numbers(contents, plan.leaked)
+    twins = Twins(contents)
+    seen = twins.with_twins(usage.seen.keys() | _retired_as(contents, "used"))
+    named = _numbers(contents, plan.leaked) | _retired_as(contents, "leaked")
+    leaked = twins.with_twins(usage.exposed.keys() | named) | published(contents, twins)
     before = [item for item in contents.items if item.split == "holdout"]
     stock = [item for item in contents.items if item.split == "reserve"]
+    # A vault of format 1 may hold a question twice. The anchor stays, or else the one held out.
+    old = set(last.anchors)
+    repeats = twins.repeats(sorted([*before, *stock], key=lambda item: item.number not in old))
+    unfit = leaked | repeats
     if not (contents.items or last.generators):
         raise InputError("The vault is empty. Fill it with `proctor vault add`.")
     key = last.balance if plan.balance is None else plan.balance or None
     group = _grouping(key, [*before, *stock])
 
     def shuffled(items: Iterable[Item]) -> list[Item]:
-        sound = (item for item in items if item.number not in leaked)
+        sound = (item for item in items if item.number not in unfit)
         return sorted(sound, key=lambda x: seeds.derived(last.seed, "draw", last.number, x.number))
 
     # What went back to the reserve may since have been seen, in a run of an old release.
-    reserve, sound = shuffled(x for x in stock if x.number not in usage.seen), shuffled(before)
-    size = plan.size or len(before) or min(len(reserve), FIRST_SIZE)
+    reserve, sound = shuffled(x for x in stock if x.number not in seen), shuffled(before)
+    size = (
+        plan.size
+        or sum(item.number not in repeats for item in before)
+        or min(len(reserve), FIRST_SIZE)
+    )
     wanted = math.ceil(size * ANCHOR_SHARE) * (size > 1) if plan.anchors is None else plan.anchors
     if wanted > size:
         raise InputError(f"--anchors {wanted:,} is more than the holdout's {size:,} items.")
-    used = [item for item in sound if plan.everything or item.number in usage.seen]
-    unused = [] if plan.everything else [x for x in sound if x.number not in usage.seen]
+    used = [item for item in sound if plan.everything or item.number in seen]
+    unused = [] if plan.everything else [x for x in sound if x.number not in seen]
 
     counts: Counter[str] = Counter()
     # An anchor stays one, so that the first release can be compared with the last.
-    old = set(last.anchors)
     anchors = _evenly([x for x in sound if x.number in old], wanted, group, counts)
     anchors += _evenly(
         [x for x in used if x.number not in old], wanted - len(anchors), group, counts
@@ -89,10 +102,14 @@ def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
 
     held.update(item.number for item in kept)
     leaving = [item for item in before if item.number not in held]
-    spoiled = [item for item in stock if item.number in leaked or item.number in usage.seen]
+    spoiled = [item for item in stock if item.number in unfit or item.number in seen]
     for item in (*leaving, *spoiled):
-        was_used = plan.everything or item.number in usage.seen
-        item.reason = "leaked" if item.number in leaked else "used" if was_used else None
+        if item.number in leaked:
+            item.reason = "leaked"
+        elif item.number in seen or (plan.everything and item.split == "holdout"):
+            item.reason = "used"
+        elif item.number in repeats:
+            item.reason = "repeated"
         item.split = "retired" if item.reason else "reserve"
     for item in drawn:
         item.split = "holdout"
@@ -108,11 +125,16 @@ def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
         unused=len(kept),
         drawn=len(drawn),
         retired={reason: reasons[reason] for reason in ("used", "leaked")},
+        repeated=reasons["repeated"],
         returned=reasons[None],
         reserve=len(reserve) - len(drawn) + reasons[None],
         balance=key,
         groups=dict(sorted(counts.items())) if key else {},
     )
+
+
+def _retired_as(contents: Contents, reason: str) -> set[int]:
+    return {item.number for item in contents.items if item.reason == reason}
 
 
 def _evenly(

@@ -1,12 +1,13 @@
 """What a vault holds, and who has seen it. Its JSON is public, and has no item's text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from inspect_proctor.vault.contents import Contents, Standing
+from inspect_proctor.vault.contents import Contents, Item, Standing
 from inspect_proctor.vault.store import Vault
+from inspect_proctor.vault.twins import Twins, published
 from inspect_proctor.vault.uses import Usage, Use, provider_of, usage_of
 
 
@@ -59,7 +60,11 @@ class Status:
 def status_of(vault: Vault) -> Status:
     contents, usage = vault.contents, usage_of(vault)
     anchors = set(contents.latest.anchors)
-    counts = Counter(item.split for item in contents.items)
+    counts = Counter(map(_standing, contents.items))
+    twins = Twins(contents)
+    leaked = {item.number for item in contents.items if item.reason == "leaked"}
+    exposed = twins.with_twins(usage.exposed.keys() | leaked) | published(contents, twins)
+    runs = _runs_by_item(usage, twins)
     return Status(
         vault=contents.head.id,
         key=vault.key.name,
@@ -72,22 +77,37 @@ def status_of(vault: Vault) -> Status:
             ItemStatus(
                 number=item.number,
                 id=item.id,
-                split=item.split,
+                split=_standing(item),
                 anchor=item.number in anchors,
                 reason=item.reason,
-                runs=[run.name for run in usage.seen.get(item.number, ())],
-                providers=_providers(usage.seen.get(item.number, ())),
-                exposed=item.number in usage.exposed or item.reason == "leaked",
+                runs=[run.name for run in runs.get(item.number, ())],
+                providers=_providers(runs.get(item.number, ())),
+                exposed=item.number in exposed,
             )
             for item in contents.items
         ],
     )
 
 
+def _standing(item: Item) -> Standing:
+    """A public item that was corrected stays public only for the sake of old releases."""
+    return "retired" if item.reason else item.split
+
+
+def _runs_by_item(usage: Usage, twins: Twins) -> dict[int, list[Use]]:
+    """A run that saw an item has seen its twins too."""
+    found: dict[int, list[Use]] = defaultdict(list)
+    for run in usage.runs:
+        for number in twins.with_twins(run.seen):
+            found[number].append(run)
+    return found
+
+
 def _releases(contents: Contents) -> list[ReleaseStatus]:
     found, public, total = [], 0, 0
     for each in contents.head.releases:
         public += sum(contents.items[number - 1].split == "public" for number in each.added)
+        public -= sum(contents.items[number - 1].split == "public" for number in each.removed)
         total += len(each.added) - len(each.removed)
         generators = {recipe.name: recipe.count for recipe in each.generators}
         sizes = public, total - public, len(each.anchors)

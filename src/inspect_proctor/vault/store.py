@@ -33,6 +33,10 @@ class Vault:
     key: Key
     contents: Contents = field(repr=False)
 
+    @property
+    def file(self) -> Path:
+        return self.folder / VAULT_FILE
+
 
 def create(folder: Path, key_file: Path | None, recipients: Sequence[str]) -> Vault:
     others = [each for given in recipients for each in keys.recipients_in(given)]
@@ -144,7 +148,13 @@ def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
 def _save(vault: Vault, plain: bytes) -> None:
     if len(plain) > MAX_BYTES:
         raise InputError(f"{vault.folder} would be over the limit of 1GiB. Nothing was changed.")
-    outputs.replace(vault.folder / VAULT_FILE, encrypt(plain, vault.contents.head.recipients))
+    for secret in map(str.encode, vault.key.secrets):
+        if any(secret in data for data in vault.contents.files.values()):
+            raise InputError(
+                "A file that an item names holds the vault's key, which a run or an export would "
+                "give away. Nothing was changed."
+            )
+    outputs.replace(vault.file, encrypt(plain, vault.contents.head.recipients))
 
 
 def _require_empty(folder: Path) -> None:

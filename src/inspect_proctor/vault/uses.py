@@ -17,8 +17,9 @@ from platformdirs import user_config_path
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
 from inspect_proctor.vault import store
-from inspect_proctor.vault.contents import FORMAT
 from inspect_proctor.vault.store import Vault
+
+FORMAT = 1
 
 _LISTS = ("models", "releases", "seen", "exposed", "nonces")
 

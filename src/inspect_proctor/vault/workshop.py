@@ -18,7 +18,7 @@ from typing import Any
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
-from inspect_proctor.vault import seeds
+from inspect_proctor.vault import held_code, seeds
 
 GYM = "reasoning-gym:"
 
@@ -187,12 +187,15 @@ def _seed_globals(seed: int) -> None:
         numpy.random.seed([seed % 2**32, seed >> 32])
 
 
-def _load(source: str) -> Function:
+def _load(source: str, code: Mapping[str, str]) -> Function:
     path, at, name = source.rpartition("@")
     try:
         if at:
             sys.path.insert(0, str(Path(path).parent))
-            module = import_python_file(Path(path), name=Path(path).stem)
+            if code:
+                module = held_code.import_held(Path(path), code)
+            else:
+                module = import_python_file(Path(path), name=Path(path).stem)
         else:
             path, _, name = source.partition(":")
             module = import_module(path)
@@ -217,10 +220,14 @@ def _fill(order: dict[str, Any]) -> dict[str, object]:
         if source.startswith(GYM):
             items = from_gym(source, *rest)
             return {"items": items, "version": metadata.version("reasoning-gym")}
-        function = _load(source)
-        file = source.rpartition("@")[0]
-        version = digest_of(Path(file)) if file else version_of(function)
-        return {"items": from_function(function, *rest), "version": version}
+        function = _load(source, order.get("code", {}))
+        items = from_function(function, *rest)
+        if "code" in order:
+            return {"items": items, "version": order["version"]}
+        if file := source.rpartition("@")[0]:
+            modules = held_code.modules_beside(Path(file))
+            return {"items": items, "version": digest_of(Path(file)), "modules": modules}
+        return {"items": items, "version": version_of(function)}
     except InputError as error:
         return {"error": str(error)}
     except (Exception, SystemExit) as error:
