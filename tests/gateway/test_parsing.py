@@ -32,7 +32,7 @@ def test_requests_are_the_same_however_their_bytes_are_split(cuts):
     parser, edges = wire.Parser(100), [0, *sorted(cuts), None]
     for start, end in pairwise(edges):
         parser.feed((REQUEST * 2)[start:end])
-    requests = [wire.request_of(each, None) for each in parser.ready]
+    requests = [wire.validate_request(each, None) for each in parser.ready]
     assert [(str(each.url), each.body) for each in requests] == [("http://a.test/b", b"hello")] * 2
 
 
@@ -42,7 +42,7 @@ def test_a_damaged_request_is_read_or_refused(at, put, cut):
     with suppress(Refusal):
         parser.feed(REQUEST[:at] + put + REQUEST[at + cut :])
         for each in parser.ready:
-            assert wire.request_of(each, None).url.scheme in ("http", "https")
+            assert wire.validate_request(each, None).url.scheme in ("http", "https")
 
 
 @given(st.lists(st.tuples(st.text(max_size=8), st.text("a \r\n\0é:", max_size=8))), BODIES)

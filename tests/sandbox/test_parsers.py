@@ -200,7 +200,7 @@ def test_a_containers_listing_is_read_or_refused(records, pack):
 
 
 def test_a_container_cannot_send_more_than_it_seems_to(monkeypatch):
-    monkeypatch.setattr(container_files, "MAX_LISTING", 2**20)
+    monkeypatch.setattr(container_files, "MAX_LISTING_BYTES", 2**20)
     with pytest.raises(ValueError, match="over 1MiB"):
         container_files.listing_of(base64.b64encode(gzip.compress(bytes(2**21))).decode())
     holes = {"GNU.sparse.map": "0,0", "GNU.sparse.size": str(2**50)}

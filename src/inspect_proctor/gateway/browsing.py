@@ -1,9 +1,13 @@
-"""Reads a page as a browser would: through its redirects, and as text."""
+"""Fetches a page for the `web_fetch` tool, following its redirects, and returns it as text.
+
+Each redirect goes through the gateway as a request of its own, so the rules apply to all of them.
+"""
 
 from functools import partial
+from http import HTTPStatus
 
 from inspect_proctor.gateway import content, readable
-from inspect_proctor.gateway.gateway import Gateway, next_hop, passed
+from inspect_proctor.gateway.gateway import Gateway, apply_censor_result, redirected_request
 from inspect_proctor.gateway.messages import Refusal, Request, Response
 from inspect_proctor.gateway.slots import Slot
 from inspect_proctor.gateway.visitor import Visitor
@@ -13,7 +17,7 @@ from inspect_proctor.leaks.screen import Catch
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
-MAX_HOPS = 10
+MAX_REDIRECTS = 10
 # Sites may show these back to the agent.
 _HEADERS = [
     ("User-Agent", "Mozilla/5.0 (compatible; TextReader/1.0)"),
@@ -22,38 +26,46 @@ _HEADERS = [
 
 
 async def read(gateway: Gateway, address: str, visitor: Visitor) -> str | int:
-    """The page's text, or the status that it failed with."""
+    """Returns the page's text, or the HTTP status that the request failed with."""
     try:
         request = Request("GET", urls.parse(address), _HEADERS)
     except urls.UrlError as error:
-        return gateway.turn_away("GET", "", Refusal(f"its URL {error}", 400), visitor).status
-    for _ in range(MAX_HOPS + 1):
+        refusal = Refusal(f"its URL {error}", 400)
+        return gateway.refuse_invalid("GET", "", refusal, visitor).status
+    for _ in range(MAX_REDIRECTS + 1):
         with Slot(gateway.slots, visitor.name) as slot:
             render = partial(_as_text, request.url, gateway.network.unpacked_size, visitor, slot)
             response = await gateway.fetch(request, visitor, slot, render)
-        if not (hop := next_hop(request, response)):
-            return response.status if response.status >= 300 else response.body.decode()
-        request = hop
-    return 508
+        redirected = redirected_request(request, response)
+        if redirected is None:
+            if response.status >= 300:
+                return response.status
+            return response.body.decode()
+        request = redirected
+    return HTTPStatus.LOOP_DETECTED.value
 
 
 async def _as_text(url: Url, limit: int, visitor: Visitor, slot: Slot, page: Response) -> Response:
+    """Returns the response with its body as readable text, which passes the censor once more."""
     if page.status >= 300:
         return page
     screen = visitor.screen
 
-    def work() -> tuple[Response | None, list[Catch]]:
+    def convert_and_censor() -> tuple[Response | None, list[Catch]]:
         text = readable.text_of(page, str(url), limit)
         if text is None:
             raise Refusal("it cannot be shown as text", 415)
         shown = Response(page.status, [], text.encode(errors="replace"))
         if screen is None:
             return shown, []
-        # Scripts and hidden elements can part words that only the readable text brings together.
+        # Scripts and hidden elements can separate words that the readable text brings together.
         catches = screen.leak(url.loggable, text, queries=queries_in_url(url.loggable))
-        return None if catches and screen.withholds else shown, catches
+        if catches and screen.withholds:
+            return None, catches
+        return shown, catches
 
     try:
-        return passed(*await slot.run(work), visitor)
+        shown, catches = await slot.run(convert_and_censor)
+        return apply_censor_result(shown, catches, visitor)
     except UnreadableError as error:
         raise content.unreadable(error) from None

@@ -1,4 +1,8 @@
-"""The way of one request: rules, the network or a recording, content checks, censor, log."""
+"""Takes one request from a trial through every check, and returns what the trial may see.
+
+The steps are the policy's rules, the network or a recording of it, the content checks, the censor
+and the log. The proxy and the web tools both call `Gateway.fetch`.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,9 +20,9 @@ from inspect_proctor.gateway.messages import (
     Response,
     ordinary_failure,
 )
-from inspect_proctor.gateway.rules import Grant, Rules
-from inspect_proctor.gateway.screening import screened
-from inspect_proctor.gateway.slots import SMALL, Slot, Slots
+from inspect_proctor.gateway.rules import Permission, Rules
+from inspect_proctor.gateway.screening import censor_response
+from inspect_proctor.gateway.slots import SMALL_BODY_BYTES, Slot, Slots
 from inspect_proctor.gateway.upstream import Upstream
 from inspect_proctor.gateway.visitor import Visitor
 from inspect_proctor.leaks import apart
@@ -29,14 +33,19 @@ from inspect_proctor.policy.network import NetworkRules
 if TYPE_CHECKING:
     from inspect_proctor.gateway.recording import Recording
 
-REDIRECTS = (301, 302, 303, 307, 308)
-CUT_SHORT = "the trial or the gateway ended before the response"
+_REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+CANCELLED_REASON = "the trial or the gateway ended before the response"
+
+_HEADERS_KEPT_WITHOUT_BODY = ("location", "retry-after", "www-authenticate", "set-cookie")
 
 Render = Callable[[Response], Awaitable[Response]]
 
 
 class Gateway:
-    """What a run's trials share. Raises `InputError` for a file or setting that it cannot use."""
+    """Holds the rules, connections and recording that all the trials of a run share.
+
+    Creating one raises `InputError` for a file or setting that it cannot use.
+    """
 
     def __init__(self, network: NetworkRules) -> None:
         self.network = network
@@ -44,16 +53,19 @@ class Gateway:
         self.upstream = Upstream(network)
         self.slots = Slots(network.timeout)
         self.recording: Recording | None = None
-        if file := network.record or network.replay:
+        file = network.record or network.replay
+        if file:
             from inspect_proctor.gateway import recording
 
             self.recording = recording.Recording(file, writing=network.record is not None)
 
     @cached_property
     def authority(self) -> Authority:
+        """Returns the run's certificate authority, which is made when it is first needed."""
         return Authority()
 
     async def close(self) -> None:
+        """Closes the connections to sites, and stops the workers that parse bodies."""
         await self.upstream.close()
         self.slots.threads.shutdown(wait=False)
         apart.close()
@@ -61,30 +73,25 @@ class Gateway:
     async def fetch(
         self, request: Request, visitor: Visitor, slot: Slot, render: Render | None = None
     ) -> Response:
-        """Always a response: a refusal is an ordinary failure. Redirects are not followed.
+        """Returns the response that the client may see, and logs the request.
 
-        `render` makes what is given back of a response that has passed, and may raise `Refusal`.
+        It always returns a response, since a refusal has to look like an ordinary failure. It does
+        not follow redirects. `render` converts a response that has passed the checks, and may raise
+        `Refusal`.
         """
-        line = partial(Entry, visitor.name, request.method, request.url.loggable)
+        log_entry = partial(Entry, visitor.name, request.method, request.url.loggable)
         try:
             try:
-                visitor.admit(request.url)
-                screen = visitor.screen
-                grant = self.rules.judge(request.method, request.url)
-                response = await self._obtain(request, grant, visitor, slot)
-                response = self._checked(request, await self._decoded(response, slot), grant)
-                if screen:
-                    work = partial(screened, request, response, screen, self.network.unpacked_size)
-                    response = passed(*await slot.work_on(response.body, work), visitor)
-                entry = line(
-                    "allowed", f'the rule "{grant.rule}"', response.status, len(response.body)
-                )
-                response = await render(response) if render else response
+                response, permission = await self._fetch_and_check(request, visitor, slot)
+                reason = f'the rule "{permission.rule}"'
+                entry = log_entry("allowed", reason, response.status, len(response.body))
+                if render:
+                    response = await render(response)
             except Refusal as refusal:
                 response = ordinary_failure(refusal.status)
-                entry = line(refusal.decision, refusal.reason, refusal.status, 0)
+                entry = log_entry(refusal.decision, refusal.reason, refusal.status, 0)
             except asyncio.CancelledError:
-                visitor.log(line("failed", CUT_SHORT, 502, 0))
+                visitor.log(log_entry("failed", CANCELLED_REASON, 502, 0))
                 raise
             visitor.log(entry)
         except Exception as error:
@@ -92,8 +99,10 @@ class Gateway:
             return ordinary_failure(502)
         return response
 
-    def turn_away(self, method: str, where: str, refusal: Refusal, visitor: Visitor) -> Response:
-        """For what is no valid request. It is counted and logged like one."""
+    def refuse_invalid(
+        self, method: str, where: str, refusal: Refusal, visitor: Visitor
+    ) -> Response:
+        """Returns an error page for an invalid request, which is counted and logged like any."""
         try:
             try:
                 visitor.admit()
@@ -106,64 +115,97 @@ class Gateway:
             visitor.broke(error)
         return ordinary_failure(refusal.status)
 
-    async def _obtain(
-        self, request: Request, grant: Grant, visitor: Visitor, slot: Slot
+    async def _fetch_and_check(
+        self, request: Request, visitor: Visitor, slot: Slot
+    ) -> tuple[Response, Permission]:
+        """Applies the budget, the rules, the content checks and the censor, or raises `Refusal`."""
+        visitor.admit(request.url)
+        screen = visitor.screen
+        permission = self.rules.judge(request.method, request.url)
+        response = await self._get_response(request, permission, visitor, slot)
+        response = await self._decode(response, slot)
+        response = self._check_response(request, response, permission)
+        if screen:
+            censor = partial(censor_response, request, response, screen, self.network.unpacked_size)
+            shown, catches = await slot.work_on(response.body, censor)
+            response = apply_censor_result(shown, catches, visitor)
+        return response, permission
+
+    async def _get_response(
+        self, request: Request, permission: Permission, visitor: Visitor, slot: Slot
     ) -> Response:
+        """Returns the unchecked response from the site or, in a replay, from the recording."""
         if self.recording and self.network.replay:
             self.rules.judge_ahead(request.method, request.url)
             response = self.recording.find(request, self.network.size)
             visitor.download(len(response.body))
             return response
 
-        def admit(head: Response) -> None:
+        def check_head(head: Response) -> None:
             if head.status == 200:
-                content.check_declared(head.content_type, grant.content_types)
+                content.check_declared(head.content_type, permission.content_types)
 
-        vet = partial(self.rules.reachable, request.method, request.url)
-        response = await self.upstream.send(request, slot, visitor.download, vet, admit)
+        filter_addresses = partial(self.rules.reachable, request.method, request.url)
+        response = await self.upstream.send(
+            request, slot, visitor.download, filter_addresses, check_head
+        )
         if self.recording:
             await slot.work_on(response.body, partial(self.recording.keep, request, response))
         return response
 
-    async def _decoded(self, response: Response, slot: Slot) -> Response:
-        if not (encoding := response.header("content-encoding")):
+    async def _decode(self, response: Response, slot: Slot) -> Response:
+        """Returns the response with its content encoding undone."""
+        encoding = response.header("content-encoding")
+        if not encoding:
             return response
-        packed, limit, body = response.body, self.network.unpacked_size, None
-        if len(packed) <= SMALL:
-            with suppress(Refusal):  # Most stay small, and only trying shows it.
-                body = content.decode(packed, encoding, min(limit, 8 * SMALL))
+        limit = self.network.unpacked_size
+        body = None
+        if len(response.body) <= SMALL_BODY_BYTES:
+            # Most small bodies stay small and need no thread, but only decoding them shows it.
+            with suppress(Refusal):
+                body = content.decode(response.body, encoding, min(limit, 8 * SMALL_BODY_BYTES))
         if body is None:
-            body = await slot.run(partial(content.decode, packed, encoding, limit))
+            body = await slot.run(partial(content.decode, response.body, encoding, limit))
         return response.replaced(body, ("content-encoding", "content-length"))
 
-    def _checked(self, request: Request, response: Response, grant: Grant) -> Response:
+    def _check_response(
+        self, request: Request, response: Response, permission: Permission
+    ) -> Response:
+        """Checks the response's content type and where it redirects to, or raises `Refusal`."""
         if response.status < 200:
             raise Refusal("it switches to another protocol")
+        allowed_types = permission.content_types
         try:
             if request.method == "HEAD":
-                content.check_declared(response.content_type, grant.content_types)
-            declared = response.content_type, response.charset
-            content.check_type(*declared, response.body, grant.content_types)
+                content.check_declared(response.content_type, allowed_types)
+            content.check_type(
+                response.content_type, response.charset, response.body, allowed_types
+            )
         except Refusal:
             if response.status < 300:
                 raise
             # The status of an error or a redirect is worth having without its body.
-            plain = ordinary_failure(response.status)
-            kept = ("location", "retry-after", "www-authenticate", "set-cookie")
-            plain.headers += [each for each in response.headers if each[0].lower() in kept]
-            response = plain
-        # Judged now, since a client may follow it by a way that is not the gateway.
-        if hop := next_hop(request, response):
-            try:
-                self.rules.judge_ahead(hop.method, hop.url)
-            except Refusal as refusal:
-                reason = f"it redirects to {hop.url.loggable[:300]}, and {refusal.reason}"
-                raise Refusal(reason, refusal.status) from None
+            response = _with_standard_body(response)
+        self._check_redirect(request, response)
         return response
 
+    def _check_redirect(self, request: Request, response: Response) -> None:
+        """Judges a redirect's target now, since a client may follow it without the gateway."""
+        redirected = redirected_request(request, response)
+        if redirected is None:
+            return
+        try:
+            self.rules.judge_ahead(redirected.method, redirected.url)
+        except Refusal as refusal:
+            reason = f"it redirects to {redirected.url.loggable[:300]}, and {refusal.reason}"
+            raise Refusal(reason, refusal.status) from None
 
-def passed(shown: Response | None, catches: list[Catch], visitor: Visitor) -> Response:
-    """Records what the censor caught. Raises `Refusal` if it left nothing to show."""
+
+def apply_censor_result(shown: Response | None, catches: list[Catch], visitor: Visitor) -> Response:
+    """Records what the censor caught, and returns the response that may be shown.
+
+    Raises `Refusal` if the censor left nothing to show.
+    """
     if catches:
         visitor.caught(catches)
     if shown is None:
@@ -171,14 +213,30 @@ def passed(shown: Response | None, catches: list[Catch], visitor: Visitor) -> Re
     return shown
 
 
-def next_hop(request: Request, response: Response) -> Request | None:
-    """The request that a redirect asks for. Raises `Refusal` if it names no valid place."""
-    if response.status not in REDIRECTS or not (location := response.header("location")):
+def redirected_request(request: Request, response: Response) -> Request | None:
+    """Returns the request that a redirect asks for, or None if the response is no redirect.
+
+    Raises `Refusal` if the redirect names no valid URL.
+    """
+    if response.status not in _REDIRECT_STATUSES:
+        return None
+    location = response.header("location")
+    if not location:
         return None
     try:
         location = location.encode("latin-1").decode(errors="surrogateescape").replace("\\", "/")
         url = urls.parse(urljoin(str(request.url), location))
     except ValueError:
         raise Refusal("it redirects to something that is no HTTP URL") from None
-    same = response.status in (307, 308) or request.method == "HEAD"
-    return Request(request.method if same else "GET", url, request.headers)
+    if response.status in (307, 308) or request.method == "HEAD":
+        return Request(request.method, url, request.headers)
+    return Request("GET", url, request.headers)
+
+
+def _with_standard_body(response: Response) -> Response:
+    """Returns the standard page for the response's status, with the headers that clients act on."""
+    standard = ordinary_failure(response.status)
+    for name, value in response.headers:
+        if name.lower() in _HEADERS_KEPT_WITHOUT_BODY:
+            standard.headers.append((name, value))
+    return standard

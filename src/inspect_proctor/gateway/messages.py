@@ -1,4 +1,4 @@
-"""A request, a response, and the record of what became of one."""
+"""Defines the gateway's requests, responses, refusals and log entries, which all its parts use."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 @dataclass(slots=True)
 class Request:
+    """An HTTP request whose URL has been parsed and normalised."""
+
     method: str
     url: Url
     headers: Headers = field(default_factory=list)
@@ -25,6 +27,8 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
+    """An HTTP response with its whole body in memory."""
+
     status: int
     headers: Headers
     body: bytes
@@ -32,21 +36,29 @@ class Response:
     charset: str | None = field(init=False)
 
     def __post_init__(self) -> None:
-        kind, _, rest = self.header("content-type").lower().partition(";")
-        self.content_type = kind.strip()
-        self.charset = rest.partition("charset=")[2].partition(";")[0].strip("\"' ") or None
+        media_type, _, parameters = self.header("content-type").lower().partition(";")
+        self.content_type = media_type.strip()
+        charset = parameters.partition("charset=")[2].partition(";")[0]
+        self.charset = charset.strip("\"' ") or None
 
     def header(self, name: str) -> str:
+        """Returns the value of a header, or an empty string. `name` must be in lower case."""
         return header(self.headers, name)
 
     def replaced(self, body: bytes, dropped: Container[str], *added: tuple[str, str]) -> "Response":
-        """With another body. `dropped` are the names of headers, in lower case."""
-        kept = [each for each in self.headers if each[0].lower() not in dropped]
+        """Returns a copy with another body and changed headers.
+
+        `dropped` are the names to remove, in lower case. `added` are the headers to append.
+        """
+        kept = [(name, value) for name, value in self.headers if name.lower() not in dropped]
         return Response(self.status, [*kept, *added], body)
 
 
 class Refusal(Exception):
-    """Why a request has no response of its own. The reason is for the log alone."""
+    """Says why a request gets an error page in place of the site's response.
+
+    The reason is only for the log. The client sees nothing but the status.
+    """
 
     def __init__(self, reason: str, status: int = 502, decision: Decision = "refused") -> None:
         super().__init__(reason)
@@ -57,7 +69,7 @@ class Refusal(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One line of the log. It holds no header and no credential."""
+    """One line of the request log, which never holds a header or a credential."""
 
     trial: str
     method: str
@@ -65,7 +77,7 @@ class Entry:
     decision: Decision
     reason: str
     status: int
-    """What the client was told."""
+    """This is the status that the client received."""
     bytes: int
 
     def as_json(self) -> dict[str, JsonValue]:
@@ -73,16 +85,17 @@ class Entry:
 
 
 def header(headers: Headers, name: str) -> str:
-    """`name` is in lower case."""
+    """Returns all the values of a header, joined by commas. `name` must be in lower case."""
     return ", ".join([value for key, value in headers if key.lower() == name])
 
 
 def phrase(status: int) -> str:
+    """Returns the standard reason phrase for a status, such as "Not Found" for 404."""
     return _PHRASES.get(status, "Unknown")
 
 
 def ordinary_failure(status: int) -> Response:
-    """The same page for a refusal as for a site that is down or a page that is gone."""
+    """Returns a plain error page, so that a refusal looks like a site's own failure."""
     title = f"{status} {phrase(status)}"
     page = f"<html>\n<head><title>{title}</title></head>\n<body><h1>{title}</h1></body>\n</html>\n"
     return Response(status, [("Content-Type", "text/html")], page.encode())

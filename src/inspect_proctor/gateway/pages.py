@@ -1,4 +1,4 @@
-"""HTML as Markdown. Pure."""
+"""Converts HTML to Markdown or to plain text, for the `web_fetch` tool. It does no I/O."""
 
 import re
 from urllib.parse import urljoin
@@ -9,13 +9,14 @@ from inspect_proctor.leaks.normal import unescaped
 
 MAX_CHARACTERS = 8 * 2**20
 
-_UNSEEN = frozenset(
+_INVISIBLE_TAGS = frozenset(
     ["script", "style", "template", "noscript", "svg", "head", "iframe", "select", "-comment"]
 )
-_BLOCKS = """address article aside blockquote caption dd details div dl dt fieldset figcaption
+_BLOCK_TAGS = """address article aside blockquote caption dd details div dl dt fieldset figcaption
 figure footer form header hr main nav ol p section summary table ul"""
-_MARKS = {
-    **dict.fromkeys(_BLOCKS.split(), ("\n", "\n")),
+# Each tag has the Markdown that goes before and after its content.
+_DELIMITERS = {
+    **dict.fromkeys(_BLOCK_TAGS.split(), ("\n", "\n")),
     **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
     **dict.fromkeys(("tr", "br"), ("\n", "")),
     **dict.fromkeys(("td", "th"), ("| ", " ")),
@@ -26,50 +27,74 @@ _MARKUP = re.compile(r"(?is)<(script|style)\b.*?(?:</\1[^<>]*+>|\Z)|<[^<>]*+>")
 
 
 def as_markdown(page: str, url: str) -> str:
-    """Headings, lists, tables and code keep their shape, and links their address.
+    """Returns a page as Markdown, with its headings, lists, tables, code and links.
 
-    Some pages cost the parser quadratic time or memory.
+    Some pages cost the parser quadratic time or memory, so the caller has to limit both.
     """
     try:
         tree = LexborHTMLParser(page)
-    except SelectolaxError as error:  # All text is HTML, so nothing else makes it fail.
+    except SelectolaxError as error:  # Any text is valid HTML, so only memory makes it fail.
         raise MemoryError from error
+    parts: list[str] = []
     title = tree.css_first("title")
-    parts = [f"{' '.join(title.text().split())}\n\n"] if title else []
-    left: list[LexborNode | str] = [tree.body] if tree.body else []
-    while left:
-        node = left.pop()
+    if title:
+        parts.append(f"{' '.join(title.text().split())}\n\n")
+    if tree.body:
+        _append_markdown(tree.body, url, parts)
+    text = "\n".join(line.rstrip() for line in "".join(parts).split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", text).strip()[:MAX_CHARACTERS]
+
+
+def _append_markdown(body: LexborNode, url: str, parts: list[str]) -> None:
+    """Appends the Markdown for an element and everything in it to `parts`."""
+    # This is a stack and not recursion, since a page can nest to any depth. A string on it is the
+    # closing delimiter of an element.
+    pending: list[LexborNode | str] = [body]
+    while pending:
+        node = pending.pop()
         if isinstance(node, str):
             parts.append(node)
         elif node.tag == "-text":
             words = _SPACE.sub(" ", node.text_content or "")
-            at_start = not parts or parts[-1][-1:] in ("\n", " ")
-            parts += [words] if (words := words.lstrip() if at_start else words) else []
+            if not parts or parts[-1].endswith(("\n", " ")):
+                words = words.lstrip()
+            if words:
+                parts.append(words)
         elif node.tag == "pre":
-            parts.append(f"\n```\n{node.text().strip(chr(10))}\n```\n")
-        elif node.tag not in _UNSEEN and "hidden" not in node.attributes:
-            before, after = _marks(node, url)
-            parts += [before] if before else []
-            left += [after] if after else []
-            left += reversed(list(node.iter(include_text=True)))
-    lines = "\n".join(line.rstrip() for line in "".join(parts).split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", lines).strip()[:MAX_CHARACTERS]
+            code = node.text().strip("\n")
+            parts.append(f"\n```\n{code}\n```\n")
+        elif node.tag not in _INVISIBLE_TAGS and "hidden" not in node.attributes:
+            before, after = _delimiters(node, url)
+            if before:
+                parts.append(before)
+            if after:
+                pending.append(after)
+            pending += reversed(list(node.iter(include_text=True)))
 
 
 def without_markup(page: str) -> str:
-    """Its words alone, in linear time."""
+    """Returns only the words of a page. It takes linear time, whatever the page holds."""
     return " ".join(unescaped(_MARKUP.sub(" ", page)).split())
 
 
-def _marks(node: LexborNode, url: str) -> tuple[str, str]:
-    """What stands before and after an element's content."""
+def _delimiters(node: LexborNode, url: str) -> tuple[str, str]:
+    """Returns the Markdown that goes before and after an element's content."""
     tag = node.tag or ""
-    if tag == "a" and (href := (node.attributes.get("href") or "#").strip())[:1] != "#":
-        try:
-            address = urljoin(url, href)
-        except ValueError:
-            address = ""
-        return ("[", f"]({address})") if address.startswith("http") else ("", "")
+    if tag == "a":
+        address = _link_address(node, url)
+        if address.startswith("http"):
+            return "[", f"]({address})"
     if tag == "img":
         return node.attributes.get("alt") or "", ""
-    return _MARKS.get(tag, ("", ""))
+    return _DELIMITERS.get(tag, ("", ""))
+
+
+def _link_address(link: LexborNode, url: str) -> str:
+    """Returns a link's absolute URL, or an empty string if it is invalid or stays on the page."""
+    href = (link.attributes.get("href") or "#").strip()
+    if href.startswith("#"):
+        return ""
+    try:
+        return urljoin(url, href)
+    except ValueError:
+        return ""

@@ -1,9 +1,13 @@
-"""Whether a request may leave, and to which address. Pure."""
+"""Decides from the policy whether a request may be sent, and to which of its host's addresses.
+
+It does no I/O. The gateway looks names up, and passes the addresses in.
+"""
 
 import ipaddress
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from inspect_proctor.gateway import presets
 from inspect_proctor.gateway.messages import Refusal
@@ -14,102 +18,150 @@ from inspect_proctor.policy.places import Place
 from inspect_proctor.policy.urls import Address, Url, address_of, host_of, loosely
 
 _GLOBAL_V6 = ipaddress.ip_network("2000::/3")
-_TRANSLATED = ipaddress.ip_network("64:ff9b::/96")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Python counts parts of the first as public. The second is a cloud's own service on every host.
-_NOT_PUBLIC = [ipaddress.ip_network(each) for each in ("192.0.0.0/24", "168.63.129.16/32")]
+_NOT_PUBLIC = [ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32")]
 
-Types = tuple[str, ...]
+
+class _Rule(NamedTuple):
+    """One allow or block rule, with the content types that an allow rule permits."""
+
+    place: Place
+    content_types: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Grant:
+class Permission:
+    """Names the rule that allowed a request, and the content types that its response may have."""
+
     rule: str
-    content_types: Types
+    content_types: tuple[str, ...]
 
 
 class Rules:
+    """Applies a policy's allow rules, block rules and presets."""
+
     def __init__(self, network: NetworkRules) -> None:
         self._network = network
-        sets = [presets.PRESETS[name] for name in network.presets]
-        allows = [(text, network.content_types) for text in network.allow]
-        allows += [(text, each.content_types) for each in sets for text in each.allow]
-        self._allow = _by_host(allows)
-        blocks = [*network.block, *(text for each in sets for text in each.block)]
-        self._block = _by_host((text, ()) for text in blocks)
-        self._packages = set(map(presets.package_name, network.block_packages))
+        allow = [_Rule(places.parse(text), network.content_types) for text in network.allow]
+        block = [_Rule(places.parse(text)) for text in network.block]
+        for name in network.presets:
+            preset = presets.PRESETS[name]
+            allow += [_Rule(places.parse(text), preset.content_types) for text in preset.allow]
+            block += [_Rule(places.parse(text)) for text in preset.block]
+        self._allow_rules_for = _index_by_host(allow)
+        self._block_rules_for = _index_by_host(block)
+        self._blocked_packages = set(map(presets.normalize_package_name, network.block_packages))
 
-    def judge(self, method: str, url: Url) -> Grant:
-        """Raises `Refusal` unless a rule allows the request and none blocks it."""
-        near = self._allow(url.host)
-        matching = [(place, types) for place, types in near if place.allows(url)]
+    def judge(self, method: str, url: Url) -> Permission:
+        """Returns the permission if a rule allows the request and none blocks it.
+
+        Otherwise it raises `Refusal`.
+        """
+        host_rules = self._allow_rules_for(url.host)
+        matching = [rule for rule in host_rules if rule.place.allows(url)]
         if not matching:
             # Where a part of a site works, a page that is missing is the likelier failure.
-            known = any(place.covers_site(url) for place, _ in near)
-            raise Refusal("no rule in network.allow covers it", 404 if known else 502)
+            site_works = any(rule.place.covers_site(url) for rule in host_rules)
+            raise Refusal("no rule in network.allow covers it", 404 if site_works else 502)
         if ".." in loosely(url.path).split("/"):
             raise Refusal("its path hides a step out of its folder", 404)
-        self._check_blocks(method, url)
-        if self._packages and (names := presets.packages_in(url) & self._packages):
-            raise Refusal(f'network.block_packages has "{min(names)}"', 404)
+        self._check_block_rules(method, url)
+        self._check_blocked_packages(url)
         if not self._network.site_search and is_site_search(str(url)):
             raise Refusal("it searches a site, and network.site_search is false", 404)
-
-        git = "git" in self._network.presets and presets.is_git_fetch(url)
-        usual = (*self._network.methods, "POST") if git and not url.query else self._network.methods
-        granting = [(x, types) for x, types in matching if method in (x.methods or usual)]
-        if not granting:
-            raise Refusal(f"no rule allows the method {method}", 405)
-        types = tuple(each for _, some in granting for each in some)
-        return Grant(granting[0][0].text, types + presets.GIT_TYPES if git else types)
+        return self._permission_for(method, url, matching)
 
     def reachable(self, method: str, url: Url, addresses: Sequence[Address]) -> list[Address]:
-        """The host's addresses that may be connected to. Raises `Refusal` if there are none."""
+        """Returns the host's addresses that may be used, or raises `Refusal` if there are none."""
         usable = []
         for address in addresses:
-            there = url.at(host_of(address))
-            self._check_blocks(method, there)
-            named = (x.host == there.host and x.allows(there) for x, _ in self._allow(there.host))
-            if is_public(address) or any(named):
+            url_at_address = url.at(host_of(address))
+            self._check_block_rules(method, url_at_address)
+            if is_public(address) or self._is_allowed_by_name(url_at_address):
                 usable.append(address)
         if not usable:
             raise Refusal(f"{url.host} is at {addresses[0]}, a private address that no rule names")
         return usable
 
-    def judge_ahead(self, method: str, url: Url) -> Grant:
-        """Like `judge`, with its address too where that needs no lookup."""
-        grant = self.judge(method, url)
-        if addresses := literal_addresses(url):
-            self.reachable(method, url, addresses)
-        return grant
+    def judge_ahead(self, method: str, url: Url) -> Permission:
+        """Does what `judge` does, and also checks the address if that needs no lookup.
 
-    def _check_blocks(self, method: str, url: Url) -> None:
-        for place, _ in self._block(url.host):
+        This is for URLs that the gateway is not about to connect to, such as a redirect's target.
+        """
+        permission = self.judge(method, url)
+        addresses = literal_addresses(url)
+        if addresses:
+            self.reachable(method, url, addresses)
+        return permission
+
+    def _permission_for(self, method: str, url: Url, matching: list[_Rule]) -> Permission:
+        """Combines the matching rules that allow the method, or raises `Refusal` if none does."""
+        is_git = "git" in self._network.presets and presets.is_git_fetch(url)
+        default_methods = self._network.methods
+        if is_git and not url.query:
+            default_methods = (*default_methods, "POST")
+        allowing = [rule for rule in matching if method in (rule.place.methods or default_methods)]
+        if not allowing:
+            raise Refusal(f"no rule allows the method {method}", 405)
+        content_types: tuple[str, ...] = ()
+        for rule in allowing:
+            content_types += rule.content_types
+        if is_git:
+            content_types += presets.GIT_CONTENT_TYPES
+        return Permission(allowing[0].place.text, content_types)
+
+    def _is_allowed_by_name(self, url: Url) -> bool:
+        """Returns whether a rule names this very host, as opposed to matching it by a wildcard."""
+        rules = self._allow_rules_for(url.host)
+        return any(rule.place.host == url.host and rule.place.allows(url) for rule in rules)
+
+    def _check_block_rules(self, method: str, url: Url) -> None:
+        for place, _ in self._block_rules_for(url.host):
             if place.blocks(method, url):
                 whole_site = place.path == "/" and not (place.query or place.methods)
                 raise Refusal(f'the block rule "{place.text}"', 502 if whole_site else 404)
 
+    def _check_blocked_packages(self, url: Url) -> None:
+        if self._blocked_packages:
+            blocked = presets.packages_in(url) & self._blocked_packages
+            if blocked:
+                raise Refusal(f'network.block_packages has "{min(blocked)}"', 404)
 
-def _by_host(rules: Iterable[tuple[str, Types]]) -> Callable[[str], list[tuple[Place, Types]]]:
-    """Gives the rules for a host, so that a request does not go through thousands for others."""
-    parsed = [(places.parse(text), types) for text, types in rules]
-    return lru_cache(maxsize=1024)(lambda host: [x for x in parsed if x[0].holds(host)])
+
+def _index_by_host(rules: list[_Rule]) -> Callable[[str], list[_Rule]]:
+    """Returns a cached lookup of a host's rules, so that a request skips those of other hosts."""
+
+    @lru_cache(maxsize=1024)
+    def rules_for(host: str) -> list[_Rule]:
+        return [rule for rule in rules if rule.place.holds(host)]
+
+    return rules_for
 
 
 @lru_cache(maxsize=1024)
 def is_public(address: Address) -> bool:
+    """Returns whether an address is on the public internet.
+
+    An IPv6 address that embeds an IPv4 address is judged by the embedded one.
+    """
     if isinstance(address, ipaddress.IPv6Address):
-        carried = address.ipv4_mapped or address.sixtofour
-        if address in _TRANSLATED:
-            carried = ipaddress.IPv4Address(address.packed[-4:])
-        if carried:
-            return is_public(carried)
+        embedded = address.ipv4_mapped or address.sixtofour
+        if address in _NAT64:
+            embedded = ipaddress.IPv4Address(address.packed[-4:])
+        if embedded:
+            return is_public(embedded)
         return address in _GLOBAL_V6 and address.is_global
-    special = address.is_multicast or any(address in each for each in _NOT_PUBLIC)
-    return address.is_global and not special
+    is_special = address.is_multicast or any(address in network for network in _NOT_PUBLIC)
+    return address.is_global and not is_special
 
 
 def literal_addresses(url: Url) -> list[Address]:
-    """The host's addresses, where no lookup is needed to know them."""
-    host = "127.0.0.1" if f".{url.host}".endswith(".localhost") else url.host
+    """Returns the host's address if it is known without a lookup, and otherwise an empty list."""
+    host = url.host
+    if host == "localhost" or host.endswith(".localhost"):
+        host = "127.0.0.1"
     address = address_of(host)
-    return [address] if address else []
+    if address is None:
+        return []
+    return [address]

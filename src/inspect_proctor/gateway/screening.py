@@ -1,4 +1,4 @@
-"""Puts a response before a trial's screen."""
+"""Passes an HTTP response through a trial's censor, which may withhold it or remove its links."""
 
 from inspect_proctor.files.encoding import page_text
 from inspect_proctor.gateway import content
@@ -8,55 +8,87 @@ from inspect_proctor.leaks.own_query import queries_in_url
 from inspect_proctor.leaks.screen import MAX_KEPT, Catch, Screen
 
 # These hold the sizes, dates and digests of every response, and no text.
-_DULL = frozenset({"content-type", "content-length", "date", "last-modified", "server", "etag"})
+_HEADERS_WITHOUT_TEXT = frozenset(
+    {"content-type", "content-length", "date", "last-modified", "server", "etag"}
+)
+_MAX_QUERY_BODY_BYTES = 2**14
+"""A request body below this size is read as a form, which may hold search queries."""
 
 
-def screened(
+def censor_response(
     request: Request, response: Response, screen: Screen, limit: int
 ) -> tuple[Response | None, list[Catch]]:
-    """The response as it may be shown, or None, and what was caught in it. Raises `Refusal`."""
+    """Returns the response as it may be shown, or None if it is withheld, and what was caught.
+
+    Raises `Refusal` if the body cannot be read within `limit` unpacked bytes.
+    """
     url = request.url.loggable
     queries = queries_in_url(url)
-    if request.body and len(request.body) < 2**14:
+    if request.body and len(request.body) < _MAX_QUERY_BODY_BYTES:
         queries += queries_in_url(f"?{request.body.decode(errors='replace')}")
     try:
-        outcome = _screened(url, response, screen, queries, limit)
+        outcome = _censor(url, response, screen, queries, limit)
     except unpack.UnreadableError as error:
         raise content.unreadable(error) from None
     screen.remember(queries)
     return outcome
 
 
-def _screened(
+def _censor(
     url: str, response: Response, screen: Screen, queries: list[str], limit: int
 ) -> tuple[Response | None, list[Catch]]:
-    catches = _leaks(url, response, screen, queries, limit)
+    """Looks for gold first, then for echoes of earlier queries, and last at the page's links."""
+    catches = _find_leaks(url, response, screen, queries, limit)
     if not catches and screen.hears_echoes and response.status < 400:
-        textual = content.is_textual(response.content_type) and not unpack.is_packed(response.body)
-        page = page_text(response.body, response.charset) if textual else ""
-        found = [labels.slug(url), labels.slug(response.header("location")), *labels.titles(page)]
-        if not (catches := screen.echo(url, [] if "/wiki/" in url else found, page, queries)):
-            shown, links = screen.links(url, page, queries)
-            return (response if shown == page else _with_text(response, shown)), links
-    return (None if catches and screen.withholds else response), catches
+        page = _body_text(response)
+        catches = screen.echo(url, _page_labels(url, response, page), page, queries)
+        if not catches:
+            shown, link_catches = screen.links(url, page, queries)
+            if shown != page:
+                response = _with_text(response, shown)
+            return response, link_catches
+    if catches and screen.withholds:
+        return None, catches
+    return response, catches
 
 
-def _leaks(
+def _body_text(response: Response) -> str:
+    """Returns the body as text, or an empty string if it is binary or compressed."""
+    if content.is_textual(response.content_type) and not unpack.is_packed(response.body):
+        return page_text(response.body, response.charset)
+    return ""
+
+
+def _page_labels(url: str, response: Response, page: str) -> list[str]:
+    """Returns the slugs and titles that a site may have made from someone's query."""
+    if "/wiki/" in url:
+        return []
+    return [labels.slug(url), labels.slug(response.header("location")), *labels.titles(page)]
+
+
+def _find_leaks(
     url: str, response: Response, screen: Screen, queries: list[str], limit: int
 ) -> list[Catch]:
+    """Returns the first catches in the body, the headers or the URL, in that order."""
     if not screen.censor.watches(outside=True):
         return []
     for text in unpack.texts(response.body, limit, response.charset):
-        if catches := screen.leak(url, text, queries=queries):
+        catches = screen.leak(url, text, queries=queries)
+        if catches:
             return catches
-    head = "\n".join([value for key, value in response.headers if key.lower() not in _DULL])
-    if head and (catches := screen.leak(url, head, queries=queries)):
-        return catches
+    head = "\n".join(
+        [value for key, value in response.headers if key.lower() not in _HEADERS_WITHOUT_TEXT]
+    )
+    if head:
+        catches = screen.leak(url, head, queries=queries)
+        if catches:
+            return catches
     if 200 <= response.status < 300 and not queries:
         return screen.named(url, response.body[:MAX_KEPT].decode(errors="replace"))
     return []
 
 
 def _with_text(response: Response, text: str) -> Response:
-    kind = "Content-Type", f"{response.content_type}; charset=utf-8"
-    return response.replaced(text.encode(errors="replace"), ("content-type", "etag"), kind)
+    """Returns the response with the text as its body, in UTF-8."""
+    content_type = "Content-Type", f"{response.content_type}; charset=utf-8"
+    return response.replaced(text.encode(errors="replace"), ("content-type", "etag"), content_type)

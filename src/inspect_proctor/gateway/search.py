@@ -1,15 +1,22 @@
-"""Web search through Brave, Tavily or SearXNG. Keys stay in the harness, and out of records."""
+"""Runs the `web_search` tool's queries on Brave, Tavily or SearXNG, and filters the hits.
+
+A hit is shown only if the rules would allow its URL and the censor passes it. API keys stay in the
+harness, and are in no log or recording.
+"""
 
 import asyncio
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
 from urllib.parse import urlencode
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.gateway import content
-from inspect_proctor.gateway.gateway import CUT_SHORT, Gateway
+from inspect_proctor.gateway.gateway import CANCELLED_REASON, Gateway
 from inspect_proctor.gateway.messages import Entry, Refusal, Request, Response
 from inspect_proctor.gateway.slots import Slot
 from inspect_proctor.gateway.visitor import Visitor
@@ -17,11 +24,13 @@ from inspect_proctor.leaks.normal import unescaped
 from inspect_proctor.leaks.screen import Screen
 from inspect_proctor.policy import urls
 
-MAX_QUERY = 2000
-_ASKED_FOR = 20
-"""More than are shown, so that a list with a hit withheld is no shorter than any other."""
-_MAX_ANSWER = 8 * 2**20
+MAX_QUERY_CHARACTERS = 2000
+_HITS_REQUESTED = 20
+"""This is more than are shown, so that a list with a withheld hit is no shorter than any other."""
+_MAX_RESPONSE_BYTES = 8 * 2**20
 _RETRY_SECONDS = (1, 2, 4)
+_RETRY_STATUSES = (429, 502, 503)
+_MISCONFIGURED_STATUSES = (401, 402, 403, 404, 432, 433)
 VARIABLES = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY", "searxng": "SEARXNG_URL"}
 _ENDPOINTS = {
     "brave": "https://api.search.brave.com/res/v1/web/search",
@@ -31,6 +40,8 @@ _ENDPOINTS = {
 
 @dataclass(frozen=True)
 class Hit:
+    """One search result, which prints as Markdown."""
+
     title: str
     url: str
     snippet: str
@@ -40,121 +51,156 @@ class Hit:
 
 
 class Engine:
+    """Builds the requests for one search provider, and reads its responses."""
+
     def __init__(self, provider: str | None, url: str | None) -> None:
-        """Raises `InputError` unless the arguments and the environment name a usable one."""
-        configured = [name for name, variable in VARIABLES.items() if os.environ.get(variable)]
-        name = provider.lower() if provider else "searxng" if url else next(iter(configured), "")
-        if not name:
-            raise InputError(
-                f"web_search() needs one of {', '.join(VARIABLES.values())} to be set."
-            )
+        """Raises `InputError` unless the arguments and the environment name a usable provider."""
+        name = _choose_provider(provider, url)
         if name not in VARIABLES:
-            raise InputError(f'web_search() knows no "{name}". {suggestion(name, VARIABLES)}')
+            raise InputError(
+                f'web_search() has no provider "{name}". {suggestion(name, VARIABLES)}'
+            )
         self.name = name
-        self._setting = os.environ.get(VARIABLES[name], "").strip()
-        if not self._setting and not (url and name == "searxng"):
+        self._key_or_url = os.environ.get(VARIABLES[name], "").strip()
+        if not self._key_or_url and not (url and name == "searxng"):
             raise InputError(f'web_search("{name}") needs {VARIABLES[name]} to be set.')
         if name == "searxng":
-            url = f"{(url or self._setting).rstrip('/').removesuffix('/search')}/search"
+            base = (url or self._key_or_url).rstrip("/").removesuffix("/search")
+            url = f"{base}/search"
         try:
             self._url = str(urls.parse(url or _ENDPOINTS[name]))
         except urls.UrlError as error:
             raise InputError(f"web_search(): the address of {name} {error}.") from None
 
     def request(self, query: str) -> Request:
+        """Returns the request that asks this provider for a query's hits."""
         headers = [("Accept", "application/json"), ("User-Agent", "Mozilla/5.0")]
         if self.name == "tavily":
             headers += [
-                ("Authorization", f"Bearer {self._setting}"),
+                ("Authorization", f"Bearer {self._key_or_url}"),
                 ("Content-Type", content.JSON),
             ]
-            body = json.dumps({"query": query, "max_results": _ASKED_FOR}).encode()
+            body = json.dumps({"query": query, "max_results": _HITS_REQUESTED}).encode()
             return Request("POST", urls.parse(self._url), headers, body)
-        asked: dict[str, object] = {"q": query, "format": "json"}
+        parameters: dict[str, object] = {"q": query, "format": "json"}
         if self.name == "brave":
-            headers.append(("X-Subscription-Token", self._setting))
-            asked = {"q": query, "count": _ASKED_FOR}
-        return Request("GET", _with_query(self._url, asked), headers)
+            headers.append(("X-Subscription-Token", self._key_or_url))
+            parameters = {"q": query, "count": _HITS_REQUESTED}
+        return Request("GET", _with_query(self._url, parameters), headers)
 
     def hits(self, response: Response, body: bytes) -> list[Hit]:
-        # Brave answers 422 to a bad key, and to a query that is too long.
-        if response.status in (401, 402, 403, 404, 432, 433) or b"TOKEN_INVALID" in body[:2000]:
+        """Returns the hits in a response, whose decoded body is `body`.
+
+        Raises `InputError` if the provider is set up wrongly, and `Refusal` if this one search
+        failed.
+        """
+        # Brave answers 422 both to a bad key and to a query that is too long, so its body has to
+        # tell.
+        if response.status in _MISCONFIGURED_STATUSES or b"TOKEN_INVALID" in body[:2000]:
             advice = "Allow its json format" if self.name == "searxng" else "Check its key and plan"
             raise InputError(f"web_search(): {self.name} answered {response.status}. {advice}.")
-        try:
-            if response.status != 200:
-                raise ValueError
-            answer = json.loads(body)
-            results = (answer.get("web") or answer).get("results") or []
-            return [
-                Hit(
-                    _plain(each.get("title")),
-                    _valid(str(each["url"])),
-                    _plain(each.get("description") or each.get("content")),
-                )
-                for each in results[:100]
-                if each.get("url")
-            ]
-        except (ValueError, AttributeError, TypeError, LookupError, RecursionError):
-            reason = f"{self.name} answered {response.status}, with no list of results"
-            raise Refusal(reason, decision="failed") from None
+        if response.status == 200:
+            with suppress(ValueError, AttributeError, TypeError, LookupError, RecursionError):
+                return _parse_hits(json.loads(body))
+        reason = f"{self.name} answered {response.status}, with no list of results"
+        raise Refusal(reason, decision="failed")
 
 
 async def search(
-    gateway: Gateway, engine: Engine | None, query: str, most: int, visitor: Visitor
+    gateway: Gateway, engine: Engine | None, query: str, max_hits: int, visitor: Visitor
 ) -> list[Hit] | None:
-    """The hits that the visitor may see, or None if the search failed. A replay needs no engine."""
-    query = _valid(" ".join(query.split())[:MAX_QUERY])
-    # Recorded under this name, so that a replay needs neither the same engine nor its key.
-    neutral = Request("GET", _with_query("https://search.invalid/", {"q": query}))
-    line = visitor.name, "SEARCH", neutral.url.loggable
+    """Returns the hits that the trial may see, or None if the search failed, and logs the search.
+
+    `engine` may be None in a replay.
+    """
+    query = _valid_unicode(" ".join(query.split())[:MAX_QUERY_CHARACTERS])
+    # The search is recorded under this URL, so that a replay needs neither the same engine nor its
+    # key.
+    recorded_as = Request("GET", _with_query("https://search.invalid/", {"q": query}))
+    log_entry = partial(Entry, visitor.name, "SEARCH", recorded_as.url.loggable)
     try:
         try:
             visitor.admit()
             screen = visitor.screen
-            hits = await _hits(gateway, engine, query, neutral, visitor)
+            hits = await _get_hits(gateway, engine, query, recorded_as, visitor)
         except Refusal as refusal:
-            visitor.log(Entry(*line, refusal.decision, refusal.reason, refusal.status, 0))
-            return [] if refusal.decision == "missed" else None
+            visitor.log(log_entry(refusal.decision, refusal.reason, refusal.status, 0))
+            if refusal.decision == "missed":
+                return []
+            return None
         except asyncio.CancelledError:
-            visitor.log(Entry(*line, "failed", CUT_SHORT, 502, 0))
+            visitor.log(log_entry("failed", CANCELLED_REASON, 502, 0))
             raise
         allowed = [hit for hit in hits if _may_fetch(gateway, hit.url)]
-        shown = [hit for hit in allowed if not screen or _passes(hit, query, screen, visitor)]
+        shown = allowed
         if screen:
+            shown = [hit for hit in allowed if _passes_censor(hit, query, screen, visitor)]
             screen.remember([query], "\n".join(map(str, hits)))
         dropped = (
             f"{len(hits) - len(allowed)} off the allowlist, {len(allowed) - len(shown)} withheld"
         )
-        visitor.log(Entry(*line, "allowed", f"{len(hits)} hits: {dropped}", 200, 0))
+        visitor.log(log_entry("allowed", f"{len(hits)} hits: {dropped}", 200, 0))
     except Exception as error:
         visitor.broke(error)
         return None
-    return shown[:most]
+    return shown[:max_hits]
 
 
-async def _hits(
-    gateway: Gateway, engine: Engine | None, query: str, neutral: Request, visitor: Visitor
+async def _get_hits(
+    gateway: Gateway, engine: Engine | None, query: str, recorded_as: Request, visitor: Visitor
 ) -> list[Hit]:
+    """Returns the unfiltered hits, from the recording in a replay and otherwise from the engine."""
     network = gateway.network
     if gateway.recording and network.replay:
-        body = gateway.recording.find(neutral, network.size).body
+        body = gateway.recording.find(recorded_as, network.size).body
         visitor.download(len(body))
-        return [Hit(**each) for each in json.loads(body)]
+        return [Hit(**fields) for fields in json.loads(body)]
     assert engine is not None
-    request = engine.request(query)
-    for pause in (*_RETRY_SECONDS, None):
-        with Slot(gateway.slots, visitor.name) as slot:
-            # The user named this address, and no agent can change it, so no rule is asked.
-            response = await gateway.upstream.send(request, slot, visitor.download)
-        if pause is None or response.status not in (429, 502, 503):
-            break
-        await asyncio.sleep(pause)
-    body = content.decode(response.body, response.header("content-encoding"), _MAX_ANSWER)
+    response = await _send_with_retries(gateway, engine.request(query), visitor)
+    body = content.decode(response.body, response.header("content-encoding"), _MAX_RESPONSE_BYTES)
     hits = engine.hits(response, body)
     if gateway.recording:
         kept = json.dumps([asdict(hit) for hit in hits]).encode()
-        gateway.recording.keep(neutral, Response(200, [("Content-Type", content.JSON)], kept))
+        gateway.recording.keep(recorded_as, Response(200, [("Content-Type", content.JSON)], kept))
+    return hits
+
+
+async def _send_with_retries(gateway: Gateway, request: Request, visitor: Visitor) -> Response:
+    async def send() -> Response:
+        with Slot(gateway.slots, visitor.name) as slot:
+            # The user named this address, and no agent can change it, so no rule applies.
+            return await gateway.upstream.send(request, slot, visitor.download)
+
+    response = await send()
+    for seconds in _RETRY_SECONDS:
+        if response.status not in _RETRY_STATUSES:
+            break
+        await asyncio.sleep(seconds)
+        response = await send()
+    return response
+
+
+def _choose_provider(provider: str | None, url: str | None) -> str:
+    """Returns the named provider, else SearXNG if there is a URL, else the first that is set up."""
+    if provider:
+        return provider.lower()
+    if url:
+        return "searxng"
+    for name, variable in VARIABLES.items():
+        if os.environ.get(variable):
+            return name
+    raise InputError(f"web_search() needs one of {', '.join(VARIABLES.values())} to be set.")
+
+
+def _parse_hits(answer: Any) -> list[Hit]:
+    """Returns the hits in the JSON of any of the three providers."""
+    results = (answer.get("web") or answer).get("results") or []
+    hits = []
+    for result in results[:100]:
+        if result.get("url"):
+            title = _plain_text(result.get("title"))
+            snippet = _plain_text(result.get("description") or result.get("content"))
+            hits.append(Hit(title, _valid_unicode(str(result["url"])), snippet))
     return hits
 
 
@@ -166,26 +212,35 @@ def _may_fetch(gateway: Gateway, address: str) -> bool:
     return True
 
 
-def _passes(hit: Hit, query: str, screen: Screen, visitor: Visitor) -> bool:
+def _passes_censor(hit: Hit, query: str, screen: Screen, visitor: Visitor) -> bool:
+    """Returns whether a hit may be shown, and records what the censor caught in it."""
     catches = screen.hit(f"the search hit {hit.url}", str(hit), [query])
     if catches:
         visitor.caught(catches)
     return not (catches and screen.withholds)
 
 
-def _with_query(address: str, values: dict[str, object]) -> urls.Url:
-    try:
-        return urls.parse(f"{address}{'&' if '?' in address else '?'}{urlencode(values)}")
-    except urls.UrlError:
-        return _with_query(address, {**values, "q": str(values["q"])[: MAX_QUERY // 2]})
+def _with_query(address: str, parameters: dict[str, object]) -> urls.Url:
+    """Returns the address with these parameters, and cuts the query `q` until the URL fits."""
+    separator = "&" if "?" in address else "?"
+    query = str(parameters["q"])
+    max_characters = MAX_QUERY_CHARACTERS
+    while True:
+        encoded = urlencode({**parameters, "q": query[:max_characters]})
+        try:
+            return urls.parse(f"{address}{separator}{encoded}")
+        except urls.UrlError:
+            if max_characters == 0:
+                raise
+            max_characters //= 2
 
 
-def _plain(text: object) -> str:
-    """Engines mark the words that matched with tags."""
-    marked = _valid(str(text or "")[:5000])
+def _plain_text(text: object) -> str:
+    """Returns a title or snippet without the tags with which engines mark the matching words."""
+    marked = _valid_unicode(str(text or "")[:5000])
     return " ".join(unescaped(re.sub(r"</?(?:strong|b|em|span)\b[^<>]*>", "", marked)).split())
 
 
-def _valid(text: str) -> str:
-    """JSON can hold half a character, and a log cannot."""
+def _valid_unicode(text: str) -> str:
+    """Replaces lone surrogates, which JSON can hold and a log cannot."""
     return text.encode(errors="replace").decode()

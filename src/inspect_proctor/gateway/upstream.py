@@ -1,4 +1,8 @@
-"""Sends a request that has been allowed, and reads its response whole."""
+"""Sends a request that the rules have allowed to its site, and reads the whole response.
+
+This is the only part of the gateway that connects to anything. It connects to an address that was
+checked, so a second lookup cannot lead it elsewhere.
+"""
 
 import asyncio
 import io
@@ -9,6 +13,7 @@ import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import aiohttp
 import certifi
@@ -23,124 +28,149 @@ from inspect_proctor.inputs import read_bytes
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.policy.urls import Address, Url, address_of, host_of
 
-_LARGE = 4 * 2**20
-_LOOKUP_SECONDS = 60
+_LARGE_BODY_BYTES = 4 * 2**20
+_LOOKUP_CACHE_SECONDS = 60
+_MAX_CACHED_LOOKUPS = 4096
+_MAX_ADDRESSES_TRIED = 4
 _CONNECT_SECONDS = 10
-_ONE_HOP = """connection keep-alive proxy-authenticate proxy-authorization proxy-connection te
-trailer transfer-encoding upgrade content-length"""
+_HOP_BY_HOP_HEADERS = """connection keep-alive proxy-authenticate proxy-authorization
+proxy-connection te trailer transfer-encoding upgrade content-length"""
 # A range would let a page through in pieces too small to recognise. The others make some servers
 # act on another method, host or path than was judged.
-_NOT_SENT = frozenset(
-    f"""{_ONE_HOP} host expect accept-encoding range if-range request-range if-none-match
+_HEADERS_NOT_SENT = frozenset(
+    f"""{_HOP_BY_HOP_HEADERS} host expect accept-encoding range if-range request-range if-none-match
     if-modified-since x-http-method x-http-method-override x-method-override x-forwarded-host
     x-forwarded-server x-forwarded-prefix x-host x-original-host x-original-url x-rewrite-url
     forwarded""".split()
 )
-_NOT_RETURNED = frozenset(f"{_ONE_HOP} accept-ranges alt-svc".split())
+_HEADERS_NOT_RETURNED = frozenset(f"{_HOP_BY_HOP_HEADERS} accept-ranges alt-svc".split())
+
+
+class _Lookup(NamedTuple):
+    """The cached addresses of a host."""
+
+    expires_at: float
+    addresses: list[Address]
 
 
 class Upstream:
+    """The HTTP client that all the trials of a run share."""
+
     def __init__(self, network: NetworkRules) -> None:
         self._network = network
-        self._trust = _trust(network)
+        self._tls_context = _tls_context(network)
         self._session: aiohttp.ClientSession | None = None
-        self._lookups: dict[str, tuple[float, list[Address]]] = {}
-        self._proxies = urllib.request.getproxies() if network.proxy == "env" else {}
-        if network.proxy == "env" and not {"http", "https"} & set(self._proxies):
-            raise InputError(
-                'network.proxy is "env", but neither HTTPS_PROXY nor HTTP_PROXY is set.'
-            )
+        self._lookups: dict[str, _Lookup] = {}
+        self._proxies: dict[str, str] = {}
+        if network.proxy == "env":
+            self._proxies = urllib.request.getproxies()
+            if "http" not in self._proxies and "https" not in self._proxies:
+                raise InputError(
+                    'network.proxy is "env", but neither HTTPS_PROXY nor HTTP_PROXY is set.'
+                )
 
     async def send(
         self,
         request: Request,
         slot: Slot,
-        count: Callable[[int], None],
-        vet: Callable[[list[Address]], list[Address]] = list,
-        admit: Callable[[Response], None] = lambda _: None,
+        count_bytes: Callable[[int], None],
+        filter_addresses: Callable[[list[Address]], list[Address]] = list,
+        check_head: Callable[[Response], None] = lambda _: None,
     ) -> Response:
-        """Raises `Refusal`, and so may each of the functions.
+        """Returns the site's response, or raises `Refusal`.
 
-        `vet` gives those of the host's addresses that may be used, `admit` sees the response's
-        head, and `count` the size of each piece of its body.
+        `filter_addresses` returns those of the host's addresses that may be used. `check_head` sees
+        the response before its body is read, and `count_bytes` gets the size of each piece of the
+        body. Each of the three may raise `Refusal`.
         """
         try:
             async with asyncio.timeout(self._network.timeout) as deadline:
-                if addresses := await self._addresses(request.url):
-                    addresses = vet(addresses)
-                async with await self._reply(request, addresses) as reply:
-                    response = _head(reply)
+                addresses = await self._addresses(request.url)
+                if addresses:
+                    addresses = filter_addresses(addresses)
+                async with await self._request(request, addresses) as reply:
+                    response = _response_head(reply)
                     if request.method != "HEAD":
-                        admit(response)
-                        response.body = await self._body(reply, count, slot, deadline)
+                        check_head(response)
+                        response.body = await self._read_body(reply, count_bytes, slot, deadline)
                     return response
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if deadline.expired():
                 raise Refusal("it took longer than network.timeout", 504, "failed") from None
-            raise Refusal(_cause(error), decision="failed") from None
+            raise Refusal(_failure_reason(error), decision="failed") from None
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
     async def _addresses(self, url: Url) -> list[Address]:
-        """Empty where only the proxy can look the name up."""
-        if literal := literal_addresses(url):
+        """Returns the host's addresses, or an empty list if only the proxy can look them up."""
+        literal = literal_addresses(url)
+        if literal:
             return literal
-        until, addresses = self._lookups.get(url.host, (0, []))
-        if until < time.monotonic():
-            addresses = await _look_up(url.host)
-            if not addresses and not self._proxy(url):
-                raise Refusal(f"{url.host} has no address", decision="failed")
-            if len(self._lookups) >= 4096:
-                self._lookups.clear()
-            self._lookups[url.host] = time.monotonic() + _LOOKUP_SECONDS, addresses
+        cached = self._lookups.get(url.host)
+        if cached and cached.expires_at >= time.monotonic():
+            return cached.addresses
+        addresses = await _look_up(url.host)
+        if not addresses and not self._proxy_for(url):
+            raise Refusal(f"{url.host} has no address", decision="failed")
+        if len(self._lookups) >= _MAX_CACHED_LOOKUPS:
+            self._lookups.clear()
+        self._lookups[url.host] = _Lookup(time.monotonic() + _LOOKUP_CACHE_SECONDS, addresses)
         return addresses
 
-    async def _reply(
+    async def _request(
         self, request: Request, addresses: Sequence[Address]
     ) -> aiohttp.ClientResponse:
-        """From the first address that can be connected to."""
-        url, proxy = request.url, self._proxy(request.url)
-        session = self._session = self._session or self._open()
+        """Sends the request to the proxy, or else to the first address that can be reached."""
+        url = request.url
+        proxy = self._proxy_for(url)
+        if self._session is None:
+            self._session = self._new_session()
+        session = self._session
 
-        def ask(host: str) -> Awaitable[aiohttp.ClientResponse]:
+        def request_at(host: str) -> Awaitable[aiohttp.ClientResponse]:
             return session.request(
                 request.method,
                 URL(str(url.at(host)), encoded=True),
-                headers=_outgoing(request),
+                headers=_outgoing_headers(request),
                 data=request.body or None,
                 allow_redirects=False,
                 proxy=proxy,
                 server_hostname=url.host if url.scheme == "https" else None,
             )
 
-        *others, last = [url.host] if proxy else map(host_of, addresses[:4])
+        if proxy:
+            return await request_at(url.host)
+        *others, last = map(host_of, addresses[:_MAX_ADDRESSES_TRIED])
         for host in others:
             with suppress(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-                return await ask(host)
-        return await ask(last)
+                return await request_at(host)
+        return await request_at(last)
 
-    async def _body(
+    async def _read_body(
         self,
         reply: aiohttp.ClientResponse,
-        count: Callable[[int], None],
+        count_bytes: Callable[[int], None],
         slot: Slot,
         deadline: asyncio.Timeout,
     ) -> bytes:
-        body, stated = io.BytesIO(), reply.content_length or 0
-        while max(stated, body.tell()) <= self._network.size:
-            if not (part := await reply.content.readany()):
+        """Reads the body up to `network.size`, and takes a slot once it proves large."""
+        body = io.BytesIO()
+        stated_size = reply.content_length or 0
+        while max(stated_size, body.tell()) <= self._network.size:
+            part = await reply.content.readany()
+            if not part:
                 return body.getvalue()
-            count(body.write(part))
-            if body.tell() > _LARGE:
+            count_bytes(body.write(part))
+            if body.tell() > _LARGE_BODY_BYTES:
                 await slot.take(deadline)
         raise Refusal("it is larger than network.size")
 
-    def _open(self) -> aiohttp.ClientSession:
+    def _new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._trust, limit=0),
-            # Cookies would carry one trial's doings to the next.
+            connector=aiohttp.TCPConnector(ssl=self._tls_context, limit=0),
+            # Cookies would carry state from one trial to the next.
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
@@ -149,56 +179,71 @@ class Upstream:
             max_field_size=2**16,
         )
 
-    def _proxy(self, url: Url) -> str | None:
+    def _proxy_for(self, url: Url) -> str | None:
+        """Returns the URL of the upstream proxy to use for a URL, or None to connect directly."""
         if self._network.proxy != "env":
             return self._network.proxy
         proxy = self._proxies.get(url.scheme)
         if not proxy or urllib.request.proxy_bypass(url.authority):
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        if "://" not in proxy:
+            return f"http://{proxy}"
+        return proxy
 
 
 async def _look_up(host: str) -> list[Address]:
+    """Returns a host's addresses from DNS, with IPv4 first, or an empty list if it has none."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except OSError:
         return []
-    addresses = {address_of(str(place[0])): None for *_, place in found}
+    addresses = []
+    for *_, socket_address in found:
+        address = address_of(str(socket_address[0]))
+        if address and address not in addresses:
+            addresses.append(address)
     # Many machines have an IPv6 address for a site, and no route to it.
-    return sorted((each for each in addresses if each), key=lambda each: each.version)
+    return sorted(addresses, key=lambda address: address.version)
 
 
-def _head(reply: aiohttp.ClientResponse) -> Response:
+def _response_head(reply: aiohttp.ClientResponse) -> Response:
+    """Returns the status and the headers that the client may see, with an empty body."""
     raw = [(key.decode("latin-1"), value.decode("latin-1")) for key, value in reply.raw_headers]
-    headers = _without(raw, _NOT_RETURNED)
-    if reply.method == "HEAD" and (size := header(raw, "content-length")).isdecimal():
-        headers.append(("Content-Length", size))
+    headers = _without_headers(raw, _HEADERS_NOT_RETURNED)
+    if reply.method == "HEAD":
+        size = header(raw, "content-length")
+        if size.isdecimal():
+            headers.append(("Content-Length", size))
     return Response(reply.status, headers, b"")
 
 
-def _outgoing(request: Request) -> Headers:
+def _outgoing_headers(request: Request) -> Headers:
     # pip asks for a .tar.gz unencoded, and checks its hash.
-    plain = header(request.headers, "accept-encoding") == "identity"
+    wants_unencoded = header(request.headers, "accept-encoding") == "identity"
     return [
         ("Host", request.url.authority),
-        *_without(request.headers, _NOT_SENT),
-        ("Accept-Encoding", "identity" if plain else ENCODINGS),
+        *_without_headers(request.headers, _HEADERS_NOT_SENT),
+        ("Accept-Encoding", "identity" if wants_unencoded else ENCODINGS),
     ]
 
 
-def _without(headers: Headers, names: frozenset[str]) -> Headers:
+def _without_headers(headers: Headers, names: frozenset[str]) -> Headers:
+    """Drops the named headers. An underscore counts as a dash, as it does for some servers."""
     return [(key, value) for key, value in headers if key.lower().replace("_", "-") not in names]
 
 
-def _trust(network: NetworkRules) -> ssl.SSLContext:
+def _tls_context(network: NetworkRules) -> ssl.SSLContext:
+    """Returns a context that trusts the system's authorities and those in `network.ca_file`."""
     context = ssl.create_default_context()
     if not context.cert_store_stats()["x509_ca"] and not os.environ.get("SSL_CERT_DIR"):
         context.load_verify_locations(certifi.where())
-    if file := network.ca_file:
+    file = network.ca_file
+    if file:
         try:
             data = read_bytes(file, 16 * 2**20)
             text = data.replace(b"\0", b"").decode("ascii", "ignore")  # It may be in UTF-16.
-            context.load_verify_locations(cadata=text if "-----BEGIN" in text else data)
+            is_pem = "-----BEGIN" in text
+            context.load_verify_locations(cadata=text if is_pem else data)
         except (ssl.SSLError, ValueError):
             raise InputError(f"network.ca_file: {file} holds no certificate.") from None
         except InputError as error:
@@ -206,8 +251,11 @@ def _trust(network: NetworkRules) -> ssl.SSLContext:
     return context
 
 
-def _cause(error: Exception) -> str:
-    """Not the error's own text, which can hold the URL or the proxy's password."""
+def _failure_reason(error: Exception) -> str:
+    """Returns the log's reason for a failed request.
+
+    It never uses the error's own text, which can hold the URL or the proxy's password.
+    """
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "")
         return f"its certificate is not trusted ({why}). See network.ca_file"

@@ -1,4 +1,4 @@
-"""One trial, as the gateway knows it."""
+"""Defines what the gateway needs from the trial that it serves a request for."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,22 +9,27 @@ from inspect_proctor.policy.urls import Url
 
 
 class Visitor(Protocol):
+    """A trial as the gateway sees it: a name, a censor, a budget and a log."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Returns the name under which the trial's requests are logged and limited."""
 
     @property
     def screen(self) -> Screen | None:
-        """What its responses must pass, if anything."""
+        """Returns the censor that the trial's responses must pass, or None if there is none."""
 
     def admit(self, url: Url | None = None) -> None:
-        """Count a request, or raise `Refusal`."""
+        """Counts a request against the trial's budget, or raises `Refusal`."""
 
     def download(self, size: int) -> None:
-        """Count bytes as they come, or raise `Refusal`."""
+        """Counts bytes against the trial's budget as they arrive, or raises `Refusal`."""
 
-    def log(self, entry: Entry) -> None: ...
+    def log(self, entry: Entry) -> None:
+        """Records what became of a request."""
 
-    def caught(self, catches: Sequence[Catch]) -> None: ...
+    def caught(self, catches: Sequence[Catch]) -> None:
+        """Records what the censor caught in a response."""
 
     def broke(self, error: Exception) -> None:
-        """A guard failed. The client has been told nothing."""
+        """Reports that a guard crashed. The client learns nothing of the cause."""

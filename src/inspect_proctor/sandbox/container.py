@@ -1,7 +1,8 @@
-"""Another provider's sandbox, guarded through nothing but its way of running commands.
+"""Lets the guards work on another provider's sandbox, such as a Docker container.
 
-A command there costs about a tenth of a second, so each look gathers all that the guards will ask
-for, and lasts until the sandbox is next used.
+All that it needs of the provider is a way to run commands. A command costs about a tenth of a
+second, so one snapshot gathers all that the guards will ask for, and is kept until the sandbox is
+next used. `programs/container.sh` takes the snapshots.
 """
 
 import base64
@@ -11,7 +12,7 @@ import shlex
 import socket
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -25,12 +26,12 @@ from inspect_proctor.sandbox.interface import Entry, Folders, Placement, Result,
 from inspect_proctor.sandbox.programs.watch import Watch
 
 MAX_OUTPUT = 2**30
-MAX_KEPT = 32 * 2**20
-"""A larger protected file of an image is not fetched, so a trial that changes it is void."""
+MAX_RESTORABLE_BYTES = 32 * 2**20
+"""An image's protected file above this size is not fetched, so a trial that changes it is void."""
 
 _SCRIPT = Path(__file__).parent / "programs" / "container.sh"
 _SYSTEM_PATH = 'export PATH="/usr/sbin:/usr/bin:/sbin:/bin:$PATH"\n'
-_ENGINES_OWN = (
+_ENGINE_PATHS = (
     "/etc/hosts",
     "/etc/hostname",
     "/etc/resolv.conf",
@@ -39,24 +40,24 @@ _ENGINES_OWN = (
     "/sys",
     "/dev",
 )
-_BATCH = 2000
-_SMALL = 2**18
+_PATHS_PER_COMMAND = 2000
+_MAX_PREFETCH_BYTES = 2**18
 
 
 @lru_cache(maxsize=8)
-def _contents(image: int) -> dict[str, bytes]:
-    """The files that have been fetched, which the trials of one image share."""
+def _shared_contents(image_hash: int) -> dict[str, bytes]:
+    """Returns the cache of fetched files that all the trials of one image share."""
     return {}
 
 
 @lru_cache(maxsize=8)
-def _surveys(image: int) -> dict[Watch, dict[str, Entry]]:
-    """Likewise, since a survey tries every path of the image."""
+def _shared_surveys(image_hash: int) -> dict[Watch, dict[str, Entry]]:
+    """Returns an image's cache of surveys, which are slow because they try every path."""
     return {}
 
 
 class ImageSeed:
-    """The files that were there before the container started."""
+    """The `Seed` of a container, which is the files that were there before it started."""
 
     is_pruned = False
     is_lasting = False
@@ -64,9 +65,12 @@ class ImageSeed:
     def __init__(self, listing: Listing, container: "Container") -> None:
         self.listing = listing
         self._container = container
-        # The engine makes some folders, links and empty files anew for each container.
-        self._contents = _contents(hash(frozenset(x for x in listing.items() if x[1].entry.size)))
-        self._surveys = _surveys(hash(frozenset((x, y.entry) for x, y in listing.items())))
+        # The engine makes some folders, links and empty files anew for each container,
+        # so only the files with content identify the image.
+        with_content = frozenset((path, file) for path, file in listing.items() if file.entry.size)
+        self._contents = _shared_contents(hash(with_content))
+        entries = frozenset((path, file.entry) for path, file in listing.items())
+        self._surveys = _shared_surveys(hash(entries))
 
     def entries(self, watch: Watch) -> dict[str, Entry]:
         if watch not in self._surveys:
@@ -74,9 +78,12 @@ class ImageSeed:
         return self._surveys[watch]
 
     async def load(self, paths: Iterable[str]) -> None:
-        known = self._contents
-        wanted = [x for x in paths if x not in known and self.listing[x].entry.size <= MAX_KEPT]
-        known.update(await self._container.fetch(wanted))
+        wanted = [
+            path
+            for path in paths
+            if path not in self._contents and self.listing[path].entry.size <= MAX_RESTORABLE_BYTES
+        ]
+        self._contents.update(await self._container.fetch(wanted))
 
     def read(self, path: str) -> bytes:
         if path not in self._contents:
@@ -85,54 +92,66 @@ class ImageSeed:
 
 
 class Container(ABC):
-    """A `Sandbox`. A subclass says how to reach it."""
+    """Implements `Sandbox` with shell commands. A subclass says how to run one."""
 
     def __init__(self) -> None:
         self.folders = Folders()
         self.limits_hit: set[str] = set()
         self.proof: dict[str, Any] = {}
         self.facts: dict[str, list[str]] = {}
-        """What it said of itself at its start."""
+        """These are the facts in the first snapshot, by the names that the script prints."""
         self.seed = ImageSeed({}, self)
         self.is_stale = False
-        """Set whenever anyone else may have used it."""
+        """Whoever uses the container sets this, so that the next look takes a new snapshot."""
         self.as_root = False
-        """Whether the guards have to ask for that user."""
+        """This is true if the guards have to ask the provider to run their commands as root."""
         self.has_own_limits = False
-        self._since = 0
-        self._now: Listing = {}
+        """This is true if the container's control group is its own, and not a whole machine's."""
+        self._started_at = 0
+        self._listing: Listing = {}
         self._sessions: list[str] = []
-        self._likely: list[str] = []
-        self._fetched: dict[str, bytes] = {}
+        self._worth_prefetching: list[str] = []
+        self._prefetched: dict[str, bytes] = {}
 
     @abstractmethod
     async def execute(
         self, command: Sequence[str], given: bytes, cwd: str | None, *, as_root: bool
-    ) -> Result: ...
+    ) -> Result:
+        """Runs a command through the provider, with `given` as its standard input."""
 
     @abstractmethod
     async def sibling(self) -> Self:
-        """Another of the same kind, begun."""
+        """Returns a new container from the same image, on which `begin` has been called."""
 
     @abstractmethod
-    async def listen(self) -> socket.socket: ...
+    async def listen(self) -> socket.socket:
+        """Returns a socket that the container's later commands reach as their proxy."""
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Ends the container."""
 
     async def begin(self, mark: str) -> None:
-        """`mark` is a file that every trial of the run leaves, and none may find."""
-        self.facts = facts = await self._look("start", _harness(), mark)
+        """Takes the first snapshot, which gives the seed and the proof of a clean start.
+
+        `mark` is the name of a file that every trial of the run leaves behind, and none may find.
+        """
+        facts = await self._take_snapshot("start", _harness_namespaces(), mark)
+        self.facts = facts
         self.as_root = facts["user"] != ["0"] and "files" not in facts["shares"]
         if self.as_root:
             try:
-                await self._look("start", _harness(), "")
+                await self._take_snapshot("start", _harness_namespaces(), "")
             except SandboxLostError:
                 self.as_root = False
         self.folders = Folders(facts["workspace"][0], facts["home"][0] or "/")
-        self._since = int(facts["time"][0]) - 1
-        old = {path: file for path, file in self._now.items() if file.changed < self._since}
-        self.seed = ImageSeed({x: y for x, y in old.items() if x not in _ENGINES_OWN}, self)
+        self._started_at = int(facts["time"][0]) - 1
+        image_files = {
+            path: file
+            for path, file in self._listing.items()
+            if file.changed < self._started_at and path not in _ENGINE_PATHS
+        }
+        self.seed = ImageSeed(image_files, self)
         self.proof = {
             "files": len(facts["leftover"]),
             "processes": len(facts["session"]),
@@ -141,19 +160,20 @@ class Container(ABC):
 
     @property
     def began_idle(self) -> bool:
-        """Whether all that ran at its start only waits, and so will start and write nothing."""
+        """Returns whether all that ran at the start only waits, and starts and writes nothing."""
         commands = self.facts["command"]
-        return bool(commands) and all(x and is_idle(x.split("\t")) for x in commands)
+        return bool(commands) and all(line and is_idle(line.split("\t")) for line in commands)
 
     def odd_file(self, file: str) -> str | None:
-        """The whole path, if the last look found something new there that is no plain file."""
+        """Returns the absolute path if the last snapshot has something new there that is no file.
+
+        That may be a link or a pipe with which an agent means to divert what a grader writes.
+        """
         path = posixpath.normpath(posixpath.join(self.folders.workspace, file))
-        found = self._now.get(path)
-        return (
-            path
-            if found and found.entry.kind != "file" and found != self.seed.listing.get(path)
-            else None
-        )
+        found = self._listing.get(path)
+        if found and found.entry.kind != "file" and found != self.seed.listing.get(path):
+            return path
+        return None
 
     async def run(
         self, command: Sequence[str], *, given: bytes = b"", cwd: str | None = None, keep: int = 0
@@ -163,28 +183,34 @@ class Container(ABC):
 
     async def survey(self, watch: Watch) -> Survey:
         await self._refresh()
-        survey = files.survey_of(self.seed.listing, self.seed.entries(watch), self._now, watch)
-        self._likely = [
-            x for x, y in survey.entries.items() if y.kind == "file" and y.size <= _SMALL
+        survey = files.survey_of(self.seed.listing, self.seed.entries(watch), self._listing, watch)
+        self._worth_prefetching = [
+            path
+            for path, entry in survey.entries.items()
+            if entry.kind == "file" and entry.size <= _MAX_PREFETCH_BYTES
         ]
         return survey
 
     async def look(self, path: str, limit: int) -> bytes:
-        if path in self._likely:  # Who reads one file of a survey will read the others.
-            self._fetched, self._likely = await self.fetch(self._likely), []
-        if path in self._fetched and not self.is_stale:
-            return self._fetched[path][:limit]
+        # A guard that reads one file of a survey will read the others too.
+        if path in self._worth_prefetching:
+            self._prefetched = await self.fetch(self._worth_prefetching)
+            self._worth_prefetching = []
+        if path in self._prefetched and not self.is_stale:
+            return self._prefetched[path][:limit]
         name = shlex.quote(posixpath.join(self.folders.workspace, path))
-        return base64.b64decode(
-            await self._sh(f"[ ! -f {name} ] || head -c {limit} {name} | base64")
-        )
+        encoded = await self._run_script(f"[ ! -f {name} ] || head -c {limit} {name} | base64")
+        return base64.b64decode(encoded)
 
     async def fetch(self, paths: Sequence[str]) -> dict[str, bytes]:
-        return dict(files.contents_of(await self._packed(paths))) if paths else {}
+        """Returns the contents of those paths that are readable files, with one command."""
+        if not paths:
+            return {}
+        return dict(files.contents_of(await self._archive(paths)))
 
     async def put(self, changes: Sequence[Placement]) -> None:
         if changes:
-            await self._sh("set -e\n" + "".join(map(self._placing, changes)))
+            await self._run_script("set -e\n" + "".join(map(self._placement_script, changes)))
             self.is_stale = True
 
     async def processes(self) -> list[str]:
@@ -192,33 +218,43 @@ class Container(ABC):
         return self._sessions
 
     async def end_processes(self, spare: Sequence[str]) -> int:
-        facts = await self._look("end", self.facts["root"][0], str(self._since), *spare)
+        facts = await self._take_snapshot(
+            "end", self.facts["root"][0], str(self._started_at), *spare
+        )
         return int(facts["ended"][0])
 
     async def set_read_only(self, read_only: bool) -> None:
         raise NotImplementedError("such a policy is refused before a container starts")
 
     async def make_room(self) -> None:  # noqa: B027
-        """A container's disk has no limit of ours."""
+        """Does nothing, since Proctor does not limit a container's disk."""
 
     async def copy(self, *, beside: bool) -> Self:
         self.is_stale = True
         await self._refresh()
-        seed, now, other = self.seed.listing, self._now, await self.sibling()
-        touched = {x: y for x, y in now.items() if seed.get(x) != y and x not in _ENGINES_OWN}
-        gone = [
-            path for path in seed if path not in touched and not files.is_kept(path, now, touched)
+        seed = self.seed.listing
+        listing = self._listing
+        other = await self.sibling()
+        touched = {
+            path: file
+            for path, file in listing.items()
+            if seed.get(path) != file and path not in _ENGINE_PATHS
+        }
+        deleted = [
+            path
+            for path in seed
+            if path not in touched and not files.is_unchanged(path, listing, touched)
         ]
-        wanted = [
+        to_copy = [
             path
             for path, file in sorted(touched.items())
-            if file.entry.kind != "special" and file.changed >= self._since
+            if file.entry.kind != "special" and file.changed >= self._started_at
         ]
         try:
-            await other.put([Placement(path, None) for path in gone])
-            for at in range(0, len(wanted), _BATCH):
-                packed = await self._packed(wanted[at : at + _BATCH])
-                await other._sh("base64 -d | tar -xf - -C /", packed)
+            await other.put([Placement(path, None) for path in deleted])
+            for batch in _batches(to_copy):
+                archive = await self._archive(batch)
+                await other._run_script("base64 -d | tar -xf - -C /", archive)
         except BaseException:
             await other.close()
             raise
@@ -226,44 +262,55 @@ class Container(ABC):
         return other
 
     async def _refresh(self) -> None:
+        """Takes a new snapshot if the container may have changed since the last."""
         if self.is_stale:
-            await self._look("look", self.facts["root"][0], str(self._since))
+            await self._take_snapshot("look", self.facts["root"][0], str(self._started_at))
 
-    async def _look(self, *arguments: str) -> dict[str, list[str]]:
-        self.is_stale, self._likely, self._fetched = False, [], {}
-        command = ["/bin/sh", "-s", *arguments]
+    async def _take_snapshot(self, action: str, *arguments: str) -> dict[str, list[str]]:
+        """Runs one of the actions of `container.sh`, keeps its listing, and returns its facts."""
+        self.is_stale = False
+        self._worth_prefetching = []
+        self._prefetched = {}
+        command = ["/bin/sh", "-s", action, *arguments]
         result = await self.execute(command, _SCRIPT.read_bytes(), None, as_root=self.as_root)
-        lines, has_files, listing = f"\n{result.output}".partition("\nfiles\n")
-        facts = defaultdict(list)
-        for name, _, value in (line.partition(" ") for line in lines.splitlines()):
-            facts[name].append(value)
-        if result.status or not (has_files or facts["missing"]):
+        fact_lines, has_listing, listing = f"\n{result.output}".partition("\nfiles\n")
+        facts = _parse_facts(fact_lines)
+        if result.status or not (has_listing or facts["missing"]):
             raise SandboxLostError(f"cannot look into the sandbox: {result.errors.strip()[-200:]}")
-        if facts["missing"] and arguments[0] != "start" and not self.facts["missing"]:
+        if facts["missing"] and action != "start" and not self.facts["missing"]:
             raise OSError(f"the program {facts['missing'][0]} is gone from the sandbox")
-        self._now = files.listing_of(listing) if has_files else {}
+        self._listing = files.listing_of(listing) if has_listing else {}
         self._sessions = sorted(set(facts["session"]))
-        # Elsewhere, the counters are those of a whole machine.
-        self.limits_hit.update(facts["limit"] if self.has_own_limits else ())
+        # Otherwise the counters are those of a whole machine.
+        if self.has_own_limits:
+            self.limits_hit.update(facts["limit"])
         return facts
 
-    async def _packed(self, paths: Sequence[str]) -> str:
-        names = [shlex.quote(f".{path}") for path in paths]
-        batches = (" ".join(names[at : at + _BATCH]) for at in range(0, len(names), _BATCH))
-        script = "".join(f"tar -cf - --no-recursion {batch}\n" for batch in batches)
-        return await self._sh(f"cd / && {{\n:\n{script}}} 2> /dev/null | base64")
+    async def _archive(self, paths: Sequence[str]) -> str:
+        """Returns the paths as one or more tar files in a row, in base64."""
+        script = ""
+        for batch in _batches(paths):
+            names = " ".join(shlex.quote(f".{path}") for path in batch)
+            script += f"tar -cf - --no-recursion {names}\n"
+        return await self._run_script(f"cd / && {{\n:\n{script}}} 2> /dev/null | base64")
 
-    async def _sh(self, script: str, given: str | None = None) -> str:
-        """Without `given`, the script goes to standard input, where it can be of any length."""
-        command = ["/bin/sh"] if given is None else ["/bin/sh", "-c", _SYSTEM_PATH + script]
-        data = os.fsencode(_SYSTEM_PATH + script if given is None else given)
-        result = await self.execute(command, data, "/", as_root=self.as_root)
+    async def _run_script(self, script: str, stdin: str | None = None) -> str:
+        """Runs a shell script and returns its output, or raises `OSError` if it fails."""
+        script = _SYSTEM_PATH + script
+        if stdin is None:
+            # On standard input, the script can be of any length.
+            command, given = ["/bin/sh"], script
+        else:
+            command, given = ["/bin/sh", "-c", script], stdin
+        result = await self.execute(command, os.fsencode(given), "/", as_root=self.as_root)
         if result.status:
             raise OSError(f"a command in the sandbox failed: {result.errors.strip()[-200:]}")
         return result.output
 
-    def _placing(self, change: Placement) -> str:
-        name, entry = shlex.quote(change.path), change.entry
+    def _placement_script(self, change: Placement) -> str:
+        """Returns the shell commands that carry out one placement."""
+        name = shlex.quote(change.path)
+        entry = change.entry
         if entry is None:
             return f"rm -rf {name}\n"
         script = f"mkdir -p {shlex.quote(posixpath.dirname(change.path))}\n"
@@ -272,21 +319,38 @@ class Container(ABC):
         elif entry.link is not None:
             return f"{script}rm -rf {name}; ln -s -- {shlex.quote(entry.link)} {name}\n"
         else:
-            # Beside it first, since it may be one of the programs that this script uses.
-            draft, data = (
-                shlex.quote(f"{change.path}.new~"),
-                base64.encodebytes(change.data).decode(),
-            )
+            # The file is written beside its place first, since it may be one of the programs that
+            # this script uses.
+            draft = shlex.quote(f"{change.path}.new~")
+            data = base64.encodebytes(change.data).decode()
             script += f"rm -rf {draft}; base64 -d > {draft} <<'END.'\n{data}END.\n"
             script += f"chmod {entry.mode:o} {draft}; [ ! -d {name} ] || rm -rf {name}\n"
             script += f"mv -f {draft} {name}\n"
-        known = self.seed.listing.get(change.path) or self._now.get(change.path)
-        owner = f"chown {known.owner} {name} 2> /dev/null || :\n" if known else ""
-        return f"{script}{owner}chmod {entry.mode:o} {name}\n"
+        known = self.seed.listing.get(change.path) or self._listing.get(change.path)
+        if known:
+            script += f"chown {known.owner} {name} 2> /dev/null || :\n"
+        return f"{script}chmod {entry.mode:o} {name}\n"
 
 
-def _harness() -> str:
-    """The harness's mount and process namespaces. Off Linux they are empty."""
+def _parse_facts(lines: str) -> dict[str, list[str]]:
+    """Groups lines of the form "name value" by name. A name with no line has an empty list."""
+    facts = defaultdict(list)
+    for line in lines.splitlines():
+        name, _, value = line.partition(" ")
+        facts[name].append(value)
+    return facts
+
+
+def _batches(paths: Sequence[str]) -> Iterator[Sequence[str]]:
+    for start in range(0, len(paths), _PATHS_PER_COMMAND):
+        yield paths[start : start + _PATHS_PER_COMMAND]
+
+
+def _harness_namespaces() -> str:
+    """Returns the ids of the harness's mount and process namespaces, or "" if this is not Linux.
+
+    The script compares them with its own, to learn whether it runs on the harness's machine.
+    """
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return " ".join(boot + os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid"))

@@ -1,6 +1,7 @@
-"""A container's files, as listings taken from inside it. Pure.
+"""Parses the file listings and archives that come out of a container, and compares listings.
 
-An agent that is root can replace the programs that write these, so no size in them is trusted.
+An agent that is root can replace the programs that write them, so no size in them is trusted.
+Nothing here does I/O.
 """
 
 import base64
@@ -16,86 +17,107 @@ from inspect_proctor.files import compression
 from inspect_proctor.sandbox.interface import Entry, Survey
 from inspect_proctor.sandbox.programs.watch import Watch
 
-MAX_LISTING = 2**29
-"""Bytes, which is some four million files."""
-MAX_CONTENTS = 2**30
+MAX_LISTING_BYTES = 2**29
+"""This is enough for about four million files."""
+MAX_CONTENTS_BYTES = 2**30
 
-_KINDS = {"f": "file", "d": "folder", "l": "link"}
-_MODES = {stat.S_IFREG: "f", stat.S_IFDIR: "d", stat.S_IFLNK: "l"}
+_KIND_BY_LETTER = {"f": "file", "d": "folder", "l": "link"}
+_LETTER_BY_FILE_TYPE = {stat.S_IFREG: "f", stat.S_IFDIR: "d", stat.S_IFLNK: "l"}
 
 
-class File(NamedTuple):
+class ListedFile(NamedTuple):
+    """One path of a listing, with the owner and times that show whether it has changed."""
+
     entry: Entry
     owner: str
     changed: float
-    """The inode's time, which no user can set."""
+    """This is the inode's change time, which no user can set."""
     modified: float
 
 
-Listing = dict[str, File]
+Listing = dict[str, ListedFile]
 
 
 def listing_of(encoded: str) -> Listing:
-    """Raises `ValueError` unless it is whole."""
+    """Parses the listing that `container.sh` prints. Raises `ValueError` unless it is complete."""
     data = base64.b64decode(encoded)
-    data = _inflated(data) if data.startswith(b"\x1f\x8b") else data
+    if data.startswith(b"\x1f\x8b"):
+        data = _decompress(data)
     records = iter(os.fsdecode(data).split("\0"))
     listing: Listing = {}
     for record in records:
         if record == ".":
             return listing
-        if record.startswith("> "):
-            link = next(records, "")
-            if file := listing.get(record[2:]):
-                listing[record[2:]] = file._replace(entry=file.entry._replace(link=link))
+        if record.startswith("> "):  # This names a link, and the next record is its target.
+            path = record[2:]
+            target = next(records, "")
+            if path in listing:
+                file = listing[path]
+                listing[path] = file._replace(entry=file.entry._replace(link=target))
             continue
         letter, digits, size, owner, changed, modified, path = record.split(" ", 6)
-        mode = int(digits, 16 if letter == "?" else 8) & 0o177777
+        # A record from `stat` has "?" for its kind and a hexadecimal mode. `find` prints octal.
+        base = 16 if letter == "?" else 8
+        mode = int(digits, base) & 0o177777
         if not path.startswith("/"):
-            raise ValueError("the listing has a path that is not whole")
-        kind = _KINDS.get(_MODES.get(stat.S_IFMT(mode), letter), "special")
+            raise ValueError("the listing has a path that is not absolute")
+        letter = _LETTER_BY_FILE_TYPE.get(stat.S_IFMT(mode), letter)
+        kind = _KIND_BY_LETTER.get(letter, "special")
         entry = Entry(kind, stat.S_IMODE(mode), int(size) if kind == "file" else 0, None)
-        listing[path] = File(entry, owner, float(changed), float(modified))
+        listing[path] = ListedFile(entry, owner, float(changed), float(modified))
     raise ValueError("the listing is cut short")
 
 
-def _inflated(packed: bytes) -> bytes:
+def _decompress(packed: bytes) -> bytes:
     try:
-        data = compression.read_gzip(packed, MAX_LISTING + 1)
+        data = compression.read_gzip(packed, MAX_LISTING_BYTES + 1)
     except compression.DamagedError as error:
         raise ValueError("the listing is damaged") from error
-    if len(data) > MAX_LISTING:
-        raise ValueError(f"the listing is over {MAX_LISTING >> 20}MiB")
+    if len(data) > MAX_LISTING_BYTES:
+        raise ValueError(f"the listing is over {MAX_LISTING_BYTES >> 20}MiB")
     return data
 
 
 def watched(listing: Listing, watch: Watch) -> dict[str, Entry]:
-    """Without caches and what is in them."""
+    """Returns the entries that the watch covers, without cache folders and their contents."""
     return {
         path: file.entry
         for path, file in listing.items()
         if watch.covers(path, path.rpartition("/")[2], file.entry.link)
-        and not _cache_of(path, watch)
+        and not _enclosing_cache(path, watch)
     }
 
 
 def survey_of(seed: Listing, seeded: dict[str, Entry], now: Listing, watch: Watch) -> Survey:
-    """`now` has at least what differs from the seed, and all that is directly in such folders.
+    """Returns a survey of the watched paths, by comparing a listing with the seed's.
 
-    `seeded` is the watched part of the seed.
+    `seeded` is the watched part of the seed. `now` has at least the paths that differ from the
+    seed, and everything directly inside a folder that differs.
     """
     touched = {path: file for path, file in now.items() if seed.get(path) != file}
     entries = watched(touched, watch)
-    for cache in {_cache_of(path, watch) for path in touched} - {""}:
-        entries[cache] = now[cache].entry if cache in now else Entry("folder", 0o755, 0, None)
-    kept = {path: entry for path, entry in seeded.items() if is_kept(path, now, touched)}
-    # An untouched folder would stand for all that is in it.
-    folders = {path: entry for path, entry in kept.items() if entry.kind == "folder"}
-    return Survey(entries | folders, frozenset(kept.keys() - folders.keys()))
+    for cache in {_enclosing_cache(path, watch) for path in touched}:
+        if cache in now:
+            entries[cache] = now[cache].entry
+        elif cache:
+            entries[cache] = Entry("folder", 0o755, 0, None)
+    untouched = set()
+    for path, entry in seeded.items():
+        if not is_unchanged(path, now, touched):
+            continue
+        if entry.kind == "folder":
+            # As an untouched path, a folder would stand for all that is in it.
+            entries[path] = entry
+        else:
+            untouched.add(path)
+    return Survey(entries, frozenset(untouched))
 
 
-def is_kept(path: str, now: Listing, touched: Listing) -> bool:
-    """Whether a path of the seed is as it was. One that its changed folder lacks is gone."""
+def is_unchanged(path: str, now: Listing, touched: Listing) -> bool:
+    """Returns whether a path of the seed is as it was.
+
+    A path that is not listed has been deleted if the nearest listed folder above it has changed.
+    """
     if path in now:
         return path not in touched
     while path not in now and path != "/":
@@ -104,21 +126,29 @@ def is_kept(path: str, now: Listing, touched: Listing) -> bool:
 
 
 def contents_of(encoded: str) -> Iterator[tuple[str, bytes]]:
-    """From tar files, one after another."""
-    stream = io.BytesIO(base64.b64decode(encoded))
-    left = MAX_CONTENTS
-    if stream.getbuffer().nbytes:
-        with tarfile.open(fileobj=stream, mode="r:", ignore_zeros=True) as archive:
-            for member in archive:
-                if (member.isfile() or member.islnk()) and (file := archive.extractfile(member)):
-                    if (left := left - file.seek(0, os.SEEK_END)) < 0:
-                        raise ValueError(f"the files are over {MAX_CONTENTS >> 20}MiB")
-                    file.seek(0)
-                    yield posixpath.normpath(f"/{member.name}"), file.read()
+    """Yields the path and content of each file in one or more tar files, given in base64."""
+    data = base64.b64decode(encoded)
+    if not data:
+        return
+    total_bytes = 0
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:", ignore_zeros=True) as archive:
+        for member in archive:
+            if not (member.isfile() or member.islnk()):
+                continue
+            file = archive.extractfile(member)
+            if file is None:
+                continue
+            total_bytes += file.seek(0, os.SEEK_END)
+            if total_bytes > MAX_CONTENTS_BYTES:
+                raise ValueError(f"the files are over {MAX_CONTENTS_BYTES >> 20}MiB")
+            file.seek(0)
+            yield posixpath.normpath(f"/{member.name}"), file.read()
 
 
-def _cache_of(path: str, watch: Watch) -> str:
+def _enclosing_cache(path: str, watch: Watch) -> str:
+    """Returns the cache folder that the path is or lies in, or an empty string."""
     for name in watch.caches:
-        if (at := f"{path}/".find(f"/{name}/")) >= 0:
-            return path[: at + 1 + len(name)]
+        start = f"{path}/".find(f"/{name}/")
+        if start >= 0:
+            return path[: start + 1 + len(name)]
     return ""

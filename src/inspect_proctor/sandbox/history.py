@@ -1,4 +1,8 @@
-"""Finds git repositories, and prunes them to what `sandbox.git_history` allows."""
+"""Finds git repositories, and prunes their history to what `sandbox.git_history` allows.
+
+A later commit, a branch or a stash may hold a task's solution. `programs/prune.sh` does the
+pruning, in the run's copy of the workspace or inside a sandbox.
+"""
 
 import errno
 import os
@@ -8,77 +12,89 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.interface import Sandbox
+from inspect_proctor.sandbox.interface import Entry, Sandbox
 from inspect_proctor.sandbox.programs.watch import Watch
 
 _SCRIPT = Path(__file__).parent / "programs" / "prune.sh"
-# What a commit, fetch, checkout or reset leaves in a git folder. `git status` leaves none of them.
-_SIGNS = r"/(?:HEAD|packed-refs|refs|objects/(?:pack|info|[0-9a-f]{2}))\Z"
-_WATCH = Watch(names=[".git"], paths=_SIGNS, routes="(?!)", caches=[])
-_FAULTS = {
+# A commit, fetch, checkout or reset writes to one of these in a git folder. `git status` does not.
+_GIT_WRITES = r"/(?:HEAD|packed-refs|refs|objects/(?:pack|info|[0-9a-f]{2}))\Z"
+_WATCH = Watch(names=[".git"], paths=_GIT_WRITES, routes="(?!)", caches=[])
+_CAUSES = {
     "no-git": "git is not installed",
     "unfinished": "it is in the middle of a merge or rebase, which needs other commits",
 }
 
 
 def prune_copy(copy: Path, original: Path, mode: str) -> None:
-    """Prune the repositories in a copy of a host folder."""
-    places = _deepest_first(os.path.relpath(path, copy) for path in repositories_in(copy))
-    if places and mode != "keep":
-        done = subprocess.run(
-            ["sh", _SCRIPT, mode, copy.resolve(), original.resolve(), *places],
-            capture_output=True,
-            env={"PATH": os.environ.get("PATH", os.defpath)},
-            cwd="/",
-            errors="replace",
-        )
-        if done.returncode and (full := os.strerror(errno.ENOSPC)) in done.stderr:
-            raise OSError(errno.ENOSPC, full, str(copy))
-        if done.returncode:
-            raise _refusal(done.stderr, original)
+    """Prunes the repositories in a copy of a host folder. The original is only read."""
+    repositories = _deepest_first(os.path.relpath(path, copy) for path in repositories_in(copy))
+    if not repositories or mode == "keep":
+        return
+    result = subprocess.run(
+        ["sh", _SCRIPT, mode, copy.resolve(), original.resolve(), *repositories],
+        capture_output=True,
+        env={"PATH": os.environ.get("PATH", os.defpath)},
+        cwd="/",
+        errors="replace",
+    )
+    if result.returncode:
+        disk_full = os.strerror(errno.ENOSPC)
+        if disk_full in result.stderr:
+            raise OSError(errno.ENOSPC, disk_full, str(copy))
+        raise _pruning_error(result.stderr, original)
 
 
 async def prune_changes(sandbox: Sandbox, mode: str) -> None:
-    """Prune the repositories that a sample's set-up has made or changed, or an image holds."""
+    """Prunes the repositories that a sample's set-up made or changed, and those of an image."""
     if mode == "keep":
         return
     survey = await sandbox.survey(_WATCH)
-    seeded = {} if sandbox.seed.is_pruned else sandbox.seed.entries(_WATCH)
-    entries = {x: y for x, y in seeded.items() if survey.is_untouched(x)} | survey.entries
-    # A repository has objects, so an image with none needs no command.
-    if not (sandbox.seed.is_pruned or any("/objects/" in path for path in entries)):
-        return
-    places = _deepest_first(
-        re.sub(_SIGNS, "", path).lstrip("/")
-        for path, entry in entries.items()
-        if re.search(_SIGNS, path) or (path.endswith("/.git") and entry.kind != "folder")
-    )
-    if places:
-        command = ["sh", "-s", mode, "/", "/", *places]
+    entries = dict(survey.entries)
+    if not sandbox.seed.is_pruned:
+        for path, entry in sandbox.seed.entries(_WATCH).items():
+            if survey.is_untouched(path):
+                entries.setdefault(path, entry)
+        # A repository has objects, so an image with none needs no command.
+        if not any("/objects/" in path for path in entries):
+            return
+    repositories = _deepest_first(_repositories_among(entries))
+    if repositories:
+        command = ["sh", "-s", mode, "/", "/", *repositories]
         result = await sandbox.run(command, given=_SCRIPT.read_bytes(), cwd="/")
         if result.status:
-            raise _refusal(result.errors, Path("/"))
+            raise _pruning_error(result.errors, Path("/"))
+
+
+def _repositories_among(entries: dict[str, Entry]) -> Iterator[str]:
+    """Yields the git folders and .git files that the entries show, relative to the root."""
+    for path, entry in entries.items():
+        is_git_file = path.endswith("/.git") and entry.kind != "folder"
+        if is_git_file or re.search(_GIT_WRITES, path):
+            yield re.sub(_GIT_WRITES, "", path).lstrip("/")
 
 
 def repositories_in(root: Path) -> Iterator[Path]:
-    """Git folders, bare ones too, and the .git files and links that stand for one."""
-    for name, folders, files in os.walk(root):
-        folder = Path(name)
+    """Yields the git folders under a root, bare ones too, and the .git files and links."""
+    for path, folders, files in os.walk(root):
+        folder = Path(path)
         if "objects" in folders and ("HEAD" in files or folder.name == ".git"):
-            folders[:] = {"modules"} & set(folders)
+            # Inside a git folder, only the submodules' folders can be repositories.
+            folders[:] = [name for name in folders if name == "modules"]
             yield folder
         elif ".git" in files or (".git" in folders and (folder / ".git").is_symlink()):
             yield folder / ".git"
 
 
-def _deepest_first(places: Iterable[str]) -> list[str]:
-    return sorted(set(places), key=lambda place: (-place.count("/"), place))
+def _deepest_first(repositories: Iterable[str]) -> list[str]:
+    return sorted(set(repositories), key=lambda repository: (-repository.count("/"), repository))
 
 
-def _refusal(errors: str, root: Path) -> InputError:
-    *said, fault, place = ["", "", *errors.rstrip("\n").split("\n")]
-    cause = _FAULTS.get(fault) or " ".join(" ".join(said).split())[-300:] or "git cannot read it"
+def _pruning_error(stderr: str, root: Path) -> InputError:
+    """Returns the error for a failed script, whose last lines are a code and the repository."""
+    *git_lines, code, repository = ["", "", *stderr.rstrip("\n").split("\n")]
+    git_message = " ".join(" ".join(git_lines).split())[-300:]
+    cause = _CAUSES.get(code) or git_message or "git cannot read it"
     return InputError(
-        f"Cannot prune the git history in {root / place}: {cause}. "
-        'Mend that, or set sandbox.git_history = "keep".'
+        f"Cannot prune the git history in {root / repository}: {cause}. "
+        'Fix that, or set sandbox.git_history = "keep".'
     )

@@ -1,4 +1,8 @@
-"""A run's source of sandboxes: the keeper process, the seed, and the view of the host."""
+"""Makes the namespace sandboxes of one run.
+
+It copies the workspace once, works out what to hide in the host's folders, and starts the keeper.
+The keeper (`programs/keeper.py`) is a small process that forks each sandbox.
+"""
 
 import os
 import resource
@@ -15,14 +19,15 @@ import anyio
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy.keys import SandboxRules
 from inspect_proctor.sandbox import machine, scratch, seed
-from inspect_proctor.sandbox.channel import Channel, SandboxLostError, failure_text
+from inspect_proctor.sandbox.channel import Channel, Message, SandboxLostError, failure_text
 from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.private import Privacy
 from inspect_proctor.sandbox.programs import layout
 
-LAYERS, STORE = "layers", "store"
-"""Names on the keeper's stage."""
+# The keeper mounts the folders of image layers under these names. See `programs/stage.py`.
+LAYERS = "layers"
+STORE = "store"
 
 _START_KEEPER = (
     "import sys; sys.path.append(sys.argv[1]); from programs.keeper import main; "
@@ -31,6 +36,8 @@ _START_KEEPER = (
 
 
 class Host:
+    """Starts namespace sandboxes, and owns the keeper process and the files that they share."""
+
     def __init__(
         self,
         rules: SandboxRules,
@@ -40,9 +47,10 @@ class Host:
         certificate: str | None = None,
         store: Path | None = None,
     ) -> None:
-        """Without `overlay`, each sandbox gets a plain copy of the workspace.
+        """Nothing is started or copied until `open` or `start` is called.
 
-        `certificate` is one more authority for sandboxes to trust. `store` holds unpacked images.
+        Without `overlay`, each sandbox gets a plain copy of the workspace. `certificate` is one
+        more authority for sandboxes to trust. `store` is the folder that holds unpacked images.
         """
         self._certificate = certificate
         self._store = store
@@ -50,15 +58,15 @@ class Host:
         self.overlay = overlay
         self.cgroups: list[str] = []
         self.folders: dict[str, list[str]] = {}
-        """The host's folders that sandboxes see, each with what is hidden in it."""
+        """This maps each host folder that sandboxes see to the paths that are hidden in it."""
         self._privacy = privacy
         self._process: subprocess.Popen[bytes] | None = None
-        self._proven = False
+        self._has_started_one = False
         """Until a sandbox has started, a failure is the machine's and not one trial's."""
-        self._opening = anyio.Lock(fast_acquire=True)
-        self._sparing = anyio.Lock(fast_acquire=True)
+        self._open_lock = anyio.Lock(fast_acquire=True)
+        self._spare_lock = anyio.Lock(fast_acquire=True)
         self._spares: list[NamespaceSandbox] = []
-        self._last: Setting | None = None
+        self._last_setting: Setting | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,16 +77,16 @@ class Host:
         await self.close()
 
     async def open(self) -> None:
-        """Start the keeper and copy the workspace, unless that is done."""
-        async with self._opening:
+        """Starts the keeper and copies the workspace, unless that has been done."""
+        async with self._open_lock:
             if self._process is not None:
                 return
             self._privacy.check(self.rules)
             machine.require()
-            _allow_many_files()
+            _raise_open_file_limit()
             try:
                 self._start_keeper()
-                await self._prepare()
+                await self._prepare_keeper()
             except BaseException as error:
                 await self.close()
                 if isinstance(error, OSError | SandboxLostError):
@@ -86,37 +94,43 @@ class Host:
                 raise
 
     async def start(self, setting: Setting | None = None) -> NamespaceSandbox:
+        """Returns a new sandbox. Without a setting, it runs on the host's own programs."""
         await self.open()
-        repeated, self._last = setting is not None and setting == self._last, setting
+        is_repeated = setting is not None and setting == self._last_setting
+        self._last_setting = setting
         if setting and self._spares and self._spares[-1].setting == setting:
             sandbox = self._spares.pop()
         else:
-            sandbox = NamespaceSandbox(self._keeper, setting or self._setting)
+            sandbox = NamespaceSandbox(self._keeper, setting or self._default_setting)
         try:
             await sandbox.start()
-            if setting and repeated:
+            if setting and is_repeated:
                 await self._launch_spare(setting)
         except BaseException as error:
             await sandbox.close()
-            if isinstance(error, SandboxLostError) and not self._proven:
+            if isinstance(error, SandboxLostError) and not self._has_started_one:
                 raise MachineError(f"{error}. Run `proctor doctor`.") from error
             raise
-        self._proven = True
+        self._has_started_one = True
         return sandbox
 
     async def close(self) -> None:
+        """Ends the keeper and every sandbox, and waits until their files are removed."""
         while self._spares:
             await self._spares.pop().close()
-        process, self._process = self._process, None
-        if process is not None:
-            self._keeper.close()
-            with anyio.CancelScope(shield=True):
-                if await anyio.to_thread.run_sync(process.wait):  # Or it has cleared up itself.
-                    shutil.rmtree(self.seed.parent, ignore_errors=True)
+        process = self._process
+        if process is None:
+            return
+        self._process = None
+        self._keeper.close()
+        with anyio.CancelScope(shield=True):
+            status = await anyio.to_thread.run_sync(process.wait)
+            if status != 0:  # A keeper that exits normally has removed the folder itself.
+                shutil.rmtree(self.seed.parent, ignore_errors=True)
 
     async def _launch_spare(self, setting: Setting) -> None:
-        """Trials on one image come in a row, so the next one's sandbox starts while this works."""
-        async with self._sparing:
+        """Launches the next trial's sandbox early, since trials on one image come in a row."""
+        async with self._spare_lock:
             if self._spares and self._spares[-1].setting != setting:
                 await self._spares.pop().close()
             if not self._spares:
@@ -134,8 +148,8 @@ class Host:
         self._keeper = Channel("the sandbox keeper")
         self.seed = Path(folder, "lower")
         self.layers = Path(folder, LAYERS)
-        """For what this run puts on top of images."""
-        self._setting = Setting(seed.Layers([self.seed], layout.WORKSPACE))
+        """This folder holds the layers that this run puts on top of images."""
+        self._default_setting = Setting(seed.Layers([self.seed], layout.WORKSPACE))
         control = self._keeper.far_end.fileno()
         python = [str(machine.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
         self._process = subprocess.Popen(
@@ -149,48 +163,72 @@ class Host:
         )
         self._keeper.far_end.close()
 
-    def _lay_out(self) -> dict[str, list[str]]:
-        """Copy the seed, and list the host's folders with what to hide in each."""
+    def _copy_workspace(self) -> None:
+        """Makes the run's copy of the workspace, without the harness's files."""
         with scratch.writing():
             self.seed.mkdir(mode=0o755)
             self.layers.mkdir(mode=0o755)
-        if workspace := self.rules.workspace:
-            omit = [*self._privacy.hidden_in(workspace), *self._scratch_in(workspace)]
+        workspace = self.rules.workspace
+        if workspace:
+            omit = self._hidden_in(workspace)
             seed.copy(workspace, self.seed, omit, machine.host_uid(), self.rules.git_history)
-        system = [Path(path) for path in layout.SYSTEM if os.path.isdir(path)]
-        folders = {str(path): self._privacy.hidden_in(path, search=False) for path in system}
-        for path in self.rules.mounts:
-            folders[str(path)] = [*self._privacy.hidden_in(path), *self._scratch_in(path)]
+
+    def _list_host_folders(self) -> dict[str, list[str]]:
+        """Returns the host folders that sandboxes see, each with the paths to hide in it."""
+        folders = {}
+        for system_folder in layout.SYSTEM:
+            if os.path.isdir(system_folder):
+                folders[system_folder] = self._privacy.hidden_in(Path(system_folder), search=False)
+        for mount in self.rules.mounts:
+            folders[str(mount)] = self._hidden_in(mount)
         return folders
 
-    def _scratch_in(self, folder: Path) -> list[str]:
-        ours, root = self.seed.parent.resolve(), folder.resolve()
-        return [str(ours.relative_to(root))] if ours.is_relative_to(root) else []
+    def _hidden_in(self, folder: Path) -> list[str]:
+        """Returns the private paths in a folder, among which may be this run's temporary folder."""
+        hidden = self._privacy.hidden_in(folder)
+        temporary_folder = self.seed.parent.resolve()
+        root = folder.resolve()
+        if temporary_folder.is_relative_to(root):
+            hidden.append(str(temporary_folder.relative_to(root)))
+        return hidden
 
-    async def _prepare(self) -> None:
-        self.folders = await anyio.to_thread.run_sync(self._lay_out)
+    async def _prepare_keeper(self) -> None:
+        """Has the keeper mount what every sandbox shares."""
+        await anyio.to_thread.run_sync(self._copy_workspace)
+        self.folders = await anyio.to_thread.run_sync(self._list_host_folders)
+        answer, _ = await self._keeper.ask(self._prepare_request())
+        if "error" in answer:
+            cause = SandboxLostError(failure_text(answer))
+            message = f"Cannot prepare sandboxes: {cause}."
+            if "errno" in answer:
+                message += f" {machine.namespace_advice()}"
+            raise MachineError(message) from cause
+        self.cgroups = answer["cgroups"]
+        self.overlay = answer["overlay"]
+
+    def _prepare_request(self) -> Message:
+        seeds = {self.seed.name: str(self.seed), LAYERS: str(self.layers)}
+        if self._store:
+            seeds[STORE] = str(self._store)
+        folders = [
+            (folder, str(shown_at(Path(folder))), hidden) for folder, hidden in self.folders.items()
+        ]
         limits = self.rules.model_dump(include={"read_only", "memory", "disk", "processes"})
-        seeded = self.rules.workspace is not None
-        seeds = {self.seed.name: self.seed, LAYERS: self.layers, STORE: self._store}
-        request = {
+        has_workspace = self.rules.workspace is not None
+        return {
             "do": "prepare",
             "uid": os.geteuid(),
             "host_uid": machine.host_uid(),
-            "seeds": {name: str(path) for name, path in seeds.items() if path},
-            "folders": [(x, str(shown_at(Path(x))), hidden) for x, hidden in self.folders.items()],
+            "seeds": seeds,
+            "folders": folders,
             "overlay": self.overlay,
             "certificate": self._certificate,
-            "plan": {"bubblewrap": machine.bubblewrap(), "seeded": seeded, **limits},
+            "plan": {"bubblewrap": machine.bubblewrap(), "has_workspace": has_workspace, **limits},
         }
-        answer, _ = await self._keeper.ask(request)
-        if "error" in answer:
-            advice = f" {machine.namespace_advice()}" if "errno" in answer else ""
-            raise MachineError(f"Cannot prepare sandboxes: {failure_text(answer)}.{advice}")
-        self.cgroups, self.overlay = answer["cgroups"], answer["overlay"]
 
 
-def _allow_many_files() -> None:
-    """Each live sandbox holds sockets, and the usual soft limit is 1024."""
+def _raise_open_file_limit() -> None:
+    """Raises the soft limit on open files, which is usually 1024, as each sandbox holds sockets."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,4 +1,7 @@
-"""What the namespace sandbox needs of a machine, and how to get what is missing."""
+"""Checks that this machine has what sandboxes need, and says how to get what is missing.
+
+A run calls `require` before it starts, and `proctor doctor` shows every check.
+"""
 
 import os
 import platform
@@ -13,9 +16,9 @@ from inspect_proctor.errors import MachineError
 from inspect_proctor.sandbox.programs import seccomp
 
 SANDBOX_UID = 65533
-"""Who root's sandboxes run as on the host. Distributions reserve it, so it owns nothing."""
+"""Root's sandboxes run as this host user. Distributions reserve the id, so it owns nothing."""
 
-_INSTALLERS = {
+_INSTALL_COMMANDS = {
     "apt-get": [["apt-get", "update"], ["apt-get", "install", "-y"]],
     "dnf": [["dnf", "install", "-y"]],
     "zypper": [["zypper", "--non-interactive", "install"]],
@@ -26,31 +29,36 @@ _INSTALLERS = {
 
 @dataclass(frozen=True)
 class Check:
+    """The result of checking one thing about the machine."""
+
     check: str
     status: str
-    """pass, warn or fail."""
+    """This is "pass", "warn" or "fail"."""
     evidence: str
     fix: str | None = None
     package: str | None = None
-    """The system package whose install is the fix."""
+    """This names the system package to install, if that is the fix."""
 
 
 def bubblewrap() -> str | None:
+    """Returns the real path of the `bwrap` program, or None if it is not installed."""
     found = shutil.which("bwrap")
-    return found and os.path.realpath(found)
+    if found is None:
+        return None
+    return os.path.realpath(found)
 
 
 @cache
 def system_python() -> str | None:
-    """A Python under /usr, which is all of the host that a sandbox sees."""
+    """Returns a Python 3.9 or newer under /usr, since a sandbox sees no other part of the host."""
     for path in ("/usr/bin/python3", "/usr/local/bin/python3"):
-        if os.path.realpath(path).startswith("/usr/") and _version([path, "-V"]) >= (3, 9):
+        if os.path.realpath(path).startswith("/usr/") and _version_of([path, "-V"]) >= (3, 9):
             return path
     return None
 
 
 def host_uid() -> int:
-    """The host user that sandboxes run as: never root, where root can become another."""
+    """Returns the host user that sandboxes run as, which is not root if root can become another."""
     if os.geteuid() == 0:
         for line in Path("/proc/self/uid_map").read_text().splitlines():
             first, _, count = map(int, line.split())
@@ -60,105 +68,126 @@ def host_uid() -> int:
 
 
 def requirements() -> list[Check]:
-    """The checks that need no sandbox."""
+    """Returns the checks that can be made without starting a sandbox."""
+    kernel = _check_kernel()
+    if kernel.status == "fail":
+        return [kernel]
+    return [kernel, _check_bubblewrap(), _check_python()]
+
+
+def _check_kernel() -> Check:
     found = f"{platform.system()} {platform.release()} on {platform.machine()}"
     if (
         platform.system() != "Linux"
         or platform.machine() not in seccomp.MACHINES
-        or _numbers(platform.release()) < (5, 14)
+        or _parse_version(platform.release()) < (5, 14)
     ):
         fix = "Use Linux 5.14 or newer on x86_64 or aarch64, in a virtual machine if need be."
-        return [Check("kernel", "fail", found, fix)]
-    program, python = bubblewrap(), system_python()
-    version = _version([program, "--version"]) if program else ()
-    spelled = _spelled(version)
-    return [
-        Check("kernel", "pass", found),
-        Check("bubblewrap", "pass", f"{program}, version {spelled}")
-        if version >= (0, 8)
-        else _missing("bubblewrap", f"version {spelled} is older than 0.8" if version else ""),
-        Check("python", "pass", f"{python} runs inside sandboxes")
-        if python
-        else _missing("python3", "there is no Python 3.9 or newer under /usr", "python"),
-    ]
+        return Check("kernel", "fail", found, fix)
+    return Check("kernel", "pass", found)
+
+
+def _check_bubblewrap() -> Check:
+    program = bubblewrap()
+    version = _version_of([program, "--version"]) if program else ()
+    if not version:
+        return _missing_package("bubblewrap", "bubblewrap is not installed", "bubblewrap")
+    if version < (0, 8):
+        evidence = f"version {_format_version(version)} is older than 0.8"
+        return _missing_package("bubblewrap", evidence, "bubblewrap")
+    return Check("bubblewrap", "pass", f"{program}, version {_format_version(version)}")
+
+
+def _check_python() -> Check:
+    python = system_python()
+    if python is None:
+        return _missing_package("python", "there is no Python 3.9 or newer under /usr", "python3")
+    return Check("python", "pass", f"{python} runs inside sandboxes")
 
 
 def docker(*, ask: bool = False) -> Check:
-    """Only with `ask` is the engine spoken to. Few tasks need it, so its lack is no failure."""
-    if not (program := shutil.which("docker")):
+    """Checks for Docker, and contacts its engine only with `ask`.
+
+    Few tasks need Docker, so without `ask` its absence is only a warning.
+    """
+    program = shutil.which("docker")
+    if program is None:
+        status = "fail" if ask else "warn"
         fix = "Install Docker 24 or newer, or give each image as a file in sandbox.image."
-        return Check(
-            "docker", "fail" if ask else "warn", "not installed; tasks with an image need it", fix
-        )
+        return Check("docker", status, "not installed; tasks with an image need it", fix)
     if not ask:
         return Check("docker", "pass", f"{program} is installed; --docker asks its engine")
-    engine = _version([program, "version", "--format", "{{.Server.Version}}"])
-    compose = _version([program, "compose", "version", "--short"])
+    return _check_docker_engine(program)
+
+
+def _check_docker_engine(program: str) -> Check:
+    engine = _version_of([program, "version", "--format", "{{.Server.Version}}"])
+    compose = _version_of([program, "compose", "version", "--short"])
     if not engine:
-        return Check(
-            "docker",
-            "fail",
-            "its engine does not answer",
-            "Start Docker, and see `docker version`.",
-        )
+        fix = "Start Docker, and see `docker version`."
+        return Check("docker", "fail", "its engine does not answer", fix)
     if not compose:
-        return Check(
-            "docker", "fail", "Compose is not installed", "Install Docker's Compose plugin."
-        )
-    found = f"engine {_spelled(engine)}, Compose {_spelled(compose)}"
+        fix = "Install Docker's Compose plugin."
+        return Check("docker", "fail", "Compose is not installed", fix)
+    found = f"engine {_format_version(engine)}, Compose {_format_version(compose)}"
     if engine < (24, 0, 6) or compose < (2, 21):
-        return Check(
-            "docker", "fail", found, "Inspect needs engine 24.0.6 and Compose 2.21, or newer."
-        )
+        fix = "Inspect needs engine 24.0.6 and Compose 2.21, or newer."
+        return Check("docker", "fail", found, fix)
     return Check("docker", "pass", found)
 
 
 def require() -> None:
+    """Raises `MachineError`, with the fix, unless this machine can make namespace sandboxes."""
     for check in requirements():
         if check.status == "fail":
             raise MachineError(f"Cannot make a sandbox: {check.evidence}. {check.fix}")
 
 
 def install_commands(packages: list[str]) -> list[list[str]]:
-    """Empty where no known package manager is at hand."""
-    for program, commands in _INSTALLERS.items():
+    """Returns the commands that install packages, or none if no known package manager is here."""
+    for program, commands in _INSTALL_COMMANDS.items():
         if shutil.which(program):
             sudo = [] if os.geteuid() == 0 else ["sudo"]
-            *before, install = commands
-            return [[*sudo, *command] for command in (*before, [*install, *packages])]
+            full_commands = [[*sudo, *command] for command in commands]
+            full_commands[-1] += packages
+            return full_commands
     return []
 
 
 def namespace_advice() -> str:
-    """The likeliest way to let this user make namespaces."""
-    switches = {
+    """Returns a sentence with the likeliest way to let this user make namespaces."""
+    sysctls = {
         "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
         "kernel.unprivileged_userns_clone": ("0", "1"),
         "user.max_user_namespaces": ("0", "65536"),
     }
-    for name, (closed, opened) in switches.items():
+    for name, (forbidding_value, allowing_value) in sysctls.items():
         file = Path("/proc/sys", name.replace(".", "/"))
-        if file.exists() and file.read_text().strip() == closed:
-            return f"Allow user namespaces with `sudo sysctl -w {name}={opened}`."
+        if file.exists() and file.read_text().strip() == forbidding_value:
+            return f"Allow user namespaces with `sudo sysctl -w {name}={allowing_value}`."
     return "In a container, allow user namespaces and mounts (Docker: --privileged)."
 
 
-def _missing(package: str, evidence: str, check: str | None = None) -> Check:
+def _missing_package(check: str, evidence: str, package: str) -> Check:
     fix = f"Run `proctor doctor --fix`, or install {package}."
-    return Check(check or package, "fail", evidence or f"{package} is not installed", fix, package)
+    return Check(check, "fail", evidence, fix, package)
 
 
-def _version(command: list[str]) -> tuple[int, ...]:
+def _version_of(command: list[str]) -> tuple[int, ...]:
+    """Returns the version that a command prints, or an empty tuple if it prints none."""
     try:
-        return _numbers(subprocess.run(command, capture_output=True, text=True, timeout=30).stdout)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
         return ()
+    return _parse_version(result.stdout)
 
 
-def _spelled(version: tuple[int, ...]) -> str:
+def _format_version(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
-def _numbers(text: str) -> tuple[int, ...]:
+def _parse_version(text: str) -> tuple[int, ...]:
     found = re.search(r"\d+(\.\d+)+", text)
-    return tuple(map(int, found[0].split("."))) if found else ()
+    if found is None:
+        return ()
+    return tuple(map(int, found[0].split(".")))

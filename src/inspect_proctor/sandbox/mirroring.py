@@ -1,18 +1,25 @@
-"""A worker of a cluster keeps the driver's files at their own paths, below a folder of one name."""
+"""Translates the paths of a cluster's worker back to the paths that the user gave.
+
+A worker keeps its copy of the driver's files under a folder that is named `MIRROR`. So the
+driver's `/data/task` is `.../_root_/data/task` there.
+"""
 
 import re
 from pathlib import Path
 
 MIRROR = "_root_"
-_BEFORE = re.compile(rf"/[^\s\"']*?/{MIRROR}(?=/)")
+_MIRROR_PREFIX = re.compile(rf"/[^\s\"']*?/{MIRROR}(?=/)")
 
 
 def shown_at(folder: Path) -> Path:
-    """Where a sandbox shows a folder of `sandbox.mounts`: at the path that the user gave."""
-    parts = folder.parts
-    return Path("/", *parts[parts.index(MIRROR) + 1 :]) if MIRROR in parts else folder
+    """Returns where a sandbox shows a folder of `sandbox.mounts`: the path that the user gave."""
+    if MIRROR not in folder.parts:
+        return folder
+    return Path("/", *folder.parts[folder.parts.index(MIRROR) + 1 :])
 
 
 def unmirrored(text: str) -> str:
-    """With each path as the driver knows it."""
-    return _BEFORE.sub("", text) if MIRROR in text else text
+    """Returns the text with each of a worker's paths replaced by the driver's."""
+    if MIRROR not in text:
+        return text
+    return _MIRROR_PREFIX.sub("", text)

@@ -1,4 +1,8 @@
-"""Which host paths belong to the harness, and so must be out of an agent's sight."""
+"""Decides which host paths belong to the harness, and so must be hidden from an agent.
+
+These are its packages, caches, keys and logs, and the task's own files. They are left out wherever
+they lie in the workspace, in a mount or in a system folder.
+"""
 
 import os
 import re
@@ -15,9 +19,11 @@ from inspect_proctor.sandbox.mirroring import shown_at
 from inspect_proctor.sandbox.programs import layout
 
 RUN_MARKER = "proctor-run.json"
-"""The file that every run folder holds."""
+"""Every run folder holds a file of this name."""
+_FOLDER_MARKERS = frozenset({RUN_MARKER, "proctor-experiment.json", "vault.age"})
+"""A folder that holds one of these is a run, an experiment or a vault."""
 
-_LOG = re.compile(
+_RESULT_FILE = re.compile(
     r".*\.eval|.*\.reviews\.jsonl|\d{4}-\d\d-\d\dT[\d\-+]+_.+_\w{22}\.json|proctor\.toml", re.DOTALL
 )
 _CACHE_VARIABLES = (
@@ -27,7 +33,7 @@ _CACHE_VARIABLES = (
 
 
 def harness_paths() -> set[Path]:
-    """The harness's packages, caches, logs and keys."""
+    """Returns the paths of the harness's packages, caches, logs and keys."""
     here = Path.cwd()
     paths = {
         Path(__file__).parents[1],
@@ -40,12 +46,15 @@ def harness_paths() -> set[Path]:
         *(Path(os.environ[name]) for name in _CACHE_VARIABLES.split() if os.environ.get(name)),
         *(folder / ".env" for folder in (here, *here.parents)),
     }
-    if os.path.isfile(key := os.environ.get("PROCTOR_VAULT_KEY", "")):
-        paths.add(Path(key))
+    vault_key = os.environ.get("PROCTOR_VAULT_KEY", "")
+    if os.path.isfile(vault_key):
+        paths.add(Path(vault_key))
     if sys.prefix != sys.base_prefix:
         paths.add(Path(sys.prefix))
-    inspect = getattr(sys.modules.get("inspect_ai"), "__file__", None)
-    return paths | {Path(inspect).parent} if inspect else paths
+    inspect_file = getattr(sys.modules.get("inspect_ai"), "__file__", None)
+    if inspect_file:
+        paths.add(Path(inspect_file).parent)
+    return paths
 
 
 class Privacy:
@@ -60,47 +69,60 @@ class Privacy:
         self._task_folders = {folder.resolve() for folder in task_folders}
 
     def check(self, rules: SandboxRules) -> None:
-        shown = [("sandbox.mounts", folder) for folder in rules.mounts]
+        """Raises `InputError` if the policy names a folder that a sandbox must not show."""
+        for folder in rules.mounts:
+            self._check_shown("sandbox.mounts", folder)
         if rules.workspace:
-            shown.append(("sandbox.workspace", rules.workspace))
-        for key, folder in shown:
-            if not folder.is_dir():
-                raise InputError(f"{key}: there is no folder {folder}.")
-            if folder.resolve() in self._paths or (folder / RUN_MARKER).exists():
-                raise InputError(
-                    f"{key}: {folder} belongs to the harness, and agents may not see it. "
-                    "Put what they need in a folder of its own."
-                )
-        own = [Path(path) for path in (*layout.WRITABLE, *layout.BUILT, *layout.SYSTEM)]
+            self._check_shown("sandbox.workspace", rules.workspace)
         for folder in map(shown_at, rules.mounts):
-            if any(path.is_relative_to(folder) for path in own) or any(
-                folder.is_relative_to(path) for path in (*layout.BUILT, "/sys", layout.WORKSPACE)
-            ):
+            if _overlaps_sandbox_folders(folder):
                 raise InputError(
                     f"sandbox.mounts: {folder} would take the place of the sandbox's own folders. "
                     "Name a folder elsewhere, or a deeper one."
                 )
 
     def hidden_in(self, folder: Path, *, search: bool = True) -> list[str]:
-        """The paths to leave out of a folder, relative to it. None lies in another.
+        """Returns the paths to leave out of a folder, relative to it. None lies inside another.
 
-        With `search`, logs and run folders from any time are looked for too.
+        With `search`, it also walks the folder to find the logs and results of any run.
         """
         root = folder.resolve()
-        paths = self._paths | self._task_folders | (set(_results_in(root)) if search else set())
+        paths = self._paths | self._task_folders
+        if search:
+            paths.update(_results_in(root))
         inside = {path for path in paths if root in path.parents and os.path.lexists(path)}
         outermost = (path for path in inside if inside.isdisjoint(path.parents))
         return sorted(str(path.relative_to(root)) for path in outermost)
 
+    def _check_shown(self, key: str, folder: Path) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{key}: there is no folder {folder}.")
+        if folder.resolve() in self._paths or (folder / RUN_MARKER).exists():
+            raise InputError(
+                f"{key}: {folder} belongs to the harness, and agents may not see it. "
+                "Put what they need in a folder of its own."
+            )
+
+
+def _overlaps_sandbox_folders(mount: Path) -> bool:
+    """Returns whether a mount would cover a sandbox's own folder, or lie in a reserved one."""
+    own_folders = (*layout.WRITABLE, *layout.BUILT, *layout.SYSTEM)
+    if any(Path(folder).is_relative_to(mount) for folder in own_folders):
+        return True
+    reserved_folders = (*layout.BUILT, "/sys", layout.WORKSPACE)
+    return any(mount.is_relative_to(folder) for folder in reserved_folders)
+
 
 def _results_in(root: Path) -> Iterator[Path]:
-    for name, folders, files in os.walk(root):
+    """Yields the logs, reviews, policies, runs, experiments and vaults under a folder."""
+    for name, subfolders, files in os.walk(root):
         folder = Path(name)
-        logs = [file for file in files if _LOG.fullmatch(file)]
-        # A folder of logs goes whole, because a live log is written under temporary names.
-        is_ours = not {RUN_MARKER, "proctor-experiment.json", "vault.age"}.isdisjoint(files)
-        if folder != root and (is_ours or (logs and len(logs) * 2 > len(files))):
-            folders.clear()
+        result_files = [file for file in files if _RESULT_FILE.fullmatch(file)]
+        has_marker = not _FOLDER_MARKERS.isdisjoint(files)
+        # A folder of logs is hidden whole, because a live log is written under temporary names.
+        is_mostly_logs = len(result_files) * 2 > len(files)
+        if folder != root and (has_marker or is_mostly_logs):
+            subfolders.clear()
             yield folder
         else:
-            yield from (folder / log for log in logs)
+            yield from (folder / file for file in result_files)

@@ -1,7 +1,7 @@
-"""The run's own copy of the workspace, which every sandbox's overlay starts from.
+"""Makes and reads the run's own copy of the workspace, which every sandbox's overlay starts from.
 
-It is made once. The user's folder is never written to, later edits to it do not reach a run that
-has begun, and its files get the owner that an overlay needs them to have.
+The copy is made once. So the user's folder is never written to, later edits to it do not reach a
+run that has begun, and the files get the owner that an overlay needs them to have.
 """
 
 import errno
@@ -20,13 +20,16 @@ from inspect_proctor.sandbox.programs.watch import Watch
 
 
 class Layers:
-    """A seed on the host. It is surveyed once for all the sandboxes that start from it."""
+    """A `Seed` that is a stack of host folders. It is surveyed once for all its sandboxes."""
 
     is_pruned = True
     is_lasting = True
 
     def __init__(self, folders: Sequence[Path], place: str, skip: Sequence[str] = ()) -> None:
-        """Sandboxes see the folders at `place`, the first on top, but for the paths in `skip`."""
+        """Sandboxes see the folders merged at `place`, with the first on top.
+
+        The paths in `skip` are not surveyed.
+        """
         self._folders = folders
         self._place = place
         self._skip = list(skip)
@@ -42,7 +45,7 @@ class Layers:
         return self._surveys[watch]
 
     async def load(self, paths: Iterable[str]) -> None:
-        """Nothing changes the folders, so there is no need."""
+        """Does nothing, since the folders stay on the host and never change."""
 
     def read(self, path: str) -> bytes:
         for folder in self._folders:
@@ -54,7 +57,10 @@ class Layers:
 
 
 def walk(source: Path, omit: Collection[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each entry with its relative path, parents first, in a fixed order."""
+    """Yields each entry with its relative path, in a fixed order with parents first.
+
+    The relative paths in `omit` are left out, with all that is in them.
+    """
     pending = [""]
     while pending:
         folder = pending.pop()
@@ -67,19 +73,22 @@ def walk(source: Path, omit: Collection[str]) -> Iterator[tuple[str, os.DirEntry
 
 
 def copy(source: Path, target: Path, omit: Collection[str], owner: int, git_history: str) -> None:
-    """Copy folders, files and links. Sockets and devices are left out."""
+    """Copies a workspace for the user `owner`, and prunes its git history.
+
+    Folders, files and links are copied. Sockets and devices are left out.
+    """
     try:
         for path, entry in walk(source, set(omit)):
-            new = os.path.join(target, path)
+            copied = os.path.join(target, path)
             if entry.is_dir(follow_symlinks=False):
-                os.mkdir(new)
-                os.chmod(new, stat.S_IMODE(entry.stat().st_mode) | stat.S_IRWXU)
+                os.mkdir(copied)
+                os.chmod(copied, stat.S_IMODE(entry.stat().st_mode) | stat.S_IRWXU)
             elif entry.is_symlink() or entry.is_file():
-                shutil.copy2(entry.path, new, follow_symlinks=False)
+                shutil.copy2(entry.path, copied, follow_symlinks=False)
             else:
                 continue
             if owner != os.geteuid():
-                os.lchown(new, owner, owner)
+                os.lchown(copied, owner, owner)
         history.prune_copy(target, source, git_history)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -88,7 +97,11 @@ def copy(source: Path, target: Path, omit: Collection[str], owner: int, git_hist
 
 
 def fingerprint(source: Path, omit: Collection[str]) -> str:
-    """Follows names, contents and who may run a file, but not git's own bookkeeping."""
+    """Returns a hash of a workspace's names, contents and execute bits.
+
+    It ignores the files that git and Python rewrite by themselves. Runs store this hash, so a
+    change to how it is made would stop them from resuming.
+    """
     digest = hashlib.sha256()
     try:
         for path, entry in walk(source, set(omit)):

@@ -1,8 +1,8 @@
-"""Control groups, where this user may make them.
+"""Puts each sandbox in a control group of its own, where this user may make them.
 
-They give the process limit an exact counter, and put a ceiling over memory that no process owns,
-such as an unmapped memfd. The ceiling is memory plus disk, because a sandbox's files are held in
-memory and charged to it as well. The memory limit proper is kept by `limits`.
+A group gives the process limit an exact counter. It also caps memory that no process owns, such as
+an unmapped memfd. That cap is memory plus disk, because a sandbox's files are held in memory and
+charged to the group as well. The policy's memory limit itself is enforced by `limits`.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ import time
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
-_OURS = 2  # bubblewrap and init share the group with the agent.
+_OWN_PROCESSES = 2  # bubblewrap and init share the group with the agent.
+_REMOVE_ATTEMPTS = 2000
 
 
 def parents(membership: str, root: Path = ROOT) -> dict[str, Path]:
-    """For each usable controller, the group to make sandboxes' groups in.
+    """Returns, for each usable controller, the group in which to make sandboxes' groups.
 
     `membership` is the text of /proc/self/cgroup.
     """
@@ -32,19 +33,19 @@ def parents(membership: str, root: Path = ROOT) -> dict[str, Path]:
                 # which is never our own unless that is the root.
                 own = root / path.lstrip("/")
                 for group in (own, own.parent):
-                    if controller in _read(group / "cgroup.subtree_control").split():
+                    if controller in _read_or_empty(group / "cgroup.subtree_control").split():
                         found.setdefault(controller, group)
     return {name: group for name, group in found.items() if os.access(group, os.W_OK)}
 
 
 class Group:
-    """One sandbox's place under each controller."""
+    """One sandbox's control group, which has a folder under each controller."""
 
-    def __init__(self, under: dict[str, Path], name: str) -> None:
-        self.folders = {controller: group / name for controller, group in under.items()}
+    def __init__(self, parent_groups: dict[str, Path], name: str) -> None:
+        self.folders = {controller: group / name for controller, group in parent_groups.items()}
 
     def enter(self, memory: int, processes: int) -> None:
-        """Make the group, and move this process into it."""
+        """Makes the group with these limits, and moves this process into it."""
         settings = {
             "memory": {
                 "memory.max": memory,
@@ -52,7 +53,7 @@ class Group:
                 "memory.limit_in_bytes": memory,
                 "memory.memsw.limit_in_bytes": memory,
             },
-            "pids": {"pids.max": processes + _OURS},
+            "pids": {"pids.max": processes + _OWN_PROCESSES},
         }
         for controller, folder in self.folders.items():
             folder.mkdir(exist_ok=True)
@@ -63,51 +64,67 @@ class Group:
             members = "tasks" if (folder / "tasks").exists() else "cgroup.procs"
             (folder / members).write_text("0")
 
-    def hits(self) -> list[str]:
-        """The limits that the kernel enforced."""
-        counters = (
-            ("memory", "memory.events", "oom_kill", "memory"),
-            ("memory", "memory.oom_control", "oom_kill", "memory"),
-            ("pids", "pids.events", "max", "processes"),
-        )
+    def limits_hit(self) -> list[str]:
+        """Returns the names of the limits that the kernel has had to enforce."""
         hit = []
-        for controller, file, counter, limit in counters:
-            if controller in self.folders:
-                lines = _read(self.folders[controller] / file).splitlines()
-                if dict(line.split() for line in lines).get(counter, "0") != "0":
-                    hit.append(limit)
+        # Version 2 counts kills in the first file, and version 1 in the second.
+        for file in ("memory.events", "memory.oom_control"):
+            if self._has_counted("memory", file, "oom_kill"):
+                hit.append("memory")
+        if self._has_counted("pids", "pids.events", "max"):
+            hit.append("processes")
         return hit
 
     def remove(self) -> None:
+        """Removes the group, and waits a while for killed processes to leave it."""
         for folder in set(self.folders.values()):
-            for _ in range(2000):
+            for _ in range(_REMOVE_ATTEMPTS):
                 with contextlib.suppress(OSError):
                     folder.rmdir()
                 if not folder.exists():
                     break
-                time.sleep(0.005)  # Killed processes take a moment to leave.
+                time.sleep(0.005)
+
+    def _has_counted(self, controller: str, file: str, counter: str) -> bool:
+        """Returns whether a counter in one of the controller's files is above zero."""
+        if controller not in self.folders:
+            return False
+        lines = _read_or_empty(self.folders[controller] / file).splitlines()
+        counters = dict(line.split() for line in lines)
+        return counters.get(counter, "0") != "0"
 
 
 def usable() -> dict[str, Path]:
-    """The controllers that a trial move shows to work."""
+    """Returns the parent group of each controller under which a process can really be moved."""
     working = {}
-    for controller, parent in parents(_read(Path("/proc/self/cgroup"))).items():
-        group = Group({controller: parent}, f"sandbox-{os.urandom(6).hex()}")
-        child = os.fork()
-        if child == 0:
-            status = 1
-            try:
-                group.enter(2**30, 8)
-                status = 0
-            finally:
-                os._exit(status)
-        if os.waitpid(child, 0)[1] == 0:
+    for controller, parent in parents(_read_or_empty(Path("/proc/self/cgroup"))).items():
+        group = Group({controller: parent}, new_name())
+        if _can_enter(group):
             working[controller] = parent
         group.remove()
     return working
 
 
-def _read(file: Path) -> str:
+def new_name() -> str:
+    """Returns a random name for a group. An agent can read it, so it gives no hint of a test."""
+    return f"sandbox-{os.urandom(6).hex()}"
+
+
+def _can_enter(group: Group) -> bool:
+    """Tries to enter the group in a child process, so that this one stays where it is."""
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            group.enter(memory=2**30, processes=8)
+            status = 0
+        finally:
+            os._exit(status)
+    _, status = os.waitpid(child, 0)
+    return status == 0
+
+
+def _read_or_empty(file: Path) -> str:
     try:
         return file.read_text()
     except OSError:

@@ -1,4 +1,8 @@
-"""One command in a sandbox: its start, its pipes and its result."""
+"""Runs one command inside a sandbox, feeds it its input, and collects its output.
+
+Init has one thread and many commands, so nothing here waits. Init polls the descriptors that a
+command names, and tells the command when one is ready.
+"""
 
 from __future__ import annotations
 
@@ -11,147 +15,179 @@ import time
 from . import processes, wire
 
 _LINGER_SECONDS = 0.2
-"""How long to wait for more output where a background process holds the pipes open."""
-_MOST_PRINTED = 2**30
-"""By a command that has no timeout to end it."""
-_KILLED = b"Killed: output limit exceeded\n"
+"""Init waits this long for more output if a background process holds the pipes open."""
+_MAX_PRINTED_BYTES = 2**30
+"""A command that has no timeout to end it is killed once it has printed this much."""
+_PIPE_CHUNK_BYTES = 2**16
+_KILLED_NOTICE = b"Killed: output limit exceeded\n"
 
 
 class Command:
-    def __init__(self, peer: socket.socket, request: wire.Message, given: bytes) -> None:
+    """A command that has been started, from then until its pipes are closed."""
+
+    def __init__(self, peer: socket.socket, request: wire.Message, stdin: bytes) -> None:
+        """Starts the command. Its result will be sent to `peer`."""
         self.peer: socket.socket | None = peer
-        self.keep: int = request["keep"]
-        self.given = memoryview(given)
+        self.keep_bytes: int = request["keep"]
+        self.unwritten_input = memoryview(stdin)
         self.status: int | None = None
         self.timed_out = False
-        timeout = request["timeout"]
-        self.due: float | None = None if timeout is None else time.monotonic() + timeout
-        self.may_print = _MOST_PRINTED if timeout is None else float("inf")
+        self.deadline: float | None = None
+        """This is when the command times out or, once it has exited, when its output is sent."""
+        self.printable_bytes: float = _MAX_PRINTED_BYTES
+        if request["timeout"] is not None:
+            self.deadline = time.monotonic() + request["timeout"]
+            self.printable_bytes = float("inf")
 
-        pipes = [os.pipe() for _ in range(3)]
-        theirs = [pipes[0][0], pipes[1][1], pipes[2][1]]
-        ours = [pipes[0][1], pipes[1][0], pipes[2][0]]
+        input_read, input_write = os.pipe()
+        output_read, output_write = os.pipe()
+        errors_read, errors_write = os.pipe()
+        child_ends = [input_read, output_write, errors_write]
         try:
-            self.pid = _spawn(request, theirs)
+            self.pid = _spawn(request, child_ends)
         except BaseException:
-            _close(ours)
+            _close_all([input_write, output_read, errors_read])
             raise
         finally:
-            _close(theirs)
-        self.output, self.errors = bytearray(), bytearray()
-        self.readers = {ours[1]: self.output, ours[2]: self.errors}
-        self.writer: int | None = ours[0]
-        os.set_blocking(ours[0], False)
-        self._write(ours[0])
+            _close_all(child_ends)
+        self.output = bytearray()
+        self.errors = bytearray()
+        self.readers = {output_read: self.output, errors_read: self.errors}
+        self.writer: int | None = input_write
+        os.set_blocking(input_write, False)
+        self._write(input_write)
 
-    def waits(self) -> dict[int, int]:
-        """The descriptors to poll, and for what."""
-        waits = dict.fromkeys(self.readers, select.POLLIN)
+    def poll_events(self) -> dict[int, int]:
+        """Returns the descriptors to poll, each with its event. A finished command has none."""
+        events = dict.fromkeys(self.readers, select.POLLIN)
         if self.writer is not None:
-            waits[self.writer] = select.POLLOUT
+            events[self.writer] = select.POLLOUT
         if self.peer is not None:
-            waits[self.peer.fileno()] = select.POLLIN
-        return waits
+            events[self.peer.fileno()] = select.POLLIN
+        return events
 
-    def ready(self, fd: int) -> None:
+    def on_ready(self, fd: int) -> None:
+        """Handles one of the descriptors of `poll_events`."""
         if fd in self.readers:
             self._read(fd)
         elif fd == self.writer:
             self._write(fd)
-        elif self.peer is not None:  # The harness hung up.
+        elif self.peer is not None:  # The harness has hung up, which cancels the command.
             if self.status is None:
                 processes.kill_session(self.pid)
             self.peer.close()
-            self.peer = self.due = None
+            self.peer = None
+            self.deadline = None
 
-    def exited(self, status: int) -> None:
-        code = os.waitstatus_to_exitcode(status)
+    def on_exit(self, wait_status: int) -> None:
+        """Records the exit status as a shell gives it, with 128 added to a signal's number."""
+        code = os.waitstatus_to_exitcode(wait_status)
         self.status = code if code >= 0 else 128 - code
         if self.peer is not None:
-            self.due = time.monotonic() + _LINGER_SECONDS
+            self.deadline = time.monotonic() + _LINGER_SECONDS
 
-    def finished(self) -> bool:
-        """Whether there is a result to send. Ends a command whose time is up."""
-        if self.peer is None:
-            return False
-        late = self.due is not None and time.monotonic() >= self.due
-        if self.status is not None:
-            return late or not self.readers
-        if late:
+    def kill_if_timed_out(self) -> None:
+        if self.status is None and self._is_past_deadline():
             processes.kill_session(self.pid)
-            self.timed_out, self.due = True, None
-        return False
+            self.timed_out = True
+            self.deadline = None
 
-    def answer(self, extra: wire.Message) -> None:
+    def has_result(self) -> bool:
+        """Returns whether the command has exited, and its result is ready to be sent."""
+        if self.peer is None or self.status is None:
+            return False
+        return not self.readers or self._is_past_deadline()
+
+    def send_result(self, extra: wire.Message) -> None:
+        """Sends the status and the output to the harness, with the fields in `extra`."""
         if self.peer is not None:
-            output, errors = self.output[-self.keep :], self.errors[-self.keep :]
-            if self.may_print < 0:  # First, since Inspect cuts the middle out of a long result.
-                errors[: len(_KILLED)] = _KILLED
-            result = {"status": self.status, "timed_out": self.timed_out, "split": len(output)}
+            output = self.output[-self.keep_bytes :]
+            errors = self.errors[-self.keep_bytes :]
+            if self.printable_bytes < 0:
+                # The notice goes first, since Inspect cuts the middle out of a long result.
+                errors[: len(_KILLED_NOTICE)] = _KILLED_NOTICE
+            result = {
+                "status": self.status,
+                "timed_out": self.timed_out,
+                "output_size": len(output),
+            }
             wire.reply(self.peer, {**result, **extra}, bytes(output + errors))
-        self.peer = self.due = None
+        self.peer = None
+        self.deadline = None
         self.output.clear()
         self.errors.clear()
 
+    def _is_past_deadline(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
     def _read(self, fd: int) -> None:
-        data = os.read(fd, 2**16)
+        data = os.read(fd, _PIPE_CHUNK_BYTES)
         if not data:
             os.close(fd)
             del self.readers[fd]
-        elif self.peer is not None:
-            # After the answer the pipe is still drained, or a server that logs would die of it.
-            kept = self.readers[fd]
-            kept += data
-            del kept[: -self.keep]
-            if self.status is None and self.may_print >= 0:
-                self.may_print -= len(data)
-                if self.may_print < 0:
-                    processes.kill_session(self.pid)
+            return
+        if self.peer is None:
+            # After the result, the pipe is still drained, or a server that logs would die of it.
+            return
+        kept = self.readers[fd]
+        kept += data
+        del kept[: -self.keep_bytes]
+        if self.status is None and self.printable_bytes >= 0:
+            self.printable_bytes -= len(data)
+            if self.printable_bytes < 0:
+                processes.kill_session(self.pid)
 
     def _write(self, fd: int) -> None:
         try:
-            self.given = self.given[os.write(fd, self.given[: 2**16]) :]
+            written = os.write(fd, self.unwritten_input[:_PIPE_CHUNK_BYTES])
         except BlockingIOError:
             return
-        except BrokenPipeError:
-            self.given = memoryview(b"")
-        if not self.given:
+        except BrokenPipeError:  # The command wants no more input.
+            written = len(self.unwritten_input)
+        self.unwritten_input = self.unwritten_input[written:]
+        if not self.unwritten_input:
             os.close(fd)
-            self.given, self.writer = memoryview(b""), None
+            self.writer = None
+            self.unwritten_input = memoryview(b"")  # Even an empty slice keeps the input alive.
 
 
-def _close(fds: list[int]) -> None:
+def _close_all(fds: list[int]) -> None:
     for fd in fds:
         os.close(fd)
 
 
 def _spawn(request: wire.Message, streams: list[int]) -> int:
+    """Starts the request's command with these three standard streams, and returns its pid."""
     environment = request["env"]
     arguments = request["command"]
     os.chdir(request["cwd"])
     try:
-        program = _find(arguments[0], environment["PATH"])
+        program = _find_program(arguments[0], environment["PATH"])
         try:
-            return _start(program, arguments, environment, streams)
+            return _start_in_new_session(program, arguments, environment, streams)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            return _start("/bin/sh", ["sh", program, *arguments[1:]], environment, streams)
+            # A shell would also take a file without a "#!" line for a shell script.
+            shell_arguments = ["sh", program, *arguments[1:]]
+            return _start_in_new_session("/bin/sh", shell_arguments, environment, streams)
     finally:
         os.chdir("/")
 
 
-def _start(program: str, arguments: list[str], env: dict[str, str], streams: list[int]) -> int:
+def _start_in_new_session(
+    program: str, arguments: list[str], env: dict[str, str], streams: list[int]
+) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
     return os.posix_spawn(
         program, arguments, env, file_actions=actions, setsid=True, setsigdef=range(1, 32)
     )
 
 
-def _find(name: str, path: str) -> str:
+def _find_program(name: str, search_path: str) -> str:
     if "/" in name:
         return name
-    for folder in path.split(":"):
+    for folder in search_path.split(":"):
         program = os.path.join(folder, name)
         if os.access(program, os.X_OK) and os.path.isfile(program):
             return program

@@ -1,10 +1,13 @@
-# Looks at another provider's sandbox from inside, in plain sh, since an image may have no Python.
-# It prints one fact a line, and then a listing of files in base64.
+# This script takes a snapshot of another provider's sandbox from inside. It is plain sh, since an
+# image may have no Python. It prints one fact a line, as a name and a value, and then a listing of
+# files in base64.
 #
 #   sh container.sh start HARNESS MARK       before anything has run; lists every file
 #   sh container.sh look ROOT SINCE          lists what has changed
 #   sh container.sh end ROOT SINCE SESSION...    first ends all processes outside those sessions
-
+#
+# HARNESS holds the ids of the harness's namespaces. MARK names a file that each start leaves in the
+# temporary folders, and that a fresh sandbox cannot have. SINCE is a time in seconds since 1970.
 export PATH="/usr/sbin:/usr/bin:/sbin:/bin:$PATH" LC_ALL=C
 action=$1
 
@@ -17,6 +20,7 @@ examine() {
     state=$1 parent=$2 session=$4
 } 2> /dev/null
 
+# Succeeds if the process last examined, or an ancestor of it, is in a spared session.
 # A service's new workers are in its session or under it. An orphan is under PID 1, and is no worker.
 is_spared() {
     while :; do
@@ -27,13 +31,14 @@ is_spared() {
     done
 }
 
+# Kills every process outside the sessions given, until none is left, and prints how many there were.
 end_processes() {
     spared=$* ended= round=0
     while :; do
         doomed=
         for process in /proc/[0-9]*; do
             examine "$process" && [ "$state" != Z ] || continue
-            # Stopped at once, so that it cannot fork while the rest are found.
+            # It is stopped at once, so that it cannot fork while the rest are found.
             is_spared || { kill -STOP "${process#/proc/}" 2> /dev/null; doomed="$doomed ${process#/proc/}"; }
         done
         set -- $doomed
@@ -46,6 +51,7 @@ end_processes() {
     echo "ended $ended"
 }
 
+# Prints the session of each live process, and the limits that the control group had to enforce.
 facts() {
     for process in /proc/[0-9]*; do
         examine "$process" && [ "$state" != Z ] && [ "$session" != "$own" ] && echo "session $session"
@@ -61,8 +67,9 @@ facts() {
     done
 }
 
-# Each record is: kind, mode, size, owner, time of change and of modification, and path. With $2, it
-# lists what has changed since that time, and all that is directly in a changed folder.
+# Lists the files under $1. A record has the kind, mode, size, owner, times of change and of
+# modification, and path. A find without -newerct, as in BusyBox, lists everything. Otherwise, with
+# $2, it lists what has changed since that time, and all that is directly in a changed folder.
 list() {
     top=$1 since=${2:-}
     set -- "$top" '(' -path /proc -o -path /sys -o -path /dev
@@ -84,6 +91,7 @@ list() {
     printf '.\0'
 }
 
+# Prints the encoded listing, or the name of a program that the guards need and the image lacks.
 files() {
     for tool in find tar base64 stat head; do
         command -v "$tool" > /dev/null || { echo "missing $tool"; return; }

@@ -1,4 +1,7 @@
-"""The /etc of a sandbox: its own identity, and from the host only what programs need to run."""
+"""Builds the /etc that sandboxes see, once for a run.
+
+It has the sandbox's own user and host name, and from the host only what programs need to run.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,14 @@ import stat
 
 from .layout import CERTIFICATES, HOME, HOSTNAME, UID, USER
 
-_COPIED = """
+_COPIED_PATTERNS = """
     alternatives crypto-policies debian_version fonts groff java* ld.so.cache ld.so.conf*
     locale.alias localtime lsb-release magic* maven mime.types os-release perl
     pki/ca-trust/extracted pki/tls/certs protocols python3* R services shells ssl/cert.pem
     ssl/certs ssl/openssl.cnf terminfo texmf timezone
 """
 
-_WRITTEN = {
+_WRITTEN_FILES = {
     "passwd": "root:x:0:0:root:/root:/bin/bash\n"
     f"{USER}:x:{UID}:{UID}::{HOME}:/bin/bash\n"
     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
@@ -31,29 +34,30 @@ _WRITTEN = {
 
 
 def build(target: str) -> None:
-    for pattern in _COPIED.split():
+    """Fills the empty folder `target`."""
+    for pattern in _COPIED_PATTERNS.split():
         for source in glob.glob(f"/etc/{pattern}"):
-            _copy(source, os.path.join(target, os.path.relpath(source, "/etc")))
-    for name, text in _WRITTEN.items():
+            _copy_public(source, os.path.join(target, os.path.relpath(source, "/etc")))
+    for name, text in _WRITTEN_FILES.items():
         with open(os.path.join(target, name), "w") as file:
             file.write(text)
 
 
 def trust(target: str, certificate: str) -> None:
-    """Add an authority to the bundle of certificates."""
+    """Adds an authority's certificate to the bundle in the /etc at `target`."""
     bundle = os.path.join(target, os.path.relpath(CERTIFICATES, "/etc"))
-    known = ""
+    host_certificates = ""
     with contextlib.suppress(OSError), open(CERTIFICATES) as file:
-        known = file.read()
+        host_certificates = file.read()
     os.makedirs(os.path.dirname(bundle), exist_ok=True)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(bundle)  # It may be a link to the host's own.
     with open(bundle, "w") as file:
-        file.write(f"{known}\n{certificate}")
+        file.write(f"{host_certificates}\n{certificate}")
 
 
-def _copy(source: str, target: str) -> None:
-    """Copy what every user of the host may read."""
+def _copy_public(source: str, target: str) -> None:
+    """Copies a file, link or folder, but only what every user of the host may read."""
     mode = os.lstat(source).st_mode
     if not mode & stat.S_IROTH:
         return
@@ -64,4 +68,4 @@ def _copy(source: str, target: str) -> None:
         shutil.copy(source, target)
     elif stat.S_ISDIR(mode):
         for name in os.listdir(source):
-            _copy(os.path.join(source, name), os.path.join(target, name))
+            _copy_public(os.path.join(source, name), os.path.join(target, name))

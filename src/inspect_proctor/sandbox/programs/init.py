@@ -1,7 +1,8 @@
-"""PID 1 of a sandbox: runs commands and file requests until the harness hangs up.
+"""This is PID 1 of a sandbox. It serves the harness's requests until the harness hangs up.
 
-When it exits the kernel kills every other process in the sandbox. The agent cannot signal it,
-since PID 1 receives only the signals that it handles, and cannot read or trace it.
+It runs commands, reads and writes files, and enforces the memory limit. When it exits, the kernel
+kills every other process in the sandbox. The agent cannot signal it, since PID 1 receives only the
+signals that it handles, and cannot read or trace it.
 """
 
 from __future__ import annotations
@@ -18,11 +19,13 @@ import time
 
 from . import entry, files, kernel, layout, processes, transfer, wire
 from .commands import Command
-from .limits import Expendable, Limits
+from .limits import Limits, OomPriority
 from .tree import Tree
 from .watch import Watch
 
-TYPE_CHECKING = False
+_END_PROCESSES_SECONDS = 60
+
+TYPE_CHECKING = False  # Importing `typing` would slow the start of every sandbox.
 if TYPE_CHECKING:
     from .wire import Message
 
@@ -30,8 +33,13 @@ if TYPE_CHECKING:
 
 
 class Init:
-    def __init__(self, settings: Message, expendable: Expendable) -> None:
-        self.expendable = expendable
+    """Serves one sandbox's requests from a single thread.
+
+    The `do` field of a request is "run" or the name of the method that answers it.
+    """
+
+    def __init__(self, settings: Message, oom_priority: OomPriority) -> None:
+        self.oom_priority = oom_priority
         self.control = socket.socket(fileno=settings["control"])
         disks = {"/", settings["copied"] or "/"}
         self.limits = Limits(settings["memory"], settings["processes"], disks)
@@ -39,81 +47,108 @@ class Init:
         self.tree = Tree(roots, settings["skip"], settings["uppers"])
         self.commands: list[Command] = []
 
-    def greet(self, copied: str | None) -> None:
-        """Report what is here before anything has run, for the harness to judge.
+    def report_start(self, copied: str | None) -> None:
+        """Tells the harness what is here before anything has run, so that it can check the start.
 
         `copied` is a folder that is a plain copy of the seed, whose files are no leftovers.
         """
-        entries = () if copied == "/" else self.tree.walk(frozenset([copied[1:]] if copied else []))
-        found = [path for path, _, kind in entries if kind not in ("folder", "seed")]
-        state = {
-            "files": len(found),
+        unreadable = [path for path in self.tree.skip if not os.access(path, os.R_OK | os.X_OK)]
+        report = {
+            "files": self._count_leftover_files(copied),
             "processes": len(processes.running()),
             "interfaces": _interfaces_up(),
-            "unreadable": [p for p in self.tree.skip if not os.access(p, os.R_OK | os.X_OK)],
+            "unreadable": unreadable,
         }
-        self.control.send(json.dumps(state).encode())
+        self.control.send(json.dumps(report).encode())
 
     def serve(self) -> None:
-        exits, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        """Handles requests, output and exits until the control socket is closed."""
+        # A child's exit writes to this pipe, which wakes the poll.
+        exits_read, exits_write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(exits_write, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         while True:
-            ready = self._wait([self.control.fileno(), exits])
-            if exits in ready:
-                os.read(exits, 4096)
+            ready = self._poll([self.control.fileno(), exits_read])
+            if exits_read in ready:
+                os.read(exits_read, 4096)
                 self._reap()
-            self._tend()
+            self.limits.check_if_due()
+            self._finish_commands()
             if self.control.fileno() in ready:
                 sockets = wire.accept(self.control)
                 if not sockets:
                     return
                 self._handle(sockets[0])
 
-    def _wait(self, own: list[int]) -> list[int]:
+    def _count_leftover_files(self, copied: str | None) -> int:
+        if copied == "/":
+            return 0
+        not_entered = frozenset([copied[1:]]) if copied else frozenset()
+        found = [
+            path for path, _, kind in self.tree.walk(not_entered) if kind not in ("folder", "seed")
+        ]
+        return len(found)
+
+    def _poll(self, own_fds: list[int]) -> list[int]:
+        """Waits for a descriptor or a deadline, and lets each command handle its descriptors.
+
+        Returns all the descriptors that were ready.
+        """
         poll = select.poll()
-        owners = {}
-        for fd in own:
+        for fd in own_fds:
             poll.register(fd, select.POLLIN)
+        owners = {}
         for command in self.commands:
-            for fd, event in command.waits().items():
+            for fd, event in command.poll_events().items():
                 poll.register(fd, event)
                 owners[fd] = command
-        dues = [due for due in (self.limits.due, *(c.due for c in self.commands)) if due]
-        timeout = max(min(dues) - time.monotonic(), 0) * 1000 if dues else None
-        ready = [fd for fd, _ in poll.poll(timeout)]
+        ready = [fd for fd, _ in poll.poll(self._milliseconds_to_next_deadline())]
         for fd in ready:
             if fd in owners:
-                owners[fd].ready(fd)
+                owners[fd].on_ready(fd)
         return ready
 
-    def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                for command in self.commands:
-                    if command.pid == child[0] and command.status is None:
-                        command.exited(child[1])
+    def _milliseconds_to_next_deadline(self) -> float | None:
+        deadlines = [command.deadline for command in self.commands if command.deadline]
+        if self.limits.next_check:
+            deadlines.append(self.limits.next_check)
+        if not deadlines:
+            return None
+        return max(min(deadlines) - time.monotonic(), 0) * 1000
 
-    def _tend(self) -> None:
-        if self.limits.due is not None and time.monotonic() >= self.limits.due:
-            self.limits.check()
+    def _reap(self) -> None:
+        """Collects every child that has exited, which for PID 1 includes all orphans."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, wait_status = os.waitpid(-1, os.WNOHANG)
+                if pid == 0:
+                    return
+                for command in self.commands:
+                    if command.pid == pid and command.status is None:
+                        command.on_exit(wait_status)
+
+    def _finish_commands(self) -> None:
+        """Kills the commands whose time is up, and sends the results of those that have ended."""
         for command in self.commands:
-            if command.finished():
+            command.kill_if_timed_out()
+            if command.has_result():
                 self.limits.after_command(bytes(command.errors[-4096:]))
-                command.answer(self._status())
-        self.commands = [command for command in self.commands if command.waits()]
+                command.send_result(self._status())
+        self.commands = [command for command in self.commands if command.poll_events()]
 
     def _status(self) -> Message:
+        """Returns the fields that every reply carries."""
         return {"limits": sorted(self.limits.hit)}
 
     def _handle(self, peer: socket.socket) -> None:
+        """Reads one request and answers it. A command is only started, and answers when it ends."""
         request: Message = {}
         try:
             request, data = wire.receive(peer)
             if request["do"] == "run":
-                with self.expendable:
+                with self.oom_priority:
                     self.commands.append(Command(peer, request, data))
-                self.limits.wake()
+                self.limits.start_checks()
                 return
             answer, data = getattr(self, request["do"])(request, data, peer)
         except Exception as error:
@@ -124,13 +159,16 @@ class Init:
                 self.limits.hit.add("processes")
         wire.reply(peer, {**answer, **self._status()}, data)
 
-    # The other requests. Each takes the request, its bytes and its socket.
+    # The methods below answer the other requests. Each takes the request, its bytes and its socket.
 
     def read(self, request: Message, *_: object) -> Reply:
         return {}, files.read(request["path"], request["limit"])
 
     def write(self, request: Message, data: bytes, *_: object) -> Reply:
-        (files.overwrite if request["replace"] else files.write)(request["path"], data)
+        if request["replace"]:
+            files.overwrite(request["path"], data)
+        else:
+            files.write(request["path"], data)
         return {}, b""
 
     def look(self, request: Message, *_: object) -> Reply:
@@ -143,25 +181,28 @@ class Init:
     def survey(self, request: Message, *_: object) -> Reply:
         return self.tree.survey(Watch(*request["watch"])), b""
 
-    def census(self, *_: object) -> Reply:
+    def usage(self, *_: object) -> Reply:
+        """Reports the live processes and the free disk space."""
         alive = [process.identity for process in processes.running() if process.alive]
         return {"processes": alive, "free": self.limits.free_bytes()}, b""
 
     def end_processes(self, request: Message, *_: object) -> Reply:
+        """Kills all but the spared processes, and answers once they are gone."""
         self.limits.check()
-        ended = left = processes.kill_all_but(request["spare"])
-        deadline = time.monotonic() + 60
-        while left:
+        ended = processes.kill_all_but(request["spare"])
+        remaining = ended
+        deadline = time.monotonic() + _END_PROCESSES_SECONDS
+        while remaining:
             if time.monotonic() > deadline:
-                raise RuntimeError(f"{left} processes would not end")
+                raise RuntimeError(f"{remaining} processes would not end")
             time.sleep(0.002)
             self._reap()
-            left = processes.kill_all_but(request["spare"])
+            remaining = processes.kill_all_but(request["spare"])
         self._reap()
         return {"ended": ended}, b""
 
     def listen(self, _: Message, __: bytes, peer: socket.socket) -> Reply:
-        """Hands out a socket on the sandbox's loopback, and keeps no copy of it."""
+        """Passes the harness a socket that listens on the sandbox's loopback, and keeps no copy."""
         try:
             listener = socket.create_server(("127.0.0.1", layout.PROXY_PORT), backlog=1024)
         except OSError:
@@ -179,26 +220,32 @@ class Init:
 
 
 def _interfaces_up() -> list[str]:
-    """Some kernels give every namespace tunnel devices, which are down and lead nowhere."""
-    get_flags = 0x8913
+    """Returns the names of the network interfaces that are up.
+
+    Some kernels give every namespace tunnel devices, which are down and lead nowhere.
+    """
+    get_flags = 0x8913  # SIOCGIFFLAGS
+    names = []
     with socket.socket() as handle:
-        names = [name for _, name in socket.if_nameindex()]
-        return [
-            n for n in names if fcntl.ioctl(handle, get_flags, n.encode().ljust(40, b"\0"))[16] & 1
-        ]
+        for _, name in socket.if_nameindex():
+            interface = fcntl.ioctl(handle, get_flags, name.encode().ljust(40, b"\0"))
+            if interface[16] & 1:  # The flags follow a name of 16 bytes, and the first is IFF_UP.
+                names.append(name)
+    return names
 
 
 def main(settings_text: str) -> None:
+    """Runs init with the JSON settings that `launch` gives it, and never returns."""
     settings = json.loads(settings_text)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Opened now, since init is about to lock its own files in /proc.
-    expendable = Expendable(f"{layout.IMAGE}/proc" if settings["enter"] else "/proc")
+    # This opens its file now, since init is about to lock its own files in /proc.
+    oom_priority = OomPriority(f"{layout.IMAGE}/proc" if settings["enter"] else "/proc")
     if settings["enter"]:
         entry.enter()
-    kernel.disguise(b"/sbin/init")
+    kernel.hide_process(b"/sbin/init")
     for fd in (settings["control"], *settings["uppers"].values()):
         os.set_inheritable(fd, False)
-    init = Init(settings, expendable)
-    init.greet(settings["copied"])
+    init = Init(settings, oom_priority)
+    init.report_start(settings["copied"])
     init.serve()
     os._exit(0)

@@ -1,6 +1,6 @@
-"""Starts and ends a run's sandboxes, and clears up after a harness that was killed.
+"""This process starts and ends a run's sandboxes, and cleans up after a harness that was killed.
 
-It is a small process with one thread, so it forks cheaply and safely, which the harness cannot.
+It is small and has one thread, so it forks cheaply and safely, which the harness cannot.
 """
 
 from __future__ import annotations
@@ -21,50 +21,58 @@ if TYPE_CHECKING:
     from .wire import Message
 
 GRACE_SECONDS = 3
-GRADING_ROOM = 256 * 2**20
-"""Added to a full disk for grading, so that an agent cannot void its trial by filling it."""
+"""A sandbox gets this long to exit by itself before it is killed."""
+GRADING_ROOM_BYTES = 256 * 2**20
+"""A full disk grows by this for grading, so that an agent cannot void its trial by filling it."""
 
 
 class Child:
-    """One bubblewrap process. It stays unreaped until it is ended, so its pid stays its own."""
+    """One sandbox's bubblewrap process. It is not reaped before `end`, so its pid stays its own."""
 
     def __init__(self, pid: int, group: cgroups.Group, workspace: str, disks: list[str]) -> None:
         self.workspace = workspace
         self.disks = disks
         self.pid = pid
         self.group = group
-        self.exit = os.pidfd_open(pid)
+        self.pidfd = os.pidfd_open(pid)
 
-    def namespace(self, kind: str) -> int:
+    def open_namespace(self, kind: str) -> int:
         return os.open(f"/proc/{self.pid}/ns/{kind}", os.O_RDONLY)
 
-    def end(self, patience: float) -> list[str]:
-        """Wait for an init that has been told to go, and kill one that does not."""
+    def end(self, timeout_seconds: float) -> list[str]:
+        """Waits for an init that has been told to exit, and kills one that does not.
+
+        Returns the limits that its control group had to enforce.
+        """
         exits = select.poll()
-        exits.register(self.exit)
-        if not exits.poll(max(patience, 0) * 1000):
+        exits.register(self.pidfd)
+        if not exits.poll(max(timeout_seconds, 0) * 1000):
             os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
-        os.close(self.exit)
-        hits = self.group.hits()
+        os.close(self.pidfd)
+        limits_hit = self.group.limits_hit()
         self.group.remove()
-        return hits
+        return limits_hit
 
 
 class Keeper:
+    """Serves the harness's requests. The `do` field of each names the method that answers it."""
+
     def __init__(self) -> None:
         self.children: dict[int, Child] = {}
 
     def prepare(self, request: Message) -> Message:
+        """Mounts what all the run's sandboxes share. This is the first request, and comes once."""
         self.controllers = cgroups.usable()
         host_uid = request["host_uid"]
         stage.enter_namespaces(host_uid)
+        # Only root can run its sandboxes as another user.
         other_user = None if host_uid == request["uid"] else host_uid
         folders = stage.build(request["seeds"], request["folders"], other_user)
         if request["certificate"]:
             etc.trust(folders["/etc"], request["certificate"])
         overlay = other_user is not None or stage.can_overlay()
-        self.plan = launch.Blueprint(
+        self.plan = launch.RunPlan(
             init=launch.compile_init(),
             folders=folders,
             host_uid=other_user,
@@ -74,17 +82,21 @@ class Keeper:
         return {"cgroups": sorted(self.controllers), "overlay": self.plan.overlay}
 
     def start(self, request: Message, control: socket.socket) -> Message:
-        beside = request["beside"]
-        root = request["root"] and Root(**request["root"])
-        network = None if beside is None else self.children[beside].namespace("net")
-        group = cgroups.Group(self.controllers, f"sandbox-{os.urandom(6).hex()}")
+        """Forks a sandbox whose init will serve `control`, and returns its id."""
+        root = None
+        if request["root"]:
+            root = Root(**request["root"])
+        network = None
+        if request["beside"] is not None:
+            network = self.children[request["beside"]].open_namespace("net")
+        group = cgroups.Group(self.controllers, cgroups.new_name())
         pid = os.fork()
         if pid == 0:
             try:
-                # Whatever goes wrong from here on reaches the harness in place of a greeting.
+                # Any error from here on reaches the harness in place of init's first message.
                 os.dup2(control.fileno(), 2)
                 plan = self.plan
-                group.enter(plan.memory + plan.disk + GRADING_ROOM, plan.processes)
+                group.enter(plan.memory + plan.disk + GRADING_ROOM_BYTES, plan.processes)
                 launch.become_sandbox(plan, control.fileno(), network, root)
             except Exception as error:
                 os.write(2, str(error).encode())
@@ -97,8 +109,12 @@ class Keeper:
         return {"id": pid}
 
     def remount(self, request: Message) -> Message:
+        """Enlarges a sandbox's disk, or changes whether its workspace is read-only.
+
+        A child process does it, since that means joining the sandbox's mount namespace.
+        """
         child = self.children[request["id"]]
-        mounts = child.namespace("mnt")
+        mounts = child.open_namespace("mnt")
         pid = os.fork()
         if pid == 0:
             status = 1
@@ -106,7 +122,7 @@ class Keeper:
                 kernel.join(mounts)
                 if request.get("grow"):
                     for disk in child.disks:
-                        volume.resize(disk, self.plan.disk + GRADING_ROOM)
+                        volume.resize(disk, self.plan.disk + GRADING_ROOM_BYTES)
                 if "read_only" in request:
                     volume.set_read_only(child.workspace, request["read_only"])
                 status = 0
@@ -115,15 +131,18 @@ class Keeper:
             finally:
                 os._exit(status)
         os.close(mounts)
-        number = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        if number:
-            raise OSError(number, os.strerror(number), "remount")
+        error_number = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if error_number:
+            raise OSError(error_number, os.strerror(error_number), "remount")
         return {}
 
     def end(self, request: Message) -> Message:
-        return {"limits": self.children.pop(request["id"]).end(GRACE_SECONDS)}
+        """Ends a sandbox whose control socket the harness has closed."""
+        child = self.children.pop(request["id"])
+        return {"limits": child.end(GRACE_SECONDS)}
 
     def serve(self, control: socket.socket) -> None:
+        """Answers requests one at a time until the harness has gone."""
         while sockets := wire.accept(control):
             peer, *passed = sockets
             try:
@@ -137,10 +156,12 @@ class Keeper:
 
 
 def main(control: int, scratch: str) -> None:
+    """Serves the socket `control`, then ends every sandbox and removes the folder `scratch`."""
     os.set_inheritable(control, False)
     os.umask(0o022)
-    sweeper.outlast_signals()
-    folder = os.open(os.path.dirname(scratch), os.O_PATH)  # The stage may come to cover it.
+    sweeper.ignore_termination_signals()
+    # The parent folder is opened now, since the stage may later be mounted over it.
+    folder = os.open(os.path.dirname(scratch), os.O_PATH)
     keeper = Keeper()
     try:
         keeper.serve(socket.socket(fileno=control))

@@ -1,4 +1,8 @@
-"""Turns a child of the keeper into one sandbox: its volume, its loopback, then bubblewrap."""
+"""Turns a child process of the keeper into one sandbox.
+
+The child makes its network and its writable file system, and then becomes bubblewrap. Bubblewrap
+makes the other namespaces, and starts `init` in them.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +25,14 @@ from .stage import SEED, VOLUME
 from .volume import ROOT
 
 WORKSPACE = ROOT + layout.WORKSPACE
-_CONFINED = (
+_ISOLATION_ARGUMENTS = (
     "--unshare-user --unshare-ipc --unshare-pid --unshare-uts --unshare-cgroup-try "
     "--disable-userns --cap-drop ALL --new-session --as-pid-1 --die-with-parent "
     f"--hostname {layout.HOSTNAME}"
 )
 
-# In the order of their imports. They travel as bytecode, so that no source is there to read.
+# Each module comes after those that it imports. They are passed in as bytecode, so that an agent
+# finds no source to read.
 _INIT_MODULES = "layout wire kernel entry processes limits commands watch tree files transfer init"
 _LOADER = """
 import marshal, sys
@@ -44,21 +49,25 @@ module.main(sys.argv[2])
 
 
 def compile_init() -> bytes:
-    sources = {name: Path(__file__).with_name(f"{name}.py") for name in _INIT_MODULES.split()}
-    return marshal.dumps(
-        [(name, compile(f.read_text(), name, "exec", optimize=2)) for name, f in sources.items()]
-    )
+    """Returns init's modules in the form that `_LOADER` reads, without their docstrings."""
+    modules = []
+    for name in _INIT_MODULES.split():
+        source = Path(__file__).with_name(f"{name}.py").read_text()
+        modules.append((name, compile(source, name, "exec", optimize=2)))
+    return marshal.dumps(modules)
 
 
 @dataclass
-class Blueprint:
-    """What is the same for every sandbox of a run."""
+class RunPlan:
+    """The settings that are the same for every sandbox of a run."""
 
     bubblewrap: str
     init: bytes
     folders: dict[str, str]
+    """This maps each read-only folder of a sandbox to its source on the stage."""
     host_uid: int | None
-    seeded: bool
+    """Sandboxes run as this host user, or as the keeper's own if it is None."""
+    has_workspace: bool
     overlay: bool
     read_only: bool
     memory: int
@@ -66,17 +75,24 @@ class Blueprint:
     processes: int
 
 
-def become_sandbox(
-    plan: Blueprint, control: int, network: int | None, root: Root | None
-) -> NoReturn:
-    """`network` is the namespace of another sandbox, to share its loopback. `root` is an image."""
+def become_sandbox(plan: RunPlan, control: int, network: int | None, root: Root | None) -> NoReturn:
+    """Replaces this process with a sandbox whose init serves the socket `control`.
+
+    `network` is another sandbox's open network namespace, if the two are to share a loopback.
+    `root` is the image to run in, if there is one.
+    """
     kernel.unshare(kernel.NEW_MOUNTS)
     if network is None:
         _new_loopback()
     else:
         kernel.join(network)
     volume.mount(VOLUME, plan.disk)
-    uppers = root.mount(plan.host_uid, plan.read_only) if root else _mount_folders(plan)
+    if root:
+        uppers = root.mount(plan.host_uid, plan.read_only)
+        mount_arguments = root.arguments(plan.folders)
+    else:
+        uppers = _mount_folders(plan)
+        mount_arguments = _bubblewrap_arguments(plan)
     if plan.host_uid is not None:
         os.setgroups([])
         os.setgid(plan.host_uid)
@@ -85,41 +101,51 @@ def become_sandbox(
     settings = {
         "control": control,
         "uppers": uppers,
-        "skip": [*_read_only(plan, root), "/proc", "/dev"],
-        "copied": _copied(plan, root),
-        "enter": bool(root and root.enter),
+        "skip": [*_read_only_folders(plan, root), "/proc", "/dev"],
+        "copied": _copied_folder(plan, root),
+        "enter": root is not None and root.enter,
         "memory": plan.memory,
         "processes": plan.processes,
     }
-    init, rules = _in_memory(plan.init), _in_memory(seccomp.program(bool(root and root.uid == 0)))
+    init_fd = _memory_file(plan.init)
+    seccomp_fd = _memory_file(seccomp.program(for_root=root is not None and root.uid == 0))
     for fd in (control, *uppers.values()):
         os.set_inheritable(fd, True)
+    options = [*_ISOLATION_ARGUMENTS.split(), *mount_arguments, "--seccomp", str(seccomp_fd)]
     python = [os.path.realpath(sys.executable), "-ISB", "-Xutf8", "-c", _LOADER]
-    view = root.arguments(plan.folders) if root else _arguments(plan)
-    arguments = [*_CONFINED.split(), *view, "--seccomp", str(rules), *python, str(init)]
-    os.execve(plan.bubblewrap, ["bwrap", *arguments, json.dumps(settings)], {})
+    init_command = [*python, str(init_fd), json.dumps(settings)]
+    os.execve(plan.bubblewrap, ["bwrap", *options, *init_command], {})
 
 
-def disks(plan: Blueprint, root: Root | None) -> list[str]:
-    """Where the file systems that an agent can fill are mounted."""
-    return [VOLUME, *([WORKSPACE] if _copied(plan, root) == layout.WORKSPACE else [])]
+def disks(plan: RunPlan, root: Root | None) -> list[str]:
+    """Returns the mount points of the file systems that an agent can fill."""
+    if _copied_folder(plan, root) == layout.WORKSPACE:
+        return [VOLUME, WORKSPACE]
+    return [VOLUME]
 
 
-def _read_only(plan: Blueprint, root: Root | None) -> list[str]:
+def _read_only_folders(plan: RunPlan, root: Root | None) -> list[str]:
+    """Returns the places in the sandbox where host folders are mounted."""
     if root is None:
         return list(plan.folders)
-    return list(root.mounts) if root.enter else [*filter(os.path.isdir, layout.SYSTEM), "/etc"]
+    if root.enter:
+        return list(root.mounts)
+    return [*filter(os.path.isdir, layout.SYSTEM), "/etc"]
 
 
-def _copied(plan: Blueprint, root: Root | None) -> str | None:
-    """The folder that holds the seed's files with no overlay, if there is one."""
-    if root:
-        return "/" if root.direct else None
-    return layout.WORKSPACE if plan.seeded and not plan.overlay else None
+def _copied_folder(plan: RunPlan, root: Root | None) -> str | None:
+    """Returns the folder that holds the seed's files with no overlay, if there is one."""
+    if root and root.direct:
+        return "/"
+    if root is None and plan.has_workspace and not plan.overlay:
+        return layout.WORKSPACE
+    return None
 
 
 def _new_loopback() -> None:
-    set_flags, up = 0x8914, 1
+    """Moves this process into a new network namespace, and brings its loopback up."""
+    set_flags = 0x8914  # SIOCSIFFLAGS
+    up = 1  # IFF_UP
     kernel.unshare(kernel.NEW_NETWORK)
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
@@ -127,18 +153,21 @@ def _new_loopback() -> None:
         kernel.write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 
 
-def _mount_folders(plan: Blueprint) -> dict[str, int]:
-    """Make everything that the agent can write. Returns the overlay's upper layer, if any."""
+def _mount_folders(plan: RunPlan) -> dict[str, int]:
+    """Makes every folder that the agent can write to.
+
+    Returns the open upper layer of the workspace's overlay, by its place, if there is an overlay.
+    """
     for folder in (*layout.WRITABLE, *plan.folders):
         os.makedirs(ROOT + folder, exist_ok=True)
     for folder in ("/tmp", "/var/tmp", layout.SHARED_MEMORY):
         os.chmod(ROOT + folder, 0o1777)
     volume.give_away(VOLUME, plan.host_uid)
 
-    if not plan.seeded and not plan.read_only:
+    if not plan.has_workspace and not plan.read_only:
         return {}
     if not plan.overlay:
-        # A file system of its own, so that it can be made read-only.
+        # The workspace gets a file system of its own, so that it can be made read-only.
         volume.mount(WORKSPACE, plan.disk)
         shutil.copytree(SEED, WORKSPACE, symlinks=True, dirs_exist_ok=True)
         volume.give_away(WORKSPACE, plan.host_uid)
@@ -146,20 +175,24 @@ def _mount_folders(plan: Blueprint) -> dict[str, int]:
     return {layout.WORKSPACE: volume.overlay([SEED], WORKSPACE, plan.host_uid)}
 
 
-def _arguments(plan: Blueprint) -> list[str]:
+def _bubblewrap_arguments(plan: RunPlan) -> list[str]:
+    """Returns the user and the mounts for a sandbox on the host's own programs."""
     arguments = f"--uid {layout.UID} --gid {layout.UID} --bind {ROOT} /".split()
     # A mount point cannot be renamed, so nothing can take a read-only folder's place.
-    parents = {str(parent) for folder in plan.folders for parent in Path(folder).parents}
+    parents: set[str] = set()
+    for folder in plan.folders:
+        parents.update(map(str, Path(folder).parents))
     for parent in sorted(parents - {"/"}):
         arguments += ["--bind", ROOT + parent, parent]
     for folder, source in sorted(plan.folders.items()):
         arguments += ["--ro-bind", source, folder]
-    shared = layout.SHARED_MEMORY
-    last = f"--proc /proc --dev /dev --bind {ROOT}{shared} {shared} --remount-ro /dev --chdir /"
-    return arguments + last.split()
+    arguments += ["--proc", "/proc", "--dev", "/dev"]
+    arguments += ["--bind", ROOT + layout.SHARED_MEMORY, layout.SHARED_MEMORY]
+    return [*arguments, "--remount-ro", "/dev", "--chdir", "/"]
 
 
-def _in_memory(data: bytes) -> int:
+def _memory_file(data: bytes) -> int:
+    """Returns an inheritable descriptor from which the data can be read."""
     fd = os.memfd_create("data", 0)
     os.write(fd, data)
     os.lseek(fd, 0, os.SEEK_SET)

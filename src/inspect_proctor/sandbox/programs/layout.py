@@ -1,4 +1,7 @@
-"""Where things are inside a sandbox. No name here may hint at a test."""
+"""Names the user, folders and environment inside a sandbox.
+
+An agent sees all of these, so none may hint at a test.
+"""
 
 USER = "user"
 UID = 1000
@@ -11,14 +14,14 @@ PYTHON_LINKS = "/run/bin"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 PROXY_PORT = 3128
 IMAGE = "/mnt"
-"""Where an image is, until init has made it the root."""
+"""An image is mounted here until init has made it the root."""
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
-"""Host folders that every sandbox sees, where the host has them."""
+"""Every sandbox sees those of these folders that the host has."""
 
 WRITABLE = (WORKSPACE, HOME, "/tmp", "/var/tmp", SHARED_MEMORY)
 BUILT = ("/etc", "/proc", "/dev", PYTHON_LINKS)
-
+"""These folders are made for the sandbox, and are neither the host's nor writable."""
 ENVIRONMENT = {
     "HOME": HOME,
     "LANG": "C.UTF-8",

@@ -1,4 +1,5 @@
-# Leaves git repositories with their past alone. Plain sh, because an image may have no Python.
+# This script removes from git repositories everything but HEAD and, in the mode "past", its
+# ancestors. It is plain sh, because an image may have no Python.
 #
 #   sh prune.sh past|none ROOT ORIGINAL PLACE...
 #
@@ -15,12 +16,14 @@ unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_NAMESPACE GI
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_NO_REPLACE_OBJECTS=1
 export GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none LC_ALL=C
 
+# The harness reads the last two lines of a failure: a code, and the place that failed.
 fail() { printf '\n%s\n%s\n' "$1" "$place" >&2; exit 1; }
 quiet_git() { git -c safe.directory='*' -c core.fsmonitor=false -c core.hooksPath=/dev/null "$@"; }
 old_git() { quiet_git --git-dir="$old" --work-tree=/ "$@"; }
 new_git() { GIT_ALTERNATE_OBJECT_DIRECTORIES=$new/borrowed quiet_git --git-dir="$new" "$@"; }
 unset_key() { git config --file "$1" --unset-all "$2" 2>/dev/null || :; }
 
+# Succeeds if $1 is a git folder, bare or not.
 is_store() {
     [ -d "$1/objects" ] || return 1
     case $1 in */.git) return 0 ;; esac
@@ -48,18 +51,19 @@ locate() {
     case $here in "$root"/*) [ -f "$old/commondir" ] ;; esac
 }
 
-# An unfinished merge needs commits that are not HEAD's ancestors.
+# Fails during a merge or rebase, which needs commits that are not HEAD's ancestors.
 require_settled() {
     if [ -d "$old/rebase-merge" ] || [ -d "$old/rebase-apply" ]; then fail unfinished; fi
     if [ -f "$old/MERGE_HEAD" ] && [ -n "$(old_git ls-files --unmerged)" ]; then fail unfinished; fi
 }
 
+# Copies HEAD, and the branches and tags that point at a commit that is kept.
 keep_refs() {
     head=$(old_git rev-parse -q --verify HEAD) || head=
     branch=$(old_git symbolic-ref -q HEAD) || branch=
     : >"$new/kept"
     if [ -n "$head" ]; then
-        [ "$mode" = past ] && which=--merged || which=--points-at
+        if [ "$mode" = past ]; then which=--merged; else which=--points-at; fi
         old_git for-each-ref "$which" "$head" --format='%(objectname) %(refname)' \
             refs/heads refs/tags >"$new/kept" || return 1
     fi
@@ -75,6 +79,7 @@ keep_refs() {
     fi
 }
 
+# Copies the index, without its caches and its record of earlier conflicts.
 keep_index() {
     [ -f "$old/index" ] || return 0
     cp "$old/index" "$new/" || return 1
@@ -85,6 +90,7 @@ keep_index() {
     touch -r "$old/index" "$new/index"
 }
 
+# Packs the objects that the kept refs and the index need.
 keep_objects() {
     { [ -z "$head" ] || echo "$head"; cut -d' ' -f1 "$new/kept"; } |
         new_git rev-list --objects --indexed-objects --missing=allow-any --stdin >"$new/list" ||
@@ -93,6 +99,7 @@ keep_objects() {
         <"$new/list" >/dev/null
 }
 
+# Copies the hooks and settings, without the remotes and the branches' upstreams.
 keep_settings() {
     mkdir -p "$new/info"
     for name in hooks description config info/exclude info/attributes; do
@@ -114,6 +121,7 @@ keep_settings() {
     esac
 }
 
+# Builds the pruned repository in `new` from the one in `old`.
 build() {
     common=$(cd "$old" && cd "$(cat commondir 2>/dev/null || echo .)" && pwd -P) || return 1
     mkdir -p "$new/objects/pack" "$new/objects/info" "$new/refs/heads" "$new/refs/tags" || return 1

@@ -1,6 +1,7 @@
-"""Waits for the harness to go, then removes its scratch folder and what it started in Docker.
+"""This process waits for the harness to end, then removes its folder and its Docker objects.
 
-It reads standard input to the end. If the last byte is `BUSY`, the harness did not clear up.
+It reads standard input to the end. If the last byte is `BUSY`, the harness did not clean up. The
+keeper shares some of these functions.
 """
 
 from __future__ import annotations
@@ -14,20 +15,25 @@ import subprocess
 import sys
 import time
 
-BUSY, DONE = b"+", b"-"
-PATIENCE_SECONDS = 120
-_QUIET_ROUNDS, _PAUSE_SECONDS = 3, 1
-_PROJECT = '{{.Label "com.docker.compose.project"}}'
+BUSY = b"+"
+DONE = b"-"
+TIMEOUT_SECONDS = 120
+_QUIET_ROUNDS = 3
+_PAUSE_SECONDS = 1
+_PROJECT_FORMAT = '{{.Label "com.docker.compose.project"}}'
 
 
-def outlast_signals() -> None:
-    """Only the harness's going may end a program that clears up after it."""
-    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(name, lambda *_: None)
+def ignore_termination_signals() -> None:
+    """Keeps this process alive until the harness has gone, so that it can clean up after it."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
 
 
 def is_in_use(scratch: str) -> bool:
-    """Whether another process names the folder. A killed harness's commands run on for a while."""
+    """Returns whether any process's command line names a path in the folder.
+
+    The commands of a harness that was killed run on for a while.
+    """
     name = os.fsencode(f"/{os.path.basename(scratch)}/")
     for path in glob.glob("/proc/[0-9]*/cmdline"):
         with contextlib.suppress(OSError), open(path, "rb") as file:
@@ -37,50 +43,64 @@ def is_in_use(scratch: str) -> bool:
 
 
 def wait_until_unused(scratch: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while is_in_use(scratch) and time.monotonic() < deadline:
         time.sleep(0.1)
 
 
 def _docker(*arguments: str) -> list[str]:
+    """Runs a docker command, and returns the words that it prints, or none if it cannot run."""
     try:
-        done = subprocess.run(
-            ["docker", *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        result = subprocess.run(
+            ["docker", *arguments], capture_output=True, text=True, timeout=TIMEOUT_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired):
         return []
-    return done.stdout.split()
+    return result.stdout.split()
 
 
-def _sweep(label: str) -> bool:
-    """Remove all that bears the label. Returns whether there was any."""
-    ours = f"--filter=label={label}"
-    projects = set(_docker("ps", "--all", ours, "--format", _PROJECT))
-    # Compose names an image that it builds after the trial's project.
-    built = [f"--filter=reference={project}-*" for project in projects]
+def _remove_labelled(label: str) -> bool:
+    """Removes every Docker object that has the label, and returns whether there was any."""
+    has_label = f"--filter=label={label}"
+    projects = set(_docker("ps", "--all", has_label, "--format", _PROJECT_FORMAT))
     removals = {
-        "container rm --force --volumes": _docker("ps", "--all", "--quiet", ours),
-        "network rm": _docker("network", "ls", "--quiet", ours),
-        "volume rm": _docker("volume", "ls", "--quiet", ours),
-        "image rm": built and _docker("images", *built, "--format", "{{.Repository}}"),
+        "container rm --force --volumes": _docker("ps", "--all", "--quiet", has_label),
+        "network rm": _docker("network", "ls", "--quiet", has_label),
+        "volume rm": _docker("volume", "ls", "--quiet", has_label),
     }
+    if projects:
+        # Compose names an image that it builds after the trial's project.
+        filters = [f"--filter=reference={project}-*" for project in projects]
+        removals["image rm"] = _docker("images", *filters, "--format", "{{.Repository}}")
     for command, names in removals.items():
         if names:
             _docker(*command.split(), *names)
     return any(removals.values())
 
 
+def _remove_until_quiet(scratch: str, label: str) -> None:
+    """Removes labelled objects until several rounds in a row have found none.
+
+    A command that was under way, or the engine itself, may yet make one more container.
+    """
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    quiet_rounds = 0
+    while quiet_rounds < _QUIET_ROUNDS and time.monotonic() < deadline:
+        was_in_use = is_in_use(scratch)
+        found_any = _remove_labelled(label)
+        if found_any or was_in_use:
+            quiet_rounds = 0
+        else:
+            quiet_rounds += 1
+        time.sleep(_PAUSE_SECONDS)
+    if quiet_rounds < _QUIET_ROUNDS:
+        _remove_labelled(label)
+
+
 def main(scratch: str, label: str) -> None:
-    outlast_signals()
+    ignore_termination_signals()
     if sys.stdin.buffer.read().endswith(BUSY):
-        # A command that was under way, or the engine itself, may yet make one more container.
-        quiet, deadline = 0, time.monotonic() + PATIENCE_SECONDS
-        while quiet < _QUIET_ROUNDS and time.monotonic() < deadline:
-            is_used = is_in_use(scratch)
-            quiet = 0 if _sweep(label) or is_used else quiet + 1
-            time.sleep(_PAUSE_SECONDS)
-        if quiet < _QUIET_ROUNDS:
-            _sweep(label)
+        _remove_until_quiet(scratch, label)
     wait_until_unused(scratch)
     shutil.rmtree(scratch, ignore_errors=True)
 

@@ -1,4 +1,8 @@
-"""Walks what an agent can write, at a cost that follows what it touched."""
+"""Walks the files that an agent can write, to find those that differ from the seed.
+
+Whatever the agent changed is in an overlay's upper layer. The walk enters only the folders that are
+there, so its cost follows what the agent touched and not the size of the workspace.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,25 @@ import stat
 from .layout import SHARED_MEMORY
 from .watch import Watch
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing `typing` would slow the start of every sandbox.
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .wire import Message
 
-_LONGEST_PATH = 4000  # The kernel opens no longer path for a grader either.
+_MAX_PATH_BYTES = 4000  # The kernel opens no longer path for a grader either.
 
 
 class Unlocked:
-    """Gives the owner access to a path for a while, whatever mode an agent left it with."""
+    """Gives the owner access to a path, whatever mode an agent left it with.
+
+    The access lasts until `restore` is called, or until the end of a `with` block.
+    """
 
     def __init__(self, path: str, access: int = stat.S_IRWXU) -> None:
         self.path = path
         self.mode = stat.S_IMODE(os.stat(path).st_mode)
-        self.changed = self.mode & access != access
+        self.changed = (self.mode & access) != access
         if self.changed:
             os.chmod(path, self.mode | access)
 
@@ -31,86 +38,100 @@ class Unlocked:
         return None
 
     def __exit__(self, *_: object) -> None:
+        self.restore()
+
+    def restore(self) -> None:
         if self.changed and os.path.exists(self.path):
             os.chmod(self.path, self.mode)
 
 
 class Tree:
+    """The writable folders of a sandbox, or the folders of a seed on the host."""
+
     def __init__(self, roots: dict[str, str], skip: list[str], uppers: dict[str, int]) -> None:
-        """
-        roots: the folders to walk, each with the name to report it under.
-        skip: read-only folders.
-        uppers: each overlay's upper layer, by its place. What is not in it is still as in the seed.
+        """`roots` maps each folder to walk to the path that it is reported under.
+
+        `skip` are the read-only folders. `uppers` has each overlay's open upper layer by its place,
+        and what is not in that layer is still as in the seed.
         """
         self.roots = roots
         self.skip = frozenset(skip)
+        # In this order, an overlay comes before any overlay that it lies in.
         self.uppers = dict(sorted(uppers.items(), reverse=True))
 
-    def walk(self, closed: frozenset[str] = frozenset()) -> Iterator[tuple[str, str, str]]:
-        """Each entry's name in the sandbox, its real path and its kind, parents first.
+    def walk(self, not_entered: frozenset[str] = frozenset()) -> Iterator[tuple[str, str, str]]:
+        """Yields each entry's path in the sandbox, its real path and its kind, parents first.
 
-        The kind is "seed" for an untouched file or folder. Those, links, and folders with a name
-        in `closed` are not entered.
+        The kind is "seed" for an untouched file or folder. The walk does not enter those, nor
+        links, nor folders whose name is in `not_entered`.
         """
-        pending: list[tuple[str, str] | Unlocked] = [(n, r) for r, n in self.roots.items()]
+        # An `Unlocked` lies under its folder's subfolders, so the mode is restored after them.
+        pending: list[tuple[str, str] | Unlocked] = [
+            (path, real_path) for real_path, path in self.roots.items()
+        ]
         try:
             while pending:
                 item = pending.pop()
                 if isinstance(item, Unlocked):
-                    item.__exit__()
+                    item.restore()
                     continue
-                folder, real = item
+                folder, real_path = item
                 try:
-                    pending.append(Unlocked(real, stat.S_IRUSR | stat.S_IXUSR))
-                    touched = self._touched(folder)
+                    pending.append(Unlocked(real_path, stat.S_IRUSR | stat.S_IXUSR))
+                    touched = self._touched_names(folder)
                     if touched == set() and folder in self.uppers and folder != "/":
-                        yield folder, real, "seed"
+                        yield folder, real_path, "seed"
                         continue
-                    entries = list(os.scandir(real))
+                    entries = list(os.scandir(real_path))
                 except (FileNotFoundError, NotADirectoryError):
                     continue
                 for entry in entries:
                     path = f"{folder.rstrip('/')}/{entry.name}"
-                    if path in self.skip or len(os.fsencode(entry.path)) > _LONGEST_PATH:
+                    if path in self.skip or len(os.fsencode(entry.path)) > _MAX_PATH_BYTES:
                         continue
-                    kind = _kind(entry) if touched is None or entry.name in touched else "seed"
+                    is_touched = touched is None or entry.name in touched
+                    kind = _kind_of(entry) if is_touched else "seed"
                     yield path, entry.path, kind
-                    if kind == "folder" and entry.name not in closed:
+                    if kind == "folder" and entry.name not in not_entered:
                         pending.append((path, entry.path))
         finally:
             for item in reversed(pending):
                 if isinstance(item, Unlocked):
-                    item.__exit__()
+                    item.restore()
 
     def survey(self, watch: Watch) -> Message:
-        """The watched entries, and the roots of whatever is untouched."""
-        entries, untouched = {}, []
-        for path, real, kind in self.walk(watch.caches):
+        """Returns the watched entries that were touched, and the topmost untouched paths."""
+        entries = {}
+        untouched = []
+        for path, real_path, kind in self.walk(watch.caches):
             if kind == "seed":
                 untouched.append(path)
                 continue
             try:
-                link = os.readlink(real) if kind == "link" else None
+                link = os.readlink(real_path) if kind == "link" else None
                 if watch.covers(path, os.path.basename(path), link):
-                    status = os.lstat(real)
+                    status = os.lstat(real_path)
                     size = status.st_size if kind == "file" else 0
                     entries[path] = [kind, stat.S_IMODE(status.st_mode), size, link]
             except FileNotFoundError:
                 continue
         return {"entries": entries, "untouched": untouched}
 
-    def _touched(self, folder: str) -> set[str] | None:
-        """The names in a folder that may differ from the seed. None stands for all."""
-        if f"{folder}/".startswith(f"{SHARED_MEMORY}/"):
+    def _touched_names(self, folder: str) -> set[str] | None:
+        """Returns the names in a folder that may differ from the seed, or None if all may."""
+        prefix = f"{folder.rstrip('/')}/"
+        if prefix.startswith(f"{SHARED_MEMORY}/"):
             return None
-        inside = f"{folder.rstrip('/')}/"
-        place = next((x for x in self.uppers if inside.startswith(f"{x.rstrip('/')}/")), None)
-        if place is None:
+        overlay = self._overlay_around(prefix)
+        if overlay is None:
             return None
         # The way to another overlay leaves no mark in this one.
-        names = {x[len(inside) :].split("/")[0] for x in self.uppers if x.startswith(inside)} - {""}
+        names = set()
+        for place in self.uppers:
+            if place.startswith(prefix) and place != prefix:
+                names.add(place[len(prefix) :].split("/")[0])
         try:
-            fd = os.open(f"./{folder[len(place) :]}", os.O_RDONLY, dir_fd=self.uppers[place])
+            fd = os.open(f"./{folder[len(overlay) :]}", os.O_RDONLY, dir_fd=self.uppers[overlay])
         except FileNotFoundError:
             if names:
                 return names
@@ -120,10 +141,19 @@ class Tree:
         finally:
             os.close(fd)
 
+    def _overlay_around(self, prefix: str) -> str | None:
+        """Returns the innermost overlay that holds a folder, whose path ends with a slash."""
+        for place in self.uppers:
+            if prefix.startswith(f"{place.rstrip('/')}/"):
+                return place
+        return None
 
-def _kind(entry: os.DirEntry[str]) -> str:
+
+def _kind_of(entry: os.DirEntry[str]) -> str:
     if entry.is_symlink():
         return "link"
     if entry.is_dir():
         return "folder"
-    return "file" if entry.is_file() else "special"
+    if entry.is_file():
+        return "file"
+    return "special"

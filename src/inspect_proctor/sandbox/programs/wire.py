@@ -1,4 +1,4 @@
-"""How the harness talks to the keeper and to a sandbox's init.
+"""Defines how the harness talks to the keeper and to a sandbox's init, and implements their end.
 
 A control socket carries nothing but other sockets, one for each request. A request and its reply
 are frames: two lengths, a JSON object and raw bytes. Closing a request's socket cancels it, and
@@ -22,7 +22,7 @@ LENGTHS = struct.Struct("!QQ")
 
 
 def head(message: Message, size: int) -> bytes:
-    """What comes before `size` raw bytes."""
+    """Returns the part of a frame that comes before its `size` raw bytes."""
     text = json.dumps(message).encode()
     return LENGTHS.pack(len(text), size) + text
 
@@ -32,12 +32,14 @@ def send(peer: socket.socket, message: Message, data: bytes = b"") -> None:
 
 
 def receive(peer: socket.socket) -> tuple[Message, bytes]:
-    text, size = LENGTHS.unpack(_exactly(peer, LENGTHS.size))
-    return json.loads(_exactly(peer, text)), _exactly(peer, size)
+    """Waits for one frame, and returns its message and its raw bytes."""
+    message_size, data_size = LENGTHS.unpack(_receive_exactly(peer, LENGTHS.size))
+    message = json.loads(_receive_exactly(peer, message_size))
+    return message, _receive_exactly(peer, data_size)
 
 
 def accept(control: socket.socket) -> list[socket.socket]:
-    """The sockets of the next request, or none once the harness has gone."""
+    """Returns the sockets of the next request, or an empty list once the harness has gone."""
     try:
         _, fds, _, _ = socket.recv_fds(control, 1, 2)
     except ConnectionError:
@@ -48,7 +50,7 @@ def accept(control: socket.socket) -> list[socket.socket]:
 
 
 def reply(peer: socket.socket, message: Message, data: bytes = b"") -> None:
-    """Answer a request, unless the harness has stopped waiting for it."""
+    """Answers a request and closes its socket. The harness may have stopped waiting for it."""
     with peer:
         try:
             send(peer, message, data)
@@ -57,14 +59,16 @@ def reply(peer: socket.socket, message: Message, data: bytes = b"") -> None:
 
 
 def failure(error: Exception) -> Message:
-    """An exception as a reply."""
+    """Returns the reply that reports an exception."""
     if isinstance(error, OSError) and error.errno:
-        file = os.fsdecode(error.filename) if isinstance(error.filename, bytes) else error.filename
+        file = error.filename
+        if isinstance(file, bytes):
+            file = os.fsdecode(file)
         return {"errno": error.errno, "error": error.strerror, "file": file}
     return {"error": f"{type(error).__name__}: {error}"}
 
 
-def _exactly(peer: socket.socket, size: int) -> bytes:
+def _receive_exactly(peer: socket.socket, size: int) -> bytes:
     parts = []
     while size:
         part = peer.recv(min(size, 2**20))
