@@ -1,13 +1,13 @@
-"""How far raters agree."""
+"""Measures how far raters agree."""
 
 from collections.abc import Iterable, Sequence
 from statistics import variance
 
 
 def krippendorff(units: Iterable[Sequence[float]]) -> float | None:
-    """Krippendorff's alpha for an interval scale: 1 is full agreement, and 0 that of chance.
+    """Returns Krippendorff's alpha for an interval scale, or None where nothing varies.
 
-    A unit is the ratings of one thing, by whichever raters gave one. None where nothing varies.
+    1 is full agreement, and 0 that of chance. A unit holds the ratings that one thing was given.
     """
     rated = [unit for unit in units if len(unit) > 1]
     values = [value for unit in rated for value in unit]

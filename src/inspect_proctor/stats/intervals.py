@@ -1,4 +1,4 @@
-"""The mean of values that may come in clusters, and its interval."""
+"""Estimates the mean of values that may come in clusters, and its interval."""
 
 from collections.abc import Hashable, Sequence
 from math import inf, sqrt
@@ -21,21 +21,23 @@ class Spread(NamedTuple):
     """Degrees of freedom, by Satterthwaite: one less than the clusters, or fewer if uneven."""
 
     def interval(self, level: float = 0.95) -> Interval:
-        """Student's, for values that have no known range."""
-        reach = quantile((1 + level) / 2, self.freedom) * self.error if self.freedom else inf
-        return self.mean - reach, self.mean + reach
+        """Returns Student's interval, for values that have no known range."""
+        margin = quantile((1 + level) / 2, self.freedom) * self.error if self.freedom else inf
+        return self.mean - margin, self.mean + margin
 
     def p(self) -> float:
-        """Two-sided, against a mean of zero."""
+        """Returns the two-sided p, against a mean of zero."""
         from scipy.special import stdtr
 
         if not self.freedom or not self.mean:
             return 1.0
-        return float(2 * stdtr(self.freedom, -abs(self.mean) / self.error)) if self.error else 0.0
+        if not self.error:
+            return 0.0
+        return float(2 * stdtr(self.freedom, -abs(self.mean) / self.error))
 
 
 def quantile(share: float, freedom: float = inf) -> float:
-    """Of Student's distribution, or by default the normal one."""
+    """Returns a quantile of Student's distribution, or by default of the normal one."""
     if freedom == inf:
         return NormalDist().inv_cdf(share)
     from scipy.special import stdtrit
@@ -44,7 +46,7 @@ def quantile(share: float, freedom: float = inf) -> float:
 
 
 def numbered(labels: Labels) -> NDArray[np.intp]:
-    """The labels as 0, 1, 2 and so on, in the order in which they first appear."""
+    """Numbers the labels 0, 1, 2 and so on, in the order in which they first appear."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], dtype=np.intp)
 
@@ -63,18 +65,18 @@ def spread(values: Values, clusters: Labels | None = None) -> Spread:
     return Spread(mean, error, max(round(equals - 1, 6), 1))
 
 
-def _weighed(clusters: Labels) -> float:
-    """The number of equal clusters that would weigh the same, by Kish's formula."""
+def _kish_size(clusters: Labels) -> float:
+    """Returns the number of equal clusters that would weigh the same, by Kish's formula."""
     return round(len(clusters) ** 2 / float(np.sum(np.bincount(numbered(clusters)) ** 2)), 6)
 
 
 def wilson(share: float, count: float, level: float = 0.95) -> Interval:
-    """Wilson's interval for a share of `count` independent passes and failures."""
+    """Returns Wilson's interval for a share of `count` independent passes and failures."""
     z = quantile((1 + level) / 2)
     weight = z**2 / count
     centre = (share + weight / 2) / (1 + weight)
-    reach = z * sqrt(max(share * (1 - share), 0) / count + weight / (4 * count)) / (1 + weight)
-    return max(min(centre - reach, share), 0), min(max(centre + reach, share), 1)
+    margin = z * sqrt(max(share * (1 - share), 0) / count + weight / (4 * count)) / (1 + weight)
+    return max(min(centre - margin, share), 0), min(max(centre + margin, share), 1)
 
 
 def mean_interval(
@@ -84,31 +86,32 @@ def mean_interval(
     clusters: Labels | None = None,
     level: float = 0.95,
 ) -> Interval:
-    """An interval for the mean of values between `low` and `high`, which stays between them.
+    """Returns an interval for the mean of values from `low` to `high`, inside that range.
 
     It is Wilson's, at the number of passes and failures that would vary as the values do
     (Korn and Graubard's way). For independent passes and failures, that is their own number.
     """
     shares = (np.asarray(values, dtype=float) - low) / (high - low)
     count, share = len(shares), min(max(fmean(shares), 0), 1)
-    z, most = quantile((1 + level) / 2), share * (1 - share)
+    z = quantile((1 + level) / 2)
+    max_variance = share * (1 - share)
     # A small sample can miss rare values at the ends, so a few are imagined there.
     imagined = z**2 * (share**2 + (1 - share) ** 2) / 2
     variance = (float(np.sum((shares - share) ** 2)) + imagined) / (count + z**2)
-    size = count * max(most / variance, 1)
+    size = count * max(max_variance / variance, 1)
     if clusters is not None and len(set(clusters)) < count:
         _, error, freedom = spread(shares, clusters)
-        if not freedom or most < 1e-12:
-            size = _weighed(clusters)
+        if not freedom or max_variance < 1e-12:
+            size = _kish_size(clusters)
         elif error:
-            reach = quantile((1 + level) / 2, freedom) * error
-            size = min(size, max(most * (z / reach) ** 2, _weighed(clusters)))
+            margin = quantile((1 + level) / 2, freedom) * error
+            size = min(size, max(max_variance * (z / margin) ** 2, _kish_size(clusters)))
     lower, upper = wilson(share, size, level)
     return max(low + (high - low) * lower, low), min(low + (high - low) * upper, high)
 
 
 def effective_size(values: Values, clusters: Labels) -> float:
-    """How many independent values would give as precise a mean.
+    """Returns how many independent values would give as precise a mean.
 
     Where all are equal nothing can be measured, and each cluster counts as one.
     """
@@ -117,4 +120,4 @@ def effective_size(values: Values, clusters: Labels) -> float:
     if not freedom or np.ptp(data) == 0:
         return float(len(set(clusters)))
     size = float(data.var(ddof=1)) / error**2 if error > 1e-12 else inf
-    return round(min(max(size, _weighed(clusters)), len(data)), 6)
+    return round(min(max(size, _kish_size(clusters)), len(data)), 6)

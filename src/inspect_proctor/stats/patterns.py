@@ -57,7 +57,7 @@ def is_in_stretches(workers: Numbers, samples: Numbers) -> bool:
 
 
 def burst(marked: Marks, samples: Numbers, *, across_samples: bool = True) -> Burst:
-    """The stretch in which marks are densest.
+    """Finds the stretch in which marks are densest.
 
     Without `across_samples`, a stretch of samples that are always marked is no burst.
     """
@@ -65,9 +65,13 @@ def burst(marked: Marks, samples: Numbers, *, across_samples: bool = True) -> Bu
         return _NO_BURST
     rates = marked - _within(marked.astype(float), samples)
     interleaved = is_interleaved(samples)
-    tests = [_against_own_rate(marked, rates)] if interleaved else []
+    tests = []
+    if interleaved:
+        tests.append(_against_own_rate(marked, rates))
     if across_samples or not interleaved:
-        rounds = [each[rates[each] < 1] if interleaved else each for each in _rounds(samples)]
+        rounds = _rounds(samples)
+        if interleaved:
+            rounds = [each[rates[each] < 1] for each in rounds]
         found = [_among_equals(marked, each) for each in rounds] or [_NO_BURST]
         tests.append(min(found)._replace(p=min(found).p * len(found)))
     best = min(tests)
@@ -77,7 +81,7 @@ def burst(marked: Marks, samples: Numbers, *, across_samples: bool = True) -> Bu
 
 
 def concentration(marked: Marks, samples: Numbers, places: Numbers) -> Floats:
-    """For each place, the p of its having so many of the marks."""
+    """Returns, for each place, the p of its having so many of the marks."""
     count = int(places.max()) + 1
     if count < 2 or not MIN_MARKED <= marked.sum() < len(marked):
         return np.ones(count)
@@ -94,7 +98,7 @@ def concentration(marked: Marks, samples: Numbers, places: Numbers) -> Floats:
 
 
 def trend(scores: Floats, samples: Numbers) -> Trend | None:
-    """A permutation test of the slope, in its normal form. None where there is too little."""
+    """Tests the slope by permutation, in its normal form. Returns None with too few trials."""
     places = np.linspace(0, 1, len(scores))
     sizes = np.bincount(samples)
     if is_interleaved(samples):
@@ -113,13 +117,13 @@ def trend(scores: Floats, samples: Numbers) -> Trend | None:
 
 
 def _within(values: Floats, samples: Numbers) -> Floats:
-    """Each value less its sample's mean."""
+    """Returns each value minus its sample's mean."""
     means = np.bincount(samples, values) / np.maximum(np.bincount(samples), 1)
     return np.asarray(values - means[samples])
 
 
 def _rounds(samples: Numbers) -> list[Numbers]:
-    """The places of every sample's first trial, then those of the second, and so on."""
+    """Returns the places of every sample's first trial, then those of the second, and so on."""
     order = np.argsort(samples, kind="stable")
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(samples[order], samples[order])
@@ -142,7 +146,9 @@ def _sums(values: Marks | Floats, length: int) -> Floats:
 def _among_equals(marked: Marks, places: Numbers) -> Burst:
     marks, best = marked[places], _NO_BURST
     count, total = len(marks), int(marks.sum())
-    lengths = list(_lengths(count)) if MIN_MARKED <= total < count else []
+    if not MIN_MARKED <= total < count:
+        return _NO_BURST
+    lengths = list(_lengths(count))
     for length in lengths:
         sums = _sums(marks, length)
         at = int(sums.argmax())
@@ -162,7 +168,7 @@ def _against_own_rate(marked: Marks, rates: Floats) -> Burst:
 
 
 def _binomial_tail(found: float, size: float, expected: float) -> float:
-    """By Hoeffding's theorem of 1956, no less than the tail of any mix of unequal chances."""
+    """Bounds the tail of any mix of unequal chances from above, by Hoeffding's theorem of 1956."""
     if found < expected + 1:
         return 1.0
     from scipy.special import bdtrc

@@ -1,4 +1,4 @@
-"""What a two-sided test can detect."""
+"""Works out what a two-sided test can detect."""
 
 from math import ceil, inf
 
@@ -8,7 +8,7 @@ from inspect_proctor.stats.intervals import quantile
 def detectable(
     error: float, freedom: float = inf, *, power: float = 0.8, alpha: float = 0.05
 ) -> float:
-    """The smallest true difference that is found with this power, given its standard error."""
+    """Returns the smallest true difference found with this power, given its standard error."""
     return (quantile(1 - alpha / 2, freedom) + quantile(power, freedom)) * error
 
 

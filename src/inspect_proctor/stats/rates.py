@@ -1,4 +1,4 @@
-"""Exact methods for counts."""
+"""Compares counts by exact methods."""
 
 from math import inf
 from typing import NamedTuple

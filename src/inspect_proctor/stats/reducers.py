@@ -1,4 +1,4 @@
-"""Ways to make one value of a sample's epochs, as Inspect has them. NaN where there is none."""
+"""Reduces a sample's epochs to one value as Inspect does, or to NaN where there is none."""
 
 import re
 from collections import Counter
@@ -11,14 +11,14 @@ Reducer = Callable[[Sequence[float]], float]
 
 
 def pass_at(k: int, scores: Sequence[float], mark: float = 1) -> float:
-    """The chance that at least one of `k` trials reaches the mark, without bias."""
+    """Returns the chance that at least one of `k` trials reaches the mark, without bias."""
     count = len(scores)
     failed = sum(score < mark for score in scores)
     return 1 - comb(failed, k) / comb(count, k) if count >= k else nan
 
 
 def pass_hat(k: int, scores: Sequence[float], mark: float = 1) -> float:
-    """The chance that all of `k` trials reach the mark, without bias."""
+    """Returns the chance that all of `k` trials reach the mark, without bias."""
     count = len(scores)
     return comb(sum(score >= mark for score in scores), k) / comb(count, k) if count >= k else nan
 
@@ -52,7 +52,7 @@ _WITH_K: dict[str, Callable[[int, Sequence[float]], float]] = {
 
 
 def built_in(name: str) -> Reducer | None:
-    """By the name in a log, such as "max" or "pass_at_5"."""
+    """Returns the reducer with this name in a log, such as "max" or "pass_at_5"."""
     found = re.fullmatch(r"(.*)_(\d{1,6})", name)
     if found and found[1] in _WITH_K:
         return partial(_WITH_K[found[1]], int(found[2]))

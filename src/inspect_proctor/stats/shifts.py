@@ -1,4 +1,4 @@
-"""The mean of paired differences that come in clusters, judged against a floor of noise."""
+"""Judges the mean of paired differences that come in clusters against a floor of noise."""
 
 from math import exp, inf, lgamma, sqrt
 from typing import NamedTuple
@@ -15,9 +15,9 @@ _SHARES = (np.arange(64) + 0.5) / 64
 class Shift(NamedTuple):
     value: float
     interval: Interval | None
-    """At 95%. None for a single cluster."""
+    """This is the 95% interval, or None for a single cluster."""
     corrected: Interval | None
-    """At the level that the test uses."""
+    """This is the interval at the level that the test uses."""
     p: float | None
     stands_out: bool
     """Whether `corrected` excludes zero, and the value exceeds the floor."""
@@ -39,29 +39,34 @@ def shift(
     value, p = test.found.mean, test.p
     if not test.found.freedom:
         return Shift(value, None, None, None, False, None)
-    fewest = next(moved for moved in range(1, 2000) if 2.0 ** (1 - moved) < alpha)
-    if count < fewest:
+    # Fewer pairs than this could not reach significance, even if all moved the same way.
+    min_pairs = next(moved for moved in range(1, 2000) if 2.0 ** (1 - moved) < alpha)
+    if count < min_pairs:
         detectable = None
     elif rate is None:
-        detectable = _detectable(test.found, test.least, floor, alpha)
+        detectable = _detectable(test.found, test.min_error, floor, alpha)
     else:
-        detectable = _for_passes(test.seen, test.least, floor, alpha, rate, count, fewest)
+        detectable = _detectable_for_passes(
+            test.observed, test.min_error, floor, alpha, rate, count, min_pairs
+        )
     stands_out = p < alpha and abs(value) > floor + 1e-9
     return Shift(value, test.interval(0.05), test.interval(alpha), p, stands_out, detectable)
 
 
 def interval(differences: NDArray[np.float64], clusters: Labels, *, step: float) -> Interval | None:
-    """That of `shift`, alone."""
+    """Returns only the 95% interval of `shift`."""
     return _Test(differences, clusters, step).interval(0.05)
 
 
 class _Test:
     def __init__(self, differences: NDArray[np.float64], clusters: Labels, step: float) -> None:
-        self.seen = seen = spread(differences, clusters)
+        self.observed = observed = spread(differences, clusters)
         # A few clusters of coarse scores often agree exactly by chance, and so show no error.
         # Each cluster's sum is therefore taken to be unsure by half a step at the least.
-        self.least = sqrt(len(set(clusters))) * step / 2 / len(differences)
-        self.found = Spread(round(seen.mean, 12) + 0.0, max(seen.error, self.least), seen.freedom)
+        self.min_error = sqrt(len(set(clusters))) * step / 2 / len(differences)
+        self.found = Spread(
+            round(observed.mean, 12) + 0.0, max(observed.error, self.min_error), observed.freedom
+        )
         # No shuffle of the pairs' signs could give a lower p.
         self.p = min(max(self.found.p(), 2.0 ** (1 - int(np.count_nonzero(differences)))), 1)
 
@@ -69,10 +74,12 @@ class _Test:
         if not self.found.freedom:
             return None
         lower, upper = self.found.interval(1 - alpha)
-        return (lower, upper) if self.p < alpha else (min(lower, 0), max(upper, 0))
+        if self.p < alpha:
+            return lower, upper
+        return min(lower, 0), max(upper, 0)
 
 
-def _detectable(found: Spread, least: float, floor: float, alpha: float) -> float:
+def _detectable(found: Spread, min_error: float, floor: float, alpha: float) -> float:
     """Power is averaged over the error that a repeat of the study might estimate."""
     from scipy.special import gammaincinv, ndtr, stdtrit
 
@@ -83,17 +90,27 @@ def _detectable(found: Spread, least: float, floor: float, alpha: float) -> floa
     bias = sqrt(2 / freedom) * exp(lgamma((freedom + 1) / 2) - lgamma(freedom / 2))
     error = found.error / bias
     estimates = error * np.sqrt(2 * gammaincinv(freedom / 2, _SHARES) / freedom)
-    bars = np.maximum(stdtrit(freedom, 1 - alpha / 2) * np.maximum(estimates, least), floor)
-    low, high = 0.0, float(bars.max()) + error
+    thresholds = np.maximum(
+        stdtrit(freedom, 1 - alpha / 2) * np.maximum(estimates, min_error), floor
+    )
+    low, high = 0.0, float(thresholds.max()) + error
     for _ in range(16):
         middle = (low + high) / 2
-        is_seen = ndtr((middle - bars) / error).mean() >= POWER
-        low, high = (low, middle) if is_seen else (middle, high)
+        if ndtr((middle - thresholds) / error).mean() >= POWER:
+            high = middle
+        else:
+            low = middle
     return high
 
 
-def _for_passes(
-    found: Spread, least: float, floor: float, alpha: float, rate: float, count: int, fewest: int
+def _detectable_for_passes(
+    found: Spread,
+    min_error: float,
+    floor: float,
+    alpha: float,
+    rate: float,
+    count: int,
+    min_pairs: int,
 ) -> float | None:
     """A rate that moves towards a half varies more, which the pairs at hand cannot show."""
     from scipy.special import gammaincinv
@@ -104,8 +121,8 @@ def _for_passes(
     for _ in range(4):
         moved = min(near + size, 1) if size < inf else 0.5
         added = (moved * (1 - moved) - other * (1 - other)) / count
-        variance = max(found.error**2 + added, found.error**2 / 2, least**2)
-        size = _detectable(found._replace(error=sqrt(variance)), least, floor, alpha)
+        variance = max(found.error**2 + added, found.error**2 / 2, min_error**2)
+        size = _detectable(found._replace(error=sqrt(variance)), min_error, floor, alpha)
     # Where nothing moves by chance, the shift itself has to move enough pairs.
-    size = max(size, float(gammaincinv(fewest, POWER)) / count)
+    size = max(size, float(gammaincinv(min_pairs, POWER)) / count)
     return size if size <= 1 else None

@@ -19,12 +19,12 @@ _FLAGS = {
 }
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_FITS_EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBERS: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:(?:,\d\d)*[, ']\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[. ']\d{3})+|\d*)(?:,\d*)?(?:e[+-]?\d+)?"),
 }
-_LONGEST = 100
+_MAX_LENGTH = 100
 
 
 def trimmed(text: str) -> str:
@@ -32,16 +32,17 @@ def trimmed(text: str) -> str:
 
 
 def is_missing(cell: object) -> bool:
-    """Empty, or one of the ways in which programs and people write that there is no value."""
+    """Tells whether a cell is empty, or says in one of the usual ways that it has no value."""
     if isinstance(cell, str):
         return trimmed(cell).lower() in _MISSING
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
 def id_text(id: object) -> str:
-    """One spelling for 1, 1.0, "1" and "1.0". Leading zeros are kept."""
+    """Returns one spelling for 1, 1.0, "1" and "1.0". Leading zeros are kept."""
     text = unicodedata.normalize("NFC", trimmed(str(id)))
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def match_ids(left: Iterable[str], right: Iterable[str]) -> dict[str, str]:
@@ -53,22 +54,30 @@ def match_ids(left: Iterable[str], right: Iterable[str]) -> dict[str, str]:
     alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, ids in enumerate((ours, theirs)):
         for id in ids:
-            alike[(id.lstrip("0") or "0") if id.isdigit() else id.casefold()][side].append(id)
+            alike[_loose_id(id)][side].append(id)
     near = {a[0]: b[0] for a, b in alike.values() if len(a) == len(b) == 1}
     return {id: near.get(id, id) for id in ours if id in near or id in theirs}
 
 
+def _loose_id(id: str) -> str:
+    if id.isdigit():
+        return id.lstrip("0") or "0"
+    return id.casefold()
+
+
 def flag(cell: object) -> bool:
-    if (value := _FLAGS.get(id_text(cell).lower())) is None:
+    value = _FLAGS.get(id_text(cell).lower())
+    if value is None:
         raise ValueError("is neither yes nor no")
     return value
 
 
 def decimal_mark(cells: Iterable[object]) -> Mark | None:
-    """The mark that a column's numbers show, if they show one and only one."""
+    """Returns the mark that a column's numbers show, if they show one and only one."""
     marks: set[Mark] = set()
     for text in {_bare(cell)[0] for cell in cells if isinstance(cell, str)}:
-        if not _EITHER.fullmatch(text) and len(fits := _marks_fitting(text)) == 1:
+        fits = _marks_fitting(text)
+        if len(fits) == 1 and not _FITS_EITHER_MARK.fullmatch(text):
             marks.update(fits)
     return marks.pop() if len(marks) == 1 else None
 
@@ -77,7 +86,8 @@ def number(cell: object, mark: Mark | None = None) -> float:
     """`mark` settles a value such as 1,234. Without one a point is a decimal point."""
     if isinstance(cell, str):
         text, divisor = _bare(cell)
-        if not (fits := _marks_fitting(text)):
+        fits = _marks_fitting(text)
+        if not fits:
             raise ValueError("is not a number")
         if len(fits) == 2 and mark is None and "," in text:
             raise ValueError(
@@ -99,8 +109,8 @@ def number(cell: object, mark: Mark | None = None) -> float:
 
 
 def _bare(text: str) -> tuple[str, int]:
-    """Without its percent sign, and what to divide it by."""
-    text = unicodedata.normalize("NFKC", trimmed(text)[: _LONGEST + 1]).lower()
+    """Returns a number's text without its percent sign, and what to divide it by."""
+    text = unicodedata.normalize("NFKC", trimmed(text)[: _MAX_LENGTH + 1]).lower()
     text = text.replace("\u2212", "-").replace("\u2013", "-").replace("\u2019", "'").lstrip("'")
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
@@ -108,4 +118,4 @@ def _bare(text: str) -> tuple[str, int]:
 
 
 def _marks_fitting(text: str) -> list[Mark]:
-    return [m for m, form in _NUMBERS.items() if len(text) <= _LONGEST and form.fullmatch(text)]
+    return [m for m, form in _NUMBERS.items() if len(text) <= _MAX_LENGTH and form.fullmatch(text)]

@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""Reads CSV, and text that is separated by semicolons, tabs or bars."""
 
 import csv
 import io
@@ -13,60 +13,59 @@ from inspect_proctor.tables.rows import Column, Table
 MAX_CELL = 64 * 2**20
 
 _SEPARATORS = ",;\t|"
-_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_HEAD = 2**20
-_SHIELDED = re.compile(r"""'(?='*\s*[=+\-@\t\r])|="(?=[^"]*"$)""")
+_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_HEAD_CHARACTERS = 2**20
+_ESCAPED_FORMULA = re.compile(r"""'(?='*\s*[=+\-@\t\r])|="(?=[^"]*"$)""")
 
 
 def read_delimited(source: str, text: str, columns: Sequence[Column]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    declared = _DECLARED.match(text)
-    text = text[declared.end() :] if declared else text
-    headers = {
-        separator: grids.header_in(_head(text, separator), columns)
-        for separator in (declared[1].replace('"', ",") if declared else _SEPARATORS)
-    }
+    declared = _DECLARED_SEPARATOR.match(text)
+    separators = _SEPARATORS
+    if declared:
+        text = text[declared.end() :]
+        separators = declared[1].replace('"', ",")
+    headers = {each: grids.header_in(_head(text, each), columns) for each in separators}
     separator = max(headers, key=lambda each: headers[each].merit())
     header = headers[separator]
     if not header.complete or not header.names:
         raise grids.lacking(source, header.names, columns)
     stream = io.StringIO(text, newline="")
     # A title may hold a stray quote, so it is not read as cells.
-    above = sum(1 for _ in islice(stream, header.line - 1))
+    lines_above = sum(1 for _ in islice(stream, header.line - 1))
     start = stream.tell()
-    spaced = f"{separator} " in stream.readline()
+    has_spaces = f"{separator} " in stream.readline()
     stream.seek(start)
-    reader = csv.reader(stream, delimiter=separator, strict=True, skipinitialspace=spaced)
+    reader = csv.reader(stream, delimiter=separator, strict=True, skipinitialspace=has_spaces)
 
     def lines() -> Iterator[grids.Line]:
-        number = above + 1
+        number = lines_above + 1
         try:
             for cells in reader:
                 if not grids.is_blank(cells):
-                    yield number, [_unshielded(c) if c[:1] in ("'", "=") else c for c in cells]
-                number = above + reader.line_num + 1
+                    yield number, [_unescaped(c) if c[:1] in ("'", "=") else c for c in cells]
+                number = lines_above + reader.line_num + 1
         except csv.Error as error:
-            cause = (
-                f"a cell is over the limit of {MAX_CELL // 2**20}MiB"
-                if "limit" in str(error)
-                else 'a quote is not closed, or is not doubled inside a quoted cell ("")'
-            )
+            if "limit" in str(error):
+                cause = f"a cell is over the limit of {MAX_CELL // 2**20}MiB"
+            else:
+                cause = 'a quote is not closed, or is not doubled inside a quoted cell ("")'
             raise InputError(f"{source}, line {number}: {cause}.") from None
 
     return grids.fill(Table(source, "line"), header, lines(), strict=True)
 
 
 def _head(text: str, separator: str) -> Iterator[grids.Line]:
-    """Each of the first lines, read as if a row began there."""
-    lines = io.StringIO(text[:_HEAD], newline="").readlines()
+    """Yields each of the first lines, read as if a row began there."""
+    lines = io.StringIO(text[:_HEAD_CHARACTERS], newline="").readlines()
     filled = (at for at, line in enumerate(lines) if line.strip(f"{separator} \r\n"))
     for at in islice(filled, grids.HEADER_WITHIN):
         rows = csv.reader(lines[at : at + 5], delimiter=separator, skipinitialspace=True)
         yield at + 1, next(rows, [])
 
 
-def _unshielded(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     """Takes off what keeps a spreadsheet from reading text as a formula or a number."""
-    if not _SHIELDED.match(cell):
+    if not _ESCAPED_FORMULA.match(cell):
         return cell
     return cell[1:] if cell[0] == "'" else cell[2:-1]

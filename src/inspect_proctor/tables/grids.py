@@ -13,7 +13,7 @@ from inspect_proctor.tables.rows import Column, Row, Table, find_columns, folded
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 2_000
 HEADER_WITHIN = 100
-"""Filled rows from the top."""
+"""The header must be among this many filled rows from the top."""
 
 _TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "overall"}
 
@@ -28,7 +28,8 @@ class Header(NamedTuple):
     """Whether it has every required column."""
 
     def merit(self) -> tuple[bool, int, int]:
-        return self.complete, len(self.found), sum(map(bool, self.names))
+        """Ranks headers: by being complete, then by wanted columns, then by filled cells."""
+        return self.complete, len(self.found), len([name for name in self.names if name])
 
 
 def is_blank(cells: Iterable[object]) -> bool:
@@ -36,21 +37,22 @@ def is_blank(cells: Iterable[object]) -> bool:
 
 
 def header_in(lines: Iterable[Line], columns: Sequence[Column]) -> Header:
-    """The line that is most like the header. Titles and notes may stand above it."""
+    """Returns the line that is most like the header. Titles and notes may stand above it."""
     best = Header(0, [], {}, False)
     for number, cells in lines:
         names = [_name(cell) for cell in cells[: MAX_COLUMNS + 1]]
         found = find_columns((name[:200] for name in names), columns)
         complete = all(each.name in found for each in columns if each.required)
         header = Header(number, names, found, complete)
-        if header.merit()[:2] > best.merit()[:2] or (
-            not best.found and header.merit() > best.merit()
-        ):
+        has_more_columns = (complete, len(found)) > (best.complete, len(best.found))
+        # Until a line has a wanted column, the widest one is kept, for an error to quote.
+        if has_more_columns or (not best.found and header.merit() > best.merit()):
             best = header
     return best
 
 
 def lacking(source: str, names: Iterable[str], columns: Sequence[Column]) -> InputError:
+    """Returns the error for a table whose headers lack a required column."""
     names = [name[:40] for name in names if name]
     if not names:
         return InputError(f"{source} is empty.")
@@ -63,7 +65,10 @@ def lacking(source: str, names: Iterable[str], columns: Sequence[Column]) -> Inp
 
 
 def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -> Table:
-    """`strict` refuses a row that is wider than the header: in text, its cells have slipped."""
+    """Adds the lines below the header to the table.
+
+    `strict` refuses a row that is wider than the header: in text, its cells have slipped.
+    """
     where = f"{table.source}, {table.unit} {header.line}"
     if len(header.names) > MAX_COLUMNS:
         raise InputError(f"{where}: there are over {MAX_COLUMNS:,} columns.")
@@ -72,7 +77,11 @@ def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -
             raise InputError(f'{where}: there are two columns called "{name}". Rename one.')
     names: dict[str, None] = {}
     for place, name in enumerate(header.names, 1):
-        names[f"{name} ({place})" if name in names else name or f"column {place}"] = None
+        if not name:
+            name = f"column {place}"
+        elif name in names:
+            name = f"{name} ({place})"
+        names[name] = None
     table.columns = set(header.found)
     first = next(place for place, name in enumerate(header.names) if name)
     tail: deque[Sequence[object]] = deque(maxlen=4)
@@ -80,8 +89,8 @@ def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -
         if number <= header.line:
             continue
         # Files that were joined end to end repeat their header.
-        again = len(cells) > first and _name(cells[first]) == header.names[first]
-        if again and len(names) > 1 and list(map(_name, cells)) == header.names:
+        starts_like_header = len(cells) > first and _name(cells[first]) == header.names[first]
+        if starts_like_header and len(names) > 1 and list(map(_name, cells)) == header.names:
             continue
         row = Row(table, number, dict(zip(names, cells, strict=False)), header.found)
         if strict and not is_blank(cells[len(names) :]):
@@ -90,7 +99,7 @@ def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -
                 "Put a value that holds the separator in double quotes."
             )
         # A comment fills one cell.
-        if len(header.found) > 1 and is_blank(cells[first + 1 :]) and _is_remark(cells, first):
+        if len(header.found) > 1 and is_blank(cells[first + 1 :]) and _is_comment(cells, first):
             continue
         add(table, row)
         tail.append(cells)
@@ -126,7 +135,7 @@ def _is_total(cells: Sequence[object], table: Table, header: Header) -> bool:
     return "total" in labels[0]
 
 
-def _is_remark(cells: Sequence[object], first: int) -> bool:
+def _is_comment(cells: Sequence[object], first: int) -> bool:
     return len(cells) > first and _name(cells[first]).startswith("# ")
 
 

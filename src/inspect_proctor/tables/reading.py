@@ -47,7 +47,7 @@ def read_table(path: Path, columns: Sequence[Column]) -> Table:
 def table_of(
     source: str, items: Iterable[tuple[int, object]], columns: Sequence[Column], unit: str = "item"
 ) -> Table:
-    """A table of numbered objects that are decoded already, such as those of a YAML list."""
+    """Makes a table of numbered objects that are decoded already, as from a YAML list."""
     table = Table(source, unit)
     shapes: dict[tuple[str, ...], dict[str, str]] = {}
     for number, item in items:
@@ -78,7 +78,7 @@ def _read_json(source: str, text: str, columns: Sequence[Column]) -> Table:
 
 
 def _values(source: str, text: str) -> Iterator[tuple[int, object]]:
-    """One JSON value after another, each with its line. A value may take several lines."""
+    """Yields each JSON value with its line. A value may take several lines."""
     line, counted = 1, 0
     text = text if "\n" in text else text.replace("\r", "\n")
     at = _skip(text, 0)

@@ -1,4 +1,4 @@
-"""A table's rows, which know their place for the sake of messages."""
+"""Holds a table's rows. Each knows its place in the file, so that an error can name it."""
 
 import datetime
 import json
@@ -29,7 +29,7 @@ def folded(header: object) -> str:
 
 
 def find_columns(headers: Iterable[str], columns: Iterable[Column]) -> dict[str, str]:
-    """The header that stands for each of the columns that are there."""
+    """Returns the header that stands for each of the columns that are there."""
     headers = list(headers)
     # "Score (0-1)" is a score, unless there is a plain one.
     known = {folded(re.split(r"[(\[]", header)[0]): header for header in reversed(headers)}
@@ -93,7 +93,7 @@ class Row:
 
     @property
     def extra(self) -> dict[str, Any]:
-        """The filled cells of the other columns, under their own headers, as JSON values."""
+        """Returns the filled cells of the other columns by their headers, as JSON values."""
         taken = self._headers.values()
         rest = {name: cell for name, cell in self._cells.items() if name not in taken}
         return {name: _plain(cell) for name, cell in rest.items() if cell not in (None, "")}
@@ -107,12 +107,12 @@ class Row:
         return bool(cells.trimmed(cell)) if isinstance(cell, str) else cell is not None
 
     def value(self, column: str) -> Any:
-        """The cell as a JSON value, untrimmed. None if there is none."""
+        """Returns the cell as a JSON value, untrimmed, or None if there is none."""
         header = self._headers.get(column)
         return None if header is None else _plain(self._cells.get(header))
 
     def nested(self, column: str) -> Any:
-        """Like `value`, but text that is a JSON list or object is decoded."""
+        """Returns the cell as `value` does, but decodes text that is a JSON list or object."""
         cell = self.value(column)
         if isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{"):
             try:
@@ -122,14 +122,14 @@ class Row:
         return cell
 
     def text(self, column: str) -> str:
-        """Trimmed. Empty for an empty cell."""
+        """Returns the cell's trimmed text, which is empty for an empty cell."""
         cell = self.value(column)
         if isinstance(cell, str):
             return cells.trimmed(cell)
         return "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
     def id(self, column: str) -> str:
-        """Never empty. See `id_text`."""
+        """Returns the cell as `id_text` spells it, and refuses an empty one."""
         if not self.has(column):
             raise self.error(f"{column} is empty.")
         if isinstance(self.value(column), dict | list):
@@ -137,7 +137,7 @@ class Row:
         return cells.id_text(self.text(column))
 
     def number(self, column: str) -> float | None:
-        """None for an empty cell, NA and the like. 50% is 0.5."""
+        """Reads 50% as 0.5, and returns None for an empty cell, NA and the like."""
         return self._read(column, lambda cell: cells.number(cell, self._table.decimal_mark(column)))
 
     def integer(self, column: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Excel's xlsx."""
+"""Reads a table from an Excel workbook."""
 
 import io
 import warnings
@@ -22,7 +22,8 @@ def read_workbook(source: str, data: bytes, sheet: str | None, columns: Sequence
             raise InputError(f"{source} unpacks to over 1GiB. Save the table as CSV.")
         if not any(entry.filename.endswith("workbook.xml") for entry in entries):
             raise InputError(f"{source} is not an xlsx workbook. Save the table as xlsx or CSV.")
-        with warnings.catch_warnings(action="ignore"):  # Of styles and features that are not read.
+        # openpyxl warns of styles and features that it does not read.
+        with warnings.catch_warnings(action="ignore"):
             return _read(source, data, sheet, columns)
     except InputError:
         raise
@@ -34,8 +35,10 @@ def _read(source: str, data: bytes, name: str | None, columns: Sequence[Column])
     sheets = _sheets(data, values=True)
     if name is None:
         shown = {title: each for title, each in sheets.items() if each.sheet_state == "visible"}
-    elif not (shown := {t: each for t, each in sheets.items() if t.casefold() == name.casefold()}):
-        raise InputError(f'{source} has no sheet "{name}". {suggestion(name, sheets)}')
+    else:
+        shown = {t: each for t, each in sheets.items() if t.casefold() == name.casefold()}
+        if not shown:
+            raise InputError(f'{source} has no sheet "{name}". {suggestion(name, sheets)}')
     headers = {
         title: grids.header_in(islice(_lines(sheet), grids.HEADER_WITHIN), columns)
         for title, sheet in (shown or sheets).items()
