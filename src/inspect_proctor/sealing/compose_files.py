@@ -15,11 +15,11 @@ from inspect_proctor.sandbox.compose import PROJECT, Compose
 from inspect_proctor.sandbox.images.variables import sample_variables
 
 _USUAL_IMAGE = "python:3.12-bookworm"
-"""What Inspect runs for a task that names none."""
+"""Inspect runs this for a task that names no image."""
 
 
 def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
-    """The sample's metadata that a Compose file uses, under Inspect's names for it."""
+    """Returns the sample's metadata that a Compose file uses, under Inspect's names for it."""
     if not (isinstance(config, str) and os.path.isfile(config)):
         return {}
     text = inputs.read_text(Path(config), yaml.MAX_COMPOSE_BYTES)
@@ -29,7 +29,7 @@ def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
 async def resolved(
     config: object, task_folder: Path, values: Mapping[str, str], folder: Path
 ) -> Compose:
-    """Compose itself resolves it, so that no include, extension or variable is overlooked."""
+    """Returns the file as Compose itself resolves it, so no include or variable is overlooked."""
     if isinstance(config, str) and not os.path.isfile(config):
         raise InputError(f"The task's sandbox names {config}, and there is no such file.")
     if isinstance(config, str) and not is_dockerfile(config):

@@ -1,4 +1,4 @@
-"""Whether a task can run under a policy. Asked before any money is spent."""
+"""Refuses a task that cannot run under a policy, before any money is spent."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from inspect_proctor.sealing.waivers import breaches_of, require_waived
 
 
 def check_policy(policy: Policy) -> None:
-    """Refuse a key whose guard cannot work, since to ignore it would fail open."""
+    """Refuses a key whose guard cannot work, since to ignore it would fail open."""
     if policy.grading.network and not policy.network.is_open:
         raise InputError("grading.network is set, but no host is allowed. Add network.allow.")
     if policy.sandbox.image and policy.sandbox.backend == "task":
@@ -31,7 +31,7 @@ def check_task(task: Task, policy: Policy) -> None:
 
 
 def check_sandboxes(task: Task, policy: Policy, folder: Path) -> None:
-    """What can be refused before a sandbox starts. `folder` is the task's."""
+    """Refuses what it can before a sandbox starts. `folder` is the task's."""
     for spec in backends.own_specs(task):
         if backends.backend_for(backends.located(spec, folder), policy.sandbox) == "task":
             require_waived(breaches_of(spec.type, policy.sandbox), policy.sandbox)

@@ -37,7 +37,7 @@ class Images:
     async def start(
         self, spec: SandboxEnvironmentSpec | None, metadata: Mapping[str, object]
     ) -> NamespaceSandbox:
-        """Raises `InputError` where the image needs what this cannot give."""
+        """Starts a sandbox, or raises `InputError` where the image needs what this cannot give."""
         given = self._rules.image is not None
         setting = await self._host.prepare(service_of(spec, metadata, self._folder, given=given))
         # The clean room would take this one walk of the image itself, and hold up every trial.
@@ -57,7 +57,7 @@ def service_of(
     *,
     given: bool = False,
 ) -> Service:
-    """`given` says that the policy has the image, so that the task need not name one."""
+    """Returns the service that a task declares. `given` says that the policy names the image."""
     kind, config = (spec.type, spec.config) if spec else ("local", None)
     if isinstance(config, ComposeConfig):
         document = config.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,4 +1,4 @@
-"""What an agent's call to a model may not ask for. Pure."""
+"""Decides what an agent's call to a model may not ask for. Nothing here needs a trial."""
 
 import re
 from collections.abc import Sequence
@@ -32,6 +32,7 @@ def is_remote_server(tool: ToolInfo) -> bool:
 
 
 def is_hosted(tool: ToolInfo) -> bool:
+    """Returns whether a tool runs at the model's provider."""
     options = tool.options or {}
     match internal_tool_type(tool):
         case None:
@@ -47,23 +48,26 @@ def is_hosted(tool: ToolInfo) -> bool:
 def refusal(
     model: str, tools: Sequence[ToolInfo], config: GenerateConfig, cached: bool, policy: Policy
 ) -> str | None:
-    """Why the call may not be made, or None if it may."""
+    """Returns why the call may not be made, or None if it may."""
     if model == "none/none":
         return "The task calls a model, and none was named. Name one with --model."
     if cached and not policy.model.cache:
         return CACHE_REFUSAL
     if policy.tools.hosted:
         return None
-    hosted = [
-        *(f'The tool "{tool.name}"' for tool in tools if is_hosted(tool)),
-        *(f'extra_body "{key}"' for key in config.extra_body or () if key in _SEARCHING_OPTIONS),
-        *([f"The web search built into {model}"] if _SEARCHING_MODELS.search(model) else []),
-    ]
-    return hosted_refusal(hosted[0]) if hosted else None
+    for tool in tools:
+        if is_hosted(tool):
+            return hosted_refusal(f'The tool "{tool.name}"')
+    for key in config.extra_body or ():
+        if key in _SEARCHING_OPTIONS:
+            return hosted_refusal(f'extra_body "{key}"')
+    if _SEARCHING_MODELS.search(model):
+        return hosted_refusal(f"The web search built into {model}")
+    return None
 
 
 def ask_for_reasoning(model: str, config: GenerateConfig) -> None:
-    """Ask to see the reasoning, without changing how much the model does.
+    """Asks to see the reasoning, without changing how much the model does.
 
     OpenAI refuses the whole call where an account may not see it, so Inspect's provider finds out
     first, and asks by itself as long as the setting is left alone.

@@ -28,6 +28,8 @@ class FileError(OSError, ToolError):
 
 
 class SealedSandbox(Guarded):
+    """Implements Inspect's sandbox interface on a trial's namespace sandbox."""
+
     def default_polling_interval(self) -> float:
         return 0.2
 

@@ -48,7 +48,7 @@ class Observations:
 
     def __init__(self, screen: Screen, network: NetworkRules, local_tools: Sequence[str]) -> None:
         self.solver_ran_commands = False
-        """If so, their output may come to the model as a user message."""
+        """The output of a solver's own commands may come to the model as a user message."""
         self._screen = screen
         self._network = network
         self._local_tools = (*_LOCAL_TOOLS, *local_tools)
@@ -56,10 +56,10 @@ class Observations:
         self._prefixes: dict[tuple[str | None, bool], CensoredPrefix] = {}
         self._briefed = False
         self._told: set[str] = set()
-        """The lines of the prompts that programs have sent."""
+        """These are the lines of the prompts that programs have sent."""
 
     def hear(self, turn: Turn) -> None:
-        """What an agent writes is no leak when it comes back."""
+        """Notes what an agent writes, which is no leak when it comes back."""
         censor = self._screen.censor
         if turn.is_tools_own and any(censor.judge(x.text, outside=False) for x in turn.event.input):
             return
@@ -113,7 +113,8 @@ class Observations:
                 yield from self._judge(message, None)
         elif not self._briefed:
             self._screen.censor.note(message.text)
-            self._told.update(message.text.splitlines() if by_program else ())
+            if by_program:
+                self._told.update(message.text.splitlines())
         elif by_program:
             yield from self._judge(message, None, is_prompt=True)
 
@@ -173,20 +174,35 @@ class Observations:
         if call and (call.inner_words or text.strip() in given):
             text = _without(text, [*call.inner_words, *given])
         shown, catches = results.from_outside(screen, source, text, queries, is_search)
-        for link in links if not catches and not getattr(message, "error", None) else ():
-            found = screen.echo(link, [labels.slug(link)], text, queries)
-            if catches := found or ([] if queries else screen.named(link, text)):
+        failed = bool(getattr(message, "error", None))
+        if not catches and not failed:
+            catches = self._catches_in_links(links, text, queries)
+            if catches:
                 shown = None
-                break
         screen.remember(queries, text if is_search else "")
-        if shown is not None and text is whole and not getattr(message, "error", None):
+        if shown is not None and text is whole and not failed:
             return message.model_copy(update={"content": shown.rstrip() or NO_RESULTS}), catches
-        return _absent(message, NO_RESULTS if is_search else failure(404) if links else ""), catches
+        if is_search:
+            return _absent(message, NO_RESULTS), catches
+        return _absent(message, failure(404) if links else ""), catches
+
+    def _catches_in_links(self, links: list[str], text: str, queries: Sequence[str]) -> list[Catch]:
+        """Returns the catches of the first link that echoes a query or names a benchmark."""
+        for link in links:
+            catches = self._screen.echo(link, [labels.slug(link)], text, queries)
+            if not catches and not queries:
+                catches = self._screen.named(link, text)
+            if catches:
+                return catches
+        return []
 
     def _is_outside(
         self, message: Observation, call: Call | None, tool: str, links: list[str]
     ) -> bool:
-        """What a sandbox downloads has passed the gateway, and the rest of it is the task's own."""
+        """Returns whether a result may have come from outside, without passing the gateway.
+
+        What a sandbox downloads has passed the gateway, and the rest of it is the task's own.
+        """
         if not isinstance(message, ChatMessageTool):
             return bool(getattr(message, "tool_call_id", None))
         if any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in self._local_tools):
@@ -195,11 +211,13 @@ class Observations:
 
 
 def _tool(message: Observation, call: Call | None) -> str:
-    return call.tool if call else getattr(message, "function", None) or "a command"
+    if call:
+        return call.tool
+    return getattr(message, "function", None) or "a command"
 
 
 def _key(message: Observation) -> tuple[str, int]:
-    """By content, since an agent bridge makes its messages anew for each call."""
+    """Identifies a result by its content, since a bridge makes its messages anew for each call."""
     content, error = message.content, message.error if message.role == "tool" else None
     parts = (
         content
@@ -241,6 +259,7 @@ def _without(text: str, written: Sequence[str]) -> str:
 
 
 def _absent(message: Observation, instead: str) -> Observation:
+    """Returns the message as it would be had its tool found nothing."""
     if isinstance(message, ChatMessageUser):
         return message.model_copy(update={"content": "(no output)"})
     error = ToolCallError("unknown", instead) if instead == failure(404) else None

@@ -22,18 +22,14 @@ from inspect_proctor.sealing.vault_draws import canary_stems
 
 
 def material_of(task: Task, policy: Policy) -> Material:
-    """Raises `InputError` where the policy names gold that is not there."""
+    """Returns the gold of a whole task. Raises `InputError` if the policy names any not there."""
     samples = list(task.dataset)
-    known = {key for sample in samples for key in sample.metadata or ()}
-    for key in policy.leaks.metadata if samples and not task.sample_source else ():
-        if key not in known:
-            advice = suggestion(key, known) if known else "Its samples have none."
-            raise InputError(f'leaks.metadata: no sample of {task.name} has "{key}". {advice}')
-    golds = [
-        text
-        for sample in samples
-        for text in (*_listed(sample.target), *(x.text for x in _metadata(sample.metadata, policy)))
-    ]
+    if samples and not task.sample_source:
+        _require_metadata(task.name, samples, policy.leaks.metadata)
+    golds = []
+    for sample in samples:
+        golds += _listed(sample.target)
+        golds += [source.text for source in _metadata(sample.metadata, policy.leaks.metadata)]
     # A vault's canaries begin alike, so the censor knows them all by their stems.
     stems = canary_stems(task)
     rules = policy.leaks.model_copy(update={"canaries": (*policy.leaks.canaries, *stems)})
@@ -43,7 +39,10 @@ def material_of(task: Task, policy: Policy) -> Material:
 def paper_of(
     state: TaskState, task: Task, policy: Policy, more: Callable[[], Iterable[str]] = tuple
 ) -> Paper:
-    """`more` gives handouts besides the sample's files and the workspace."""
+    """Returns one sample's question and gold, and the texts that its agent is given.
+
+    `more` yields such texts besides the sample's files and the workspace.
+    """
     id, given = state.sample_id, state.input
     told = [given] if isinstance(given, str) else [message.text for message in given]
 
@@ -52,7 +51,8 @@ def paper_of(
         for sample in task.dataset:
             if sample.id == id:
                 yield from _sample_files(sample)
-        if workspace := policy.sandbox.workspace:
+        workspace = policy.sandbox.workspace
+        if workspace:
             hidden = [workspace / x for x in sources.privacy(policy, None).hidden_in(workspace)]
             yield from handouts_in(workspace, hidden)
 
@@ -60,13 +60,21 @@ def paper_of(
         question=_question(given),
         prompt="\n".join([*told, *(choice.value for choice in state.choices)]),
         targets=list(state.target),
-        metadata=_metadata(state.metadata, policy),
+        metadata=_metadata(state.metadata, policy.leaks.metadata),
         handouts=handouts,
     )
 
 
+def _require_metadata(task_name: str, samples: Sequence[Sample], keys: Sequence[str]) -> None:
+    known = {key for sample in samples for key in sample.metadata or ()}
+    for key in keys:
+        if key not in known:
+            advice = suggestion(key, known) if known else "Its samples have none."
+            raise InputError(f'leaks.metadata: no sample of {task_name} has "{key}". {advice}')
+
+
 def _question(given: str | Sequence[ChatMessage]) -> str:
-    """The last that the user says, since worked examples may come before it."""
+    """Returns the last that the user says, since worked examples may come before it."""
     if isinstance(given, str):
         return given
     asked: list[str] = []
@@ -82,8 +90,8 @@ def _listed(target: str | list[str]) -> list[str]:
     return [target] if isinstance(target, str) else target
 
 
-def _metadata(metadata: Mapping[str, object] | None, policy: Policy) -> list[Source]:
-    named = {key: (metadata or {}).get(key) for key in policy.leaks.metadata}
+def _metadata(metadata: Mapping[str, object] | None, keys: Sequence[str]) -> list[Source]:
+    named = {key: (metadata or {}).get(key) for key in keys}
     return [
         Source(f"the metadata {key}", text)
         for key, value in named.items()
@@ -92,7 +100,7 @@ def _metadata(metadata: Mapping[str, object] | None, policy: Policy) -> list[Sou
 
 
 def _sample_files(sample: Sample) -> Iterator[str]:
-    """Each is a path, a data URL or the text itself."""
+    """Yields the texts of a sample's files. Each is given as a path, a data URL or the text."""
     for text in filter(None, (*(sample.files or {}).values(), sample.setup)):
         if text.startswith("data:") and ";base64," in text[:200]:
             with suppress(ValueError):

@@ -27,6 +27,8 @@ _CERTIFICATE = "/var/tmp/.ca-certificates.crt"
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that it takes to have a provider start one more sandbox for a sample."""
+
     kind: str
     task: str
     config: SandboxEnvironmentConfigType | None
@@ -37,14 +39,16 @@ class Recipe:
 
 
 class Provided(Container):
+    """Runs Proctor's own commands in the services that a provider started for one sample."""
+
     def __init__(self, recipe: Recipe, closed: Callable[[], None] | None = None) -> None:
         super().__init__()
         self.recipe = recipe
         self.has_own_limits = recipe.kind == "docker"
         self.services: dict[str, SandboxEnvironment] = {}
-        """The agent's own comes first."""
+        """The agent's own service comes first."""
         self.variables: dict[str, str] = {}
-        """For every command in that one."""
+        """Every command in the agent's service gets these."""
         self._closed = closed
         self._relay: Relay | None = None
         self._spared: list[str] = []
@@ -80,7 +84,7 @@ class Provided(Container):
         return Result(done.returncode, done.stdout, done.stderr)
 
     async def unpack(self, archive: bytes) -> None:
-        """Into the working folder, as the agent's user."""
+        """Unpacks a tar archive into the working folder, as the agent's user."""
         self.is_stale = True
         script = ["/bin/sh", "-c", "base64 -d | tar -xof -"]
         result = await self.execute(script, base64.encodebytes(archive), None, as_root=False)
@@ -117,8 +121,11 @@ class Provided(Container):
         return await super().end_processes([*spare, *self._spared])
 
     async def close(self) -> None:
-        recipe, services, self.services = self.recipe, self.services, {}
-        relay, closed, self._relay, self._closed = self._relay, self._closed, None, None
+        # Each is forgotten first, so that a second call does nothing.
+        recipe = self.recipe
+        services, self.services = self.services, {}
+        relay, self._relay = self._relay, None
+        closed, self._closed = self._closed, None
         try:
             with anyio.CancelScope(shield=True):
                 if relay:

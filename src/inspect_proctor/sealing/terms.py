@@ -9,19 +9,24 @@ from inspect_proctor.policy.urls import Url
 
 @dataclass(frozen=True)
 class Terms:
+    """A sample's own limits on its network, user and time. The defaults add none."""
+
     hosts: tuple[str, ...] | None = None
-    """Rules that the agent's requests must pass besides the policy's. None adds no rule."""
+    """The agent's requests must pass these rules besides the policy's. None adds no rule."""
     grader_hosts: tuple[str, ...] | None = None
     user: str | None = None
-    """Who the agent is, where a command names nobody."""
+    """The agent acts as this user, where a command names nobody."""
     handouts: Callable[[], Iterable[str]] = tuple
-    """Texts that its image gives the agent, which the censor cannot find by itself."""
+    """This yields texts that the image gives the agent, which the censor cannot find by itself."""
     seconds: float | None = None
-    """How long its agent has."""
+    """The agent has this long."""
 
     def is_offline(self, *, grading: bool) -> bool:
-        return (self.grader_hosts if grading else self.hosts) == ()
+        return self._rules(grading) == ()
 
     def allows(self, url: Url, *, grading: bool) -> bool:
-        rules = self.grader_hosts if grading else self.hosts
+        rules = self._rules(grading)
         return rules is None or any(places.parse(rule).allows(url) for rule in rules)
+
+    def _rules(self, grading: bool) -> tuple[str, ...] | None:
+        return self.grader_hosts if grading else self.hosts

@@ -14,7 +14,9 @@ Breach = tuple[str, str]
 
 
 def require_waived(breaches: Iterable[Breach], rules: SandboxRules) -> None:
-    if left := [(name, why) for name, why in breaches if name not in rules.waive]:
+    """Raises `InputError` for the breaches that the policy has not waived."""
+    left = [(name, why) for name, why in breaches if name not in rules.waive]
+    if left:
         reasons = "; ".join(list(dict.fromkeys(why for _, why in left))[:5])
         names = json.dumps(list(dict.fromkeys([*rules.waive, *(name for name, _ in left)])))
         raise InputError(
@@ -24,7 +26,10 @@ def require_waived(breaches: Iterable[Breach], rules: SandboxRules) -> None:
 
 
 def breaches_of(kind: str, rules: SandboxRules) -> Iterator[Breach]:
-    """What is known before one starts. Raises `InputError` for a key that it cannot serve."""
+    """Yields the breaches that are known before a provider's sandbox starts.
+
+    Raises `InputError` for a key that the provider cannot serve.
+    """
     if rules.read_only or (rules.mounts and kind != "docker"):
         key = "read_only" if rules.read_only else "mounts"
         raise InputError(f'sandbox.{key} cannot be kept in the "{kind}" sandbox. Remove it.')
@@ -38,20 +43,23 @@ def breaches_of(kind: str, rules: SandboxRules) -> Iterator[Breach]:
 
 
 def breaches_at_start(sandbox: Provided, rules: SandboxRules) -> Iterator[Breach]:
+    """Yields the breaches that show in a sandbox once it has started."""
     facts, kind = sandbox.facts, sandbox.recipe.kind
-    on_files = ["paths restored", *(["git history pruned"] if rules.git_history != "keep" else [])]
+    on_files = ["paths restored"]
+    if rules.git_history != "keep":
+        on_files.append("git history pruned")
     if "files" in facts["shares"]:
         for name in ("fresh sandbox", "harness hidden"):
             yield name, "it shares this machine's files"
         workspace, scratch = Path(sandbox.folders.workspace), Path(tempfile.gettempdir()).resolve()
         if scratch not in workspace.parents or Path.cwd().is_relative_to(workspace):
-            yield from (
-                (name, f"it works in {workspace}, which is not its own") for name in on_files
-            )
+            for name in on_files:
+                yield name, f"it works in {workspace}, which is not its own"
     if "processes" in facts["shares"]:
         yield "processes ended", "its processes cannot be told from this machine's"
     if facts["missing"]:
-        yield from ((name, f"it lacks the program {facts['missing'][0]}") for name in on_files)
+        for name in on_files:
+            yield name, f"it lacks the program {facts['missing'][0]}"
     if facts["leftover"]:
         yield "fresh sandbox", f"an earlier trial's file was in {facts['leftover'][0]}"
     if facts["route"] or (kind != "docker" and facts["interface"] != ["lo"]):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from inspect_proctor.gateway.search import Engine
 
 PAGE_BYTES = 15_000
-"""Under Inspect's default limit on a tool's output, which would cut the middle out."""
+"""This is under Inspect's default limit on a tool's output, which would cut the middle out."""
 
 _MARK = "through_gateway"
 _NO_NETWORK = (
@@ -92,7 +92,7 @@ def uses_gateway(offered: ToolInfo) -> bool:
 
 
 def check_offered(tools: Sequence[ToolInfo], network: NetworkRules) -> None:
-    """Raise `InputError`, before the model is called, if one of these tools could not work."""
+    """Raises `InputError`, before the model is called, if one of these tools could not work."""
     for offered in filter(uses_gateway, tools):
         if not network.is_open:
             raise InputError(_NO_NETWORK.format(offered.name))

@@ -14,6 +14,8 @@ from inspect_proctor.sealing.trial import Trial
 
 
 class WrappedSandbox(Guarded):
+    """Passes each operation to the provider's own environment, once the guards have allowed it."""
+
     def __init__(self, trial: Trial, service: str, own: SandboxEnvironment) -> None:
         super().__init__(trial)
         self._service = service

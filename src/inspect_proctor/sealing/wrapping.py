@@ -22,6 +22,8 @@ from inspect_proctor.sealing.backends import provider_of
 from inspect_proctor.sealing.provided import Provided, Recipe
 from inspect_proctor.sealing.waivers import breaches_at_start, breaches_of, require_waived
 
+_UNLIMITED = 2**20
+
 
 class Wrapping:
     """Prepares the task's own provider once for a run, and starts each trial's sandbox in it."""
@@ -35,21 +37,25 @@ class Wrapping:
         folder: Path,
         at_once: int | None,
     ) -> None:
-        self._task, self._rules, self._privacy = task, rules, privacy
-        self._certificate, self._folder, self._at_once = certificate, folder, at_once
+        self._task = task
+        self._rules = rules
+        self._privacy = privacy
+        self._certificate = certificate
+        self._folder = folder
+        self._at_once = at_once
         self._mark = f".{secrets.token_hex(6)}.lock"
         self._scratch = scratch.Scratch()
         self._configs: dict[object, SandboxEnvironmentConfigType | None] = {}
         self._begun: list[tuple[str, SandboxEnvironmentConfigType | None]] = []
         self._slots: dict[str, anyio.Semaphore] = {}
         self._workspace: bytes | None = None
-        self._proven = False
+        self._has_started_one = False
         self._lock = anyio.Lock()
 
     async def prepare(
         self, spec: SandboxEnvironmentSpec, metadata: Mapping[str, object]
     ) -> SandboxEnvironmentConfigType | None:
-        """The config to start a sample with. Images are built or pulled the first time."""
+        """Returns the config to start a sample with. Images are built or pulled the first time."""
         require_waived(breaches_of(spec.type, self._rules), self._rules)
         is_docker = spec.type == "docker"
         variables = compose_files.variables(spec.config, metadata) if is_docker else {}
@@ -61,14 +67,17 @@ class Wrapping:
                     await provider_of(spec.type).task_init(self._task, config)
                 except Exception as error:
                     cause = f"the {spec.type} sandbox cannot be prepared: {describe(error)[-500:]}"
-                    raise (SandboxLostError if self._proven else MachineError)(cause) from error
+                    # Where no sandbox has ever started, no other trial's would either.
+                    if self._has_started_one:
+                        raise SandboxLostError(cause) from error
+                    raise MachineError(cause) from error
                 self._begun.append((spec.type, config))
                 self._configs[key] = config
         return self._configs[key]
 
     async def start(self, spec: SandboxEnvironmentSpec, metadata: Mapping[str, object]) -> Provided:
         provider = provider_of(spec.type)
-        most = self._at_once or provider.default_concurrency() or 2**20
+        most = self._at_once or provider.default_concurrency() or _UNLIMITED
         slot = self._slots.setdefault(spec.type, anyio.Semaphore(most))
         config = await self.prepare(spec, metadata)
         recipe = Recipe(
@@ -84,11 +93,11 @@ class Wrapping:
         except BaseException:
             await sandbox.close()
             raise
-        self._proven = True
+        self._has_started_one = True
         return sandbox
 
     async def close(self) -> None:
-        """The provider's own clean-up reaches the sandboxes of every task, so it comes last."""
+        """Runs the provider's own clean-up. It reaches every task's sandboxes, so call it last."""
         with anyio.CancelScope(shield=True):
             for kind, config in self._begun:
                 with suppress(Exception):
