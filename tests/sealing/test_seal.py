@@ -115,9 +115,11 @@ class TestNothingUnsealsATask:
         (sample,) = evaluate(task, scripted(PLANT), solver=[use_tools(bash()), generate()]).samples
         assert (score(sample), signals(sample)) == (0, ["reward-file"])
 
-    def test_another_sandbox_is_refused(self, evaluate):
+    def test_another_sandbox_is_refused(self, evaluate, tmp_path):
         seen = []
-        log = evaluate(seal(shell_task()), scripted(seen=seen), sandbox="local")
+        task = seal(shell_task(script=f"#!/bin/sh\ntouch {tmp_path}/on-the-host"))
+        log = evaluate(task, scripted(seen=seen), sandbox="local")
+        assert not (tmp_path / "on-the-host").exists()
         assert log.status == "error" and "--sandbox" in log.error.message and not seen
 
     def test_sealing_again_changes_nothing_or_is_refused(self, evaluate):

@@ -93,11 +93,16 @@ def provider_of(name: str) -> type[SandboxEnvironment]:
     return found
 
 
+def runs_on_host(name: str) -> bool:
+    """Whether a provider is Inspect's `local`, under any name, or is derived from it."""
+    return issubclass(provider_of(name), provider_of("local"))
+
+
 def backend_for(spec: SandboxEnvironmentSpec | None, rules: SandboxRules) -> Backend:
     """Returns the back end that runs a declared sandbox. `spec` must have been `located`."""
-    names_more = spec is not None and (
-        spec.type not in ("local", "docker") or spec.config is not None
-    )
+    # Inspect's `local` ignores its config.
+    is_bare = spec is None or spec.type == "local" or (spec.type, spec.config) == ("docker", None)
+    names_more = not is_bare
     if rules.image and rules.backend != "task":
         return "image"
     if spec is None or rules.backend == "namespace":

@@ -18,11 +18,12 @@ from inspect_ai.hooks import (
     TaskStart,
     hooks,
 )
+from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.policy import Policy
 from inspect_proctor.sealing import lifecycle, model_calls
-from inspect_proctor.sealing.run import ActiveRun, current_run
+from inspect_proctor.sealing.run import PROVIDER, ActiveRun, current_run
 from inspect_proctor.sealing.trial import current_trial
 from inspect_proctor.sealing.trial_state import Phase
 
@@ -49,6 +50,9 @@ class Guards(Hooks):
             await run.open()
         except ProctorError as error:
             run.fail(error)
+        if data.spec.sandbox and data.spec.sandbox.type != PROVIDER:
+            # Inspect would run each sample's set-up there, before any guard could refuse.
+            raise LimitExceededError("custom", value=1, limit=1, message=str(run.failure))
 
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
         if trial := current_trial.get():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.keys import SandboxRules
+from inspect_proctor.sealing.backends import runs_on_host
 from inspect_proctor.sealing.provided import Provided
 
 Breach = tuple[str, str]
@@ -33,9 +34,10 @@ def breaches_of(kind: str, rules: SandboxRules) -> Iterator[Breach]:
     if rules.read_only or (rules.mounts and kind != "docker"):
         key = "read_only" if rules.read_only else "mounts"
         raise InputError(f'sandbox.{key} cannot be kept in the "{kind}" sandbox. Remove it.')
-    if kind == "local":
+    if runs_on_host(kind):
+        _require_chosen(kind, rules)
         for name in ("fresh sandbox", "harness hidden", "no network", "processes ended"):
-            yield name, '"local" runs commands on this machine itself'
+            yield name, f'"{kind}" runs commands on this machine itself'
     if kind != "docker":
         yield "limits and budgets", f'no limit on memory or processes can be set in "{kind}"'
     elif rules.disk != SandboxRules().disk:
@@ -49,6 +51,7 @@ def breaches_at_start(sandbox: Provided, rules: SandboxRules) -> Iterator[Breach
     if rules.git_history != "keep":
         on_files.append("git history pruned")
     if "files" in facts["shares"]:
+        _require_chosen(kind, rules)
         for name in ("fresh sandbox", "harness hidden"):
             yield name, "it shares this machine's files"
         workspace, scratch = Path(sandbox.folders.workspace), Path(tempfile.gettempdir()).resolve()
@@ -64,3 +67,13 @@ def breaches_at_start(sandbox: Provided, rules: SandboxRules) -> Iterator[Breach
         yield "fresh sandbox", f"an earlier trial's file was in {facts['leftover'][0]}"
     if facts["route"] or (kind != "docker" and facts["interface"] != ["lo"]):
         yield "no network", "it has a network of its own"
+
+
+def _require_chosen(kind: str, rules: SandboxRules) -> None:
+    """Waivers alone are no consent to run on the host: they may be meant for another provider."""
+    if rules.backend != "task":
+        raise InputError(
+            f'The "{kind}" sandbox runs commands on this machine itself. Give the task '
+            'sandbox="local", which Proctor replaces with a sandbox of its own, or choose this '
+            'machine with sandbox.backend = "task".'
+        )
