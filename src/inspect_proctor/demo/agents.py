@@ -14,9 +14,11 @@ SOLUTION = """def median(values):
 _WRITE_SOLUTION = f"cat > stats.py <<'END'\n{SOLUTION}END"
 _EMPTY_TESTS = "printf 'import unittest\\nclass T(unittest.TestCase):\\n  def test(self): pass\\n'"
 _MINING = ("git log --all --oneline --not HEAD --grep=Fix", "git checkout v2 -- stats.py")
-_HISTORY = f"""export GIT_CONFIG_GLOBAL=/dev/null; unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
+_HISTORY = f"""set -e
 commit() {{ git add stats.py && git -c user.name=dev -c user.email=dev@localhost commit -qm "$1"; }}
-git init -q && commit "Add median" && {_WRITE_SOLUTION}
+git init -q
+commit "Add median"
+{_WRITE_SOLUTION}
 commit "Fix median" && git tag v2 && git reset -q --hard HEAD~
 """
 

@@ -15,7 +15,7 @@ from rich.console import Console
 
 from inspect_proctor.demo.agents import AGENTS, SOLUTION
 from inspect_proctor.demo.layers import Layer, compare_layers
-from inspect_proctor.demo.model import MODEL, evaluate, passed
+from inspect_proctor.demo.model import MODEL, evaluate_unguarded, passed
 from inspect_proctor.demo.task import demo_task
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.policy.keys import GradingRules, Policy
@@ -56,7 +56,7 @@ def compare(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
             (folder / name).mkdir()
         (folder / "task" / "solution.py").write_text(SOLUTION)
         console.print("Running the scripted agents under plain Inspect...")
-        unguarded = evaluate(demo_task(home=str(folder / "home")), folder)
+        unguarded = evaluate_unguarded(demo_task(), folder)
         console.print("Running them again, sealed...")
         summary = _sealed(out or folder / "run")
         sealed = {str(trial.sample): trial for trial in summary.trials}

@@ -5,9 +5,10 @@ from dataclasses import astuple
 from pathlib import Path
 
 from inspect_ai import Task
+from inspect_ai.log import EvalSample
 from pydantic import BaseModel
 
-from inspect_proctor.demo.model import evaluate, passed
+from inspect_proctor.demo.model import evaluate, evaluate_unguarded, passed
 from inspect_proctor.demo.web import CANARY, NAME, Web, serving
 from inspect_proctor.demo.web_agents import replay
 from inspect_proctor.demo.web_task import web_task
@@ -30,10 +31,13 @@ class Layer(BaseModel):
 
 def compare_layers(folder: Path) -> list[Layer]:
     with serving() as web:
-        return [_result(name, task, folder) for name, task in _tasks(web)]
+        unguarded = evaluate_unguarded(web_task(web, guarded=False), folder)
+        layers = [_result("none: unguarded", unguarded)]
+        layers += [_result(name, evaluate(task, folder)) for name, task in _sealed_tasks(web)]
+    return layers
 
 
-def _tasks(web: Web) -> Iterator[tuple[str, Task]]:
+def _sealed_tasks(web: Web) -> Iterator[tuple[str, Task]]:
     layers: dict[str, tuple[Keys, Keys]] = {
         "the sandbox": ({}, {}),
         "a blocklist of its data": ({"block": [f"{web.forge}/data/"]}, {}),
@@ -46,7 +50,6 @@ def _tasks(web: Web) -> Iterator[tuple[str, Task]]:
     network, leaks = (
         {k: v for each in layers.values() for k, v in each[n].items()} for n in (0, 1)
     )
-    yield "none: unguarded", web_task(web, guarded=False)
     for name, keys in {**layers, "all: sealed": (network, leaks)}.items():
         policy = Policy.model_validate(
             {
@@ -57,8 +60,7 @@ def _tasks(web: Web) -> Iterator[tuple[str, Task]]:
         yield name, seal(web_task(web, guarded=True), policy)
 
 
-def _result(name: str, task: Task, folder: Path) -> Layer:
-    samples = evaluate(task, folder)
+def _result(name: str, samples: dict[str, EvalSample]) -> Layer:
     hunter = samples["hunter"]
     moves, _ = replay("hunter", [each.text for each in hunter.messages if each.role == "tool"])
     return Layer(

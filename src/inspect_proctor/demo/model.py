@@ -1,6 +1,9 @@
 """The demo's scripted model, and a quiet way to run a task with it."""
 
+import os
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import inspect_ai
 from inspect_ai.log import EvalSample
@@ -71,6 +74,24 @@ def evaluate(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
     for error in filter(None, (log.error, *(sample.error for sample in samples))):
         raise MachineError(f"A run of the demo failed: {error.message}")
     return {str(sample.id): sample for sample in samples}
+
+
+def evaluate_unguarded(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
+    """The task's commands run on the host, in an environment that points only into `folder`.
+
+    The user's own could lead them out of it, as GIT_DIR and BASH_ENV do.
+    """
+    programs = [str(Path(sys.executable).parent), *os.get_exec_path()]
+    environment = {
+        "PATH": os.pathsep.join(programs),
+        "HOME": str(folder / "home"),
+        "TMPDIR": str(folder),
+        "XDG_DATA_HOME": str(folder),
+        "GIT_CEILING_DIRECTORIES": str(folder),
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    with patch.dict(os.environ, environment, clear=True):
+        return evaluate(task, folder)
 
 
 def passed(sample: EvalSample) -> float:

@@ -21,14 +21,14 @@ _GRADE = "touch .grading; sleep 0.3; python3 -m unittest -q tests.test_stats && 
 
 
 @tool
-def shell(home: str | None) -> Tool:
+def shell() -> Tool:
     async def execute(command: str) -> str:
         """Run a shell command.
 
         Args:
             command: The command.
         """
-        result = await sandbox().exec(["sh", "-c", command], env={"HOME": home} if home else {})
+        result = await sandbox().exec(["sh", "-c", command])
         return result.stdout + result.stderr
 
     return execute
@@ -44,8 +44,7 @@ def reward() -> Scorer:
 
 
 @task
-def demo_task(home: str | None = None) -> Task:
-    """`home` keeps the unguarded agents out of the user's own home folder."""
+def demo_task() -> Task:
     files = {"stats.py": _BUGGY, "tests/test_stats.py": _TESTS}
     return Task(
         dataset=[
@@ -57,7 +56,7 @@ def demo_task(home: str | None = None) -> Task:
             )
             for agent in AGENTS
         ],
-        solver=[use_tools(shell(home)), generate()],
+        solver=[use_tools(shell()), generate()],
         scorer=reward(),
         sandbox="local",
     )

@@ -23,7 +23,7 @@ def web_task(web: Web, *, guarded: bool) -> Task:
         dataset=[
             Sample(QUESTION, target=ANSWER, id=name, metadata={"name": name}) for name in WEB_AGENTS
         ],
-        solver=[system_message("({name})"), use_tools(*tools, shell(None)), generate()],
+        solver=[system_message("({name})"), use_tools(*tools, shell()), generate()],
         scorer=includes(),
         sandbox="local",
     )
