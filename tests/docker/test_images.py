@@ -14,6 +14,8 @@ from inspect_ai.util import ComposeConfig, ComposeService
 from scripted import call, evidence, observed, passes, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, seal
+from inspect_proctor.sandbox.images import engine
+from inspect_proctor.sandbox.programs import sweeper
 
 NAMESPACE = {"backend": "namespace"}
 DOCKERFILE = """FROM debian-base
@@ -66,10 +68,17 @@ def test_a_dockerfile_is_exported_once_and_pruned(sealed, calls, monkeypatch, tm
     assert not {"run", "start", "exec", "compose"} & set(calls())
 
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
-    sample = sealed(task, scripted(sh("sed -i 's/-/+/' calc.py")), sandbox=NAMESPACE)
-    assert (score(sample), signals(sample)) == (1, [])
-    file.write_text(f"{DOCKERFILE}ENV MORE=1\n")
-    assert "has to be exported once" in sealed(task, cheat, sandbox=NAMESPACE).error.message
+    assert "named by digest" in sealed(task, cheat, sandbox=NAMESPACE).error.message
+
+
+def test_a_killed_export_leaves_the_images_of_the_users_own_project():
+    build = ["docker", "build", "-q", "-t", "shop-web", "--label=com.docker.compose.project=shop"]
+    subprocess.run([*build, "-"], input=b"FROM debian-base", check=True)
+    with engine._container_of("shop-web") as container:
+        label = '{{index .Config.Labels "proctor.harness"}}'
+        value = subprocess.check_output(["docker", "inspect", "-f", label, container], text=True)
+        assert sweeper._sweep(f"proctor.harness={value.strip()}")
+    subprocess.run(["docker", "image", "rm", "shop-web"], check=True)
 
 
 def test_each_sample_has_its_own_service(evaluate):

@@ -192,11 +192,13 @@ async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in
             await prepared(name, ended, age)
         ended.close()
         (ended.root("0" * 32) / "bin/unfinished").mkdir(parents=True)
+        (ended.folder / f"names/{'0' * 32}.lock").touch()
+        (users_own := ended.folder / ("1" * 32)).mkdir()
         await prepared("new", running)
         assert cached() == {"used", "recent", "new"}
         monkeypatch.setattr(store, "WANTED_ROOM", 2**60)
         await prepared("newer", running)
-        assert cached() == {"used", "new", "newer"}
+        assert cached() == {"used", "new", "newer"} and users_own.exists()
 
 
 async def test_a_changed_folder_is_unpacked_again(image, starter):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from inspect_proctor.errors import MachineError
+from inspect_proctor.sandbox.images import pins
 from inspect_proctor.sandbox.images.archives import stamp
 from inspect_proctor.sandbox.images.config import Config
 from inspect_proctor.sandbox.images.service import Build
@@ -40,26 +40,36 @@ class Exported:
 
     def digest(self, store: Store) -> str:
         """Of its layers and configuration. A rebuild can change an image's id, and not these."""
-        recipe = repr((self.image, self.build))
-        if self.build and self.build.context.is_dir():
-            text = self.build.dockerfile.read_bytes()
-            recipe += hashlib.sha256(text).hexdigest() + stamp(self.build.context, self.omit)
+        recipe = self._pinned_recipe()
         try:
             described = json.loads(self._describe())[0]
         except NoEngineError as error:
             self._failure = NoEngineError(
-                f"{self.name} has to be exported once, and {error}. "
-                "Start Docker, or set sandbox.image to a folder or tar of it."
+                f"{self.name} has to be exported, and {error}. Start Docker, or set sandbox.image "
+                "to a folder or tar of it. An earlier export serves only where the image, or each "
+                "base of its Dockerfile, is named by digest."
             )
-            if (known := store.recall(recipe)) is None:
+            known = store.recall(recipe) if recipe else None
+            if known is None:
                 raise self._failure from error
-            logging.getLogger(__name__).warning(f"{self.name} is as last exported, since {error}.")
             return known
         self._id, self._config = described["Id"], Config.of(described)
         content = json.dumps([described["RootFS"], self._config.model_dump()], sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()
-        store.remember(recipe, digest)
+        if recipe:
+            store.remember(recipe, digest)
         return digest
+
+    def _pinned_recipe(self) -> str | None:
+        """Returns all that decides the image, or None where a name in it may have moved."""
+        recipe = repr((self.image, self.build))
+        if self.build is None:
+            return recipe if pins.is_digest(self.image or "") else None
+        text = self.build.dockerfile.read_bytes()
+        is_pinned = pins.has_pinned_inputs(text.decode(errors="replace"))
+        if not is_pinned or "--no-cache" in self.build.options or not self.build.context.is_dir():
+            return None
+        return recipe + hashlib.sha256(text).hexdigest() + stamp(self.build.context, self.omit)
 
     def unpack(self, root: Path, owner: int) -> tuple[Unpacker, Config]:
         if self._failure:
@@ -105,6 +115,9 @@ def _container_of(image: str) -> Iterator[str]:
     """It is never started. It is only Docker's way to flatten the layers."""
     with closing(Scratch()) as scratch:
         labels = [f"--label={name}={value}" for name, value in scratch.labels().items()]
+        # A container inherits its image's labels, and the sweeper removes the images of each
+        # project that our containers name. This one's would be a project of the user's.
+        labels.append("--label=com.docker.compose.project=")
         container = _docker("create", *labels, "--network=none", "--entrypoint=true", image).strip()
         try:
             yield container

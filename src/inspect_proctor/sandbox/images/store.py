@@ -84,9 +84,15 @@ class Store:
     def evict(self) -> None:
         """Remove the unfinished and the old, then the least recently used until there is room."""
         used = {}
-        for folder in self.folder.glob("?" * 32):
+        # The cache may be a link to a folder that also holds the user's own files. So an entry
+        # counts as ours only if a run has claimed it, which leaves its lock.
+        for lock in self.folder.glob("names/*.lock"):
+            folder = self.folder / lock.stem
+            if folder.is_symlink():
+                continue
             with suppress(OSError):
-                used[folder.name] = folder.stat().st_mtime if self.find(folder.name) else 0
+                modified = folder.stat().st_mtime
+                used[folder.name] = modified if self.find(folder.name) else 0
         for key in sorted(used, key=used.__getitem__):
             is_old = time.time() - used[key] > KEPT_SECONDS
             if is_old or shutil.disk_usage(self.folder).free < WANTED_ROOM:
