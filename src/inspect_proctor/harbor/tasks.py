@@ -19,8 +19,13 @@ from inspect_proctor.harbor.uploading import upload
 from inspect_proctor.sealing import sources
 
 _COMMAND_SECONDS = 600
-_SOLVE = """exec "$(command -v bash || echo sh)" -c /solution/solve.sh \\
-    < /dev/null > /logs/agent/oracle.txt 2>&1"""
+# Its output goes to a file, since a server that it starts would hold a pipe open.
+_SOLVE = """
+"$(command -v bash || echo sh)" -c /solution/solve.sh < /dev/null > /logs/agent/oracle.txt 2>&1
+status=$?
+masked < /logs/agent/oracle.txt | tail -c 2000 >&2
+exit $status
+"""
 
 
 def read(root: Path, args: Mapping[str, object]) -> list[Folder]:
@@ -49,12 +54,12 @@ async def solve(folder: Folder) -> ExecResult[str]:
     """Run the task's own solution, as its agent."""
     settings = folder.settings
     await upload(folder.path / "solution", "/solution")
-    values = variables.resolved(settings.solution.env, f"{folder.id}, solution.env")
-    # Its output goes to a file, since a server that it starts would hold a pipe open.
-    script = f"({_SOLVE})\nstatus=$?; tail -c 2000 /logs/agent/oracle.txt >&2; exit $status"
+    preamble = variables.shell_preamble(
+        {"DEBIAN_FRONTEND": "noninteractive", **settings.solution.env}, f"{folder.id}, solution.env"
+    )
     return await sandbox().exec(
-        ["sh", "-c", script],
-        env={"DEBIAN_FRONTEND": "noninteractive", **values},
+        ["sh", "-s"],
+        (preamble + _SOLVE).encode(),
         timeout=math.ceil(settings.agent.timeout_sec or 3600),
         timeout_retry=False,
     )

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import shlex
 from collections.abc import Mapping
 
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
@@ -40,7 +39,7 @@ if [ -n "$found" ] && [ "$text" != 0 ] && [ -z "$doubt" ]; then
         doubt="was written again after the tests had ended"
     printf '%s\\n' "$text" > "$found"
 fi
-tail -c 20000 {LOGS}/test-stdout.txt >&2
+masked < {LOGS}/test-stdout.txt | tail -c 20000 >&2
 printf '%s\\n' "$status" "$found" "$doubt" "$text"
 """
 _PAUSE, _PAUSE_AMONG_AGENTS = "0.05", "1.1"
@@ -80,15 +79,13 @@ def rewards_in(file: str, text: str) -> dict[str, float]:
 async def _graded(folder: Folder) -> Score:
     trial, wanted = current_trial.get(), folder.settings.verifier
     await upload(folder.path / "tests", "/tests", first=_EMPTY)
-    values = {"TEST_DIR": "/tests", **variables.resolved(wanted.env, folder.id)}
-    # As bytes on standard input, since the log keeps a command's variables, and these may be keys.
-    exports = "".join(f"export {shlex.quote(f'{x}={y}')}\n" for x, y in values.items())
+    preamble = variables.shell_preamble({"TEST_DIR": "/tests", **wanted.env}, folder.id)
     kept = trial is not None and trial.run.policy.grading.keep_processes
     pause = _PAUSE_AMONG_AGENTS if kept else _PAUSE
     try:
         done = await sandbox().exec(
             ["sh", "-s", "/tests/test.sh", pause, *rewards_named(folder.tests)],
-            (exports + _RUN).encode(),
+            (preamble + _RUN).encode(),
             user=wanted.user,
             timeout=math.ceil(wanted.timeout_sec + 2 * float(pause)),
             timeout_retry=False,
