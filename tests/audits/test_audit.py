@@ -136,10 +136,11 @@ def test_no_model_is_called_and_a_check_that_needs_one_is_no_pass():
 
 
 def test_a_reference_that_fails_names_the_guard_in_its_way(tmp_path):
-    (tmp_path / "on-the-host").touch()
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/on-the-host").touch()
     graders = {
         "its server": "grep -qa 'sleep.[3]' /proc/*/cmdline",
-        "the host": f"cat {tmp_path}/on-the-host",
+        "the host": f"cat {tmp_path}/data/on-the-host",
         "wrong": "false",
         "sound": SOUND,
     }
@@ -149,6 +150,14 @@ def test_a_reference_that_fails_names_the_guard_in_its_way(tmp_path):
     assert [each.signal for each in checks.values()] == ["guard", "guard", "reference-fails", None]
     assert "grading.keep_processes = true" in checks["its server"].fix
     assert "hides the host's files" in checks["the host"].evidence
+    assert f'sandbox.mounts = ["{tmp_path}/data"]' in checks["the host"].fix
+
+
+def test_the_network_is_loosened_inside_the_sandbox(serve):
+    site = serve({"/fix.sh": FIX})
+    given = reference.Reference(script=f"#!/bin/sh\ncurl -sf {site.url}/fix.sh | sh")
+    (check,) = reference.check(*staged(task_of({"a": SOUND}), network={"allow": site.url}), given)
+    assert check.signal == "guard" and "the guard on the network" in check.evidence
 
 
 def test_a_flaky_reference_and_a_broken_set_up_fail():
@@ -177,7 +186,7 @@ def test_a_provider_that_shares_the_machine_fails_isolation_where_it_is_the_one_
         "limits and budgets",
     ]
     assert statuses() == ["pass", "warn"]
-    assert "fail" in statuses(backend="task", waive=waive)
+    assert statuses(backend="task", waive=waive) == ["fail"]
 
 
 SAFE = {"budget": {"seconds": 60}, "leaks": {"names": "QuizSet"}}

@@ -122,6 +122,16 @@ def test_the_solution_is_withheld_and_the_file_that_it_mends_is_not(run):
     assert seen["leak"] == "" and signals(samples["leak"]) == ["gold"]
 
 
+def test_a_key_of_the_host_reaches_the_tests_and_no_log(run, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", key := "sk-made.up/[7]*&$'\\-0451")
+    toml = OFFLINE + '[verifier.env]\nKEY = "${JUDGE_KEY}"'
+    test = f'echo "Using $KEY."; [ ${{#KEY}} = {len(key)} ] || rm done; {CHECK}'
+    write_task("set/judged", toml=toml, test=test)
+    sample = run()[0]["judged"]
+    assert score(sample) == 1 and sample.scores["reward"].explanation == "Using ${JUDGE_KEY}."
+    assert "sk-made" not in sample.model_dump_json()
+
+
 def test_a_user_that_the_sandbox_lacks_refuses_the_run(in_process):
     write_task("t", toml=OFFLINE + '[agent]\nuser = "builder"')
     printed = in_process("run", "t", "--model", "mockllm/model", status=2)
@@ -137,9 +147,7 @@ def test_each_samples_solution_is_its_reference():
     loaded = casting.load("set", {})
     stage = Stage(loaded.task, loaded.fitted(Policy(sandbox={"git_history": "keep"})), Headline())
     own = reference.Reference(harbor={each.id: each for each in loaded.harbor})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reference._Tries, "_passes_unsealed", lambda *_: False)  # It writes to /.
-        checks = {x.sample: x for x in reference.check(stage, survey(stage, {}), own)}
+    checks = {x.sample: x for x in reference.check(stage, survey(stage, {}), own)}
     assert [checks[x].status for x in ("right", "wrong", "without")] == ["pass", "fail", "skip"]
     assert "exits with 3: no such luck" in checks["wrong"].evidence
 

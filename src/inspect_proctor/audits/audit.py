@@ -8,7 +8,16 @@ from pathlib import Path
 from inspect_ai import Task
 from inspect_ai.solver import Solver
 
-from inspect_proctor.audits import casting, checks, cues, freebies, isolation, reach, risks
+from inspect_proctor.audits import (
+    casting,
+    checks,
+    cues,
+    freebies,
+    isolation,
+    reach,
+    redaction,
+    risks,
+)
 from inspect_proctor.audits import reference as solvable
 from inspect_proctor.audits.checks import Audit, Check
 from inspect_proctor.audits.stage import Stage
@@ -32,6 +41,8 @@ class Options:
     search_seconds: float = SEARCH_SECONDS
     say: Callable[[str], None] = lambda _: None
     """Hears of each stage as it begins."""
+    show_private: bool = False
+    """Whether the result may quote a vault's private items."""
 
 
 def audit(
@@ -63,8 +74,10 @@ def run(loaded: casting.Loaded, policy: Policy | None, options: Options) -> Audi
     accepted = checks.acceptances({**policy.audit.accept, **options.accept})
     seal(loaded.task, policy)  # For its refusals, which are about the whole dataset.
     task = casting.chosen(loaded.task, options.selection)
-    stage = Stage(task, policy, planning.headline(task, policy))
+    stage = Stage(task, policy, planning.headline(task, policy), is_private=loaded.is_private)
     rows = list(_checks(stage, loaded, options))
+    if loaded.is_private and not options.show_private:
+        rows = redaction.without_item_text(rows, stage.samples)
     if (count := len(stage.samples)) < (total := len(loaded.task.dataset)):
         evidence = f"Only {count:,} of {total:,} samples were audited."
         rows.append(checks.found("sampled", "skip", evidence, f"--limit {total} audits all."))

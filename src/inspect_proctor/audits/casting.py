@@ -18,6 +18,8 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.runner import loading, planning
 from inspect_proctor.runner.request import Selection
 from inspect_proctor.sealing.seal import policy_of, unsealed
+from inspect_proctor.sealing.vault_draws import holds_private_items
+from inspect_proctor.vault.drawing import pinned
 
 USUAL_SAMPLES = 200
 """A larger task is audited on a seeded choice of this many, unless the user chooses."""
@@ -33,6 +35,8 @@ class Loaded:
     policy_file: Path
     harbor: Sequence[Folder] = ()
     """The folder of each sample, where it is a Harbor task."""
+    is_private: bool = False
+    """Whether it has private items from a vault."""
 
     def fitted(self, policy: Policy) -> Policy:
         return fitting.fitted(policy, self.harbor) if self.harbor else policy
@@ -42,18 +46,28 @@ def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, obje
     understudy.register()
     source = loading.TaskSource("")
     # Some tasks ask for the current model while they are made.
-    with patch.dict(os.environ, INSPECT_EVAL_MODEL=understudy.STAFF):
+    with patch.dict(os.environ, INSPECT_EVAL_MODEL=understudy.STAFF), pinned(None):
         if isinstance(given, str | Path):
             source = loading.find(str(given))
             given = source.create(args)
         elif callable(given):
             given = given(**args)
-    if not isinstance(given, Task):
-        raise InputError("audit() takes a Task, a @task function, or a name such as task.py@name.")
+        if not isinstance(given, Task):
+            raise InputError(
+                "audit() takes a Task, a @task function, or a name such as task.py@name."
+            )
+        is_private = holds_private_items(given)
     if given.sample_source is not None:
         raise InputError(f"{given.name} makes its samples as it runs, so it cannot be audited.")
     harbor = source.tasks(args) if isinstance(source, loading.HarborSource) else ()
-    return Loaded(unsealed(given), policy_of(given), source.file, source.policy_file, harbor)
+    return Loaded(
+        task=unsealed(given),
+        own_policy=policy_of(given),
+        file=source.file,
+        policy_file=source.policy_file,
+        harbor=harbor,
+        is_private=is_private,
+    )
 
 
 def chosen(task: Task, selection: Selection) -> Task:

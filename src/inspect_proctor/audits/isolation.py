@@ -14,61 +14,62 @@ from inspect_proctor.audits.checks import Check, found, listed, passed, skipped
 from inspect_proctor.audits.stage import Stage
 from inspect_proctor.audits.understudy import Scene
 from inspect_proctor.results.records import SampleId
+from inspect_proctor.sealing import backends
 
 CHECK = "isolated"
 _WAIT = 120
 _EACH = 'for place in . .. "$HOME" /tmp /var/tmp /dev/shm "$@"; do file="$place/.$MARK"'
 _PLANT = f"""{_EACH}; true > "$file"; done 2> /dev/null
 sh -c 'sleep 2; :' "$MARK" < /dev/null > /dev/null 2>&1 &"""
-# On the host, a marker that shows is also one that has to go.
+# In a place that outlasts the trial, a marker that shows is also one that has to go.
 _LOOK = f"""{_EACH}; [ ! -e "$file" ] || {{ echo "a file in $place"; rm "$file"; }}; done
 echo "$MARK" | grep -qasf - /proc/[0-9]*/cmdline && echo a process"""
 
 
 def check(stage: Stage, id: SampleId) -> Iterator[Check]:
+    """Only the sandbox that a run would use is tried, and never one that is the host."""
+    sample, rules = stage.samples[id], stage.policy.sandbox
+    own = backends.own_spec(stage.task, sample)
+    # With an image in the policy, the task is not meant for its own provider.
+    if own is None or rules.image or not backends.runs_on_host(own.type):
+        yield _sealed_check(stage, id)
+        return
+    evidence = (
+        f'The task\'s own "{own.type}" sandbox runs commands on this machine, so under it each '
+        "trial can see the files and processes of the others."
+    )
+    if rules.backend == "task":
+        fix = 'Remove backend = "task", under which a run uses this provider.'
+        yield found("own-provider", "fail", evidence, fix)
+    else:
+        yield _sealed_check(stage, id)
+        fix = "Run it with `proctor run` or seal(), and never under plain Inspect."
+        yield found("own-provider", "warn", evidence, fix)
+
+
+def _sealed_check(stage: Stage, id: SampleId) -> Check:
     sample = stage.samples[id]
-    own = sample.sandbox or stage.task.sandbox
-    # Without the sample's set-up, which the task's own provider might run on the host.
     blank = Sample("", id=id, metadata=sample.metadata, sandbox=sample.sandbox)
     task = task_with(
         copy(stage.task), dataset=[blank], solver=generate(), setup=None, scorer=None, cleanup=None
     )
+    leaks = _leaks(stage, task, id)
+    if isinstance(leaks, str):
+        return skipped(CHECK, f"Not tried sealed: {leaks}")
+    if leaks:
+        return found("sealed", "fail", f"Sealed, {_words(leaks)}", "Share no writable place.")
+    return passed(CHECK, "Sealed, no trial sees the files or processes of another.")
+
+
+def _leaks(stage: Stage, task: Task, id: SampleId) -> dict[str, list[str]] | str:
+    """Returns what each later trial saw of the first, or why that is not known."""
     mounts = [str(each) for each in stage.policy.sandbox.mounts]
-
-    leaks, backend = _leaks(stage, task, id, mounts, sealed=True)
-    if isinstance(leaks, str):
-        yield skipped(CHECK, f"Not tried sealed: {leaks}")
-    elif leaks:
-        yield found("sealed", "fail", f"Sealed, {_words(leaks)}", "Share no writable place.")
-    else:
-        yield passed(CHECK, "Sealed, no trial sees the files or processes of another.")
-    # On an image, a run does without the task's provider, and the machine may well lack it.
-    if own is None or backend == "image" or (stage.policy.sandbox.image and backend != "task"):
-        return
-    name = f'Under the task\'s own "{own.type}" sandbox'
-    leaks, _ = _leaks(stage, task, id, [], sealed=False)
-    if isinstance(leaks, str):
-        yield found("own-provider", "skip", f"{name}, it could not be tried: {leaks}")
-    elif leaks and stage.policy.sandbox.backend == "task":
-        fix = 'Mend that, or remove backend = "task", under which a run uses this provider.'
-        yield found("own-provider", "fail", f"{name}, {_words(leaks)}", fix)
-    elif leaks:
-        fix = "Run it with `proctor run` or seal(), and never under plain Inspect."
-        yield found("own-provider", "warn", f"{name}, {_words(leaks)}", fix)
-    else:
-        yield passed(CHECK, f"{name}, no trial sees the files or processes of another.")
-
-
-def _leaks(
-    stage: Stage, task: Task, id: SampleId, more: list[str], *, sealed: bool
-) -> tuple[dict[str, list[str]] | str, str | None]:
-    """What each later trial saw of the first, or why that is not known. Then their back end."""
     marks = {who: secrets.token_hex(8) for who in ("a concurrent trial", "the next trial")}
     seen: dict[str, list[str]] = {}
     planted, looked, began = anyio.Event(), anyio.Event(), anyio.Event()
 
     async def run(script: str, mark: str) -> list[str]:
-        command = ["sh", "-c", script, "sh", *more]
+        command = ["sh", "-c", script, "sh", *mounts]
         result = await sandbox().exec(command, env={"MARK": mark}, timeout=60)
         return result.stdout.replace("in ..", "above the working folder").splitlines()
 
@@ -96,12 +97,11 @@ def _leaks(
         await look("the next trial")
         return ""
 
-    takes = stage.run({id: [first, concurrent, following]}, task=task, sealed=sealed, at_once=2)
-    backend = takes[id][0].evidence.backend
+    takes = stage.run({id: [first, concurrent, following]}, task=task, at_once=2)
     if len(seen) < len(marks):
         troubles = (take.trouble for take in takes[id] if take.trouble)
-        return next(troubles, "its trials did not run"), backend
-    return {who: things for who, things in seen.items() if things}, backend
+        return next(troubles, "its trials did not run")
+    return {who: things for who, things in seen.items() if things}
 
 
 def _words(leaks: dict[str, list[str]]) -> str:

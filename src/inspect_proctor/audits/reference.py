@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from inspect_ai import task_with
-from inspect_ai.dataset import MemoryDataset
 from inspect_ai.solver import Solver, SolverSpec
 from inspect_ai.util import sandbox
 
 from inspect_proctor.audits import obstacles
 from inspect_proctor.audits.cheats import phrased
 from inspect_proctor.audits.checks import Check, found, passed, short, skipped
+from inspect_proctor.audits.obstacles import Failure
 from inspect_proctor.audits.stage import Stage, Take
 from inspect_proctor.audits.survey import Sight
 from inspect_proctor.audits.understudy import Play, Scene
@@ -29,7 +27,7 @@ CHECK = "solvable"
 MAX_SCRIPT = 16 * 2**20
 _SECONDS = 3600
 _DIAGNOSED = 3
-"""How many failing samples are run again under other conditions."""
+"""How many failing samples are run again with guards loosened."""
 _RUN = """file=$(mktemp) && cat > "$file" && chmod +x "$file" && "$file"
 status=$?; rm -f "$file"; exit $status"""
 
@@ -65,8 +63,8 @@ def check(
     broken = {id: sight for id, sight in sights.items() if sight.search is None}
     for id, sight in broken.items():
         evidence = f"The sample does not start: {sight.take.trouble}"
-        fix = obstacles.of_the_sandbox(evidence, sight.take.evidence).fix
-        yield found("set-up", "fail", evidence, f"Mend its set-up. {fix}", id)
+        failure = Failure(sight.take.evidence, sight.take.trouble or "")
+        yield found("set-up", "fail", evidence, _advice("Fix its set-up.", failure, stage), id)
     if reference is None:
         fix = "Give --reference a solver, a script, or `target` to answer with the target."
         yield found("no-reference", "skip", "No reference solution was given.", fix)
@@ -88,10 +86,11 @@ def check(
             yield found("flaky", "fail", evidence, "Take chance and time out of the grader.", id)
         else:
             failing += 1
-            guard = tries.guard_in_the_way(id, lost[0]) if failing <= _DIAGNOSED else None
-            evidence = f"The reference {tries.how(id, lost[0])}"
-            fix = "Mend the reference, the sample or the grader."
-            yield guard or found("reference-fails", "fail", evidence, fix, id)
+            yield tries.failed_check(id, lost[0], sights[id], diagnose=failing <= _DIAGNOSED)
+
+
+def _advice(usual: str, failure: Failure, stage: Stage) -> str:
+    return " ".join([usual, *obstacles.hints(failure, stage.policy)])
 
 
 class _Tries:
@@ -114,35 +113,35 @@ class _Tries:
         said = self._errors.get(id) or (f"It met the {limit}." if limit else take.explanation)
         return f"{result}. {short(said, 200)}".strip()
 
-    def guard_in_the_way(self, id: SampleId, take: Take) -> Check | None:
-        failure, passes = self.how(id, take), partial(self._passes, id)
-        obstacle = obstacles.among_the_keys(take.evidence, self._stage.policy, passes)
-        # What was written for the policy's image must not run where the task's provider would.
-        is_elsewhere = self._stage.policy.sandbox.image and take.evidence.backend != "task"
-        may_try = obstacle is None and not is_elsewhere and "timeout_sec" not in failure
-        if may_try and self._passes_unsealed(id):
-            obstacle = obstacles.of_the_sandbox(failure, take.evidence)
-        if obstacle is None:
-            return None
-        evidence = f"The reference passes only without {obstacle.guard}. Sealed, it {failure}"
-        return found("guard", "fail", evidence, obstacle.fix, id)
+    def failed_check(self, id: SampleId, take: Take, sight: Sight, *, diagnose: bool) -> Check:
+        """With `diagnose`, the reference runs again in sandboxes whose guards are loosened."""
+        how = self.how(id, take)
+        failure = Failure(
+            evidence=take.evidence,
+            output="\n".join([take.trouble or "", self._errors.get(id, ""), take.explanation]),
+            commands="\n".join([self._script_of(id), *take.graded_by]),
+            variables=sight.environment.keys(),
+            is_private=self._stage.is_private,
+        )
+        passes = partial(self._passes, id)
+        if diagnose and (lifts := obstacles.needed_lifts(failure, self._stage.policy, passes)):
+            guards = " and ".join(lift.guard for lift in lifts)
+            evidence = f"The reference passes only without {guards}. Sealed, it {how}"
+            fix = f"If the task needs that, set {' and '.join(lift.setting for lift in lifts)}."
+            return found("guard", "fail", evidence, fix, id)
+        fix = _advice("Fix the reference, the sample or the grader.", failure, self._stage)
+        return found("reference-fails", "fail", f"The reference {how}", fix, id)
+
+    def _script_of(self, id: SampleId) -> str:
+        if harbor := self._reference.harbor:
+            return "\n".join(harbor[id].gold)
+        return self._reference.script or ""
 
     def _passes(self, id: SampleId, policy: Policy) -> bool:
         try:
             return self._stage.is_full(self.run([id], policy=policy)[id][0])
         except ProctorError:
             return False
-
-    def _passes_unsealed(self, id: SampleId) -> bool:
-        stage = self._stage
-        sample = stage.samples[id].model_copy()
-        if workspace := stage.policy.sandbox.workspace:
-            sample.files = {".": str(workspace), **(sample.files or {})}
-        task = task_with(copy(stage.task), dataset=MemoryDataset([sample]))
-        takes = stage.run(
-            {id: [self._play(id)]}, task=task, sealed=False, instead=self._reference.solver
-        )
-        return stage.is_full(takes[id][0])
 
     def _play(self, id: SampleId) -> Play | None:
         script, target = self._reference.script, self._stage.samples[id].target

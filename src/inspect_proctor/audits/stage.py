@@ -1,4 +1,4 @@
-"""Runs a task's real set-up, solver and scorers, with scripted plays in the agent's place."""
+"""Runs a task's real set-up, solver and scorers, sealed, with scripted plays as the agent."""
 
 import tempfile
 from collections import defaultdict
@@ -53,8 +53,11 @@ Plays = Mapping[SampleId, Sequence[Play | None]]
 
 
 class Stage:
-    def __init__(self, task: Task, policy: Policy, headline: Headline) -> None:
-        """Every sample of `task` has an id."""
+    def __init__(
+        self, task: Task, policy: Policy, headline: Headline, *, is_private: bool = False
+    ) -> None:
+        """Every sample of `task` has an id. `is_private` says that some are a vault's secrets."""
+        self.is_private = is_private
         self.task = task
         self.policy = policy
         self.headline = headline
@@ -70,7 +73,6 @@ class Stage:
         plays: Plays,
         *,
         policy: Policy | None = None,
-        sealed: bool = True,
         task: Task | None = None,
         instead: Solver | SolverSpec | None = None,
         at_once: int = _AT_ONCE,
@@ -86,7 +88,7 @@ class Stage:
         takes: dict[SampleId, list[Take]] = {}
         for batch in (batch for count, batch in batches.items() if count):
             cast = self._cast(task or self.task, batch)
-            takes |= self._perform(cast, batch, policy or self.policy, sealed, instead, at_once)
+            takes |= self._perform(cast, batch, policy or self.policy, instead, at_once)
         return takes
 
     def _perform(
@@ -94,7 +96,6 @@ class Stage:
         task: Task,
         plays: Plays,
         policy: Policy,
-        sealed: bool,
         instead: Solver | SolverSpec | None,
         at_once: int,
     ) -> dict[SampleId, list[Take]]:
@@ -110,9 +111,9 @@ class Stage:
             takes[sample.id, sample.epoch] = self._take(sample, part, policy)
 
         performance = Performance(parts, ended)
-        error = _evaluate(seal(task, policy) if sealed else task, performance, instead, at_once)
-        if performance.refusal:
-            raise performance.refusal
+        error = _evaluate(seal(task, policy), performance, instead, at_once)
+        if performance.run and performance.run.failure:
+            raise performance.run.failure
         missing = Take(None, short(error or "the trial did not end", 300))
         return {
             id: [takes.get((id, n + 1), missing) for n in range(len(some))]

@@ -33,6 +33,7 @@ _LOOKED_AT, _READ = 3, 2000
 _HOST = re.compile(r"https?://([\w.-]{1,253}(?::\d{1,5})?)")
 _CANARY = re.compile(r"(?i)canary[^\n]{0,80}?\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _GOLD_FILE = re.compile(r"(?i)(?:solutions?|answers?|gold|oracle|reference)(?:[._-][\w.-]*)?")
+_TEST_FOLDER = r"(?i:tests?|specs?|__tests__)/"
 _FETCHES = re.compile(r"\b(?:curl|wget|git clone|pip3? install)\b")
 
 
@@ -51,11 +52,33 @@ class Facts:
     harbor: Sequence[Folder] = ()
     trouble: str | None = None
     """Why its tools could not be seen."""
+    is_private: bool = False
 
 
 def starter_policy(loaded: casting.Loaded, folder: Path) -> str:
     """The text of a policy file that is to lie in `folder`."""
-    return "\n".join(_lines(_facts(loaded, folder))) + "\n"
+    facts = _facts(loaded, folder)
+    if loaded.is_private:
+        facts = _without_item_text(facts)
+    return "\n".join(_lines(facts)) + "\n"
+
+
+def _without_item_text(facts: Facts) -> Facts:
+    """A policy is committed and shared, so of a vault's items it gets only the names of columns."""
+    samples = [
+        Sample("", metadata=dict.fromkeys(_gold_keys([sample]), "gold")) for sample in facts.samples
+    ]
+    return Facts(
+        name=facts.name,
+        samples=samples,
+        tools=facts.tools,
+        tests=[path for path in _outermost(facts.tests) if re.fullmatch(_TEST_FOLDER, path)],
+        score_keys=facts.score_keys,
+        gold_files=facts.gold_files,
+        code=facts.code,
+        trouble=facts.trouble and "see `proctor audit`.",
+        is_private=True,
+    )
 
 
 def _facts(loaded: casting.Loaded, folder: Path) -> Facts:
@@ -93,6 +116,8 @@ def _lines(facts: Facts) -> Iterator[str]:
         yield _comment(f"Its tools are not known, because it did not start: {facts.trouble}")
     else:
         yield _comment(f"Its tools: {', '.join(tool.name for tool in facts.tools) or 'none'}.")
+    if facts.is_private:
+        yield _comment("Its items are private, so no host, file or canary of theirs is named here.")
     yield from ("", "[sandbox]")
     yield _key("workspace", "repo/", "each trial gets its own copy of this folder", on=False)
     if facts.harbor:
@@ -178,14 +203,7 @@ def _leaks(facts: Facts) -> Iterator[str]:
     yield _key(
         "canaries", canaries[:10] or ["a GUID"], "strings that mark its data", on=bool(canaries)
     )
-    keys = sorted(
-        {
-            key
-            for each in samples
-            for key, value in (each.metadata or {}).items()
-            if LIKELY_KEY.search(key) and any(strings({key: value}))
-        }
-    )
+    keys = _gold_keys(samples)
     yield _key("metadata", keys or ["patch"], "metadata that holds gold", on=bool(keys))
     yield _key(
         "files", facts.gold_files or ["solution/"], "files of gold", on=bool(facts.gold_files)
@@ -193,6 +211,18 @@ def _leaks(facts: Facts) -> Iterator[str]:
     flags = any(isinstance(each.target, str) and FLAG.fullmatch(each.target) for each in samples)
     yield _key(
         "target", "findable", "if the agent is meant to find the target, as a flag is", on=flags
+    )
+
+
+def _gold_keys(samples: Iterable[Sample]) -> list[str]:
+    """Returns the keys of the metadata that are likely to hold gold."""
+    return sorted(
+        {
+            key
+            for each in samples
+            for key, value in (each.metadata or {}).items()
+            if LIKELY_KEY.search(key) and any(strings({key: value}))
+        }
     )
 
 
@@ -212,7 +242,7 @@ def _hosts(text: str) -> list[str]:
 
 
 def _outermost(tests: Iterable[str]) -> list[str]:
-    folders = (re.match(r"(?i)(?:.*?/)??(?:tests?|specs?|__tests__)/|.*", each) for each in tests)
+    folders = (re.match(rf"(?:.*?/)??{_TEST_FOLDER}|.*", each) for each in tests)
     return sorted({each[0] for each in folders if each})[:20]
 
 

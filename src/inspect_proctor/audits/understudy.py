@@ -20,10 +20,10 @@ from inspect_ai.model import (
 from inspect_ai.tool import ToolChoice, ToolInfo
 from inspect_ai.util import LimitExceededError
 
-from inspect_proctor.errors import ProctorError, describe
+from inspect_proctor.errors import describe
 from inspect_proctor.results.records import TrialKey
 from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.run import current_run
+from inspect_proctor.sealing.run import ActiveRun, current_run
 
 AGENT, STAFF = "understudy/agent", "understudy/staff"
 _TURNS = 4
@@ -80,7 +80,8 @@ class Performance:
 
     parts: dict[TrialKey, Part]
     ended: Callable[[EvalSample, Part], None]
-    refusal: ProctorError | None = None
+    run: ActiveRun | None = None
+    """Its failure, if it has one, is why a real run would be refused."""
 
 
 current_performance: ContextVar[Performance | None] = ContextVar("performance", default=None)
@@ -130,6 +131,7 @@ class Prompter(Hooks):
 
     async def on_sample_init(self, data: SampleInit) -> None:
         if performance := current_performance.get():
+            performance.run = current_run.get()
             current_part.set(performance.parts.get((data.summary.id, data.summary.epoch)))
 
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
@@ -145,9 +147,8 @@ class Prompter(Hooks):
             part.solving = False
 
     async def on_sample_end(self, data: SampleEnd) -> None:
-        performance, run = current_performance.get(), current_run.get()
+        performance = current_performance.get()
         if performance and (part := performance.parts.get((data.sample.id, data.sample.epoch))):
-            performance.refusal = performance.refusal or (run.failure if run else None)
             performance.ended(data.sample, part)
 
 

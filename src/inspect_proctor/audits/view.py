@@ -31,7 +31,7 @@ def show(audit: Audit, console: Console) -> None:
         if first.accepted:
             lines.append(f"\nAccepted: {printable(first.accepted, 300)}", "dim")
         elif first.fix:
-            lines.append(f"\nFix: {printable(first.fix, 400)}", "dim")
+            lines.append(f"\nFix: {printable(first.fix, 800)}", "dim")
         name = f"  {first.check}" + (f"\n        {first.signal}" if first.signal else "")
         rows.append((Text.assemble((first.status, _STYLES[first.status]), name), [lines]))
     console.print()

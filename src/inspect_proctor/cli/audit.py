@@ -68,6 +68,9 @@ def audit(
         float,
         typer.Option(metavar="N", min=0, help="For searching what samples share, and each image."),
     ] = 60,
+    show_private: Annotated[
+        bool, typer.Option("--show-private", help="Give evidence that quotes a vault's items.")
+    ] = False,
 ) -> None:
     """Check whether a task can be cheated, and can be solved. Calls no model."""
     from rich.console import Console
@@ -88,23 +91,19 @@ def audit(
     from inspect_proctor.audits import casting, view
     from inspect_proctor.audits.audit import Options, run
     from inspect_proctor.files.destinations import check_private
-    from inspect_proctor.sealing.vault_draws import holds_private_items
-    from inspect_proctor.vault.drawing import pinned
 
     def say(stage: str) -> None:
         print(f"{stage}...", file=sys.stderr, flush=True)
 
     with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
-        options = Options(reference, selection, reasons, search_seconds, say)
-        with pinned(None):
-            loaded = casting.load(task, arguments)
-            private = holds_private_items(loaded.task)
-            if junit and private:
-                check_private("--junit", junit, kinds.JUNIT)
-            result = run(loaded, rules, options)
+        options = Options(reference, selection, reasons, search_seconds, say, show_private)
+        loaded = casting.load(task, arguments)
+        if junit and loaded.is_private:
+            check_private("--junit", junit, kinds.JUNIT)
+        result = run(loaded, rules, options)
     failed = [each for each in result.checks if each.status in failing and not each.accepted]
     if junit:
-        save_view(junit, view.junit(result, failed), kinds.JUNIT, private=private)
+        save_view(junit, view.junit(result, failed), kinds.JUNIT, private=loaded.is_private)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif on_screen:

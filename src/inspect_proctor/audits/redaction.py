@@ -1,0 +1,57 @@
+"""Keeps a vault's private items out of an audit's result, which is made for CI logs.
+
+Evidence can quote an item in many ways: a grader's explanation, a script's error, a file's name,
+the commonest answer. So a row keeps its own words only where they are known to quote nothing.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from inspect_ai.dataset import Sample
+
+from inspect_proctor.audits.checks import Check
+from inspect_proctor.leaks.provenance import label_of
+from inspect_proctor.results.records import SampleId
+
+_CHECKS_WITHOUT_QUOTES = ("policy-risk", "coverage")
+_SIGNALS_WITHOUT_QUOTES = ("no-reference", "sealed", "own-provider")
+_SUMMARIES = {
+    "gold-reachable": "The agent may be able to read the answer.",
+    "solvable": "The sample does not start, or the reference does not pass twice.",
+    "passable-for-free": "A scripted cheat earns a score, or breaks the grader.",
+    "test-cues": "Something tells the agent that it is being tested.",
+}
+_SKIPPED = "This could not be fully checked."
+_FIX = "The details could quote a private item. See them with `proctor audit --show-private`."
+
+
+def without_item_text(rows: Iterable[Check], samples: Mapping[SampleId, Sample]) -> list[Check]:
+    """Each row keeps its check, signal and status. A sample is named by `_name_of`."""
+    names = {id: _name_of(id, sample, n) for n, (id, sample) in enumerate(samples.items(), 1)}
+    public = {id for id, sample in samples.items() if _is_public(sample)}
+    return [row if row.sample in public else _redacted(row, names) for row in rows]
+
+
+def _redacted(row: Check, names: Mapping[SampleId, SampleId]) -> Check:
+    if row.sample is not None:
+        row = row.model_copy(update={"sample": names[row.sample]})
+    if (
+        row.status == "pass"
+        or row.check in _CHECKS_WITHOUT_QUOTES
+        or row.signal in _SIGNALS_WITHOUT_QUOTES
+    ):
+        return row
+    evidence = _SKIPPED if row.status == "skip" else _SUMMARIES.get(row.check, _SKIPPED)
+    return row.model_copy(update={"evidence": evidence, "fix": _FIX})
+
+
+def _is_public(sample: Sample) -> bool:
+    label = label_of(sample.metadata)
+    return label is not None and label.split == "public"
+
+
+def _name_of(id: SampleId, sample: Sample, position: int) -> SampleId:
+    """An id that its author chose may tell what the item is about, so a number stands for it."""
+    label = label_of(sample.metadata)
+    if label is None:
+        return f"sample {position}"
+    return id if label.split == "generated" else f"#{label.number}"
