@@ -3,19 +3,23 @@
 from pathlib import Path
 
 import anyio
+import inspect_ai
 import pytest
-from inspect_ai import Task
+from inspect_ai import Task, task
 from inspect_ai.agent import AgentState, SandboxAgentBridge
 from inspect_ai.agent._bridge.sandbox.service import generate_completions
 from inspect_ai.approval import ApprovalPolicy, approval, auto_approver
 from inspect_ai.dataset import Sample
 from inspect_ai.log import EvalSample, read_eval_log, write_eval_log
 from inspect_ai.model import GenerateConfig, Model, get_model
+from inspect_ai.solver import TaskState
 from inspect_ai.tool import mcp_server_http
 from inspect_ai.util import SandboxEnvironment, registry_create, registry_info
 from scripted import as_solver, reply, scripted
 
 from inspect_proctor import inspect_compat
+from inspect_proctor.errors import MachineError
+from inspect_proctor.sealing import hooks
 
 LONG_TEXT = "A reply that is long enough to be stored as an attachment. " * 5
 
@@ -34,7 +38,6 @@ def fail(error):
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
     """One evaluation, with a sample for each way of ending."""
-    import inspect_ai
 
     async def talk(state, generate):
         for _ in range(3):
@@ -124,6 +127,45 @@ def test_a_sandboxs_bridge_is_on_the_stack_only_of_the_calls_that_it_serves(ungu
     assert seen == [False, True]
 
 
+def test_a_hook_finds_its_task_state_and_log_on_the_stack(evaluate, monkeypatch):
+    seen = {}
+
+    async def on_task_start(self, data):
+        seen["task"] = inspect_compat.held_by_inspect(Task).name
+        seen["log"] = inspect_compat.log_location()
+
+    async def on_sample_attempt_start(self, data):
+        seen["sample"] = inspect_compat.held_by_inspect(TaskState).sample_id
+
+    # A hook cannot be unregistered, so this borrows Proctor's own.
+    hooks.register()
+    monkeypatch.setattr(hooks.Guards, "on_task_start", on_task_start)
+    monkeypatch.setattr(hooks.Guards, "on_sample_attempt_start", on_sample_attempt_start)
+    written = evaluate(Task([Sample("Go.", id="only")], name="named"), scripted())
+    assert seen == {"task": "named", "log": written.location, "sample": "only"}
+    with pytest.raises(MachineError, match="does not show a hook its Task"):
+        inspect_compat.held_by_inspect(Task)
+
+
+def test_a_task_that_is_retried_finds_its_first_id_and_its_file(evaluate):
+    ids = []
+
+    async def broken(state, generate):
+        raise ValueError("broken")
+
+    @task
+    def retried_once():
+        ids.append(inspect_compat.retried_task_id())
+        return Task(solver=as_solver(broken))
+
+    made = retried_once()
+    assert inspect_compat.task_file_of(made) == __file__
+    first = evaluate(made, "mockllm/model")
+    first.eval.task_file = None  # The task is made from the registry, and not from this file.
+    inspect_ai.eval_retry(first, display="none", ctl_server=False)
+    assert ids == [None, first.eval.task_id]
+
+
 def test_the_file_that_calls_is_among_the_calling_files():
     assert Path(__file__) in inspect_compat.calling_files()
 
@@ -161,6 +203,7 @@ def test_a_message_for_users_loses_its_markup_and_line_breaks():
         get_model("groq/model", memoize=False)
     message = inspect_compat.message_for_user(raised.value)
     assert "groq" in message.lower()
+    assert inspect_compat.lacks_prerequisite(repr(raised.value))
     assert not any(mark in message for mark in ("[bold]", "ERROR", "\n", "PrerequisiteError"))
 
 

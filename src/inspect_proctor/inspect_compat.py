@@ -11,11 +11,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.text import Text
 
-from inspect_proctor.errors import describe
+from inspect_proctor.errors import MachineError, describe
 
 if TYPE_CHECKING:
     from inspect_ai.event import Event
@@ -38,7 +38,7 @@ def calling_instance(kind: type[T]) -> T | None:
     A hook is told only a model's name. This finds the `Model`, which has the role.
     """
     prefix = f"{kind.__name__}."
-    for frame in _callers():
+    for frame in callers():
         if frame.f_code.co_qualname.startswith(prefix):
             instance = frame.f_locals.get("self")
             if isinstance(instance, kind):
@@ -51,15 +51,50 @@ def a_caller_holds(kind: type) -> bool:
 
     Inspect says that a model call is bridged, but not whether the bridge is a sandbox's.
     """
-    return any(isinstance(value, kind) for frame in _callers() for value in frame.f_locals.values())
+    return any(isinstance(value, kind) for frame in callers() for value in frame.f_locals.values())
 
 
 def calling_files() -> list[Path]:
     """Returns the source file of every caller. A `Task` does not record which file made it."""
-    return [Path(frame.f_code.co_filename) for frame in _callers()]
+    return [Path(frame.f_code.co_filename) for frame in callers()]
 
 
-def _callers() -> Iterator[FrameType]:
+def held_by_inspect(kind: type[T]) -> T:
+    """Returns the `Task` or the `TaskState` for which a hook is called. Hooks are given neither."""
+    found: T = _require_held(kind.__name__)
+    return found
+
+
+def log_location() -> str:
+    """Returns where the log is being written, which `on_task_start` is not told."""
+    return str(_require_held("TaskLogger").location)
+
+
+def retried_task_id() -> str | None:
+    """Returns the id of the task that `eval_retry` is making again. A `@task` is not told it."""
+    retried = _find_held("PreviousTask")
+    return str(retried.id) if retried else None
+
+
+def _require_held(class_name: str) -> Any:
+    found = _find_held(class_name)
+    if found is None:
+        raise MachineError(f"This version of Inspect does not show a hook its {class_name}.")
+    return found
+
+
+def _find_held(class_name: str) -> Any:
+    """Returns the nearest object of this class that Inspect's own code holds, or None."""
+    for frame in callers():
+        if frame.f_globals.get("__name__", "").startswith("inspect_ai."):
+            for value in frame.f_locals.values():
+                if any(kind.__name__ == class_name for kind in type(value).__mro__):
+                    return value
+    return None
+
+
+def callers() -> Iterator[FrameType]:
+    """Yields the frames of the call stack, from the nearest outwards."""
     frame = inspect.currentframe()
     if frame is not None:
         frame = frame.f_back
@@ -81,6 +116,11 @@ def provider_classes(base: type[T]) -> Iterator[type[T]]:
         kind = waiting.pop(0)
         waiting += kind.__subclasses__()
         yield kind
+
+
+def task_file_of(task: object) -> str | None:
+    """Returns the file of the `@task` function that made a task, where Inspect has noted it."""
+    return getattr(task, "__task_file__", None)
 
 
 # The wording of errors that Inspect raises
@@ -125,6 +165,11 @@ def ran_out_of_retries(error: str) -> bool:
 def refused_remote_server(error: str) -> bool:
     """Returns whether Inspect refused a remote MCP server, as it does under any approver."""
     return "Remote MCP server" in error
+
+
+def lacks_prerequisite(error: str) -> bool:
+    """Returns whether an error tells of a provider's missing key or package."""
+    return "PrerequisiteError" in error
 
 
 def readable_error(error: str) -> str:

@@ -14,6 +14,7 @@ from inspect_ai.log import EvalSample
 from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.solver import Generate, Solver, SolverSpec, TaskState, solver
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.audits import understudy
 from inspect_proctor.audits.checks import short
 from inspect_proctor.audits.understudy import AGENT, STAFF, Part, Performance, Play, Scene
@@ -147,7 +148,9 @@ class Stage:
             except InputError as error:
                 score = str(error)
         # A grader's model may fail before its first call, for want of a key or a package.
-        part.needs_model |= result.outcome == "void" and "PrerequisiteError" in str(score)
+        part.needs_model |= result.outcome == "void" and inspect_compat.lacks_prerequisite(
+            str(score)
+        )
         if part.needs_model:
             score = "its grader asks a model, and an audit calls none"
         score = part.fault or score

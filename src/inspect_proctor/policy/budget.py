@@ -41,6 +41,7 @@ class Meter:
         """`section` is where the policy sets the allowance. `before` has already been spent."""
         self.allowance = allowance
         self.section = section
+        self._capped_keys = [key for key in _LIMIT_NAMES if getattr(allowance, key) is not None]
         self.go_on_from(before or Spend())
 
     def go_on_from(self, spend: Spend) -> None:
@@ -62,7 +63,7 @@ class Meter:
 
     def caps(self, keys: Iterable[str] = _LIMIT_NAMES) -> bool:
         """Returns whether the allowance has a cap on any of these keys."""
-        return any(getattr(self.allowance, key) is not None for key in keys)
+        return any(key in self._capped_keys for key in keys)
 
     def left(self, key: str) -> float:
         """Returns what remains under one cap. It is negative once the cap has been passed."""
@@ -73,7 +74,7 @@ class Meter:
 
     def overdrawn(self, *, before_model: bool = False) -> str | None:
         """Returns the first budget that is spent, as a report names it, or None."""
-        for key in _LIMIT_NAMES:
+        for key in self._capped_keys:
             left = self.left(key)
             # A model call always costs something, so before one, a cap that is reached is spent.
             if left < 0 or (left == 0 and before_model and key in _SPENT_BY_MODEL_CALLS):

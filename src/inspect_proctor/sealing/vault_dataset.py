@@ -6,9 +6,10 @@ from pathlib import Path
 
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.provenance import VAULT_FILE
-from inspect_proctor.sealing import call_stack, sources, vault_draws, vault_hooks
+from inspect_proctor.sealing import sources, vault_draws, vault_hooks
 from inspect_proctor.vault import drawing, generating
 from inspect_proctor.vault.choices import letter_of, right_places
 from inspect_proctor.vault.contents import Fields, Recipe, Release
@@ -77,8 +78,8 @@ class _VaultDataset(MemoryDataset):
 
 def _first_attempt(vault: Vault) -> Use | None:
     """Returns what the task drew before, where `eval_retry` is making it again."""
-    retried = call_stack.inspects_object("PreviousTask")
-    return earlier_use(vault, retried.id) if retried else None
+    task_id = inspect_compat.retried_task_id()
+    return earlier_use(vault, task_id) if task_id else None
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

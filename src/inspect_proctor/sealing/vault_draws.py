@@ -10,9 +10,9 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessage
 from inspect_ai.util import registry_info
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY, Label, Origin, label_of
-from inspect_proctor.sealing.call_stack import callers
 from inspect_proctor.vault import drawing
 from inspect_proctor.vault.recognition import Content, DrawnItem, DrawnSet, Recognizer
 from inspect_proctor.vault.store import Vault
@@ -103,7 +103,7 @@ def _labels_in(draws: Iterable[DrawnSet]) -> list[Label]:
 
 
 def _calling_functions() -> Iterator[_Function]:
-    for frame in callers():
+    for frame in inspect_compat.callers():
         name, file = frame.f_code.co_name, Path(frame.f_code.co_filename).absolute()
         if not frame.f_globals.get("__name__", "").startswith(("inspect_ai.", "inspect_proctor.")):
             yield _Function(name, file)
@@ -115,7 +115,8 @@ def _was_made_by(task: Task, functions: set[_Function]) -> bool:
     if (registered := _registered_name(task)) is None:
         return False
     # `proctor run` registers its copy anew, and keeps the task's name.
-    names, file = (registered, task.name.rpartition("/")[2]), getattr(task, "__task_file__", None)
+    names = registered, task.name.rpartition("/")[2]
+    file = inspect_compat.task_file_of(task)
     named = [function for function in functions if function.name in names]
     return any(file is None or Path(file).resolve() == each.file.resolve() for each in named)
 

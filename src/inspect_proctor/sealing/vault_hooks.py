@@ -24,12 +24,13 @@ from inspect_ai.log import EvalSpec, transcript
 from inspect_ai.solver import TaskState
 from inspect_ai.util import LimitExceededError
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY, VAULT_FILE, Label
 from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing import call_stack, private_logs, sources, vault_draws
+from inspect_proctor.sealing import private_logs, sources, vault_draws
 from inspect_proctor.sealing.recall import recalled
 from inspect_proctor.sealing.run import current_recorder, current_run, dry_run
 from inspect_proctor.sealing.trial import current_trial
@@ -100,7 +101,7 @@ class Watcher(Hooks):
     async def on_task_start(self, data: TaskStart) -> None:
         spec, recorder = data.spec, current_recorder.get()
         with _or_stop():
-            task, log = call_stack.current(Task), call_stack.inspects_object("TaskLogger").location
+            task, log = inspect_compat.held_by_inspect(Task), inspect_compat.log_location()
             ids = spec.dataset.sample_ids or []
             uses = Uses(recorder, (spec.task_id, spec.task), spec.model, task, ids)
             evaluation = self._evaluations[data.eval_id] = _Evaluation(spec, log, uses)
@@ -115,7 +116,7 @@ class Watcher(Hooks):
         if (evaluation := self._evaluations.get(data.eval_id)) is None:
             return
         with _or_stop():
-            state = call_stack.current(TaskState)
+            state = inspect_compat.held_by_inspect(TaskState)
             sample = _sample_of(state)
             match = evaluation.uses.match(sample)
             _current_match.set(match)
