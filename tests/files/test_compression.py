@@ -26,6 +26,10 @@ def test_an_entry_of_several_zstd_frames_is_read_whole(monkeypatch):
         archive.read("a")
     assert open_zip_entry(archive, archive.getinfo("a")).read() == content
 
+    archive.getinfo("a").CRC += 1
+    with pytest.raises(zipfile.BadZipFile, match="CRC"):
+        open_zip_entry(archive, archive.getinfo("a")).read()
+
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_ZSTANDARD])
 @pytest.mark.parametrize("as_on_python_3_14", [False, True])

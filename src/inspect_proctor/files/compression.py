@@ -4,6 +4,7 @@ Nothing here unpacks more than it is asked for, so each caller can hold its own 
 """
 
 import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -11,7 +12,7 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable
-from typing import IO
+from typing import IO, cast
 
 if sys.version_info >= (3, 14):
     import zipfile as zipfile
@@ -64,9 +65,7 @@ def decompressor_for(start: bytes) -> Decompressor | None:
     return None
 
 
-def open_zip_entry(
-    archive: zipfile.ZipFile, entry: zipfile.ZipInfo
-) -> IO[bytes] | io.BufferedIOBase:
+def open_zip_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
     """Opens an entry as `archive.open` does, and covers the two cases that `zipfile` gets wrong.
 
     It stops after an entry's first zstd frame, and Inspect writes a large sample as several.
@@ -83,7 +82,12 @@ def open_zip_entry(
     with stream:
         assert archive.fp is not None
         packed = io.BytesIO(archive.fp.read(entry.compress_size))
-    return zstd.ZstdFile(packed) if is_zstd else bz2.BZ2File(packed)
+    content = zstd.ZstdFile(packed) if is_zstd else bz2.BZ2File(packed)
+    # Given the content as an uncompressed entry, `zipfile` still checks its size and checksum.
+    uncompressed = copy.copy(entry)
+    uncompressed.compress_type = zipfile.ZIP_STORED
+    uncompressed.compress_size = entry.file_size
+    return cast(IO[bytes], zipfile.ZipExtFile(content, "r", uncompressed))
 
 
 def read_gzip(data: bytes, size: int) -> bytes:
