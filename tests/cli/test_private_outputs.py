@@ -80,7 +80,7 @@ def test_what_is_made_from_a_private_run(repository, in_process, refused_then_sa
 
     # A log that was copied out of its folder is known by its samples' labels.
     Path("copies").mkdir()
-    log = shutil.copy(next(Path("out/logs").iterdir()), "copies/a.eval")
+    log = shutil.copy(next(Path("out/logs").glob("*.eval")), "copies/a.eval")
     for source in ("out", log):
         for flag in ("--html", "--csv", "--markdown"):
             refused_then_safe("report", source, flag, "shown")
@@ -130,3 +130,9 @@ def test_the_page_of_a_vaults_cases(repository, in_process, refused_then_safe):
     line = "forks", "run", "vault", "--candidate", "first.py@choose", "--out", "out"
     refused_then_safe(*line, "--html", "page.html")
     in_process(*line[:-1], "new", "--html", "new/page.html")
+
+    # A draft in a private run's folder is still private once it has been made a case.
+    shutil.copy("../case.jsonl", "out/draft.jsonl")
+    line = "forks", "run", "out/draft.jsonl", "--candidate", "first.py@choose", "--out", "drafted"
+    refused_then_safe(*line, "--html", "drafted.html")
+    refused_then_safe("report", "drafted", "--html", "drafted.html")

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from inspect_ai.log import read_eval_log_sample_summaries
 from inspect_ai.scorer import Score
 from rich.console import Console
 
+from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, ProctorError, suggestion
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_folder
@@ -26,7 +29,7 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.policy.keys import with_keys
 from inspect_proctor.report import holdouts
 from inspect_proctor.report.text import counted
-from inspect_proctor.results.folder import pins_of, read_run
+from inspect_proctor.results.folder import RunFolder, pins_of, read_run
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import fingerprints, launch
 from inspect_proctor.runner.loading import TaskSource
@@ -82,6 +85,8 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
         raise InputError("Name what is to answer, with --model, --candidate or --solver.")
     if sitting.vault:
         vault_hooks.watch_labelled(sitting.vault, [x.label for x in sitting.cases if x.label])
+    if sitting.is_cut_from_private_run:
+        request = replace(request, out=_private_folder(request.out))
     asked, summary, problem = _ask(sitting, request, console, options_only=False)
     blind = None
     if sitting.options_only and not problem:
@@ -106,6 +111,14 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
         by_case=[measures.case_result(*each) for each in asked],
     )
     return result, problem
+
+
+def _private_folder(out: Path | None) -> Path:
+    """The runner does this itself only for items that come straight from a vault."""
+    out = out or Path("runs", f"forks-{datetime.now():%Y%m%d-%H%M%S}")
+    with closing(RunFolder(out)):  # Refuses a folder that holds something else.
+        outputs.make_private(out)
+    return out
 
 
 def _is_a_model_set() -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, suggestion
+from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.forks.candidates import Candidate
 from inspect_proctor.forks.case import Case
 from inspect_proctor.forks.checks import LEAKS, Problem, check
@@ -32,8 +33,15 @@ class Sitting:
     vault: Vault | None = None
 
     @property
+    def is_cut_from_private_run(self) -> bool:
+        """Whether the cases lie in a private run's folder, where `forks cut` offers to put them."""
+        return bool(self.file and is_in_private_folder(self.file))
+
+    @property
     def is_private(self) -> bool:
-        """Whether any case is a vault's private item."""
+        """Whether any case is a vault's private item, or was cut from a run on one."""
+        if self.is_cut_from_private_run:
+            return True
         return any(case.label and case.label.split != "public" for case in self.cases)
 
 
