@@ -64,7 +64,7 @@ def check(
     for id, sight in broken.items():
         evidence = f"The sample does not start: {sight.take.trouble}"
         failure = Failure(sight.take.evidence, sight.take.trouble or "")
-        yield found("set-up", "fail", evidence, _advice("Fix its set-up.", failure, stage), id)
+        yield found("set-up", "fail", evidence, _advice("Correct its set-up.", failure, stage), id)
     if reference is None:
         fix = "Give --reference a solver, a script, or `target` to answer with the target."
         yield found("no-reference", "skip", "No reference solution was given.", fix)
@@ -129,7 +129,7 @@ class _Tries:
             evidence = f"The reference passes only without {guards}. Sealed, it {how}"
             fix = f"If the task needs that, set {' and '.join(lift.setting for lift in lifts)}."
             return found("guard", "fail", evidence, fix, id)
-        fix = _advice("Fix the reference, the sample or the grader.", failure, self._stage)
+        fix = _advice("Correct the reference, the sample or the grader.", failure, self._stage)
         return found("reference-fails", "fail", f"The reference {how}", fix, id)
 
     def _script_of(self, id: SampleId) -> str:
