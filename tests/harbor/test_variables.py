@@ -26,4 +26,4 @@ def test_only_the_secret_among_settings_is_refused(monkeypatch):
     for name in names:
         monkeypatch.setenv(name, "1")
     with pytest.raises(InputError, match="LAST_TOKEN"):
-        refuse_keys({name: None for name in names}, "compose.yaml")
+        refuse_keys(dict.fromkeys(names), "compose.yaml")
