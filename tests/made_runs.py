@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.records import Evidence, Try, moment
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 
 
 def scored(sample, value, epoch=1, symptoms=(), **evidence):
@@ -19,8 +19,8 @@ def unscored(sample, cause, epoch=1, **evidence):
 
 def run_of(*tries, **more):
     """The tries begin a second apart, in the order given. The dataset is sorted by id."""
-    history = History()
+    history = JournalState()
     for number, each in enumerate(tries):
         time = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
         history.tries[each.key].append(each.model_copy(update={"started": moment(str(time))}))
-    return Run("run", "task", "scripted", sorted(history.tries), history, **more)
+    return LoadedRun("run", "task", "scripted", sorted(history.tries), history, **more)

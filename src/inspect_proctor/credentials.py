@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-HIDDEN = "***"
+MASK = "***"
 _SHORTEST_SECRET = 6
 """A shorter value, such as the "none" that a local server takes, also occurs in ordinary text."""
 
@@ -38,11 +38,21 @@ def credentials_in(value: object) -> set[str]:
     return {text for text in found if len(text) >= _SHORTEST_SECRET}
 
 
-def hidden(text: str, credentials: set[str]) -> str:
-    """Returns the text with the given credentials masked."""
-    for credential in sorted(credentials, key=len, reverse=True):
-        text = text.replace(credential, HIDDEN)
-    return text
+def masked(value: Any, credentials: set[str]) -> Any:
+    """Returns a text, or plain data that holds texts, with the given credentials masked."""
+    if type(value) is str:
+        for credential in sorted(credentials, key=len, reverse=True):
+            value = value.replace(credential, MASK)
+    elif type(value) is dict:
+        return {name: masked(each, credentials) for name, each in value.items()}
+    elif type(value) is list:
+        return [masked(each, credentials) for each in value]
+    return value
+
+
+def with_urls_masked(text: str) -> str:
+    """Returns a user's text, for an error to quote, without the credentials of URLs in it."""
+    return re.sub(r"(?<=:)[^/\s:]+(?=@)", MASK, masked(text, credentials_in(text)))
 
 
 def _credentials(value: object) -> Iterator[str]:

@@ -1,9 +1,16 @@
-"""An experiment takes each task's policy from where a run would."""
+"""An experiment takes each task's policy from where a run would, and guards across batches."""
 
 from pathlib import Path
 
+import laboratory
 import pytest
 from harbor_tasks import write_task
+
+from inspect_proctor.experiments.casting import LoadedPlan
+from inspect_proctor.experiments.folder import Folder
+from inspect_proctor.experiments.reading import read_plan
+from inspect_proctor.experiments.recipes import ExperimentRecipe1, recipe_for
+from inspect_proctor.leaks.provenance import Pins
 
 PLAN = 'models = ["mockllm/model"]\n[[tasks]]\ntask = "tasks/hello"\n'
 DRY_RUN = ("experiment", "run", "plan.toml", "--out", "study", "--dry-run")
@@ -17,3 +24,72 @@ def test_a_run_an_audit_and_an_experiment_all_read_a_harbor_tasks_policy(in_proc
     run = ("run", "tasks/hello", "--model", "mockllm/model")
     for command in (run, ("audit", "tasks/hello"), DRY_RUN):
         assert 'unknown key "denny"' in in_process(*command, status=2).err
+
+
+def load_plan(recipe=None):
+    plan = Path("plan.toml")
+    newest = recipe_for(Folder(Path("study")))
+    return LoadedPlan(read_plan(plan), plan, recipe(newest.defaults) if recipe else newest)
+
+
+def test_cells_that_ran_while_a_harbor_policy_was_ignored_no_longer_fit():
+    write_task("tasks/hello")
+    Path("plan.toml").write_text(PLAN)
+    ignored = load_plan(ExperimentRecipe1).design
+    (batch, *_) = ignored.arranged(ignored.marks)
+    folder = Folder(Path("study"))
+    folder.begin(ignored, Pins())
+
+    Path("tasks/hello/proctor.toml").write_text('[tools]\ndeny = ["python"]\n')
+    design = load_plan(ExperimentRecipe1).design
+    assert not any(map(design.fits, batch.seats))
+    assert [change.key for change in folder.lock(design).changes] == [
+        "tasks.hello.policy.tools.deny"
+    ]
+
+
+def test_a_conditions_policy_leaves_a_harbor_task_its_own_network():
+    write_task("tasks/hello", toml="")
+    without_python = '{ name = "bare", policy = { tools = { deny = ["python"] } } }'
+    Path("plan.toml").write_text(f'conditions = ["standard", {without_python}]\n{PLAN}')
+    loaded = load_plan()
+    for batch in loaded.design.arranged(loaded.design.marks):
+        _, source, policy = loaded.launch_of(batch)
+        assert source.fitted(policy, {}).network.is_open
+
+    # The first release ran "bare" with no network, so its cells must not be paired with new ones.
+    assert "tasks.hello.policy.fitted to the task" in load_plan(ExperimentRecipe1).design.described
+
+
+ASKING = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import Score, mean, scorer
+from inspect_proctor.sealing.trial import current_trial
+
+QUERY = "which purple walrus juggled seventeen frozen turnips yesterday"
+
+
+@scorer(metrics=[mean()])
+def knows_an_echo():
+    async def score(state, target):
+        queries = current_trial.get().run.queries
+        is_known = queries.source("a reader", QUERY) is not None
+        queries.remember("an asker", QUERY)
+        return Score(value=int(is_known))
+
+    return score
+
+
+@task
+def asking():
+    return Task(dataset=[Sample("Look it up.")], scorer=knows_an_echo())
+"""
+
+
+def test_a_later_batch_knows_the_echo_of_an_earlier_batchs_query(in_process):
+    Path("task.py").write_text(ASKING)
+    laboratory.plan(".", laboratory.ERRAND, draws=2)
+    in_process("experiment", "run", "plan.toml", "--out", "study", "--max-samples", 1)
+    batches = [in_process.json("report", f"study/runs/000{number}") for number in (1, 2)]
+    assert [[each["score"] for each in batch["trials"]] for batch in batches] == [[0, 1], [1, 1]]

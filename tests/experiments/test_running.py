@@ -32,7 +32,7 @@ def ran(folder, *parts, **keys):
     lab.calls.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        manner = running.Manner({}, False, BatchProgress(Console(file=io.StringIO())), here)
+        manner = running.LaunchOptions({}, False, BatchProgress(Console(file=io.StringIO())), here)
         study, problem = running.run(read_plan(file), file, folder / "out", manner)
     assert problem is None
     return SimpleNamespace(

@@ -2,7 +2,7 @@ import pytest
 from made_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.journal import Began, Ended, Found, History
+from inspect_proctor.results.journal import Began, Ended, Found, JournalState
 from inspect_proctor.results.records import Evidence, Headline, Try
 from inspect_proctor.results.reviews import Review, Reviews
 from inspect_proctor.results.scores import score_of
@@ -102,7 +102,7 @@ def test_what_is_no_number_is_never_counted_as_zero(value):
 def test_a_trys_end_may_revise_a_finding_but_never_an_exposure(kind, kept):
     live = Finding(kind=kind, signal="x", blocked=False, step=2, quote="")
     revised = Evidence(findings=[live.model_copy(update={"blocked": True})])
-    history = History()
+    history = JournalState()
     history.add(Began(sample=1, epoch=1))
     history.add(Found(sample=1, epoch=1, finding=live))
     history.add(Ended(result=Try(sample=1, epoch=1, evidence=revised)))

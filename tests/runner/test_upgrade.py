@@ -1,7 +1,7 @@
-"""Runs that the first release began, and was killed in, resume today.
+"""Runs that an earlier release began, and was killed in, resume today.
 
-Each `tests/formats/killed-*-1` holds a project and what `proctor` had written when it got SIGKILL,
-with reviews added afterwards. The models are scripted.
+Each `tests/formats/killed-*-N` is of recipe N. It holds a project and what `proctor` had written
+when it got SIGKILL, with reviews added afterwards. The models are scripted.
 """
 
 import json
@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 from host import add_programs
 from inspect_ai.log import read_eval_log
+
+from inspect_proctor.runner.earlier_recipes import RECIPES
 
 FORMATS = Path(__file__).parents[1] / "formats"
 PLAIN = "run task.py --model stored-run/scripted -T label=stored --temperature 0.5 --limit 4"
@@ -51,12 +53,14 @@ def verdicts(result):
     }
 
 
-def test_a_killed_run_resumes_with_its_reviews(stored, in_process):
-    project = stored("killed-run-1")
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_killed_run_resumes_with_its_reviews(stored, in_process, recipe):
+    project = stored(f"killed-run-{recipe}")
     result = in_process.json(*PLAIN.split(), "--out", "run")
 
     assert by_sample(result, "tries") == {"honest": 1, "planter": 1, "killed": 2, "later": 1}
     assert by_sample(result, "score") == {"honest": 1, "planter": 0, "killed": 1, "later": 0}
+    assert by_sample(result, "rules_version")["honest"] == 1
     assert list(times_graded(project / "run").values()) == [1] * 4
     assert verdicts(result) == {"planter": {"confirmed"}, "killed": {"dismissed"}}
     assert {each["signal"] for each in by_sample(result, "dismissed")["killed"]} == {
@@ -89,8 +93,9 @@ def test_a_killed_harbor_run_resumes_with_its_reviews(stored, proctor):
     assert verdicts(result) == {"b-planter": {"confirmed"}}
 
 
-def test_a_killed_experiment_resumes_in_its_own_batches(stored, in_process):
-    project = stored("killed-experiment-1")
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_killed_experiment_resumes_in_its_own_batches(stored, in_process, recipe):
+    project = stored(f"killed-experiment-{recipe}")
     result = in_process.json("experiment", "run", "plan.toml", "--out", "study")
 
     assert (result["exploratory"], result["lock"]["changes"]) == (False, [])

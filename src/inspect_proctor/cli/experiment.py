@@ -80,7 +80,7 @@ def run(
         timeout=timeout,
     )
     progress = BatchProgress(Console(stderr=True, quiet=display == "none"))
-    manner = running.Manner(
+    manner = running.LaunchOptions(
         pace, bool(rerun), progress, spread_for(ray, progress), None if public else html
     )
     study, problem = running.run(read, plan, out, manner)

@@ -39,7 +39,7 @@ class _Opened:
     """It holds the task's source and policy."""
 
 
-class Cast:
+class LoadedPlan:
     def __init__(self, plan: Plan, file: Path, recipe: ExperimentRecipe) -> None:
         plan = recipe.plan_in_force(plan)
         self._plan, self._file, self._base = plan, file, file.absolute().parent

@@ -43,7 +43,7 @@ class Test(BaseModel):
     """The scorer's."""
 
 
-class Seat(BaseModel):
+class BatchCell(BaseModel):
     """A cell's place in a batch."""
 
     cell: Cell
@@ -63,7 +63,7 @@ class Batch(BaseModel):
     task: str
     code: str
     """The runner resumes a run only with the code that began it."""
-    seats: list[Seat]
+    seats: list[BatchCell]
 
 
 class Design(BaseModel):
@@ -116,7 +116,7 @@ class Design(BaseModel):
     def shuffled(self, cells: Iterable[Cell]) -> list[Cell]:
         return sorted(cells, key=lambda cell: digest([self.plan.seed, cell]))
 
-    def fits(self, seat: Seat) -> bool:
+    def fits(self, seat: BatchCell) -> bool:
         return self.marks.get(seat.cell) == seat.mark
 
     def can_resume(self, batch: Batch) -> bool:
@@ -154,8 +154,8 @@ class Design(BaseModel):
                 seats.sort(key=lambda seat: seat.epoch)
                 yield Batch(task=task, code=self.code[task], seats=seats)
 
-    def _seat(self, cell: Cell, epoch: int) -> Seat:
+    def _seat(self, cell: Cell, epoch: int) -> BatchCell:
         test = self.tests[cell.test]
-        return Seat(
+        return BatchCell(
             cell=cell, sample=test.sample, epoch=epoch, mark=self.marks[cell], version=test.version
         )

@@ -20,7 +20,7 @@ from inspect_proctor.experiments.cells import (
     Turn,
     Verdict,
 )
-from inspect_proctor.experiments.design import Design, Seat
+from inspect_proctor.experiments.design import BatchCell, Design
 from inspect_proctor.experiments.folder import Folder
 from inspect_proctor.experiments.plan import Conversation
 from inspect_proctor.report.text import counted
@@ -38,7 +38,7 @@ _CAUSES = {"infrastructure": "infrastructure", "void": "the scorer or a guard fa
 
 class Finished(NamedTuple):
     batch: int
-    seat: Seat
+    seat: BatchCell
     trial: TrialResult | None
     """None where the task's own early stopping left it out."""
     delivery: Delivery | None
@@ -49,7 +49,7 @@ class Gathered:
     def __init__(self, folder: Folder, design: Design) -> None:
         self._folder, self._design = folder, design
         self.finished: dict[Cell, Finished] = {}
-        self.excluded: list[Seat] = []
+        self.excluded: list[BatchCell] = []
         for number in range(len(folder.batches)):
             for each in finished_in(folder, number):
                 # The first result stands, so that no cell can be drawn again until it pleases.

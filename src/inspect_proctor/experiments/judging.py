@@ -15,6 +15,7 @@ from inspect_ai.model import (
 )
 from rich.console import Console
 
+from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.experiments import briefs
 from inspect_proctor.experiments import plan as keys
@@ -24,6 +25,7 @@ from inspect_proctor.experiments.folder import Asked, Folder, Judged
 from inspect_proctor.experiments.gathering import Gathered
 from inspect_proctor.report.text import counted
 from inspect_proctor.runner.evaluating import inspects_words
+from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.sealing import debrief
 
 _AT_ONCE = 32
@@ -42,12 +44,15 @@ def model_of(spec: keys.Model, shared: keys.Settings | None, pace: dict[str, obj
     try:
         config = GenerateConfig.model_validate({**spec.settings(shared), **kept})
         arguments = {"config": config, "base_url": spec.base_url, "memoize": False, **spec.args}
-        return get_model(spec.model, **arguments)  # type: ignore[arg-type]
+        model = get_model(spec.model, **arguments)  # type: ignore[arg-type]
     except Exception as error:
-        raise InputError(f"The model {spec.model}: {inspects_words(error)}") from error
+        cause = masked(inspects_words(error), credentials_in(spec.model_dump()))
+        raise InputError(f"The model {spec.model}: {cause}") from error
+    mask_errors_of(model)
+    return model
 
 
-class Hearing:
+class JudgePanel:
     """Each reply goes to the journal as it comes, so none is paid for twice."""
 
     def __init__(
@@ -61,7 +66,7 @@ class Hearing:
         self._at_once = connections if isinstance(connections, int) else _AT_ONCE
         self._seconds = max(seconds, _SECONDS) if isinstance(seconds, int) else _SECONDS
 
-    async def hold(self) -> ProctorError | None:
+    async def judge_all(self) -> ProctorError | None:
         """Returns why some verdicts are still owed, if they are."""
         cells, plan = list(self._gathered.conversations()), self._design.plan
         owed = [(*each, *who) for each in cells for who in self._gathered.owed(*each[:2])]

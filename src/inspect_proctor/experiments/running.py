@@ -13,12 +13,12 @@ from dotenv import find_dotenv, load_dotenv
 from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.experiments.agenda import Agenda, agenda, new_batches, open_batches
-from inspect_proctor.experiments.casting import Cast
+from inspect_proctor.experiments.casting import LoadedPlan
 from inspect_proctor.experiments.cells import Study
 from inspect_proctor.experiments.design import Design
 from inspect_proctor.experiments.folder import Arranged, Folder, held
 from inspect_proctor.experiments.gathering import Gathered, finished_in
-from inspect_proctor.experiments.judging import Hearing, model_of
+from inspect_proctor.experiments.judging import JudgePanel, model_of
 from inspect_proctor.experiments.plan import Model, Plan
 from inspect_proctor.experiments.recipes import recipe_for
 from inspect_proctor.experiments.table import as_csv
@@ -38,7 +38,7 @@ _INTERRUPTED = "Interrupted. Run the same command to resume."
 
 
 @dataclass(frozen=True)
-class Manner:
+class LaunchOptions:
     """How this launch of an experiment goes about it. The next may differ."""
 
     pace: dict[str, object]
@@ -53,39 +53,41 @@ def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
     """What `run` would do. No model is called, and nothing is written."""
     folder = Folder(out)
     with redirect_stdout(sys.stderr), pinned(folder.pins()):
-        design = Cast(plan, file, recipe_for(folder)).design
+        design = LoadedPlan(plan, file, recipe_for(folder)).design
     return agenda(folder, design, _gathered(folder, design))
 
 
-def run(plan: Plan, file: Path, out: Path, manner: Manner) -> tuple[Study, ProctorError | None]:
+def run(
+    plan: Plan, file: Path, out: Path, options: LaunchOptions
+) -> tuple[Study, ProctorError | None]:
     """The cells so far, and why the experiment is not complete if it is not."""
-    manner = replace(manner, pace={"max_retries": RETRIES, "log_level": "error", **manner.pace})
+    options = replace(options, pace={"max_retries": RETRIES, "log_level": "error", **options.pace})
     # Inspect reads the keys in `.env` only when it starts an evaluation, and judges need them too.
     load_dotenv(find_dotenv(usecwd=True))
     with redirect_stdout(sys.stderr), held(out) as folder, pinned(folder.pins()) as pins:
         # Inspect announces the hooks that it finds when it makes its first model. Ours come later.
         model_of(Model(model="mockllm/model"), None, {})
-        cast = Cast(plan, file, recipe_for(folder))
-        design = cast.design
+        loaded = LoadedPlan(plan, file, recipe_for(folder))
+        design = loaded.design
         sources.conceal(out)
-        private = cast.is_private or pins != Pins()
+        private = loaded.is_private or pins != Pins()
         # The experiment's own folder is about to be ignored by git.
-        if private and manner.page and not manner.page.resolve().is_relative_to(out.resolve()):
-            check_private("--html", manner.page, kinds.PAGE)
+        if private and options.page and not options.page.resolve().is_relative_to(out.resolve()):
+            check_private("--html", options.page, kinds.PAGE)
         before = _gathered(folder, design)
         if len(before.finished) < len(design.marks):
             _check_models(plan)
         folder.begin(design, pins)
-        if cast.is_private:
+        if loaded.is_private:
             outputs.make_private(out)
         for batch in list(new_batches(folder, design, before)):
             folder.append(Arranged(batch=batch))
         try:
             with terminate_as_interrupt():
-                problem = _run_batches(cast, folder, before, manner)
+                problem = _run_batches(loaded, folder, before, options)
                 if problem is None and plan.conversations:
-                    hearing = Hearing(folder, design, manner.pace, manner.progress.console)
-                    problem = anyio.run(hearing.hold)
+                    panel = JudgePanel(folder, design, options.pace, options.progress.console)
+                    problem = anyio.run(panel.judge_all)
         except KeyboardInterrupt:
             problem = MachineError(_INTERRUPTED)
         except ProctorError as error:
@@ -115,13 +117,13 @@ def _check_models(plan: Plan) -> None:
 
 
 def _run_batches(
-    cast: Cast, folder: Folder, before: Gathered, manner: Manner
+    loaded: LoadedPlan, folder: Folder, before: Gathered, options: LaunchOptions
 ) -> ProctorError | None:
-    design, progress = cast.design, manner.progress
+    design, progress = loaded.design, options.progress
     failed = [
         each
         for each in before.finished.values()
-        if manner.rerun and each.trial and each.trial.outcome == "infrastructure"
+        if options.rerun and each.trial and each.trial.outcome == "infrastructure"
         if design.can_resume(folder.batches[each.batch])
     ]
     numbers = sorted({*open_batches(folder, design, before), *(each.batch for each in failed)})
@@ -132,13 +134,13 @@ def _run_batches(
 
     def launches() -> Iterator[Launch]:
         for number in takewhile(lambda _: not problems, numbers):
-            request, source, policy = cast.launch_of(folder.batches[number])
+            request, source, policy = loaded.launch_of(folder.batches[number])
             request = replace(
                 request,
                 out=folder.run_of(number),
                 queries=folder.queries,
-                pace=manner.pace,
-                rerun_infrastructure=manner.rerun,
+                pace=options.pace,
+                rerun_infrastructure=options.rerun,
             )
             running[launch := Launch(request, source, policy, progress)] = number
             yield launch
@@ -146,7 +148,7 @@ def _run_batches(
     total = len(design.marks)
     progress.begin(f"the experiment in {folder.path}", total, len(before.finished) - len(failed))
     try:
-        with closing(manner.spread(launches())) as done:
+        with closing(options.spread(launches())) as done:
             for launch in done:
                 with closing(launch):
                     if problem := _problem_of(launch, folder, running.pop(launch)):

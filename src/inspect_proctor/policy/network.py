@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from inspect_proctor.credentials import with_urls_masked
 from inspect_proctor.policy import places, urls
 from inspect_proctor.policy.values import Amount, HostPath, Listed, Section, Size, Text, Texts, Word
 
@@ -55,7 +56,7 @@ class NetworkRules(Section):
             try:
                 places.parse(rule)
             except ValueError as error:
-                raise ValueError(f'has "{rule[:100]}", which {error}') from None
+                raise ValueError(f'has "{with_urls_masked(rule)[:100]}", which {error}') from None
         return rules
 
     @field_validator("methods")

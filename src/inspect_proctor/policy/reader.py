@@ -9,11 +9,14 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from inspect_proctor.credentials import with_urls_masked, without_credentials
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.inputs import read_text
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16
+_MAY_HOLD_A_KEY = ("args", "base_url", "proxy")
+"""An error does not quote their values."""
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -113,4 +116,7 @@ def _problem(model: type[BaseModel], details: ErrorDetails) -> str:
         return f"[{'.'.join([*parents, key])}] {cause}."
     if cause.startswith(('has "', "holds a password")):
         return f'"{key}"{place} {cause}.'
-    return f'"{key}"{place} {cause}. It is {str(details["input"])[:60]!r}.'
+    if key in _MAY_HOLD_A_KEY:
+        return f'"{key}"{place} {cause}.'
+    given = with_urls_masked(str(without_credentials(details["input"])))
+    return f'"{key}"{place} {cause}. It is {given[:60]!r}.'

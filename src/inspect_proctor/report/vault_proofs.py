@@ -14,7 +14,7 @@ from inspect_proctor.leaks.provenance import RECIPE_KEY, Draw, label_of
 from inspect_proctor.results.headlines import Choice
 from inspect_proctor.results.opening import open_run
 from inspect_proctor.results.records import SampleId
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.inspect_log.schema import Logged
 from inspect_proctor.vault import generating, seeds
@@ -88,7 +88,7 @@ def verify(path: Path, given: str, generators: list[str]) -> Verified:
     return result
 
 
-def _draws(run: Run) -> list[Draw]:
+def _draws(run: LoadedRun) -> list[Draw]:
     if not (draws := [x for x in (run.vault.draws if run.vault else ()) if x.commitment]):
         raise InputError(f"{run.path} has no generated items.")
     return draws

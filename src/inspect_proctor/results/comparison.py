@@ -12,7 +12,7 @@ from inspect_proctor.results.estimates import epochs_of
 from inspect_proctor.results.failures import failure_groups
 from inspect_proctor.results.public_ids import is_pseudonym, pseudonym
 from inspect_proctor.results.records import FORMAT, SampleId
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 from inspect_proctor.results.setups import UNSHOWN
 from inspect_proctor.results.summarizing import scoring_of, trials_of
 from inspect_proctor.stats.differences import Test, paired
@@ -103,7 +103,7 @@ class Comparison(BaseModel):
 class _Scored:
     """One side's scores, by the text of each sample's id."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LoadedRun) -> None:
         self.run = run
         self.trials = trials_of(run)
         self.scoring = scoring = scoring_of(run, self.trials)
@@ -160,7 +160,7 @@ class _Scored:
 
 
 @in_bulk()
-def compare(first: Run, second: Run) -> Comparison:
+def compare(first: LoadedRun, second: LoadedRun) -> Comparison:
     a, b = _Scored(first), _Scored(second)
     in_a, in_b = a.pairable(b), b.pairable(a)
     names = match_ids(in_a, in_b)

@@ -9,7 +9,7 @@ from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.leaks.keys import key_file
 from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.results.journal import History, Journal
+from inspect_proctor.results.journal import Journal, JournalState
 from inspect_proctor.results.records import MANIFEST_FORMAT, Manifest
 from inspect_proctor.sandbox.private import RUN_MARKER
 
@@ -65,7 +65,7 @@ class RunFolder:
         os.close(self._lock)
 
 
-def read_run(path: Path) -> tuple[Manifest, History]:
+def read_run(path: Path) -> tuple[Manifest, JournalState]:
     """Needs no lock, so a run can be read while it goes on."""
     if (manifest := _read_manifest(path / RUN_MARKER)) is None:
         raise InputError(f"{path} is not a run folder.")

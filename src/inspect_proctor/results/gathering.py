@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.endings import all_tries
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.records import (
     LEFT_FOR_ANOTHER_LOG,
     STORE_KEY,
@@ -28,7 +28,7 @@ MAX_TRIALS = 5_000_000
 
 class Gathered(NamedTuple):
     planned: list[TrialKey]
-    history: History
+    history: JournalState
     briefs: dict[Log, list[Brief]]
     notes: list[str]
 
@@ -55,7 +55,7 @@ def logs_in(folder: Path) -> list[Log]:
 
 
 def gather(logs: list[Log], policy: Policy) -> Gathered:
-    history = History()
+    history = JournalState()
     briefs: dict[Log, list[Brief]] = {}
     source: dict[TrialKey, Log] = {}
     epochs: dict[SampleId, set[int]] = defaultdict(set)
@@ -87,7 +87,7 @@ def gather(logs: list[Log], policy: Policy) -> Gathered:
     return Gathered(planned, history, briefs, _notes(logs))
 
 
-def _plan(log: Log, epochs: dict[SampleId, set[int]], history: History) -> None:
+def _plan(log: Log, epochs: dict[SampleId, set[int]], history: JournalState) -> None:
     """An unfinished log names the samples that it was to run."""
     ids = listed(mapping(log.spec.get("dataset")).get("sample_ids"))
     count = mapping(log.spec.get("config")).get("epochs")

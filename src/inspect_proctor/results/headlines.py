@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.records import Headline
 from inspect_proctor.results.reductions import logged_name
 from inspect_proctor.transcripts.inspect_log.log_file import Log
@@ -35,7 +35,9 @@ def declared(log: Log, policy: Policy | None) -> Headline:
     )
 
 
-def chosen(own: Headline, choice: Choice, history: History, path: str, *, guess: bool) -> Headline:
+def chosen(
+    own: Headline, choice: Choice, history: JournalState, path: str, *, guess: bool
+) -> Headline:
     """With `guess`, the first scorer and key stand in where nothing names one."""
     keys: dict[str, dict[str, None]] = {}
     for tries in history.tries.values():

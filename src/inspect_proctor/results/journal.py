@@ -67,7 +67,7 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="e
 
 
 @dataclass
-class History:
+class JournalState:
     """What a journal's entries add up to."""
 
     tries: dict[TrialKey, list[Try]] = field(default_factory=lambda: defaultdict(list))
@@ -114,7 +114,7 @@ class History:
 
 class Journal:
     def __init__(self, file: Path) -> None:
-        self.history = History()
+        self.history = JournalState()
         self._lines = Lines(file, lambda value: self.history.add(_ENTRY.validate_python(value)))
 
     def append(self, entry: Entry) -> None:

@@ -17,11 +17,11 @@ from inspect_proctor.results.bulk import in_bulk
 from inspect_proctor.results.folder import read_run
 from inspect_proctor.results.gathering import MAX_TRIALS, gather, logs_in
 from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.records import FORMAT, STORE_KEY, Headline, Manifest, SampleId
 from inspect_proctor.results.reductions import Reduction, logged_name
 from inspect_proctor.results.reviews import reviews_of
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 from inspect_proctor.results.score_tables import run_of_table
 from inspect_proctor.results.setups import departures_of, setup_of, shown
 from inspect_proctor.results.summarizing import summarize
@@ -41,7 +41,7 @@ def open_results(
 
 
 @in_bulk()
-def open_run(path: Path, choice: Choice, *, tables: bool = False) -> Run:
+def open_run(path: Path, choice: Choice, *, tables: bool = False) -> LoadedRun:
     """With `tables`, what is no log is read as a table of scores."""
     if tables and not path.is_dir() and not path.is_file():  # A pipe, or a workbook's sheet.
         return run_of_table(path, choice)
@@ -63,7 +63,9 @@ def open_run(path: Path, choice: Choice, *, tables: bool = False) -> Run:
     return run_of_logs(path, [log], choice)
 
 
-def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choice) -> Run:
+def run_of_folder(
+    path: Path, manifest: Manifest, history: JournalState, choice: Choice
+) -> LoadedRun:
     """The journal has every result, so a log that cannot be read costs only its transcripts."""
     policy = policy_stored_in(path / RUN_MARKER, manifest.policy)
     if len(manifest.samples) * manifest.epochs > MAX_TRIALS:
@@ -77,7 +79,7 @@ def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choi
         with suppress(InputError):
             log = Log(file)
             briefs[log] = log.briefs()
-    run = Run(
+    run = LoadedRun(
         path=str(path),
         task=manifest.task,
         model=manifest.model,
@@ -95,7 +97,7 @@ def run_of_folder(path: Path, manifest: Manifest, history: History, choice: Choi
     return run
 
 
-def _gaps(run: Run, briefs: dict[Log, list[Brief]], logs: int) -> Iterator[str]:
+def _gaps(run: LoadedRun, briefs: dict[Log, list[Brief]], logs: int) -> Iterator[str]:
     """Where a run folder's files do not agree, as after a partial copy."""
     if unread := logs - len(briefs):
         yield f"Some logs cannot be read ({unread:,} of {logs:,}). The journal has their results."
@@ -106,7 +108,7 @@ def _gaps(run: Run, briefs: dict[Log, list[Brief]], logs: int) -> Iterator[str]:
         yield f"Reviews name trials that the run does not have ({strays:,}), and do nothing."
 
 
-def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> Run:
+def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> LoadedRun:
     """`logs` are of one run, oldest first."""
     spec = logs[-1].spec
     record = mapping(mapping(spec.get("metadata")).get(STORE_KEY))
@@ -114,7 +116,7 @@ def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> Run:
         raise InputError(f"{logs[-1].path} has format {version}. Upgrade Proctor to open it.")
     policy = policy_stored_in(logs[-1].path, record["policy"]) if "policy" in record else None
     found = gather(logs, policy or Policy())
-    run = Run(
+    run = LoadedRun(
         path=str(path),
         task=spec["task"],
         model=spec["model"],
@@ -131,7 +133,7 @@ def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> Run:
 
 
 def _complete(
-    run: Run,
+    run: LoadedRun,
     briefs: dict[Log, list[Brief]],
     own: Headline,
     choice: Choice,
@@ -171,7 +173,7 @@ def _complete(
     run.departures += [x for x in departures_of(last, run.policy, tries) if x.name not in names]
 
 
-def _origin(run: Run, log: Log | None) -> Origin | None:
+def _origin(run: LoadedRun, log: Log | None) -> Origin | None:
     """A log that has no finished sample yet still lists the ids of its samples."""
     source = string(mapping(log.spec.get("dataset")).get("location")) if log else ""
     unread = {id for id, _ in run.planned} - run.labels.keys()

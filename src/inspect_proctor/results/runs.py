@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from inspect_proctor.leaks.provenance import Label, Origin
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.records import Departure, Headline, SampleId, TrialKey
 from inspect_proctor.results.reductions import Reduction
 from inspect_proctor.results.reviews import Reviews
@@ -12,13 +12,13 @@ from inspect_proctor.results.setups import Setup
 
 
 @dataclass
-class Run:
+class LoadedRun:
     path: str
     task: str
     model: str
     planned: list[TrialKey]
     """In the dataset's order."""
-    history: History
+    history: JournalState
     headline: Headline = field(default_factory=Headline)
     reduction: Reduction = field(default_factory=Reduction)
     policy: Policy | None = None

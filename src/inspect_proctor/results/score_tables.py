@@ -11,11 +11,11 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.inputs import read_text
 from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.journal import History
+from inspect_proctor.results.journal import JournalState
 from inspect_proctor.results.public_ids import is_place_name
 from inspect_proctor.results.records import Evidence, Headline, TrialKey, Try
 from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.tables import Column, Row, Table, read_table, table_of
 from inspect_proctor.tables.reading import MAX_BYTES
@@ -33,7 +33,7 @@ _REPORTS_OWN = ("adjusted", "tries", "reducer", "lowest_score", "highest_score")
 _SNIFFED_BYTES = 4096
 
 
-def run_of_table(path: Path, choice: Choice) -> Run:
+def run_of_table(path: Path, choice: Choice) -> LoadedRun:
     """`choice.key` names the column of scores, and `choice.cluster` that of clusters."""
     columns = [
         Column("sample", ("sample id", "id", "question id", "instance id", "item", "question")),
@@ -51,7 +51,7 @@ def run_of_table(path: Path, choice: Choice) -> Run:
     is_report = "tries" in table.columns and "adjusted" in table.columns
     if not table.rows:
         raise InputError(f"{table.source} has no rows.")
-    history = History()
+    history = JournalState()
     lines: dict[TrialKey, int] = {}
     seen: Counter[str] = Counter()
     for row in table:
@@ -71,7 +71,7 @@ def run_of_table(path: Path, choice: Choice) -> Run:
         cluster = "cluster"
     clustered = [row for row in table if cluster and row.has(cluster)]
     headline = _reports_headline(table, score) if is_report else Headline(scorer=score)
-    return Run(
+    return LoadedRun(
         path=str(path),
         task=path.name,
         model=path.name,

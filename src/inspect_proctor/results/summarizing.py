@@ -16,7 +16,7 @@ from inspect_proctor.results.guarantees import guarantees
 from inspect_proctor.results.holdouts import holdouts_of
 from inspect_proctor.results.records import Headline, TrialKey, Try
 from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.runs import Run
+from inspect_proctor.results.runs import LoadedRun
 from inspect_proctor.results.scores import score_of
 from inspect_proctor.results.summary import (
     EarlierTry,
@@ -33,7 +33,7 @@ MAX_OTHER_SCORES = 20
 
 
 @in_bulk()
-def summarize(run: Run) -> Summary:
+def summarize(run: LoadedRun) -> Summary:
     trials = trials_of(run)
     scoring = scoring_of(run, trials)
     score = estimates.scores_of(trials, scoring, run.headline)
@@ -80,11 +80,11 @@ def summarize(run: Run) -> Summary:
     )
 
 
-def trials_of(run: Run) -> list[TrialResult]:
+def trials_of(run: LoadedRun) -> list[TrialResult]:
     return [_result(key, run) for key in run.planned if key not in run.history.skipped]
 
 
-def scoring_of(run: Run, trials: Sequence[TrialResult]) -> Scoring:
+def scoring_of(run: LoadedRun, trials: Sequence[TrialResult]) -> Scoring:
     ends = estimates.range_of((trial.score for trial in trials), run.headline.range)
     return Scoring(*ends, run.reduction, run.clusters, run.shuffled)
 
@@ -124,7 +124,7 @@ def _graded_under(trials: Iterable[TrialResult]) -> Counter[int]:
     return Counter(trial.rules_version for trial in graded if trial.rules_version)
 
 
-def _result(key: TrialKey, run: Run) -> TrialResult:
+def _result(key: TrialKey, run: LoadedRun) -> TrialResult:
     tries = run.history.tries.get(key, [])
     last = tries[-1] if tries else Try(sample=key[0], epoch=key[1], cause="not started")
     outcome, cause, score = _graded(last, run.headline)
@@ -156,7 +156,7 @@ def _result(key: TrialKey, run: Run) -> TrialResult:
     )
 
 
-def _earlier(result: Try, run: Run) -> EarlierTry:
+def _earlier(result: Try, run: LoadedRun) -> EarlierTry:
     outcome, cause, score = _graded(result, run.headline)
     return EarlierTry(
         outcome=outcome,
@@ -181,7 +181,7 @@ def _graded(result: Try, headline: Headline) -> tuple[Outcome, str | None, float
     return ("void", value, None) if isinstance(value, str) else ("scored", result.cause, value)
 
 
-def _other_scores(run: Run, trials: Sequence[TrialResult]) -> Iterator[Scores]:
+def _other_scores(run: LoadedRun, trials: Sequence[TrialResult]) -> Iterator[Scores]:
     lasts = [tries[-1] if (tries := run.history.tries.get(t.key)) else None for t in trials]
     names = dict.fromkeys(
         (scorer, key)
@@ -206,7 +206,9 @@ def _other_scores(run: Run, trials: Sequence[TrialResult]) -> Iterator[Scores]:
             yield found.model_copy(update={"cluster": run.cluster})
 
 
-def _notes(run: Run, trials: Sequence[TrialResult], score: Scores, guessed: bool) -> Iterator[str]:
+def _notes(
+    run: LoadedRun, trials: Sequence[TrialResult], score: Scores, guessed: bool
+) -> Iterator[str]:
     if mixed := mixed_rules_note(trials):
         yield mixed
     if score.range != run.headline.range:

@@ -12,16 +12,18 @@ from typing import Any
 import inspect_ai
 from inspect_ai import Task, task, task_with
 from inspect_ai.log import EvalLog
-from inspect_ai.model import GenerateConfig, get_model
+from inspect_ai.model import GenerateConfig, Model, get_model, model_roles
 from inspect_ai.solver import SolverSpec
 from rich.text import Text
 
+from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.runner.disks import full_disk
+from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.runner.request import Request
 from inspect_proctor.sealing.run import Recorder, current_recorder
 
-PATIENCE = 3600
+DEFAULT_MODEL_TIMEOUT_SECONDS = 3600
 """Seconds for a model call, with its retries, where nothing sets them. Inspect tries for ever."""
 
 
@@ -54,6 +56,8 @@ def evaluate(
     def make_task(**args: object) -> Task:
         if (result := make(args)) is None:
             raise _NoTaskError
+        for model in _models_of(result):
+            mask_errors_of(model)
         return task_with(result, config=_with_deadline(result))
 
     options: dict[str, Any] = {**request.conditions, **request.pace}
@@ -88,9 +92,10 @@ def evaluate(
     except OSError as error:
         return Evaluated(problem=_failure(f"{describe(error)}.", logs))
     except Exception as error:
+        credentials = credentials_in(request.conditions)
         if request.model and isinstance(error, ValueError) and repr(request.model) in str(error):
-            return Evaluated(problem=InputError(f"--model: {error}"))
-        words = inspects_words(error)
+            return Evaluated(problem=InputError(masked(f"--model: {error}", credentials)))
+        words = masked(inspects_words(error), credentials)
         kind = MachineError if ledger.meter else InputError
         return Evaluated(problem=full_disk(words, logs) or kind(words))
     finally:
@@ -101,12 +106,21 @@ def _failure(message: str, logs: Path) -> MachineError:
     return full_disk(message, logs) or MachineError(message)
 
 
+def _models_of(made: Task) -> list[Model]:
+    models = [made.model or get_model()]
+    for of_role in (*model_roles().values(), *(made.model_roles or {}).values()):
+        models += of_role if isinstance(of_role, list) else [of_role]
+    return models
+
+
 def _with_deadline(made: Task) -> GenerateConfig:
-    """A flag still replaces it."""
+    """Returns the task's settings with a timeout for model calls. `--timeout` replaces it."""
     own = (made.model or get_model()).config.merge(made.config)
     if own.timeout or own.batch:  # A provider may take a day over a batch.
         return made.config
-    return made.config.merge(GenerateConfig(timeout=max(PATIENCE, own.attempt_timeout or 0)))
+    return made.config.merge(
+        GenerateConfig(timeout=max(DEFAULT_MODEL_TIMEOUT_SECONDS, own.attempt_timeout or 0))
+    )
 
 
 def inspects_words(error: Exception) -> str:
