@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from inspect_ai.log import EvalSpec
 from platformdirs import user_data_path
 
 _COMMENT = "# Holds private items from a vault."
@@ -18,19 +19,22 @@ def protect_inspects_data() -> None:
     user_data_path("inspect_ai", ensure_exists=True).chmod(0o700)
 
 
-def protect_log(location: str, *, is_shared: bool, is_in_set: bool) -> None:
+def protect_log(location: str, spec: EvalSpec) -> None:
     """Inspect keeps a log's mode when it writes it again. A bucket has its own rules."""
     log = Path(location.removeprefix("file://"))
     if "://" in location.removeprefix("file://"):
         return
     log.chmod(0o600)
-    patterns = [_pattern(log.name), _DRAFTS]
-    if is_shared:
+    # The task's id is also in the names of its retries' logs, and of one that Inspect recovers.
+    for related in log.parent.glob(f"*{spec.task_id}*"):
+        related.chmod(0o700 if related.is_dir() else 0o600)
+    patterns = [_pattern(log.name), f"/*{spec.task_id}*", _DRAFTS]
+    if spec.config.log_shared:
         buffer = log.parent / ".buffer" / log.stem
         buffer.mkdir(parents=True, exist_ok=True)
         buffer.chmod(0o700)
         patterns.append(_pattern(f".buffer/{log.stem}"))
-    if is_in_set:
+    if spec.eval_set_id:
         index = log.with_name(_EVAL_SET_INDEX)
         with suppress(FileExistsError), index.open("x") as file:
             file.write("{}")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
@@ -43,7 +44,8 @@ def remember(vault: Vault, items: list[DrawnItem]) -> None:
 def item_of(sample: Sample, label: Label) -> DrawnItem:
     """`sample` is as the vault gave it."""
     content = Content(str(sample.id), _question(sample.input), _target(sample), _choices(sample))
-    return DrawnItem(content, label, (sample.metadata or {}).get(RECIPE_KEY))
+    recipe = (sample.metadata or {}).get(RECIPE_KEY)
+    return DrawnItem(content, label, recipe, hash(content_of(sample).text))
 
 
 def content_of(sample: Sample) -> Content:
@@ -62,7 +64,14 @@ def content_of(sample: Sample) -> Content:
 def recognizer_for(task: Task, *copies: Task) -> Recognizer:
     """`task` has all its samples. Its sealed `copies` may bear the name of its function."""
     draws = list(reversed(_draws.values()))
-    own = [x for x in draws if any(_was_made_by(each, _drawn_by[x]) for each in (task, *copies))]
+    # A task that seals itself is not registered until its function returns.
+    unfinished = set(_running_task_functions())
+    own = [
+        draw
+        for draw in draws
+        if unfinished & _drawn_by[draw]
+        or any(_was_made_by(each, _drawn_by[draw]) for each in (task, *copies))
+    ]
     samples = list(map(content_of, task.dataset)) if draws else []
     return Recognizer(samples, draws, own)
 
@@ -103,12 +112,22 @@ def _labels_in(draws: Iterable[DrawnSet]) -> list[Label]:
 
 
 def _calling_functions() -> Iterator[_Function]:
+    """A task's function that is nested in another has only its own name to be known by."""
+    yield from _running_task_functions()
+    for frame in _users_frames():
+        yield _Function(frame.f_code.co_name, Path(frame.f_code.co_filename).absolute())
+
+
+def _running_task_functions() -> Iterator[_Function]:
+    for frame in _users_frames():
+        if name := _registered_name(frame.f_globals.get(frame.f_code.co_name)):
+            yield _Function(name, Path(frame.f_code.co_filename).absolute())
+
+
+def _users_frames() -> Iterator[FrameType]:
     for frame in inspect_compat.callers():
-        name, file = frame.f_code.co_name, Path(frame.f_code.co_filename).absolute()
         if not frame.f_globals.get("__name__", "").startswith(("inspect_ai.", "inspect_proctor.")):
-            yield _Function(name, file)
-            if registered := _registered_name(frame.f_globals.get(name)):
-                yield _Function(registered, file)
+            yield frame
 
 
 def _was_made_by(task: Task, functions: set[_Function]) -> bool:

@@ -86,8 +86,7 @@ class _Evaluation:
         if private is None or self.is_private:
             return
         spec = self.spec
-        is_shared, is_in_set = bool(spec.config.log_shared), bool(spec.eval_set_id)
-        private_logs.protect_log(self.log, is_shared=is_shared, is_in_set=is_in_set)
+        private_logs.protect_log(self.log, spec)
         self.is_private = True
         if not spec.dataset.location and not current_recorder.get():
             # By this, a report knows that the log is private even if no sample has a label.
@@ -131,7 +130,7 @@ class Watcher(Hooks):
         evaluation, match = self._evaluations.get(data.eval_id or ""), _current_match.get()
         if evaluation is None:
             return
-        texts = [message.text for message in data.input]
+        texts = [message.text for message in data.input if message.role != "assistant"]
         new = [text for text in texts if hash(text) not in evaluation.searched]
         with _or_stop():
             known = match.items if match else []

@@ -39,6 +39,8 @@ class DrawnItem:
     label: Label
     recipe: object = None
     """How a generated item was made, which its scorer needs."""
+    sample_hash: int | None = None
+    """Of the text of the sample that the vault gave. One that is unchanged needs no search."""
 
 
 @dataclass(eq=False)
@@ -47,12 +49,15 @@ class DrawnSet:
 
     items: list[DrawnItem]
 
-    def quoted_in(self, line: bytes, min_words: int) -> list[DrawnItem]:
-        """Returns the items whose whole question stands in the text."""
-        words = self._by_rarest_word.keys() & set(line.split())
-        candidates = (item for word in sorted(words) for item in self._by_rarest_word[word])
-        found = (item for item in candidates if item.content.line in line)
-        return [item for item in found if len(item.content.line.split()) >= min_words]
+    def quoted_in(self, line: bytes, min_words: int, known: Sequence[bytes]) -> list[DrawnItem]:
+        """Returns the items whose question stands in the text, outside the `known` questions."""
+        found = []
+        for word in sorted(self._by_rarest_word.keys() & set(line.split())):
+            for question, items in self._by_rarest_word[word].items():
+                is_there = question in line and len(question.split()) >= min_words
+                if is_there and not any(_is_only_in(question, each, line) for each in known):
+                    found += items
+        return found
 
     @cached_property
     def by_id(self) -> dict[str, DrawnItem]:
@@ -71,13 +76,15 @@ class DrawnSet:
         return dict(groups)
 
     @cached_property
-    def _by_rarest_word(self) -> dict[bytes, list[DrawnItem]]:
+    def _by_rarest_word(self) -> dict[bytes, dict[bytes, list[DrawnItem]]]:
+        """Then by the question, which several items may share."""
         counts = Counter(word for item in self.items for word in set(item.content.line.split()))
-        groups = defaultdict(list)
+        groups: dict[bytes, dict[bytes, list[DrawnItem]]] = {}
         for item in self.items:
             if words := item.content.line.split():
-                groups[min(words, key=counts.__getitem__)].append(item)
-        return dict(groups)
+                questions = groups.setdefault(min(words, key=counts.__getitem__), {})
+                questions.setdefault(item.content.line, []).append(item)
+        return groups
 
 
 @dataclass
@@ -142,12 +149,11 @@ class Recognizer:
 
     def _others_in(self, line: bytes, known: Sequence[DrawnItem]) -> list[DrawnItem]:
         found: dict[str, DrawnItem] = {}
+        questions = list({item.content.line for item in known})
         for draw in dict.fromkeys([*self.own, *self._draws]):
-            for item in draw.quoted_in(line, 1 if draw in self.own else MIN_WORDS):
+            for item in draw.quoted_in(line, 1 if draw in self.own else MIN_WORDS, questions):
                 found.setdefault(item.label.canary, item)  # Several releases may have it.
-        return [
-            x for x in found.values() if not any(_is_only_in(x, whole, line) for whole in known)
-        ]
+        return list(found.values())
 
     def _labelled(self, sample: Content) -> DrawnItem | None:
         if sample.label is None:
@@ -157,6 +163,8 @@ class Recognizer:
 
     def _held_by(self, sample: Content) -> list[DrawnItem]:
         if labelled := self._labelled(sample):
+            if labelled.sample_hash == hash(sample.text):
+                return [labelled]
             return [labelled, *self._others_in(sample.line, [labelled])]
         found = self._others_in(sample.line, [])
         # Items may share a question, and differ in their choices or files.
@@ -170,8 +178,11 @@ class Recognizer:
         alone = [item for item in held if self._holders[item] <= 1]
         answered = [item for item in held if item.content.target == sample.target]
         varying = [item for item in answered if self._holders[item] < self._sample_count]
-        for items in (named, [item for item in answered if item in alone], alone, varying):
-            if len({item.content.line for item in items}) == 1:
+        answered_alone = [item for item in answered if self._holders[item] <= 1]
+        for items in (named, answered_alone, alone, varying):
+            # Several vaults may hold one item, but two items of one vault are two questions.
+            is_one_each = len({item.label.id for item in items}) == len(items)
+            if is_one_each and len({item.content.line for item in items}) == 1:
                 return items[0]
         return None
 
@@ -194,8 +205,7 @@ def _has_same_name(item: Content, sample: Content) -> bool:
     return item.id == sample.id and not item.id.isdigit()
 
 
-def _is_only_in(item: DrawnItem, whole: DrawnItem, line: bytes) -> bool:
-    inner, outer = item.content.line, whole.content.line
+def _is_only_in(inner: bytes, outer: bytes, line: bytes) -> bool:
     return inner == outer or (inner in outer and inner not in line.replace(outer, b" | "))
 
 

@@ -95,17 +95,19 @@ def _is_an_alternative(earlier: str, readings: list[str]) -> bool:
 
 
 def _without_closing(answer: str) -> list[str]:
+    breaks = islice(_BREAK.finditer(answer), _MOST_BREAKS)
+    before_prose = (cut for cut in breaks if _SENTENCE.match(answer, cut.end()))
     found = [answer]
-    for cut in islice(_BREAK.finditer(answer), _MOST_BREAKS):
+    for cut in islice(before_prose, _MOST_CLOSINGS):
         head, tail = answer[: cut.start()].strip(), answer[cut.end() :].strip()
-        if head and len(found) <= _MOST_CLOSINGS and _is_closing(tail, head):
+        if head and _is_closing(tail, head):
             found.append(head)
     return found
 
 
 def _is_closing(tail: str, answer: str) -> bool:
-    """Whether this is prose that neither continues the answer nor offers another."""
-    if not _SENTENCE.match(tail) or _HEDGE.search(tail):
+    """Whether the sentences after an answer neither take it back nor offer another."""
+    if _HEDGE.search(tail):
         return False
     same = tuple(map(plain, spellings(answer)))
     restated = (plain(x).lstrip("*`$") for x in _RESTATED.split(tail)[1:])
