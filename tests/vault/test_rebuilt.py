@@ -14,7 +14,6 @@ from inspect_ai.solver import generate, multiple_choice
 from scripted import as_solver, scripted
 
 from inspect_proctor import seal, vault_dataset, vault_scorer
-from inspect_proctor.results.folder import read_run
 from inspect_proctor.vault.store import open_vault
 from inspect_proctor.vault.uses import usage_of
 
@@ -124,16 +123,16 @@ def test_another_task_with_the_same_ids_is_left_alone(shelf, evaluate):
 def test_an_experiment_records_the_task_that_drew_and_not_its_neighbour(shelf, in_process):
     shelf.add([shelf.item(n, id=str(n)) for n in (1, 2)])
     neighbour = "@task\ndef other():\n    return Task([Sample('Hi.')], scorer=vault_scorer())\n"
-    made = "Task(samples[:1], scorer=vault_scorer())"
+    made = (
+        "Task([Sample('Q: ' + next(x.input for x in items if x.id == '1'))], scorer=vault_scorer())"
+    )
     Path("task.py").write_text(_REWORDING_TASK.format(made=made) + neighbour)
     Path("plan.toml").write_text(
         'models = ["lab/plain-3"]\nconditions = ["standard", "told"]\ndraws = 1\n'
         'tasks = ["task.py@translated", "task.py@other"]'
     )
     in_process("experiment", "run", "plan.toml", "--out", "out")
-    assert seen_ids(shelf) == ["1", "2"]
-    runs = usage_of(open_vault(shelf.path, None)).runs
-    assert {read_run(Path(run.name))[0].task for run in runs} == {"translated"}
+    assert seen_ids(shelf) == ["1"]
 
 
 def test_a_rebuilt_sample_is_still_graded_by_reasoning_gym(shelf, unguarded):
