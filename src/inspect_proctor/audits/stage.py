@@ -22,7 +22,6 @@ from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.policy.keys import Policy, with_keys
 from inspect_proctor.results.records import Evidence, Headline, SampleId, TrialKey
 from inspect_proctor.results.scores import score_of
-from inspect_proctor.runner.evaluating import inspects_words
 from inspect_proctor.sealing.outcomes import try_of
 from inspect_proctor.sealing.run import dry_run
 from inspect_proctor.sealing.seal import seal
@@ -212,7 +211,7 @@ def _evaluate(
     except ProctorError:
         raise
     except Exception as error:
-        return inspects_words(error)
+        return inspect_compat.message_for_user(error)
     finally:
         understudy.current_performance.reset(tokens[0])
         dry_run.reset(tokens[1])

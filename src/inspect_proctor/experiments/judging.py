@@ -15,6 +15,7 @@ from inspect_ai.model import (
 )
 from rich.console import Console
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.experiments import briefs
@@ -24,7 +25,6 @@ from inspect_proctor.experiments.design import Design
 from inspect_proctor.experiments.folder import Asked, Folder, Judged
 from inspect_proctor.experiments.gathering import Gathered
 from inspect_proctor.report.text import counted
-from inspect_proctor.runner.evaluating import inspects_words
 from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.sealing import debrief
 
@@ -46,7 +46,7 @@ def model_of(spec: keys.Model, shared: keys.Settings | None, pace: dict[str, obj
         arguments = {"config": config, "base_url": spec.base_url, "memoize": False, **spec.args}
         model = get_model(spec.model, **arguments)  # type: ignore[arg-type]
     except Exception as error:
-        cause = masked(inspects_words(error), credentials_in(spec.model_dump()))
+        cause = masked(inspect_compat.message_for_user(error), credentials_in(spec.model_dump()))
         raise InputError(f"The model {spec.model}: {cause}") from error
     mask_errors_of(model)
     return model

@@ -14,8 +14,8 @@ from inspect_ai import Task, task, task_with
 from inspect_ai.log import EvalLog
 from inspect_ai.model import GenerateConfig, Model, get_model, model_roles
 from inspect_ai.solver import SolverSpec
-from rich.text import Text
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.runner.disks import full_disk
@@ -93,9 +93,9 @@ def evaluate(
         return Evaluated(problem=_failure(f"{describe(error)}.", logs))
     except Exception as error:
         credentials = credentials_in(request.conditions)
-        if request.model and isinstance(error, ValueError) and repr(request.model) in str(error):
+        if request.model and inspect_compat.is_bad_model_name(error, request.model):
             return Evaluated(problem=InputError(masked(f"--model: {error}", credentials)))
-        words = masked(inspects_words(error), credentials)
+        words = masked(inspect_compat.message_for_user(error), credentials)
         kind = MachineError if ledger.meter else InputError
         return Evaluated(problem=full_disk(words, logs) or kind(words))
     finally:
@@ -121,14 +121,6 @@ def _with_deadline(made: Task) -> GenerateConfig:
     return made.config.merge(
         GenerateConfig(timeout=max(DEFAULT_MODEL_TIMEOUT_SECONDS, own.attempt_timeout or 0))
     )
-
-
-def inspects_words(error: Exception) -> str:
-    """Inspect writes its messages to users with markup, over several lines."""
-    message = getattr(error, "message", None)
-    if type(error).__name__ != "PrerequisiteError" or not isinstance(message, str):
-        return describe(error)
-    return " ".join(Text.from_markup(message).plain.removeprefix("ERROR:").split())
 
 
 @contextmanager

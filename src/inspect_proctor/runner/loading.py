@@ -16,6 +16,7 @@ from inspect_ai import Task, list_tasks
 from inspect_ai.util import registry_create, registry_info
 
 import inspect_proctor
+from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError, ProctorError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
 from inspect_proctor.harbor import fitting, folders, tasks
@@ -39,7 +40,7 @@ class TaskSource:
             try:
                 return registry_create("task", self.name, **args)
             except LookupError as error:
-                if self.file or "not found in the registry" not in str(error):
+                if self.file or not inspect_compat.is_missing_from_registry(error):
                     raise
                 raise _missing(self.name) from error
             except TypeError as error:

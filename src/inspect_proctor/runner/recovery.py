@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from inspect_ai.event import Event, ModelEvent
 from inspect_ai.log import (
     EvalLog,
     EvalSample,
@@ -25,8 +24,8 @@ from inspect_ai.log import (
     resolve_sample_attachments,
     write_eval_log,
 )
-from inspect_ai.model import ChatMessage
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.folder import RunFolder
@@ -49,34 +48,9 @@ def packed(result: Try, sample: EvalSample | None) -> Kept | None:
     """None for a try that is not finished."""
     if sample is None or result.outcome == "interrupted":
         return None
-    text = _pooled(sample).model_dump_json(exclude_none=True)
+    condensed = inspect_compat.pool_messages(sample) or condense_sample(sample)
+    text = condensed.model_dump_json(exclude_none=True)
     return Kept(f"{sample.uuid}{_SAMPLE}", gzip.compress(text.encode(), 1))
-
-
-def _pooled(sample: EvalSample) -> EvalSample:
-    """With each message once, though every model event holds all that came before it.
-
-    `condense_sample` does as much, but reads every message again in every event.
-    """
-    if sample.events_data or sample.error_retries:
-        return condense_sample(sample)
-    pool: list[ChatMessage] = []
-    events: list[Event] = []
-    last: list[ChatMessage] = []
-    for event in sample.events:
-        if isinstance(event, ModelEvent):
-            if event.input[: len(last)] != last:
-                last = []
-            pool += event.input[len(last) :]
-            last = event.input
-            place = len(pool) - len(last), len(pool)
-            event = event.model_copy(update={"input": [], "input_refs": [place]})
-        events.append(event)
-        if len(pool) > 4 * len(sample.events):  # The conversations do not simply grow.
-            return condense_sample(sample)
-    return sample.model_copy(
-        update={"events": events, "events_data": {"messages": pool, "calls": []}}
-    )
 
 
 def keep(place: Path, kept: Kept) -> None:
