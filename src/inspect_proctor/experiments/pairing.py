@@ -41,7 +41,8 @@ class Scale:
         own = [score for _, score in self._baseline.values()]
         noise = _noise(self._conditions[baseline])
         floors = [noise.shift or 0, rule.minimum]
-        floors += [noise.mean_abs or 0] * (rule.exceed == "mean-difference")
+        if rule.exceed == "mean-difference":
+            floors.append(noise.mean_abs or 0)
         self.instrument = Instrument(
             name=name,
             tests=len({each.cell.test for each in cells}),

@@ -16,7 +16,7 @@ from inspect_proctor.experiments.plan import (
     TaskEntry,
 )
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.reader import read_toml, validated
+from inspect_proctor.policy.reader import InvalidKeysError, read_toml, validated
 from inspect_proctor.policy.values import Section
 
 _Entry = TypeVar("_Entry", bound=Section)
@@ -44,7 +44,7 @@ def read_plan(file: Path, *, complete: bool = True) -> Plan:
 def _lowered(table: Table, file: Path) -> Table:
     plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if twice := _twice(key.replace("-", "_") for key in table):
-        raise InputError(f'{file}: "{twice}" is set twice. Keep one.')
+        raise InvalidKeysError(file, [f'"{twice}" is set twice. Keep one.'])
     return plain
 
 
@@ -65,8 +65,9 @@ def _entries(
                 raise InputError(f'"{missing[0]}" is missing.')
             entries.append(validated(kind, keys, file))
         except InputError as error:
-            lines = [line.removeprefix(f"{file}: ") for line in str(error).splitlines()]
-            cause = next((line for line in lines if line.startswith("unknown")), lines[0])
+            cause = str(error)
+            if isinstance(error, InvalidKeysError) and error.file == file:
+                cause = error.cause
             raise InputError(f"{file}: {key}, entry {number}: {cause}") from None
     table[key] = tuple(entries)
 

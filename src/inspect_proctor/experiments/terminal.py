@@ -64,8 +64,9 @@ def show_agenda(agenda: "Agenda", console: Console) -> None:
         "Calls": [", ".join(text for text, count in kinds.items() if count) or "none"],
         "Rule": [f"{state} {agenda.hash}."],
         "Changed": first_few(wording.changes(agenda.changes), _MOST),
-        "Warning": ["These changes make the analysis exploratory."] * bool(agenda.changes),
     }
+    if agenda.changes:
+        rows["Warning"] = ["These changes make the analysis exploratory."]
     show_facts(rows.items(), console, _STYLES)
 
 
@@ -95,7 +96,7 @@ def _instrument(result: Result, instrument: Instrument, console: Console) -> Non
         drawings += [_drawing(x.shift, x.interval, "─", reach, half) for x in comparisons]
         drawings.append(_drawing(None, (-floor, floor) if floor else None, "░", reach, half))
         lines = [f"{line}  {drawing}" for line, drawing in zip(lines, drawings, strict=False)]
-    styles = ["dim", *("bold" * (each.verdict == "real") for each in comparisons), "dim"]
+    styles = ["dim", *("bold" if each.verdict == "real" else "" for each in comparisons), "dim"]
     console.print()
     for line, style in zip(lines, styles, strict=False):
         console.print(Text(line.rstrip(), style=style), soft_wrap=True)
@@ -111,8 +112,9 @@ def _drawing(
         return half + round(half * min(max(value / reach, -1), 1))
 
     marks = [" "] * (2 * half + 1)
-    for at in range(place(ends[0]), place(ends[1]) + 1) if ends else ():
-        marks[at] = mark
+    if ends:
+        for at in range(place(ends[0]), place(ends[1]) + 1):
+            marks[at] = mark
     marks[half] = {" ": "│", "─": "┼"}.get(marks[half], mark)
     if value is not None:
         marks[place(value)] = "●"
@@ -132,7 +134,11 @@ def _awareness(result: Result, console: Console) -> None:
 
 def _detail(each: Comparison) -> str:
     draws = ", ".join(signed(draw.shift) for draw in each.draws[:_MOST])
-    parts = [f"By draw {draws}{', ...' * (len(each.draws) > _MOST)}."] * (len(each.draws) > 1)
+    if len(each.draws) > _MOST:
+        draws += ", ..."
+    parts = []
+    if len(each.draws) > 1:
+        parts.append(f"By draw {draws}.")
     parts.append(f"{each.moved.up:,} up, {each.moved.down:,} down.")
     if each.verdict == "indistinguishable":
         if each.interval and each.interval[0] * each.interval[1] > 0:

@@ -60,7 +60,9 @@ def _expected(study: Study, part: str) -> Counter[str]:
 def _gathered(part: str, void: Counter[str], sizes: Counter[str], unit: str) -> Iterator[str]:
     all_void, total = void.total(), sizes.total()
     worst = sorted(void, key=lambda name: -void[name] / sizes[name])[:_MOST]
-    for name in worst if len(sizes) > 1 else ():
+    if len(sizes) < 2:
+        return
+    for name in worst:
         own, size = void[name], sizes[name]
         if at_least(own, size, all_void, total) * len(sizes) < _ALPHA:
             yield (

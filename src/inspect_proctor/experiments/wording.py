@@ -87,8 +87,10 @@ def noise(instrument: Instrument) -> str:
 def rule(result: Result) -> str:
     own, count = result.rule, len(result.conditions)
     demands = ["the shift between repeat draws"]
-    demands += ["the mean difference between them"] * (own.exceed == "mean-difference")
-    demands += [f"{own.minimum:g}"] * bool(own.minimum)
+    if own.exceed == "mean-difference":
+        demands.append("the mean difference between them")
+    if own.minimum:
+        demands.append(f"{own.minimum:g}")
     corrected = f", corrected for {count:,} comparisons," if count > 1 else ""
     return (
         f"A shift is real only if its {100 - 100 * own.alpha:g}% interval{corrected} excludes "
@@ -172,7 +174,8 @@ def reach(instrument: Instrument, comparisons: Iterable[Comparison], draws: bool
     ends = [instrument.floor or 0, instrument.noise.mean_abs or 0]
     for each in comparisons:
         ends += [*(each.interval or ()), each.shift or 0, *(draw.shift for draw in each.draws)]
-        ends += [end for draw in each.draws for end in draw.interval or ()] * draws
+        if draws:
+            ends += [end for draw in each.draws for end in draw.interval or ()]
     widest = round(max(map(abs, ends)), 12) or 1
     unit = 10.0 ** floor(log10(widest))
     return next(unit * step for step in (1, 2, 3, 4, 5, 6, 8, 10) if unit * step >= widest * 0.9999)

@@ -21,6 +21,20 @@ _MAY_HOLD_A_KEY = ("args", "base_url", "proxy")
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class InvalidKeysError(InputError):
+    """Says what is wrong with a file's keys, one cause to a line."""
+
+    def __init__(self, file: Path, causes: list[str], likeliest: str | None = None) -> None:
+        super().__init__("\n".join(f"{file}: {cause}" for cause in causes))
+        self.file = file
+        self.cause = likeliest or causes[0]
+        """The one to give where there is room for only one."""
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        """A cluster's worker sends its errors to the driver, which needs only their text."""
+        return InputError, (str(self),)
+
+
 def read_toml(file: Path) -> dict[str, object]:
     text = read_text(file, MAX_BYTES)
     # tomllib takes quadratic time over the parts of one dotted key.
@@ -40,8 +54,11 @@ def validated(model: type[Model], table: dict[str, object], file: Path) -> Model
             _with_plain_keys(table, model, file), context={"base": file.absolute().parent}
         )
     except ValidationError as error:
-        problems = [f"{file}: {_problem(model, details)}" for details in error.errors()[:10]]
-        raise InputError("\n".join(problems)) from None
+        details = error.errors()[:10]
+        causes = [_problem(model, each) for each in details]
+        unknown = [_problem(model, each) for each in details if each["type"] == "extra_forbidden"]
+        # A misspelt key is often why another one is missing or wrong.
+        raise InvalidKeysError(file, causes, likeliest=(unknown or causes)[0]) from None
 
 
 def _too_deep(file: Path) -> InputError:
@@ -81,7 +98,7 @@ def _with_plain_keys(
     for written, value in table.items():
         key = written.lower().replace("-", "_")
         if key in plain:
-            raise InputError(f'{file}: "{key}" is set twice, once as "{written}". Keep one.')
+            raise InvalidKeysError(file, [f'"{key}" is set twice, once as "{written}". Keep one.'])
         if key in sections and isinstance(value, dict):
             value = _with_plain_keys(value, sections[key], file)
         plain[key] = value

@@ -1,1 +1,1 @@
-"""Runs and resumes sealed tasks."""
+"""Runs and resumes sealed tasks. `launch.py` tells a run from start to end."""

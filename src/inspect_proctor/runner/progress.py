@@ -46,9 +46,12 @@ class RunProgress:
     def advance(self, result: Try) -> None:
         self._done += 1
         self._outcomes[result.outcome] += 1
-        self._findings += bool(result.evidence.findings)
+        if result.evidence.findings:
+            self._findings += 1
         counts = [f"{count:,} {outcome}" for outcome, count in self._outcomes.items()]
-        text = ", ".join(counts + [f"{self._findings:,} with findings"] * bool(self._findings))
+        if self._findings:
+            counts.append(f"{self._findings:,} with findings")
+        text = ", ".join(counts)
         self._bar.update(self._task, completed=self._done, description=text)
         if self._bar.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
