@@ -1,6 +1,7 @@
 import pytest
 
 from inspect_proctor.sandbox import machine
+from inspect_proctor.sandbox.diagnosis import diagnose
 
 
 @pytest.mark.parametrize(
@@ -21,3 +22,13 @@ def test_docker_is_run_only_when_asked(tmp_path, monkeypatch, engine, compose, s
     assert machine.docker().status == "pass" and not (tmp_path / "ran").exists()
     check = machine.docker(ask=True)
     assert check.status == status and words in check.evidence
+
+
+def test_a_sandbox_that_cannot_start_is_reported_with_its_cause_and_one_fix(monkeypatch):
+    monkeypatch.setattr(machine, "requirements", list)
+    monkeypatch.setattr(machine, "bubblewrap", lambda: "/no/such/bwrap")
+    [check] = diagnose()
+    assert (check.check, check.status) == ("sandbox", "fail")
+    assert "did not start" in check.evidence and "/no/such/bwrap" in check.evidence
+    assert "proctor doctor" not in check.evidence
+    assert check.fix == machine.namespace_advice()
