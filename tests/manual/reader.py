@@ -132,8 +132,8 @@ class Reader:
                 path.touch()
             case "repo":
                 path.mkdir()
-            case "puzzles.py" | "coding.py":
-                shutil.copy(next(ROOT.glob(f"examples/*/{name}")), path)
+            case "puzzles.py" | "~/puzzles.py" | "coding.py":
+                shutil.copy(next(ROOT.glob(f"examples/*/{path.name}")), path)
             case "cases.yaml":
                 shutil.copy(ROOT / "examples/forks/cases.yaml", path)
             case "tasks":
