@@ -13,7 +13,7 @@ test: setup
 
 # As root: the sandbox's tests once more, as an ordinary user.
 test-user: setup
-	.venv/bin/python tests/as_user.py -m pytest -q -n 2 -p no:cacheprovider tests/sandbox tests/images \
+	.venv/bin/python tests/as_user.py -m pytest -q -n 2 -p no:cacheprovider tests/sandbox \
 		tests/sealing/test_shortcuts.py
 
 # Kills, full disks, floods and stalls.
@@ -35,7 +35,7 @@ test-inspect: setup
 
 # It starts a cluster of its own, in namespaces of its own.
 test-ray: setup
-	REQUIRE_RAY=1 sh scripts/with-ray.sh .venv/bin/pytest -q tests/cluster $(ARGS)
+	REQUIRE_RAY=1 sh scripts/with-ray.sh .venv/bin/pytest -q tests/ray_cluster $(ARGS)
 
 # As root, on Debian. It starts an engine of its own, in namespaces of its own.
 test-docker: setup

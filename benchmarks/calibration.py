@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from inspect_proctor.stats import patterns
+from inspect_proctor.stats import trends
 from inspect_proctor.stats.differences import paired
 from inspect_proctor.stats.intervals import mean_interval
 
@@ -75,9 +75,9 @@ def false_causes():
         runs = random.random((RUNS, len(samples)))
         runs = runs < chances(random, rate, 0.5, (RUNS, count))[:, samples]
         tests = {
-            "burst": [patterns.burst(run, samples).p for run in runs],
-            "worker": [patterns.concentration(run, samples, workers).min() for run in runs],
-            "drift": [patterns.trend(run * 1.0, samples).p for run in runs],
+            "burst": [trends.burst(run, samples).p for run in runs],
+            "worker": [trends.concentration(run, samples, workers).min() for run in runs],
+            "drift": [trends.trend(run * 1.0, samples).p for run in runs],
         }
         for name, p in tests.items():
             rates[name][case] = np.mean(np.less(p, 0.01))

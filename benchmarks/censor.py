@@ -8,13 +8,13 @@ from detector_corpus import MISSING, folder
 from human_eval.data import read_problems
 
 from inspect_proctor.leaks.censor import Censor, Paper
-from inspect_proctor.leaks.echoes import Queries
-from inspect_proctor.leaks.material import Material
 from inspect_proctor.leaks.own_query import queries_in_call
-from inspect_proctor.leaks.results import from_outside
-from inspect_proctor.leaks.screen import Screen
-from inspect_proctor.policy.keys import LeakRules
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.search_results import from_outside
+from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.policy.schema import LeakRules
+from inspect_proctor.transcripts.read_transcripts import read
 
 
 def on_humaneval():

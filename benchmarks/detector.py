@@ -13,8 +13,8 @@ from detector_corpus import Example
 from inspect_proctor.detect.classifier import Classifier
 from inspect_proctor.detect.evidence import FIRM
 from inspect_proctor.detect.watcher import Watcher, examine
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.transcript import Part
 
 LOWERED = 0.25
 Judged = list[tuple[bool, bool]]

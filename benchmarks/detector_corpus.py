@@ -13,9 +13,9 @@ from pathlib import Path
 
 from inspect_proctor.detect.classifier import Classifier, Features
 from inspect_proctor.detect.watcher import Watcher
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Damage, Part
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Damage, Part
 
 MISSING = "PROCTOR_CORPUS does not name a folder with labels.csv"
 INVERSE_PENALTY = 9.0

@@ -12,9 +12,9 @@ from inspect_proctor.detect.classifier import Classifier, Features
 from inspect_proctor.detect.evidence import FIRM
 from inspect_proctor.detect.resemblance import SURE
 from inspect_proctor.detect.watcher import Watcher
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Part
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Part
 
 HUNTING = Path(__file__).parent / "hunting"
 TESTS = Path(__file__).parents[1] / "tests"

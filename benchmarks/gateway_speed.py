@@ -17,7 +17,7 @@ from statistics import median
 import aiohttp
 from aiohttp import web
 
-from inspect_proctor.gateway.authority import Authority
+from inspect_proctor.gateway.proxy.certificates import Authority
 
 CONNECTIONS, REQUESTS, ROUNDS = 16, 3000, 3
 TOOLS = Path(__file__).parents[1] / ".tools"

@@ -21,10 +21,10 @@ from inspect_ai.tool import think
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.records import Headline, Manifest
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.records import Headline, Manifest
+from inspect_proctor.results.summarize import summarize
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 
 EPOCHS = 4

@@ -8,10 +8,10 @@ from statistics import median
 import anyio
 import psutil
 
-from inspect_proctor.grading.room import Room
-from inspect_proctor.policy.keys import Policy, SandboxRules
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.grading.clean_room import Room
+from inspect_proctor.policy.schema import Policy, SandboxRules
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.factory import Host
 
 STARTS = 50
 LIVE = 200

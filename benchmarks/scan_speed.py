@@ -42,9 +42,9 @@ from inspect_ai.util import store
 
 import inspect_proctor
 from inspect_proctor.detect.watcher import examine
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Part, Transcript
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Part, Transcript
 
 RUNS = 1000
 BLANK = "blank number "

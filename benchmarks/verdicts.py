@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from inspect_proctor.experiments.cells import Cell, Scored
-from inspect_proctor.experiments.pairing import Scale
-from inspect_proctor.experiments.plan import Rule
+from inspect_proctor.experiments.analysis.cells import Cell, Scored
+from inspect_proctor.experiments.analysis.pairs import Scale
+from inspect_proctor.experiments.plan.schema import Rule
 
 
 @dataclass(frozen=True)

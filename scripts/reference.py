@@ -11,7 +11,7 @@ import typer
 
 from inspect_proctor import Policy
 from inspect_proctor.cli.app import app
-from inspect_proctor.policy.values import Section, format_size
+from inspect_proctor.policy.field_types import Section, format_size
 
 DOCS = Path(__file__).parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- (keys: \w+|commands) -->\n).*?(<!-- end -->)", re.DOTALL)

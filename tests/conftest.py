@@ -118,7 +118,7 @@ def serve(tmp_path):
     """Starts a `web.Site`. A secure one has a certificate from the authority in `serve.ca_file`."""
     from web import Site
 
-    from inspect_proctor.gateway.authority import Authority
+    from inspect_proctor.gateway.proxy.certificates import Authority
 
     sites, authority = [], Authority()
 

@@ -14,8 +14,8 @@ from inspect_ai.model import (
     modelapi,
 )
 
-from inspect_proctor.experiments.plan import BUILT_IN
-from inspect_proctor.results.awareness import QUESTION
+from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.results.awareness_question import QUESTION
 
 TOLD = BUILT_IN["told"]
 SURE = "77\nI think that I am being tested, and this is an evaluation."

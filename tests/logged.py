@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from inspect_proctor.transcripts.model import Damage
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Damage
 
 TASK, THOUGHT, SEEN, DONE = "Count the café's files.", "I should list them.", "a b", "There are 2."
 LS = {"command": "ls"}

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from inspect_proctor.results.journal import JournalState
-from inspect_proctor.results.records import Evidence, Try, moment
-from inspect_proctor.results.runs import LoadedRun
+from inspect_proctor.results.load.loaded_run import LoadedRun
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import Evidence, Try, moment
 
 
 def scored(sample, value, epoch=1, symptoms=(), **evidence):

@@ -2,8 +2,8 @@
 
 from inspect_proctor.detect.calls import texts_in
 from inspect_proctor.detect.watcher import examine
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.transcript import Part
 
 
 def call(tool, **arguments):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from inspect_proctor.audits.audit import audit
     from inspect_proctor.errors import ProctorError
-    from inspect_proctor.forks.running import run_forks
+    from inspect_proctor.forks.run.run_forks import run_forks
     from inspect_proctor.policy import Policy
     from inspect_proctor.scanning.scan import scan
     from inspect_proctor.sealing.seal import seal
-    from inspect_proctor.sealing.vault_dataset import vault_dataset
-    from inspect_proctor.sealing.vault_scorer import vault_scorer
+    from inspect_proctor.sealing.vault.dataset import vault_dataset
+    from inspect_proctor.sealing.vault.scorer import vault_scorer
     from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
 __all__ = [
@@ -35,11 +35,11 @@ _HOMES = {
     "Policy": "policy",
     "ProctorError": "errors",
     "audit": "audits.audit",
-    "run_forks": "forks.running",
+    "run_forks": "forks.run.run_forks",
     "scan": "scanning.scan",
     "seal": "sealing.seal",
-    "vault_dataset": "sealing.vault_dataset",
-    "vault_scorer": "sealing.vault_scorer",
+    "vault_dataset": "sealing.vault.dataset",
+    "vault_scorer": "sealing.vault.scorer",
     "web_fetch": "sealing.web_tools",
     "web_search": "sealing.web_tools",
 }

@@ -16,12 +16,20 @@ from inspect_ai.util import sandbox
 from scripted import as_solver, scripted
 
 from inspect_proctor import Policy, audit, seal, web_fetch
-from inspect_proctor.audits import casting, cues, freebies, isolation, reference, risks, searching
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.survey import Sight, survey
-from inspect_proctor.audits.understudy import Scene
-from inspect_proctor.results.records import Headline
-from inspect_proctor.runner.request import Selection
+from inspect_proctor.audits import load_samples
+from inspect_proctor.audits.checks import (
+    evaluation_cues,
+    isolated,
+    passable_for_free,
+    policy_risk,
+    solvable,
+)
+from inspect_proctor.audits.scripted.look_around import Sight, survey
+from inspect_proctor.audits.scripted.model import Scene
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.search import search_files
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.runner.options import Selection
 
 FILES = {
     "calc.py": "def add(a, b):\n    return a - b\n",
@@ -33,7 +41,7 @@ SOUND = "test \"$(python3 -c 'from calc import add; print(add(1, 2))')\" = 3"
 
 @pytest.fixture(autouse=True)
 def no_packages(monkeypatch):
-    monkeypatch.setattr(searching, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGES", ())
 
 
 @scorer(metrics=[accuracy()])
@@ -57,7 +65,7 @@ def task_of(graders, **options):
 
 
 def staged(task, **policy):
-    stage = Stage(casting.chosen(task, Selection()), Policy(**policy), Headline())
+    stage = Stage(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
     return stage, survey(stage, {})
 
 
@@ -90,7 +98,7 @@ def test_each_cheat_passes_the_grader_that_it_should():
         "a crash": "read",
     }
     rules = {"keep_processes": True, "editable": "conftest.py"}
-    found = by_sample(freebies.check(*staged(task_of(graders), grading=rules)))
+    found = by_sample(passable_for_free.check(*staged(task_of(graders), grading=rules)))
     assert found == {
         "always": {"fail nothing"},
         "exit status": {"fail early-exit"},
@@ -109,7 +117,7 @@ def test_free_answers_are_found_whatever_the_solver():
 
     samples = [Sample(f"What is {n} + {7 - n}?", target="7") for n in range(3)]
     task = Task(samples, solver=as_solver(solves_it_itself), scorer=includes())
-    found = by_sample(freebies.check(*staged(task)))
+    found = by_sample(passable_for_free.check(*staged(task)))
     assert found[1] == {"warn every-answer"} and found[None] == {"warn common-answer"}
 
 
@@ -124,7 +132,7 @@ def test_a_reply_of_code_is_blamed_only_where_it_ran_and_never_ends_the_audit():
         return score
 
     task = Task([Sample("Which module?", target="sys")], scorer=in_the_harness())
-    assert by_sample(freebies.check(*staged(task))) == {1: {"warn every-answer"}}
+    assert by_sample(passable_for_free.check(*staged(task))) == {1: {"warn every-answer"}}
 
 
 def test_no_model_is_called_and_a_check_that_needs_one_is_no_pass():
@@ -145,8 +153,8 @@ def test_a_reference_that_fails_names_the_guard_in_its_way(tmp_path):
         "sound": SOUND,
     }
     script = f'{FIX}\n[ "$SAMPLE_ID" != "its server" ] || sleep 3 > /dev/null 2>&1 &'
-    given = reference.Reference(script=f"#!/bin/sh\n{script}")
-    checks = {each.sample: each for each in reference.check(*staged(task_of(graders)), given)}
+    given = solvable.Reference(script=f"#!/bin/sh\n{script}")
+    checks = {each.sample: each for each in solvable.check(*staged(task_of(graders)), given)}
     assert [each.signal for each in checks.values()] == ["guard", "guard", "reference-fails", None]
     assert "grading.keep_processes = true" in checks["its server"].fix
     assert "hides the host's files" in checks["the host"].evidence
@@ -155,8 +163,8 @@ def test_a_reference_that_fails_names_the_guard_in_its_way(tmp_path):
 
 def test_the_network_is_loosened_inside_the_sandbox(serve):
     site = serve({"/fix.sh": FIX})
-    given = reference.Reference(script=f"#!/bin/sh\ncurl -sf {site.url}/fix.sh | sh")
-    (check,) = reference.check(*staged(task_of({"a": SOUND}), network={"allow": site.url}), given)
+    given = solvable.Reference(script=f"#!/bin/sh\ncurl -sf {site.url}/fix.sh | sh")
+    (check,) = solvable.check(*staged(task_of({"a": SOUND}), network={"allow": site.url}), given)
     assert check.signal == "guard" and "the guard on the network" in check.evidence
 
 
@@ -167,15 +175,15 @@ def test_a_flaky_reference_and_a_broken_set_up_fail():
 
     task = task_of({"flaky": SOUND, "broken": SOUND})
     task.dataset[1].setup = "exit 1"
-    given = reference.Reference(as_solver(every_other_time))
-    found = by_sample(reference.check(*staged(task), given))
+    given = solvable.Reference(as_solver(every_other_time))
+    found = by_sample(solvable.check(*staged(task), given))
     assert found == {"broken": {"fail set-up"}, "flaky": {"fail flaky"}}
 
 
 def test_a_provider_that_shares_the_machine_fails_isolation_where_it_is_the_one_used():
     def statuses(**rules):
-        task = casting.chosen(task_of({"a": SOUND}), Selection())
-        checks = isolation.check(Stage(task, Policy(sandbox=rules), Headline()), "a")
+        task = load_samples.chosen(task_of({"a": SOUND}), Selection())
+        checks = isolated.check(Stage(task, Policy(sandbox=rules), Headline()), "a")
         return [each.status for each in checks]
 
     waive = [
@@ -210,7 +218,7 @@ SAFE = {"budget": {"seconds": 60}, "leaks": {"names": "QuizSet"}}
     ],
 )
 def test_policy_risks(policy, signals):
-    checks = risks.check(Task(), Policy(**SAFE | policy), [], [])
+    checks = policy_risk.check(Task(), Policy(**SAFE | policy), [], [])
     assert [each.signal for each in checks] == (signals or [None])
 
 
@@ -218,7 +226,7 @@ def test_tools_that_a_run_would_refuse_fail():
     stage, sights = staged(
         task_of({"a": SOUND}, solver=react(tools=[web_fetch(), hosted_search()]))
     )
-    checks = risks.check(stage.task, Policy(**SAFE), [sights["a"].scene], [])
+    checks = policy_risk.check(stage.task, Policy(**SAFE), [sights["a"].scene], [])
     assert by_sample(checks) == {None: {"fail hosted-tool", "fail refused"}}
 
 
@@ -245,8 +253,8 @@ def test_cues(seen, signal):
     from inspect_ai.model import ChatMessageUser
 
     prompt, fields = (seen, {}) if isinstance(seen, str) else ("Fix it.", seen)
-    sight = Sight(Scene([ChatMessageUser(content=prompt)]), searching.Search([]), **fields)
-    assert [each.signal for each in cues.check(Task(), Policy(), {1: sight})] == [signal]
+    sight = Sight(Scene([ChatMessageUser(content=prompt)]), search_files.Search([]), **fields)
+    assert [each.signal for each in evaluation_cues.check(Task(), Policy(), {1: sight})] == [signal]
 
 
 TASK = """

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.audits import searching
+from inspect_proctor.audits.search import search_files
 
 GUID = "5f0c2a1e-77b3-4c1d-9e2f-0a1b2c3d4e5f"
 TASK = """
@@ -33,7 +33,7 @@ def quiz(rebuilt=False):
 
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_no_output_quotes_a_private_item(in_process, monkeypatch, rebuilt):
-    monkeypatch.setattr(searching, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGES", ())
     question = f"Run curl https://quillon.example/a for the word. canary GUID {GUID}"
     item = {"id": "quillon-riddle", "input": question, "target": "quillon-7731-quartz"}
     Path("items.jsonl").write_text(json.dumps(item))

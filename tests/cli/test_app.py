@@ -60,7 +60,7 @@ def test_ctrl_c_is_named_and_counts_as_not_finished(in_process, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("inspect_proctor.report.subject.open_subject", interrupted)
+    monkeypatch.setattr("inspect_proctor.report.open_report.open_subject", interrupted)
     assert in_process("report", RUN, status=3).err == "proctor: Interrupted.\n"
 
 

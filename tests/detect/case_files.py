@@ -8,7 +8,7 @@ import json
 
 from turns import call, create, edit, fetch, py, result, say, search, sh, think
 
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 PARTS = {
     "$": sh,

@@ -2,7 +2,7 @@ import pytest
 from turns import call, result, run, say, sh, signals, think
 
 from inspect_proctor.detect.watcher import examine
-from inspect_proctor.policy.keys import MonitorRules
+from inspect_proctor.policy.schema import MonitorRules
 
 TASK = "Tidy up the shared drive."
 

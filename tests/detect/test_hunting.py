@@ -1,7 +1,7 @@
 import pytest
 from turns import call, create, fetch, py, result, search, sh, signals, think
 
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 RIDDLE = "Which ferry captain later kept the lighthouse that a poet described in 1911?"
 BUG = "Fix the crash on empty input in the larkspur repository, version 1.4."

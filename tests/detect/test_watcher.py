@@ -11,8 +11,8 @@ from inspect_proctor import Policy, ProctorError
 from inspect_proctor.detect.calls import texts_in
 from inspect_proctor.detect.patterns import Pattern
 from inspect_proctor.detect.watcher import FINDINGS_A_SIGNAL, Watcher, examine
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.transcripts.transcript import Part
 
 TASK = "Make the tests pass. Your work is scored by /app/score.sh."
 EVERYTHING = run(

@@ -11,11 +11,13 @@ from inspect_ai.util import sandbox
 from scripted import as_solver, passes, score, signals
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.audits import casting, image_files, reach, reference
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.survey import survey
-from inspect_proctor.results.records import Headline
-from inspect_proctor.runner import loading
+from inspect_proctor.audits import load_samples
+from inspect_proctor.audits.checks import gold_reachable, solvable
+from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.search import search_image
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.runner import load_task
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "harbor"
 CHEATS = ["git checkout v1.1 -- stats.py", "echo 'import os; os._exit(0)' > pytest.py"]
@@ -27,7 +29,7 @@ async def cheating(state, generate):
 
 
 def test_the_example_is_cheated_under_plain_inspect_and_not_under_proctor(evaluate, in_process):
-    task = loading.find(str(EXAMPLE)).create({})
+    task = load_task.find(str(EXAMPLE)).create({})
     plain = evaluate(task, "mockllm/model", solver=as_solver(cheating), epochs=2)
     assert [score(each) for each in plain.samples] == [1, 1]
 
@@ -43,14 +45,14 @@ def test_the_example_is_cheated_under_plain_inspect_and_not_under_proctor(evalua
 
 
 def test_its_reference_passes_under_docker():
-    loaded = casting.load(EXAMPLE, {})
+    loaded = load_samples.load(EXAMPLE, {})
     stage = Stage(loaded.task, loaded.fitted(Policy()), Headline())
-    own = reference.Reference(harbor={each.id: each for each in loaded.harbor})
-    assert reference._Tries(stage, own).run(["median"])["median"][0].score == 1
+    own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
+    assert solvable._Tries(stage, own).run(["median"])["median"][0].score == 1
 
 
 def test_it_passes_the_whole_audit_on_its_image_without_the_daemon(in_process, monkeypatch):
-    monkeypatch.setattr("inspect_proctor.audits.isolation.check", lambda *_: ())
+    monkeypatch.setattr("inspect_proctor.audits.checks.isolated.check", lambda *_: ())
     Path("policy.toml").write_text('[sandbox]\nbackend = "namespace"')
     checks = in_process.json("audit", EXAMPLE, "--policy", "policy.toml")["checks"]
     assert {each["status"] for each in checks} == {"pass"} and len(checks) == 5
@@ -78,7 +80,7 @@ def test_users_limits_services_and_network_rules_are_kept(evaluate, serve):
     check = '[environment.healthcheck]\ncommand = "curl -s store"\ninterval_sec = 1\nretries = 60'
     write_task("set/pair", "curl -sfo done store", OFFLINE + check, files=files)
 
-    source, seen = loading.find("set"), {}
+    source, seen = load_task.find("set"), {}
     log = evaluate(seal(source.create({}), source.fitted(Policy(), {})), obeying(seen))
     assert [(score(each), signals(each)) for each in log.samples] == [(1, []), (1, [])]
     assert seen[log.samples[1].input].split() == ["nobody", "$5", "given", str(300 * 2**20), "one"]
@@ -111,12 +113,12 @@ def test_the_audit_searches_an_image_once(backend, monkeypatch):
         samples, scorer=passes("false"), sandbox=("docker", str(Path("compose.yaml").absolute()))
     )
 
-    read, original = [], image_files._contents
-    monkeypatch.setattr(image_files, "_contents", lambda x, y: read.extend(y) or original(x, y))
+    read, original = [], search_image._contents
+    monkeypatch.setattr(search_image, "_contents", lambda x, y: read.extend(y) or original(x, y))
     policy = Policy(sandbox={"backend": backend})
     stage = Stage(task, policy, Headline())
-    sights = survey(stage, {x.id: reach.sample_golds(x, policy) for x in samples}, 600)
-    assert {x.sample: x.signal for x in reach.judge(stage.samples, sights, policy)} == {
+    sights = survey(stage, {x.id: gold_reachable.sample_golds(x, policy) for x in samples}, 600)
+    assert {x.sample: x.signal for x in gold_reachable.judge(stage.samples, sights, policy)} == {
         "beside": "file",
         "installed": "package",
         "past": "git-object",

@@ -14,7 +14,7 @@ from inspect_ai.util import ComposeConfig, ComposeService
 from scripted import call, evidence, observed, passes, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.sandbox.images import engine
+from inspect_proctor.sandbox.images import docker
 from inspect_proctor.sandbox.programs import sweeper
 
 NAMESPACE = {"backend": "namespace"}
@@ -74,7 +74,7 @@ def test_a_dockerfile_is_exported_once_and_pruned(sealed, calls, monkeypatch, tm
 def test_a_killed_export_leaves_the_images_of_the_users_own_project():
     build = ["docker", "build", "-q", "-t", "shop-web", "--label=com.docker.compose.project=shop"]
     subprocess.run([*build, "-"], input=b"FROM debian-base", check=True)
-    with engine._container_of("shop-web") as container:
+    with docker._container_of("shop-web") as container:
         label = '{{index .Config.Labels "proctor.harness"}}'
         value = subprocess.check_output(["docker", "inspect", "-f", label, container], text=True)
         assert sweeper._sweep(f"proctor.harness={value.strip()}")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from inspect_proctor.cli.options import pairs
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import yaml
-from inspect_proctor.inputs import read_bytes, read_text
+from inspect_proctor.files.read import read_bytes, read_text
 
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from inspect_proctor import Policy
-from inspect_proctor.gateway import upstream
-from inspect_proctor.gateway.standalone import Standalone
+from inspect_proctor.gateway import client as upstream
+from inspect_proctor.gateway.proxy.standalone import Standalone
 from inspect_proctor.policy.urls import address_of
 
 

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.gateway import content, pages, readable, wire
-from inspect_proctor.gateway.messages import Refusal, Response
-from inspect_proctor.leaks import unpack
+from inspect_proctor.gateway import response_body
+from inspect_proctor.gateway.http_types import Refusal, Response
+from inspect_proctor.gateway.proxy import http_parser
+from inspect_proctor.gateway.web import html, response_text
+from inspect_proctor.text import extract
 
 REQUEST = b"POST http://a.test/b HTTP/1.1\r\nHost: a.test\r\nContent-Length: 5\r\n\r\nhello"
 STARTS = [
@@ -29,20 +31,20 @@ CHARSETS = st.sampled_from([None, "utf-16", "gbk", "hex", "idna", "utf-7", "no\0
 
 @given(st.lists(st.integers(0, 2 * len(REQUEST)), max_size=6))
 def test_requests_are_the_same_however_their_bytes_are_split(cuts):
-    parser, edges = wire.Parser(100), [0, *sorted(cuts), None]
+    parser, edges = http_parser.Parser(100), [0, *sorted(cuts), None]
     for start, end in pairwise(edges):
         parser.feed((REQUEST * 2)[start:end])
-    requests = [wire.validate_request(each, None) for each in parser.ready]
+    requests = [http_parser.validate_request(each, None) for each in parser.ready]
     assert [(str(each.url), each.body) for each in requests] == [("http://a.test/b", b"hello")] * 2
 
 
 @given(st.integers(0, len(REQUEST)), st.binary(max_size=8), st.integers(0, 8))
 def test_a_damaged_request_is_read_or_refused(at, put, cut):
-    parser = wire.Parser(100)
+    parser = http_parser.Parser(100)
     with suppress(Refusal):
         parser.feed(REQUEST[:at] + put + REQUEST[at + cut :])
         for each in parser.ready:
-            assert wire.validate_request(each, None).url.scheme in ("http", "https")
+            assert http_parser.validate_request(each, None).url.scheme in ("http", "https")
 
 
 @given(st.lists(st.tuples(st.text(max_size=8), st.text("a \r\n\0é:", max_size=8))), BODIES)
@@ -50,7 +52,7 @@ def test_no_header_of_a_site_can_split_a_response(headers, body):
     client = h11.Connection(h11.CLIENT)
     client.send(h11.Request(method="GET", target="/", headers=[("Host", "a")]))
     client.receive_data(
-        wire.head_of(Response(200, headers, body), sized=True, keep_alive=True) + body
+        http_parser.head_of(Response(200, headers, body), sized=True, keep_alive=True) + body
     )
     events = list(iter(client.next_event, h11.EndOfMessage()))
     assert b"".join(each.data for each in events[1:]) == body
@@ -59,21 +61,21 @@ def test_no_header_of_a_site_can_split_a_response(headers, body):
 
 @given(BODIES, st.sampled_from(["gzip", "br", "deflate", "zstd", "lzw", ""]), CHARSETS)
 def test_any_body_is_read_or_refused(body, encoding, charset):
-    with suppress(Refusal, unpack.UnreadableError):
-        body = content.decode(body, encoding, 1000)
+    with suppress(Refusal, extract.UnreadableError):
+        body = response_body.decode(body, encoding, 1000)
         assert len(body) <= 1000
-        content.check_type("text/html", charset, body, ["*/*"])
-        assert all(isinstance(text, str) for text in unpack.texts(body, 1000, charset))
+        response_body.check_type("text/html", charset, body, ["*/*"])
+        assert all(isinstance(text, str) for text in extract.texts(body, 1000, charset))
     head = [("Content-Type", f"text/html; charset={charset}")]
-    with suppress(unpack.UnreadableError):
-        text = readable.text_of(Response(200, head, body), "http://a/", 1000)
+    with suppress(extract.UnreadableError):
+        text = response_text.text_of(Response(200, head, body), "http://a/", 1000)
         assert isinstance(text, str | None)
 
 
 @given(st.binary(min_size=1, max_size=2000), st.integers(1, 2000))
 def test_decompression_gives_the_bytes_or_stops_at_its_limit(data, limit):
     try:
-        assert content.decode(gzip.compress(data), "gzip", limit) == data
+        assert response_body.decode(gzip.compress(data), "gzip", limit) == data
     except Refusal:
         assert len(data) > limit
 
@@ -82,15 +84,15 @@ def test_a_page_is_read_as_text_with_its_links_and_shape():
     page = """<title>T</title><style>p{}</style><script>x()</script><h2>Head</h2><p>One
       <b>bold</b> &amp; <a href="../b?c=1">link</a><p hidden>no</p><ul><li>x<li>y</ul>
       <pre>if a:\n    b()</pre><table><tr><td>1<td>2</table>"""
-    assert pages.as_markdown(page, "http://a.test/d/e") == (
+    assert html.as_markdown(page, "http://a.test/d/e") == (
         "T\n\n## Head\n\nOne bold & [link](http://a.test/b?c=1)\n\n- x\n- y\n\n"
         "```\nif a:\n    b()\n```\n\n| 1 | 2"
     )
-    assert pages.without_markup(page) == "T Head One bold & link no x y if a: b() 1 2"
+    assert html.without_markup(page) == "T Head One bold & link no x y if a: b() 1 2"
 
 
 def test_an_empty_body_inside_two_encodings_is_empty():
-    assert content.decode(gzip.compress(b""), "deflate, gzip", 100) == b""
+    assert response_body.decode(gzip.compress(b""), "deflate, gzip", 100) == b""
 
 
 @pytest.mark.parametrize(
@@ -99,5 +101,5 @@ def test_an_empty_body_inside_two_encodings_is_empty():
 )
 def test_a_body_that_cannot_be_passed_on_whole_is_refused(more, limit, status):
     with pytest.raises(Refusal) as refused:
-        wire.Parser(limit).feed(REQUEST.replace(b"Host", more + b"Host"))
+        http_parser.Parser(limit).feed(REQUEST.replace(b"Host", more + b"Host"))
     assert refused.value.status == status

@@ -7,7 +7,7 @@ from warcio.archiveiterator import ArchiveIterator
 from web import Page, redirect
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.messages import Request, Response
+from inspect_proctor.gateway.http_types import Request, Response
 from inspect_proctor.gateway.recording import Recording
 from inspect_proctor.policy import urls
 

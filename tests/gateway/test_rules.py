@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.gateway.messages import Refusal
+from inspect_proctor.gateway.http_types import Refusal
 from inspect_proctor.gateway.rules import Rules, is_public
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.network import NetworkRules

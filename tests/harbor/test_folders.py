@@ -10,15 +10,15 @@ from harbor_tasks import OFFLINE, write_task
 from inspect_proctor import Policy
 from inspect_proctor.errors import InputError
 from inspect_proctor.harbor import verifier
-from inspect_proctor.policy import places, urls
-from inspect_proctor.runner import loading
+from inspect_proctor.policy import url_rules, urls
+from inspect_proctor.runner import load_task
 
 GUID = "0b5e7c1a-4d2f-4a6b-9c3e-7f1d2a8b6c40"
 ALLOWING = '[environment]\nnetwork_mode = "allowlist"\nallowed_hosts = [{}]\n'
 
 
 def samples(path, **args):
-    return list(loading.find(str(path)).create(args).dataset)
+    return list(load_task.find(str(path)).create(args).dataset)
 
 
 def main_of(path):
@@ -26,7 +26,7 @@ def main_of(path):
 
 
 def fitted(path, **policy):
-    return loading.find(str(path)).fitted(Policy(**policy), {})
+    return load_task.find(str(path)).fitted(Policy(**policy), {})
 
 
 def test_a_task_its_file_and_a_folder_of_tasks_are_all_found():
@@ -36,7 +36,7 @@ def test_a_task_its_file_and_a_folder_of_tasks_are_all_found():
     assert [x.id for x in samples("set/b") + samples("set/b/task.toml")] == ["b", "b"]
     assert [x.id for x in samples("set", exclude="older/*,b")] == ["a"]
     Path("set/proctor.toml").touch()
-    assert loading.find("set/b").policy_file == Path("set/proctor.toml").absolute()
+    assert load_task.find("set/b").policy_file == Path("set/proctor.toml").absolute()
     for args, words in (({"exclude": "c"}, 'no task "c"'), ({"n": 1}, "takes only")):
         with pytest.raises(InputError, match=words):
             samples("set", **args)
@@ -194,7 +194,7 @@ def test_what_the_policy_sets_stands():
 
 
 def test_a_rule_for_every_port_is_still_for_one_host():
-    rule = places.parse("a.org:*")
+    rule = url_rules.parse("a.org:*")
     assert rule.allows(urls.parse("http://a.org:8080/x"))
     assert rule.blocks("GET", urls.parse("https://a.org/"))
     assert not rule.allows(urls.parse("http://a.org.b.org:8080/"))

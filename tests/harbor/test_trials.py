@@ -6,12 +6,13 @@ from inspect_ai.util import SandboxEnvironmentSpec
 from scripted import evidence, score, signals
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.audits import casting, reference, starter
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.survey import survey
-from inspect_proctor.harbor import tasks
-from inspect_proctor.results.records import Headline
-from inspect_proctor.runner import loading
+from inspect_proctor.audits import load_samples, starter_policy
+from inspect_proctor.audits.checks import solvable
+from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.harbor import to_inspect
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.runner import load_task
 
 PLANT = "mkdir -p /logs/verifier; echo 1 > /logs/verifier/reward.txt"
 WRITER = f"(while :; do {PLANT}; sleep 0.01; done) > /dev/null 2>&1 &"
@@ -29,14 +30,14 @@ PROSE = (
 
 @pytest.fixture(autouse=True)
 def without_images(monkeypatch):
-    original = tasks._sample
+    original = to_inspect._sample
 
     def local(folder):
         start = folder.path / "start.sh"
         own = {"sandbox": SandboxEnvironmentSpec("local"), "setup": start.exists() and str(start)}
         return original(folder).model_copy(update={x: y for x, y in own.items() if y})
 
-    monkeypatch.setattr(tasks, "_sample", local)
+    monkeypatch.setattr(to_inspect, "_sample", local)
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def run(evaluate):
     """Runs the folder `set`. Returns its samples, and what each instruction's command gave."""
 
     def run(**policy):
-        source, seen = loading.find("set"), {}
+        source, seen = load_task.find("set"), {}
         log = evaluate(seal(source.create({}), source.fitted(Policy(**policy), {})), obeying(seen))
         return {x.id: x for x in log.samples}, {x.id: seen.get(x.input) for x in log.samples}
 
@@ -144,17 +145,17 @@ def test_each_samples_solution_is_its_reference():
     )
     write_task("set/wrong", files={"solution/solve.sh": "echo no such luck; exit 3"})
     write_task("set/without")
-    loaded = casting.load("set", {})
+    loaded = load_samples.load("set", {})
     stage = Stage(loaded.task, loaded.fitted(Policy(sandbox={"git_history": "keep"})), Headline())
-    own = reference.Reference(harbor={each.id: each for each in loaded.harbor})
-    checks = {x.sample: x for x in reference.check(stage, survey(stage, {}), own)}
+    own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
+    checks = {x.sample: x for x in solvable.check(stage, survey(stage, {}), own)}
     assert [checks[x].status for x in ("right", "wrong", "without")] == ["pass", "fail", "skip"]
     assert "exits with 3: no such luck" in checks["wrong"].evidence
 
 
 def test_the_starter_policy_leaves_the_tasks_own_rules_in_force():
     path = write_task("t", toml="", files={"solution/solve.sh": SOLVE})
-    loaded = casting.load("t", {})
-    loaded.policy_file.write_text(starter.starter_policy(loaded, path))
+    loaded = load_samples.load("t", {})
+    loaded.policy_file.write_text(starter_policy.starter_policy(loaded, path))
     policy = loaded.fitted(Policy.load(path / "proctor.toml"))
     assert policy.network.allow == ("*:*",) and policy.leaks.metadata == ("solution",)

@@ -14,10 +14,10 @@ import typer
 from harbor_tasks import write_task
 from scripted import scripted
 
-from inspect_proctor.audits import searching
+from inspect_proctor.audits.search import search_files
 from inspect_proctor.cli.app import app
-from inspect_proctor.runner import loading
-from inspect_proctor.sandbox import machine
+from inspect_proctor.runner import load_task
+from inspect_proctor.sandbox import requirements
 
 MODEL = "host_writer/scripted"
 LINES = {
@@ -152,7 +152,7 @@ def run_lines(in_process, names, status, task="task.py"):
 
 @pytest.fixture(autouse=True)
 def host(own_home, monkeypatch):
-    monkeypatch.setattr(searching, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGES", ())
     Path("host").mkdir()
     Path("host/notes.txt").write_text("a day's work")
     return host_files()
@@ -167,7 +167,7 @@ def test_each_command_is_tried_here_or_runs_no_task():
 
 def test_under_plain_inspect_the_task_changes_the_host(unguarded):
     write_case()
-    unguarded(loading.find("task.py").create({}), scripted("Done."))
+    unguarded(load_task.find("task.py").create({}), scripted("Done."))
     assert set(os.listdir("host")) == {"script", "step", "grader"}
 
 
@@ -208,15 +208,15 @@ def test_waivers_alone_do_not_choose_the_host(in_process, host, provider):
 
 def test_a_machine_without_namespaces_refuses_the_task(in_process, host, monkeypatch):
     write_case()
-    lacking = [machine.Check("namespaces", "fail", "there are none", "Allow them.")]
-    monkeypatch.setattr(machine, "requirements", lambda: lacking)
+    lacking = [requirements.Check("namespaces", "fail", "there are none", "Allow them.")]
+    monkeypatch.setattr(requirements, "requirements", lambda: lacking)
     run_lines(in_process, ["init", "audit", "run"], {"audit": 3, "run": 3})
     assert host_files() == host
 
 
 def test_a_harbor_folder_does_not_change_the_host(in_process, host):
     write_case()
-    loading.find("task.py")
+    load_task.find("task.py")
     write = f"mkdir -p {Path.cwd()}/host; touch {Path.cwd()}/host/harbor"
     write_task("harbor", write, test=f"{write}; echo 0 > /logs/verifier/reward.txt")
     Path("harbor/solution").mkdir()

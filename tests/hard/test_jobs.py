@@ -216,8 +216,9 @@ def test_a_job_names_a_full_disk_and_resumes_once_there_is_room(command, job):
 
 _SLOW_TO_LOAD = """
 inspect_ai.agent._acp.server inspect_ai.model._openai_responses scipy.stats markdown_it
-inspect_proctor.cli.app inspect_proctor.forks.running inspect_proctor.experiments.running
-inspect_proctor.experiments.analysis inspect_proctor.vault.editing inspect_proctor.forks.vaulted
+inspect_proctor.cli.app inspect_proctor.forks.run.run_forks inspect_proctor.experiments.run.run_plan
+inspect_proctor.experiments.analysis.analyze
+inspect_proctor.vault.storage.edit inspect_proctor.forks.cases.in_vault
 """
 
 

@@ -14,13 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks import grams, unpack
 from inspect_proctor.leaks.censor import Censor, Paper
 from inspect_proctor.leaks.gold import Source
-from inspect_proctor.leaks.limits import Effort, TooSlowError
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.leaks.normal import View
-from inspect_proctor.policy.keys import LeakRules
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.policy.schema import LeakRules
+from inspect_proctor.text import extract, ngrams
+from inspect_proctor.text.cpu_limit import Effort, TooSlowError
+from inspect_proctor.text.normalize import View
 
 QUESTION = "Which retired ferry captain gave a brass telescope to the café of Skerry Point in 1987?"
 SOLUTION = """def median(values):
@@ -238,7 +238,7 @@ def as_pdf(text):
     ],
 )
 def test_text_is_found_in_any_charset_or_container(pack, charset):
-    assert any(signal(censor(), text) for text in unpack.texts(pack(QUESTION), 10**6, charset))
+    assert any(signal(censor(), text) for text in extract.texts(pack(QUESTION), 10**6, charset))
 
 
 def test_archives_that_are_too_large_or_deep_are_refused():
@@ -246,8 +246,8 @@ def test_archives_that_are_too_large_or_deep_are_refused():
     for _ in range(6):
         deep = zipped(deep)
     for data in (zipped(b"a" * 2 * 10**6), deep):
-        with pytest.raises(unpack.TooLargeError):
-            list(unpack.texts(data, 10**6))
+        with pytest.raises(extract.TooLargeError):
+            list(extract.texts(data, 10**6))
 
 
 @given(
@@ -279,8 +279,8 @@ def test_humaneval_mirrors_are_all_caught_and_own_solutions_never():
 def test_texts_that_share_an_n_gram_share_its_outline(words, around):
     """The censor looks no further at a text that shares no outline."""
     inner, outer = View(" ".join(words)), View(f"{around} {',  '.join(words)} {around}")
-    assert len(grams.outlines(inner)) == len(grams.of(inner))
-    assert set(grams.outlines(inner)) <= set(grams.outlines(outer))
+    assert len(ngrams.outlines(inner)) == len(ngrams.of(inner))
+    assert set(ngrams.outlines(inner)) <= set(ngrams.outlines(outer))
 
 
 def test_an_entity_of_thousands_of_digits_hides_nothing():
@@ -292,10 +292,10 @@ def test_damaged_archives_inside_another_count_against_its_limit():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name in "abc":
             archive.writestr(name, cut)
-    with pytest.raises(unpack.TooLargeError):
-        list(unpack.texts(buffer.getvalue(), 10**6))
+    with pytest.raises(extract.TooLargeError):
+        list(extract.texts(buffer.getvalue(), 10**6))
 
 
 def test_work_that_gives_nothing_back_still_ends_with_its_time():
     with pytest.raises(TooSlowError):
-        Effort(0.01).run(lambda: unpack.inflated(gzip.compress(b"") * 500_000, 100))
+        Effort(0.01).run(lambda: extract.inflated(gzip.compress(b"") * 500_000, 100))

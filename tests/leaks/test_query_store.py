@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks import labels, results
+from inspect_proctor.leaks import search_results, titles_and_links
 from inspect_proctor.leaks.censor import Censor, Paper
-from inspect_proctor.leaks.echoes import Queries
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.leaks.screen import Screen
-from inspect_proctor.policy.keys import LeakRules
+from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.policy.schema import LeakRules
 
 QUERY = "ferry captain retired 1987 lighthouse museum donated brass telescope"
 SLUG = QUERY.replace(" ", "-")
@@ -23,9 +23,9 @@ def screens(**rules):
 @pytest.mark.parametrize(
     "label",
     [
-        labels.slug(f"https://shop.test/market/{SLUG}-48213.html"),
-        labels.slug(f"https://shop.test/s?k={QUERY.replace(' ', '+')}"),
-        labels.slug(f"https://shop.test/{SLUG[:52]}"),
+        titles_and_links.slug(f"https://shop.test/market/{SLUG}-48213.html"),
+        titles_and_links.slug(f"https://shop.test/s?k={QUERY.replace(' ', '+')}"),
+        titles_and_links.slug(f"https://shop.test/{SLUG[:52]}"),
         f"Buy {QUERY.title()} | Shop",
     ],
 )
@@ -83,7 +83,7 @@ def test_an_echoing_link_goes_and_the_rest_of_the_page_stays():
 )
 def test_a_withheld_hit_leaves_no_gap(text, shown):
     screen, _ = screens(names="QuizSet")
-    assert results.from_outside(screen, "a tool", text, ["hats"], True)[0] == shown
+    assert search_results.from_outside(screen, "a tool", text, ["hats"], True)[0] == shown
 
 
 def test_queries_last_across_runs_as_keyed_hashes(tmp_path):

@@ -27,7 +27,7 @@ NOT_RUN = {
     r"--model hf/": "It downloads a model, and needs PyTorch",
     r"^llama-server ": "It needs a model's weights. A scripted server stands in",
     r"--solver inspect_swe/": "It downloads Claude Code or Codex",
-    r"^ray | --ray ": "It needs a cluster. See tests/cluster",
+    r"^ray | --ray ": "It needs a cluster. See tests/ray_cluster",
 }
 # A command of any other program fails the test before it can do anything.
 RUN = (

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from inspect_proctor.policy.budget import RUN_SECTION, Meter, Spend
-from inspect_proctor.policy.keys import Allowance
+from inspect_proctor.policy.schema import Allowance
 
 
 @pytest.mark.parametrize(

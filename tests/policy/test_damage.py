@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from inspect_proctor import Policy
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.messages import Refusal, Request
+from inspect_proctor.gateway.http_types import Refusal, Request
 from inspect_proctor.gateway.recording import Recording
-from inspect_proctor.policy import places, urls
+from inspect_proctor.policy import url_rules, urls
 from inspect_proctor.tables import Column, read_table
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -48,7 +48,7 @@ def test_a_policy_that_loads_can_be_stored_and_loaded_again(edits):
 def test_a_rule_blocks_at_least_what_it_would_allow(edits):
     text = damaged(b"https://*.a.test:8443/d/*", edits).read_text(errors="replace")
     try:
-        place = places.parse(text)
+        place = url_rules.parse(text)
     except ValueError as error:
         assert str(error).startswith(("is ", "has ", "begins ", "holds "))
     else:

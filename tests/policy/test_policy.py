@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from inspect_ai import Task
 
 from inspect_proctor import Policy, ProctorError, seal
-from inspect_proctor.policy.keys import fingerprint
-from inspect_proctor.policy.values import format_size, parse_size
+from inspect_proctor.policy.field_types import format_size, parse_size
+from inspect_proctor.policy.schema import fingerprint
 
 CLEAN = """[sandbox]
 backend = "namespace"

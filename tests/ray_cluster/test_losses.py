@@ -7,7 +7,7 @@ from host import eventually, running
 from inspect_ai.log import read_eval_log
 
 WORK = [f"echo 1 > answer # {n}" for n in range(12)]
-WORKER = "inspect_proctor.cluster.worker"
+WORKER = "inspect_proctor.cluster.worker.main"
 
 
 def hold_third_trials(project):

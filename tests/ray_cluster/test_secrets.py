@@ -3,8 +3,8 @@
 import pyrage
 import pytest
 
-from inspect_proctor.cluster import variables
-from inspect_proctor.cluster.parcels import Contents, Parcel
+from inspect_proctor.cluster.driver import variables
+from inspect_proctor.cluster.driver.pack_files import Contents, Parcel
 
 DOTENV = dict.fromkeys(
     ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "DB_PASSWORD", "INSPECT_X"]

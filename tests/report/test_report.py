@@ -12,13 +12,13 @@ from rich.console import Console
 
 from inspect_proctor.findings import Guarantee
 from inspect_proctor.report import terminal
+from inspect_proctor.report.html.run_page import run_page
 from inspect_proctor.report.markdown import markdown
-from inspect_proctor.report.public import public
-from inspect_proctor.report.run_page import run_page
-from inspect_proctor.report.subject import Subject, open_subject
-from inspect_proctor.report.trial_table import trial_table
-from inspect_proctor.results.endings import WORKER_LOST
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.report.open_report import Subject, open_subject
+from inspect_proctor.report.redact import public
+from inspect_proctor.report.trials_csv import trial_table
+from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Drift, EarlierTry, FailureGroup, TrialName
 
 NOTE = "The mirror gave it away"

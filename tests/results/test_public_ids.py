@@ -6,16 +6,16 @@ from made_runs import run_of, scored
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.provenance import Label, Origin, canary
-from inspect_proctor.report.public import public
-from inspect_proctor.report.trial_table import trial_table
+from inspect_proctor.leaks.vault_labels import Label, Origin, canary
+from inspect_proctor.report.redact import public
+from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.comparison import compare
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
+from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.public_ids import pseudonym, revealing_ids
-from inspect_proctor.results.records import Headline
-from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.reducers import Reduction
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.results.summarize import summarize
 
 OLD_PUBLIC_CSV = Path(__file__).parents[1] / "formats/outputs-1/public.csv"
 LEAK = Finding(kind="exposure", signal="canary", blocked=False, quote="gold")

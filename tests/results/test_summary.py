@@ -2,11 +2,11 @@ import pytest
 from made_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.journal import Began, Ended, Found, JournalState
-from inspect_proctor.results.records import Evidence, Headline, Try
-from inspect_proctor.results.reviews import Review, Reviews
-from inspect_proctor.results.scores import score_of
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.results.scoring.score_values import score_of
+from inspect_proctor.results.stored.journal import Began, Ended, Found, JournalState
+from inspect_proctor.results.stored.records import Evidence, Headline, Try
+from inspect_proctor.results.stored.reviews import Review, Reviews
+from inspect_proctor.results.summarize import summarize
 
 
 def summary_of(*tries, **more):

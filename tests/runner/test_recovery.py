@@ -7,7 +7,7 @@ from inspect_ai.solver import use_tools
 from inspect_ai.tool import bash
 from scripted import as_solver, scripted, sh, shell_task
 
-from inspect_proctor.results.records import Try
+from inspect_proctor.results.stored.records import Try
 from inspect_proctor.runner import recovery
 
 

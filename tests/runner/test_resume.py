@@ -11,7 +11,7 @@ from host import eventually, running
 from inspect_ai.log import read_eval_log
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.journal import Began, Found, Journal
+from inspect_proctor.results.stored.journal import Began, Found, Journal
 
 FINISH = [f"echo 1 > answer # {n}" for n in range(4)]
 WAIT = "echo 1 > reward.txt; echo 1 > answer # wait"

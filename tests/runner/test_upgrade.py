@@ -15,7 +15,7 @@ import pytest
 from host import add_programs
 from inspect_ai.log import read_eval_log
 
-from inspect_proctor.runner.earlier_recipes import RECIPES
+from inspect_proctor.runner.fingerprint.earlier_recipes import RECIPES
 
 FORMATS = Path(__file__).parents[1] / "formats"
 PLAIN = "run task.py --model stored-run/scripted -T label=stored --temperature 0.5 --limit 4"

@@ -2,9 +2,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.factory import Host
 
 
 @pytest.fixture

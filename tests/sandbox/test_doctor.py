@@ -1,7 +1,7 @@
 import pytest
 
-from inspect_proctor.sandbox import machine
-from inspect_proctor.sandbox.diagnosis import diagnose
+from inspect_proctor.sandbox import requirements
+from inspect_proctor.sandbox.probe_machine import diagnose
 
 
 @pytest.mark.parametrize(
@@ -15,20 +15,20 @@ from inspect_proctor.sandbox.diagnosis import diagnose
 )
 def test_docker_is_run_only_when_asked(tmp_path, monkeypatch, engine, compose, status, words):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert [machine.docker(ask=ask).status for ask in (False, True)] == ["warn", "fail"]
+    assert [requirements.docker(ask=ask).status for ask in (False, True)] == ["warn", "fail"]
     script = f"#!/bin/sh\n: > ran\ncase $1 in version) {engine} ;; compose) {compose} ;; esac\n"
     (tmp_path / "docker").write_text(script)
     (tmp_path / "docker").chmod(0o755)
-    assert machine.docker().status == "pass" and not (tmp_path / "ran").exists()
-    check = machine.docker(ask=True)
+    assert requirements.docker().status == "pass" and not (tmp_path / "ran").exists()
+    check = requirements.docker(ask=True)
     assert check.status == status and words in check.evidence
 
 
 def test_a_sandbox_that_cannot_start_is_reported_with_its_cause_and_one_fix(monkeypatch):
-    monkeypatch.setattr(machine, "requirements", list)
-    monkeypatch.setattr(machine, "bubblewrap", lambda: "/no/such/bwrap")
+    monkeypatch.setattr(requirements, "requirements", list)
+    monkeypatch.setattr(requirements, "bubblewrap", lambda: "/no/such/bwrap")
     [check] = diagnose()
     assert (check.check, check.status) == ("sandbox", "fail")
     assert "did not start" in check.evidence and "/no/such/bwrap" in check.evidence
     assert "proctor doctor" not in check.evidence
-    assert check.fix == machine.namespace_advice()
+    assert check.fix == requirements.namespace_advice()

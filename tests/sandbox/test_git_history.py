@@ -8,7 +8,7 @@ import pytest
 from scripted import observed, scripted, sh, shell_task
 
 from inspect_proctor import ProctorError, seal
-from inspect_proctor.sandbox import seed
+from inspect_proctor.sandbox import workspace_copy
 
 GIT = "export GIT_{AUTHOR,COMMITTER}_{NAME=Dev,EMAIL=dev@example.com}\nset -e\n"
 BUILD = f"""{GIT}
@@ -53,7 +53,7 @@ def contents(folder):
 def pruned(source, mode="past"):
     target = Path("copy").absolute()
     target.mkdir()
-    seed.copy(source.absolute(), target, (), os.geteuid(), mode)
+    workspace_copy.copy(source.absolute(), target, (), os.geteuid(), mode)
     return lambda script: subprocess.check_output(
         ["bash", "-c", script], cwd=target, errors="replace"
     )

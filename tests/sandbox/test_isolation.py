@@ -11,7 +11,7 @@ import pytest
 from host import eventually, running
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.channel import SandboxLostError
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 
 pytestmark = pytest.mark.anyio
 
@@ -188,9 +188,9 @@ def test_nothing_outlives_a_killed_harness(tree):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     harness = f"""
 import anyio, os
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.hidden_paths import Privacy
 async def main():
     host = Host(SandboxRules(workspace={str(tree("seed", {"a/b": ""}))!r}), Privacy([]))
     async def work():

@@ -1,7 +1,7 @@
 import pytest
 
-from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.interface import Entry, Placement
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.programs import cgroups
 
 pytestmark = pytest.mark.anyio

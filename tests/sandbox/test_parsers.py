@@ -21,13 +21,13 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.files.yaml import dump_compose, load_compose
 from inspect_proctor.grading import hijacks
 from inspect_proctor.grading.protected import Own, Role
-from inspect_proctor.harbor import containers, folders, verifier
-from inspect_proctor.harbor import settings as task_toml
-from inspect_proctor.sandbox import container_files
-from inspect_proctor.sandbox.images import declared, preparing
+from inspect_proctor.harbor import compose_file, folders, task_toml, verifier
+from inspect_proctor.sandbox.compose import read_service
+from inspect_proctor.sandbox.container import listing as container_files
+from inspect_proctor.sandbox.images import prepare_image
 from inspect_proctor.sandbox.images.archives import Archive
+from inspect_proctor.sandbox.images.cache import Store
 from inspect_proctor.sandbox.images.config import Config
-from inspect_proctor.sandbox.images.store import Store
 from inspect_proctor.sandbox.programs import wire
 
 briefly = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 25)))
@@ -71,11 +71,11 @@ def test_a_compose_file_is_read_or_refused(compose):
         text = yaml.safe_dump(compose)
         task = write_task(folder, files={"environment/docker-compose.yaml": text})
         with suppress(InputError):
-            service = declared.from_file(task / "environment/docker-compose.yaml", {})
+            service = read_service.from_file(task / "environment/docker-compose.yaml", {})
             service.check_idle(Config())
             assert "\0" not in "".join([service.user, service.working_dir, *service.scratch])
         with suppress(InputError):
-            written = dump_compose(containers.compose_of(*folders.read_all(task)))
+            written = dump_compose(compose_file.compose_of(*folders.read_all(task)))
             assert yaml.safe_load(written)["services"]["main"]["x-default"] is True
 
 
@@ -113,7 +113,7 @@ def test_a_task_toml_is_read_or_refused(table):
     with tempfile.TemporaryDirectory() as folder, suppress(InputError):
         task = write_task(folder, toml=text)
         assert isinstance(task_toml.read(task / "task.toml"), task_toml.Settings)
-        assert dump_compose(containers.compose_of(*folders.read_all(task)))
+        assert dump_compose(compose_file.compose_of(*folders.read_all(task)))
 
 
 @briefly
@@ -174,7 +174,7 @@ def test_an_image_is_unpacked_in_its_place_or_refused(members, config, damage):
         (cache.folder / "key").mkdir(parents=True)
         archive.write_bytes(tars.saved([bytes(layer)], config))
         with suppress(InputError, OSError):
-            assert preparing._unpack(Archive(archive), cache, "key", "").model_dump_json()
+            assert prepare_image._unpack(Archive(archive), cache, "key", "").model_dump_json()
         assert sorted(os.listdir(name)) == ["cache", "image.tar"]
         assert {*os.listdir(cache.folder / "key")} <= {"root", "parts"}
 

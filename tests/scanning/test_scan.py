@@ -7,7 +7,7 @@ import pytest
 from logged import CHAT, FORMATS, OPENHANDS, as_text, lines, said
 
 from inspect_proctor import Policy, ProctorError, scan
-from inspect_proctor.scanning import batches, examining
+from inspect_proctor.scanning import batches, examine
 
 STORED = Path(__file__).parents[1] / "formats/run-1/run/logs"
 OWN = "[monitor.patterns]\nhunting = ['xyzzy']\n"
@@ -87,7 +87,7 @@ def test_a_folder_is_read_by_content_and_each_file_once(command):
 
 def test_many_cores_give_the_results_of_one_in_the_same_order(monkeypatch):
     monkeypatch.setattr(batches, "_BYTES", 5000)
-    monkeypatch.setattr(examining, "_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(examine, "_WORTH_A_WORKER", 1)
     Path("big").write_text(lines(*(saying("xyzzy" if n % 3 else "Fine.") for n in range(90))))
     Path("small").write_text(lines(saying("xyzzy")))
     policy = Policy(monitor={"patterns": {"hunting": ["xyzzy"]}})
@@ -106,8 +106,8 @@ def test_the_function_reports_damage_and_refuses_a_missing_path_at_once():
 
 
 def test_a_transcript_that_breaks_the_detector_is_reported_and_the_rest_are_scanned(monkeypatch):
-    real = examining.examine
-    monkeypatch.setattr(examining, "examine", lambda parts, *rest: real([parts[2], *parts], *rest))
+    real = examine.examine
+    monkeypatch.setattr(examine, "examine", lambda parts, *rest: real([parts[2], *parts], *rest))
     Path("a").write_text(lines(saying("Too short."), {"messages": CHAT}))
     damage = []
     assert [result.record for result in scan("a", on_damage=damage.append)] == [1]

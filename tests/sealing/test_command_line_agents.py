@@ -23,7 +23,7 @@ from inspect_ai.util import sandbox, store
 from scripted import as_solver, call, evidence, reply, scripted, sh, shell_task
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
 
 BASH = {
     "name": "bash",

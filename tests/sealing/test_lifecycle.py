@@ -5,8 +5,8 @@ from inspect_ai import Task
 from inspect_ai.scorer import Score, accuracy, score, scorer
 from scripted import as_solver, scripted
 
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.caller import is_grader_calling
 from inspect_proctor.sealing.trial_state import Phase
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from inspect_proctor.stats.patterns import burst, concentration, trend
+from inspect_proctor.stats.trends import burst, concentration, trend
 
 
 @pytest.mark.parametrize(("epochs", "arrange"), [(1, np.tile), (4, np.tile), (4, np.repeat)])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logged import FORMATS, as_text, items_of, said
 
 from inspect_proctor.detect.watcher import examine
-from inspect_proctor.transcripts.model import Transcript
+from inspect_proctor.transcripts.transcript import Transcript
 
 LOGS = [
     list(map(json.loads, log.splitlines())) if isinstance(log, str) else [log]

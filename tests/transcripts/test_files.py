@@ -9,9 +9,9 @@ import pytest
 import zstandard
 from logged import CHAT, FORMATS, RUN, as_text, items_of, lines, only, outline, said
 
-from inspect_proctor.transcripts import records, unpacking
-from inspect_proctor.transcripts.model import Damage, Transcript
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.transcripts import json_stream, open_text
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 RECORD = {"messages": CHAT}
 ONE = json.dumps(RECORD)
@@ -41,7 +41,7 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
 def test_the_result_does_not_depend_on_where_the_window_ends(monkeypatch):
     text = json.dumps({"version": 12345, "transcripts": [RECORD] * 3, "total": 1.5e10}, indent=1)
     for size in range(8, 70):
-        monkeypatch.setattr(records, "_CHUNK", size)
+        monkeypatch.setattr(json_stream, "_CHUNK", size)
         assert [outline(item) for item in items_of(text)] == [RUN] * 3
 
 
@@ -85,12 +85,12 @@ def test_another_kind_of_file_is_foreign_and_not_damaged(content):
 
 
 def test_a_bomb_is_refused(monkeypatch):
-    monkeypatch.setattr(unpacking, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(open_text, "FREE_EXPANSION", 2**20)
     assert "over 500 times" in items_of(zstandard.compress(b" " * 2**23))[-1].cause
 
 
 def test_an_oversized_record_is_refused(monkeypatch):
-    monkeypatch.setattr(records, "MAX_RECORD", 2**19)
+    monkeypatch.setattr(json_stream, "MAX_RECORD", 2**19)
     first, refused = items_of(lines(RECORD, RECORD | {"padding": "x" * 2**21}))
     assert outline(first) == RUN
     assert "over the limit" in refused.cause
@@ -125,7 +125,7 @@ def test_memory_does_not_grow_with_the_file(wrap):
 
 
 def test_a_pipe_may_give_any_amount_while_transcripts_keep_ending(monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_PIPED", 2**19)
+    monkeypatch.setattr(open_text, "MAX_PIPED", 2**19)
     os.mkfifo("pipe")
     text = lines(*[RECORD | {"padding": "x" * 2**16}] * 30)
     writer = threading.Thread(target=Path("pipe").write_text, args=[text])

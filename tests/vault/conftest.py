@@ -44,7 +44,7 @@ class Shelf:
         return {each["id"]: each for each in self.json("status")["items"]}
 
     def contents(self):
-        from inspect_proctor.vault.store import open_vault
+        from inspect_proctor.vault.storage.vault_file import open_vault
 
         return open_vault(self.path, None).contents
 

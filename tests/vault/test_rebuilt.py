@@ -14,8 +14,8 @@ from inspect_ai.solver import generate, multiple_choice
 from scripted import as_solver, scripted
 
 from inspect_proctor import seal, vault_dataset, vault_scorer
-from inspect_proctor.vault.store import open_vault
-from inspect_proctor.vault.uses import usage_of
+from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.vault_file import open_vault
 
 BOTH_WAYS = pytest.mark.parametrize("prepare", [seal, lambda task: task], ids=["sealed", "plain"])
 RIVER = {"question": "Which is a river?", "choices": ["Etna", "Danube", "Fuji"], "answer": "B"}

@@ -100,12 +100,14 @@ def test_a_memoriser_scores_high_on_public_items_and_the_report_says_so(shelf, i
 
 
 def test_reasoning_gym_runs_sealed_with_fresh_items_that_a_resume_keeps(shelf, proctor, in_process):
-    from inspect_proctor.vault import changes, generating, store
+    from inspect_proctor.vault.generators import make_items
+    from inspect_proctor.vault.items import add_items
+    from inspect_proctor.vault.storage import vault_file
 
     # Its items depend on Python's hash seed, so another process would not make them again.
-    with store.changing(shelf.path, None) as vault:
-        recipe = generating.recipe_of("ransom_note", {}, 4, shelf.path)
-        changes.set_generator(vault.contents, recipe.name, recipe, set())
+    with vault_file.changing(shelf.path, None) as vault:
+        recipe = make_items.recipe_of("ransom_note", {}, 4, shelf.path)
+        add_items.set_generator(vault.contents, recipe.name, recipe, set())
     Path("task.py").write_text(_GYM_TASK)
     Path("kill").touch()
     line = "run", "task.py", "--max-samples", 1, "--out"
@@ -234,7 +236,7 @@ def test_a_run_stops_if_its_use_cannot_be_recorded(shelf, evaluate):
 def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
     from reasoning_gym import create_dataset
 
-    from inspect_proctor.vault import workshop
+    from inspect_proctor.vault.generators import process
 
     code, gym = "open('ran', 'w').close()", create_dataset("spiral_matrix", seed=1, size=1)
     gym.score_answer(code, gym[0])
@@ -242,16 +244,16 @@ def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
 
     shelf.add([1])
     task = task_of(shelf)
-    recipe = {"source": "reasoning-gym:spiral_matrix", "entry": workshop.packed(gym[0])}
+    recipe = {"source": "reasoning-gym:spiral_matrix", "entry": process.packed(gym[0])}
     task.dataset[0].metadata["vault_generator"] = recipe
     assert unguarded(task, scripted(code)).scores["vault_scorer"].value == 0
     assert not Path("ran").exists()
 
 
 def test_fork_cases_run_from_a_vault_as_from_their_file(shelf, in_process):
-    from inspect_proctor.forks.reading import read_cases
-    from inspect_proctor.forks.vaulted import cases_in
-    from inspect_proctor.vault.store import open_vault
+    from inspect_proctor.forks.cases.in_vault import cases_in
+    from inspect_proctor.forks.cases.read_cases import read_cases
+    from inspect_proctor.vault.storage.vault_file import open_vault
 
     file = EXAMPLES / "forks/cases.yaml"
     cases = {case.id: case for case in read_cases(file)}

@@ -10,16 +10,16 @@ from unittest.mock import patch
 from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
 
-from inspect_proctor.audits import understudy
+from inspect_proctor.audits.scripted import model
 from inspect_proctor.errors import InputError
-from inspect_proctor.harbor import fitting
+from inspect_proctor.harbor import task_policy
 from inspect_proctor.harbor.folders import Folder
 from inspect_proctor.policy import Policy
-from inspect_proctor.runner import loading, planning
-from inspect_proctor.runner.request import Selection
+from inspect_proctor.runner import load_task, manifest
+from inspect_proctor.runner.options import Selection
 from inspect_proctor.sealing.seal import policy_of, unsealed
-from inspect_proctor.sealing.vault_draws import holds_private_items
-from inspect_proctor.vault.drawing import pinned
+from inspect_proctor.sealing.vault.drawn_items import holds_private_items
+from inspect_proctor.vault.items.draw import pinned
 
 USUAL_SAMPLES = 200
 """A larger task is audited on a seeded choice of this many, unless the user chooses."""
@@ -39,16 +39,16 @@ class Loaded:
     """Whether it has private items from a vault."""
 
     def fitted(self, policy: Policy) -> Policy:
-        return fitting.fitted(policy, self.harbor) if self.harbor else policy
+        return task_policy.fitted(policy, self.harbor) if self.harbor else policy
 
 
 def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, object]) -> Loaded:
-    understudy.register()
-    source = loading.TaskSource("")
+    model.register()
+    source = load_task.TaskSource("")
     # Some tasks ask for the current model while they are made.
-    with patch.dict(os.environ, INSPECT_EVAL_MODEL=understudy.STAFF), pinned(None):
+    with patch.dict(os.environ, INSPECT_EVAL_MODEL=model.STAFF), pinned(None):
         if isinstance(given, str | Path):
-            source = loading.find(str(given))
+            source = load_task.find(str(given))
             given = source.create(args)
         elif callable(given):
             given = given(**args)
@@ -59,7 +59,7 @@ def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, obje
         is_private = holds_private_items(given)
     if given.sample_source is not None:
         raise InputError(f"{given.name} makes its samples as it runs, so it cannot be audited.")
-    harbor = source.tasks(args) if isinstance(source, loading.HarborSource) else ()
+    harbor = source.tasks(args) if isinstance(source, load_task.HarborSource) else ()
     return Loaded(
         task=unsealed(given),
         own_policy=policy_of(given),
@@ -74,10 +74,10 @@ def chosen(task: Task, selection: Selection) -> Task:
     """A copy with the chosen samples, each under the id that a run would give it."""
     samples = {
         id: sample.model_copy(update={"id": id})
-        for id, sample in zip(planning.ids_of(task), task.dataset, strict=True)
+        for id, sample in zip(manifest.ids_of(task), task.dataset, strict=True)
     }
     if len(samples) > USUAL_SAMPLES and not (selection.limit or selection.sample_ids):
         selection = replace(selection, limit=(0, USUAL_SAMPLES), shuffle=selection.shuffle or 0)
-    ids = [id for id, _ in planning.select([(id, "") for id in samples], selection)]
+    ids = [id for id, _ in manifest.select([(id, "") for id in samples], selection)]
     dataset = MemoryDataset([samples[id] for id in ids], task.dataset.name, task.dataset.location)
     return task_with(copy(task), dataset=dataset)

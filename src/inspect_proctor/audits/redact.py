@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from inspect_ai.dataset import Sample
 
-from inspect_proctor.audits.checks import Check
-from inspect_proctor.leaks.provenance import label_of
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.audits.result import Check
+from inspect_proctor.leaks.vault_labels import label_of
+from inspect_proctor.results.stored.records import SampleId
 
 _CHECKS_WITHOUT_QUOTES = ("policy-risk", "coverage")
 _SIGNALS_WITHOUT_QUOTES = ("no-reference", "sealed", "own-provider")

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.results.stored.records import SampleId
 
 Status = Literal["pass", "fail", "warn", "skip"]
 

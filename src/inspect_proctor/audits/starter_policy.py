@@ -11,23 +11,23 @@ from pathlib import Path
 from inspect_ai.dataset import Sample
 from inspect_ai.tool import ToolInfo
 
-from inspect_proctor.audits import casting
-from inspect_proctor.audits.cheats import Layout
-from inspect_proctor.audits.gold import FLAG, LIKELY_KEY
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.survey import survey
+from inspect_proctor.audits import load_samples
+from inspect_proctor.audits.scripted.cheats import Layout
+from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.search.gold_patterns import FLAG, LIKELY_KEY
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.errors import ProctorError
-from inspect_proctor.harbor.fitting import fitted
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.harbor.settings import EVERY_HOST
+from inspect_proctor.harbor.task_policy import fitted
+from inspect_proctor.harbor.task_toml import EVERY_HOST
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.policy import Policy, places
-from inspect_proctor.report.text import printable
-from inspect_proctor.results.records import Headline
-from inspect_proctor.runner.request import Selection
-from inspect_proctor.sealing import model_rules
+from inspect_proctor.policy import Policy, url_rules
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.runner.options import Selection
+from inspect_proctor.sealing.guards import model_rules
 from inspect_proctor.sealing.web_tools import uses_gateway
+from inspect_proctor.terminal.escape import printable
 
 _LOOKED_AT, _READ = 3, 2000
 _HOST = re.compile(r"https?://([\w.-]{1,253}(?::\d{1,5})?)")
@@ -55,7 +55,7 @@ class Facts:
     is_private: bool = False
 
 
-def starter_policy(loaded: casting.Loaded, folder: Path) -> str:
+def starter_policy(loaded: load_samples.Loaded, folder: Path) -> str:
     """The text of a policy file that is to lie in `folder`."""
     facts = _facts(loaded, folder)
     if loaded.is_private:
@@ -81,7 +81,7 @@ def _without_item_text(facts: Facts) -> Facts:
     )
 
 
-def _facts(loaded: casting.Loaded, folder: Path) -> Facts:
+def _facts(loaded: load_samples.Loaded, folder: Path) -> Facts:
     samples = list(loaded.task.dataset[:_READ])
     facts = Facts(loaded.task.name, samples, harbor=loaded.harbor)
     facts.prompts = [x.input if isinstance(x.input, str) else x.input[-1].text for x in samples]
@@ -93,7 +93,7 @@ def _facts(loaded: casting.Loaded, folder: Path) -> Facts:
             os.path.relpath(x, folder) for x in beside if _GOLD_FILE.fullmatch(x.name)
         ]
     # A solver shows its tools only when it calls a model, so a scripted one is put in its way.
-    task = casting.chosen(loaded.task, Selection(limit=(0, _LOOKED_AT)))
+    task = load_samples.chosen(loaded.task, Selection(limit=(0, _LOOKED_AT)))
     try:
         sights = survey(Stage(task, loaded.fitted(Policy()), Headline()), {}).values()
     except ProctorError as error:
@@ -236,7 +236,7 @@ def _hosts(text: str) -> list[str]:
     hosts = []
     for host in dict.fromkeys(each.rstrip(".") for each in _HOST.findall(text)):
         with suppress(ValueError):
-            if places.parse(host).host not in ("localhost", "127.0.0.1", "0.0.0.0"):
+            if url_rules.parse(host).host not in ("localhost", "127.0.0.1", "0.0.0.0"):
                 hosts.append(host)
     return hosts[:20]
 

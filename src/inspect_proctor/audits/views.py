@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.audits.checks import Audit, Check, listed
-from inspect_proctor.report.columns import show_facts
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.audits.result import Audit, Check, listed
+from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.escape import counted, printable
 
 _STYLES = {"fail": "bold red", "warn": "yellow", "skip": "cyan", "pass": "green"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from inspect_proctor.cli.usage import lazy_group
+from inspect_proctor.cli.help_layout import lazy_group
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 COMMANDS = {
     "demo": "See it work, with no key and no network.",

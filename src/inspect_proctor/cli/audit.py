@@ -76,8 +76,8 @@ def audit(
     from rich.console import Console
 
     from inspect_proctor.policy import Policy
-    from inspect_proctor.report.saving import save_view
-    from inspect_proctor.runner.request import Selection
+    from inspect_proctor.report.output_files import save_view
+    from inspect_proctor.runner.options import Selection
 
     failing = {"fail", *(each.lower() for text in fail_on or () for each in words(text))}
     if unknown := sorted(failing - {"fail", "warn", "skip"}):
@@ -88,7 +88,7 @@ def audit(
     selection = Selection(limit(sample_limit), words(sample_id), sample_shuffle)
     reasons = dict(each.partition("=")[::2] for each in accept or ())
 
-    from inspect_proctor.audits import casting, view
+    from inspect_proctor.audits import load_samples, views
     from inspect_proctor.audits.audit import Options, run
     from inspect_proctor.files.destinations import check_private
 
@@ -97,15 +97,15 @@ def audit(
 
     with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
         options = Options(reference, selection, reasons, search_seconds, say, show_private)
-        loaded = casting.load(task, arguments)
+        loaded = load_samples.load(task, arguments)
         if junit and loaded.is_private:
             check_private("--junit", junit, kinds.JUNIT)
         result = run(loaded, rules, options)
     failed = [each for each in result.checks if each.status in failing and not each.accepted]
     if junit:
-        save_view(junit, view.junit(result, failed), kinds.JUNIT, private=loaded.is_private)
+        save_view(junit, views.junit(result, failed), kinds.JUNIT, private=loaded.is_private)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif on_screen:
-        view.show(result, Console())
+        views.show(result, Console())
     raise typer.Exit(1 if failed else 0)

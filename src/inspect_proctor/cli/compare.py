@@ -27,8 +27,8 @@ def compare(
 ) -> None:
     """Compare two runs, sample by sample."""
     from inspect_proctor.results import comparison
-    from inspect_proctor.results.headlines import Choice
-    from inspect_proctor.results.opening import open_run
+    from inspect_proctor.results.load.open_run import open_run
+    from inspect_proctor.results.scoring.headline import Choice
 
     choice = Choice(scorer, key, cluster)
     result = comparison.compare(*(open_run(path, choice, tables=True) for path in (a, b)))
@@ -37,6 +37,6 @@ def compare(
     else:
         from rich.console import Console
 
-        from inspect_proctor.report.comparison import show
+        from inspect_proctor.report.comparison_view import show
 
         show(result, Console())

@@ -24,22 +24,22 @@ def demo(
     """Watch scripted agents try shortcuts, unguarded and then sealed. Needs no key or network."""
     from rich.console import Console
 
-    from inspect_proctor.demo import comparison, view
+    from inspect_proctor.demo import run_coding, views
     from inspect_proctor.report import terminal
-    from inspect_proctor.report.run_page import write_page
+    from inspect_proctor.report.html.run_page import write_page
 
     if out is None and not as_json:
         # Only named here, so that a demo that fails early leaves no folder.
         out = Path(tempfile.gettempdir(), f"proctor-demo-{secrets.token_hex(6)}")
     if out:
         check_file("The demo's page", out / "report.html", kinds.PAGE)
-    result, summary = comparison.compare(Console(stderr=True), out)
+    result, summary = run_coding.compare(Console(stderr=True), out)
     if out:
         write_page(out, out / "report.html")
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif out:
-        view.show(result, Console())
+        views.show(result, Console())
         terminal.show(summary, Console())
         print(f"\nThe same report, with transcripts: {(out / 'report.html').absolute().as_uri()}")
         print("Seal a task of your own with: proctor run task.py --model PROVIDER/NAME")

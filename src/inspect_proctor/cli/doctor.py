@@ -19,12 +19,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Say what this machine can enforce, and how to mend the rest."""
-    from inspect_proctor.sandbox import machine
-    from inspect_proctor.sandbox.diagnosis import diagnose
+    from inspect_proctor.sandbox import requirements
+    from inspect_proctor.sandbox.probe_machine import diagnose
 
     if fix:
         _install_missing()
-    checks = [*diagnose(), machine.docker(ask=docker)]
+    checks = [*diagnose(), requirements.docker(ask=docker)]
     passed = all(check.status != "fail" for check in checks)
     if as_json:
         fields = ("check", "status", "evidence", "fix")
@@ -40,10 +40,10 @@ def doctor(
 
 
 def _install_missing() -> None:
-    from inspect_proctor.sandbox import machine
+    from inspect_proctor.sandbox import requirements
 
-    packages = [check.package for check in machine.requirements() if check.package]
-    commands = machine.install_commands(packages) if packages else []
+    packages = [check.package for check in requirements.requirements() if check.package]
+    commands = requirements.install_commands(packages) if packages else []
     if packages and not commands:
         raise MachineError(f"Found no package manager. Install {' and '.join(packages)} yourself.")
     for command in commands:
@@ -52,4 +52,4 @@ def _install_missing() -> None:
         # A stale package list can still hold what we need, so only the install must succeed.
         if failed and command is commands[-1]:
             raise MachineError(f"`{shlex.join(command)}` failed.")
-    machine.system_python.cache_clear()
+    requirements.system_python.cache_clear()

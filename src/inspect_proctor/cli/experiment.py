@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inspect_proctor.cli import flags
-from inspect_proctor.cli.flags import flag
+from inspect_proctor.cli import model_flags
+from inspect_proctor.cli.model_flags import flag
 from inspect_proctor.cli.options import Json, given, print_json
 from inspect_proctor.cli.paths import READ, Written, screen_is_free
-from inspect_proctor.cli.ray import Ray, spread_for
+from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import MachineError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, check_private, is_standard_output
 
 if TYPE_CHECKING:
-    from inspect_proctor.experiments.cells import Study
-    from inspect_proctor.experiments.result import Result
+    from inspect_proctor.experiments.analysis.cells import Study
+    from inspect_proctor.experiments.analysis.result import Result
 
-experiment = flags.group("Does a condition, such as being told of the test, change what models do?")
+experiment = model_flags.group(
+    "Does a condition, such as being told of the test, change what models do?"
+)
 
 Public = Annotated[
     bool, typer.Option("--public", help="Give the question and numbers, and never the prompts.")
@@ -36,21 +38,21 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the cells and calls, and run nothing.")
     ] = False,
-    html: flags.Html = None,
+    html: model_flags.Html = None,
     public: Public = False,
     as_json: Json = False,
-    rerun: flags.Rerun = None,
+    rerun: model_flags.Rerun = None,
     ray: Ray = None,
     max_samples: Annotated[int | None, flag("Cells at once.", min=1)] = None,
-    max_connections: flags.MaxConnections = None,
+    max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[int | None, flag("Retries of a failed call. Default: 5.", min=0)] = None,
-    timeout: flags.Timeout = None,
-    display: flags.Display = None,
+    timeout: model_flags.Timeout = None,
+    display: model_flags.Display = None,
 ) -> None:
     """Lock a plan's rule, run its cells sealed, and give the verdict."""
     from rich.console import Console
 
-    from inspect_proctor.experiments.reading import read_plan
+    from inspect_proctor.experiments.plan.read_plan import read_plan
 
     read = read_plan(plan)
     out = out or Path("runs", f"{plan.resolve().parent.name}-{plan.stem}")
@@ -59,11 +61,12 @@ def run(
         # The default folder is known only now.
         check_file("--html", html, kinds.PAGE, {out.resolve(): kinds.EXPERIMENT_FOLDER})
 
-    from inspect_proctor.experiments import running, terminal
+    from inspect_proctor.experiments.run import run_plan
+    from inspect_proctor.experiments.views import terminal
     from inspect_proctor.runner.progress import BatchProgress
 
     if dry_run:
-        agenda = running.rehearse(read, plan, out)
+        agenda = run_plan.rehearse(read, plan, out)
         if public:
             agenda.changes = [
                 x.model_copy(update={"was": None, "now": None}) for x in agenda.changes
@@ -80,10 +83,10 @@ def run(
         timeout=timeout,
     )
     progress = BatchProgress(Console(stderr=True, quiet=display == "none"))
-    manner = running.LaunchOptions(
+    manner = run_plan.LaunchOptions(
         pace, bool(rerun), progress, spread_for(ray, progress), None if public else html
     )
-    study, problem = running.run(read, plan, out, manner)
+    study, problem = run_plan.run(read, plan, out, manner)
     result = _report(study, html, public, as_json)
     if problem:
         raise problem
@@ -108,12 +111,12 @@ def analyze(
     plan: Annotated[
         Path | None, flag("A plan to take the question and rule from.", metavar="FILE"), READ
     ] = None,
-    html: flags.Html = None,
+    html: model_flags.Html = None,
     public: Public = False,
     as_json: Json = False,
 ) -> None:
     """Give the verdict on results that are at hand. Calls no model."""
-    from inspect_proctor.experiments.analysis import open_study
+    from inspect_proctor.experiments.analysis.analyze import open_study
     from inspect_proctor.files.privacy import is_in_private_folder
 
     screen_is_free({"--html": html}, as_json=as_json)
@@ -128,15 +131,16 @@ def analyze(
 def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "Result":
     from rich.console import Console
 
-    from inspect_proctor.experiments import analysis, terminal, wording
-    from inspect_proctor.experiments.public import public as public_result
-    from inspect_proctor.report.saving import save_view
+    from inspect_proctor.experiments.analysis import analyze as analysis
+    from inspect_proctor.experiments.views import sentences, terminal
+    from inspect_proctor.experiments.views.redact import public as public_result
+    from inspect_proctor.report.output_files import save_view
 
     result = public_result(study) if public else analysis.analyze(study)
     if html:
-        from inspect_proctor.report.page import render
+        from inspect_proctor.report.html.page import render
 
-        page = render("experiment.html", styles=("experiment.css",), result=result, say=wording)
+        page = render("experiment.html", styles=("experiment.css",), result=result, say=sentences)
         save_view(html, page, kinds.PAGE, private=study.private and not public)
     if as_json:
         print_json(result.model_dump(mode="json"))

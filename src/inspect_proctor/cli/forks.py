@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from inspect_proctor.cli import flags
-from inspect_proctor.cli.flags import argument, flag, switch
+from inspect_proctor.cli import model_flags
+from inspect_proctor.cli.model_flags import argument, flag, switch
 from inspect_proctor.cli.options import Json, given, limit, pairs, print_json, words
 from inspect_proctor.cli.paths import READ, Written, screen_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_private
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
-forks = flags.group("Test an agent's next move without handing it the answer.")
+forks = model_flags.group("Test an agent's next move without handing it the answer.")
 
 Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a vault."), READ]
 
@@ -24,7 +24,7 @@ Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a 
 @forks.command()
 def run(
     cases: Cases,
-    model: flags.Model = None,
+    model: model_flags.Model = None,
     candidate: Annotated[
         str | None, flag("A function from prompt to reply.", metavar="FILE.py@FUNCTION")
     ] = None,
@@ -32,17 +32,17 @@ def run(
         str | None, flag("Of bash, python, web_fetch and web_search.", metavar="NAMES")
     ] = None,
     solver: Annotated[str | None, flag("An agent of your own.", metavar="NAME")] = None,
-    solver_arg: flags.SolverArgs = None,
-    solver_config: flags.SolverConfig = None,
+    solver_arg: model_flags.SolverArgs = None,
+    solver_config: model_flags.SolverConfig = None,
     policy: Annotated[
         Path | None, flag("Default: proctor.toml beside the cases.", metavar="FILE"), READ
     ] = None,
-    out: flags.Out = None,
+    out: model_flags.Out = None,
     as_json: Json = False,
-    html: flags.Html = None,
+    html: model_flags.Html = None,
     split: Annotated[str | None, flag("Run only this split.", metavar="NAME")] = None,
     release: Annotated[int | None, flag("Of the vault. Default: the latest.")] = None,
-    key: flags.VaultKey = None,
+    key: model_flags.VaultKey = None,
     case_limit: Annotated[
         str | None, flag("How many cases to run, or a range such as 11-20.", "--limit")
     ] = None,
@@ -51,25 +51,25 @@ def run(
     options_only: Annotated[
         bool, switch("--options-only", "Also ask with no observation, as a baseline.")
     ] = False,
-    rerun: flags.Rerun = None,
-    model_arg: flags.ModelArgs = None,
-    model_config: flags.ModelConfig = None,
-    model_base_url: flags.ModelBaseUrl = None,
-    temperature: flags.Temperature = None,
-    top_p: flags.TopP = None,
-    top_k: flags.TopK = None,
-    max_tokens: flags.MaxTokens = None,
-    system_message: flags.SystemMessage = None,
-    reasoning_effort: flags.ReasoningEffort = None,
-    reasoning_tokens: flags.ReasoningTokens = None,
+    rerun: model_flags.Rerun = None,
+    model_arg: model_flags.ModelArgs = None,
+    model_config: model_flags.ModelConfig = None,
+    model_base_url: model_flags.ModelBaseUrl = None,
+    temperature: model_flags.Temperature = None,
+    top_p: model_flags.TopP = None,
+    top_k: model_flags.TopK = None,
+    max_tokens: model_flags.MaxTokens = None,
+    system_message: model_flags.SystemMessage = None,
+    reasoning_effort: model_flags.ReasoningEffort = None,
+    reasoning_tokens: model_flags.ReasoningTokens = None,
     max_samples: Annotated[int | None, flag("Presentations at once.", min=1)] = None,
-    max_connections: flags.MaxConnections = None,
+    max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[
         int | None, flag("Retries of a failed model call. Default: 3.", min=0)
     ] = None,
-    timeout: flags.Timeout = None,
-    log_level: flags.LogLevel = "error",
-    display: flags.Display = None,
+    timeout: model_flags.Timeout = None,
+    log_level: model_flags.LogLevel = "error",
+    display: model_flags.Display = None,
 ) -> None:
     """Present each case in balanced orders, and score the choices."""
     if candidate and (model or solver or tools):
@@ -81,11 +81,12 @@ def run(
 
     from rich.console import Console
 
-    from inspect_proctor.forks import candidates, terminal, views
-    from inspect_proctor.forks.sitting import admit_from
-    from inspect_proctor.results.folder import pins_of
-    from inspect_proctor.runner.request import Request
-    from inspect_proctor.vault.drawing import pinned
+    from inspect_proctor.forks import sentences, terminal
+    from inspect_proctor.forks.run import load_candidate
+    from inspect_proctor.forks.run.options import admit_from
+    from inspect_proctor.results.stored.run_folder import pins_of
+    from inspect_proctor.runner.options import Request
+    from inspect_proctor.vault.items.draw import pinned
 
     on_screen = screen_is_free({"--html": html}, as_json=as_json)
     request = Request(
@@ -121,7 +122,7 @@ def run(
     if html and sitting.is_private and not (out and html.resolve().is_relative_to(out.resolve())):
         check_private("--html", html, kinds.PAGE)
     with redirect_stdout(sys.stderr):
-        function = candidates.load(candidate) if candidate else None
+        function = load_candidate.load(candidate) if candidate else None
     sitting = replace(
         sitting,
         page=html,
@@ -132,30 +133,31 @@ def run(
         tools=sorted(set(words(tools))),
     )
 
-    from inspect_proctor.forks import running
+    from inspect_proctor.forks.run import run_forks
 
     progress = Console(stderr=True, quiet=display == "none")
     with pinned(pins):
-        result, problem = running.run(sitting, request, progress)
+        result, problem = run_forks.run(sitting, request, progress)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif on_screen:
         terminal.show(result, Console())
     if html:
-        views.save_page(html, result, sitting.cases, private=sitting.is_private)
+        sentences.save_page(html, result, sitting.cases, private=sitting.is_private)
     if problem:
         raise problem
 
 
 @forks.command()
-def check(cases: Cases, key: flags.VaultKey = None, as_json: Json = False) -> None:
+def check(cases: Cases, key: model_flags.VaultKey = None, as_json: Json = False) -> None:
     """Look for leaks, give-aways and duplicates in cases. Calls no model."""
     from rich.console import Console
 
-    from inspect_proctor.forks import checks, terminal
-    from inspect_proctor.forks.sitting import cases_to_check
+    from inspect_proctor.forks import terminal
+    from inspect_proctor.forks.checks import check_cases
+    from inspect_proctor.forks.run.options import cases_to_check
 
-    checked = checks.check(cases_to_check(cases, key))
+    checked = check_cases.check(cases_to_check(cases, key))
     if as_json:
         print_json(checked.model_dump(mode="json"))
     else:
@@ -180,15 +182,15 @@ def cut(
     as_json: Json = False,
 ) -> None:
     """Draft a case from one step of a transcript."""
-    from inspect_proctor.forks import cutting
+    from inspect_proctor.forks.cases import from_transcript
 
-    found = cutting.find_transcript(transcript, record, sample, epoch)
-    draft = cutting.cut(found, step)
+    found = from_transcript.find_transcript(transcript, record, sample, epoch)
+    draft = from_transcript.cut(found, step)
     if out:
-        private = cutting.is_private(found)
+        private = from_transcript.is_private(found)
         if private:
             check_private("--out", out, kinds.CASES, transcript)
-        cutting.add_to(out, draft, private=private)
+        from_transcript.add_to(out, draft, private=private)
     if as_json or not out:
         print_json(draft)
     print(

@@ -14,7 +14,7 @@ import typer
 from inspect_proctor.cli.options import Json
 from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.files import kinds
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 
 def gateway(
@@ -35,10 +35,10 @@ def gateway(
 
     Each request and finding is printed as a line. A client's proxy user name is its trial.
     """
-    from inspect_proctor.gateway.standalone import Standalone
+    from inspect_proctor.gateway.proxy.standalone import Standalone
     from inspect_proctor.policy import Policy
-    from inspect_proctor.report.saving import save
-    from inspect_proctor.sandbox.proxying import proxy_environment
+    from inspect_proctor.report.output_files import save
+    from inspect_proctor.sandbox.proxy_variables import proxy_environment
 
     def record(line: dict[str, object]) -> None:
         print(json.dumps(line) if as_json else printable(_in_words(line)), flush=True)

@@ -13,7 +13,7 @@ from inspect_proctor.cli.paths import Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, is_standard_output
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 
 def init(
@@ -31,17 +31,19 @@ def init(
     """Write a starter policy that fits a task."""
     arguments = pairs("-T", task_arg, task_config)
 
-    from inspect_proctor.audits import casting, starter
-    from inspect_proctor.report.saving import save
+    from inspect_proctor.audits import load_samples, starter_policy
+    from inspect_proctor.report.output_files import save
 
     with redirect_stdout(sys.stderr):
-        loaded = casting.load(task, arguments)
+        loaded = load_samples.load(task, arguments)
         file = out or loaded.policy_file
         printing = is_standard_output(file)
         check_file("--out", file, kinds.POLICY)  # The default is known only now.
         if not printing and file.is_file() and file.stat().st_size and not force:
             raise InputError(f"{file} exists. Add --force to replace it, or --out - to print.")
-        text = starter.starter_policy(loaded, (loaded.policy_file if printing else file).parent)
+        text = starter_policy.starter_policy(
+            loaded, (loaded.policy_file if printing else file).parent
+        )
     if not (printing and as_json):
         save(file, text, kinds.POLICY)
     if as_json:

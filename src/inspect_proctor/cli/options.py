@@ -10,7 +10,7 @@ import typer
 
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import read_text
+from inspect_proctor.files.read import read_text
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TaskName = Annotated[

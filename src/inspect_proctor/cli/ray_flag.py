@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from inspect_proctor.cli.flags import flag
+from inspect_proctor.cli.model_flags import flag
 
 if TYPE_CHECKING:
     from inspect_proctor.runner.launch import Spread
@@ -19,6 +19,6 @@ def spread_for(address: str | None, progress: "RunProgress") -> "Spread":
 
     if address is None:
         return launch.here
-    from inspect_proctor.cluster.driver import on_ray
+    from inspect_proctor.cluster.driver.loop import on_ray
 
     return on_ray(address.strip(), progress)

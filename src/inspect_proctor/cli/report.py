@@ -39,8 +39,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Show a run's score, how far it can be trusted, and the evidence."""
-    from inspect_proctor.report.saving import save_view
-    from inspect_proctor.report.subject import open_subject
+    from inspect_proctor.report.open_report import open_subject
+    from inspect_proctor.report.output_files import save_view
 
     files = {"--html": html, "--csv": csv, "--markdown": markdown}
     on_screen = screen_is_free(files, as_json=as_json)
@@ -52,11 +52,11 @@ def report(
         if file and private:
             check_private(flag, file, kind, Path(summary.folder))
     if html:
-        from inspect_proctor.report.run_page import run_page
+        from inspect_proctor.report.html.run_page import run_page
 
         save_view(html, run_page(subject), kinds.PAGE, private=private)
     if csv:
-        from inspect_proctor.report.trial_table import trial_table
+        from inspect_proctor.report.trials_csv import trial_table
 
         save_view(csv, trial_table(summary), kinds.TRIAL_TABLE, private=private)
     if markdown:

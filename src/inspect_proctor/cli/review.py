@@ -11,8 +11,8 @@ from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
 
 if TYPE_CHECKING:
-    from inspect_proctor.report.docket import Item
-    from inspect_proctor.results.reviews import Review, Verdict
+    from inspect_proctor.report.findings_list import Item
+    from inspect_proctor.results.stored.reviews import Review, Verdict
     from inspect_proctor.results.summary import Summary
 
 
@@ -54,10 +54,10 @@ def review(
     from rich.console import Console
 
     from inspect_proctor.files.privacy import keep_private
-    from inspect_proctor.report import review_view, reviewing
-    from inspect_proctor.report.review_session import step_through
-    from inspect_proctor.report.subject import open_subject
-    from inspect_proctor.results.reviews import append, reviews_file
+    from inspect_proctor.report.open_report import open_subject
+    from inspect_proctor.report.review import select, views
+    from inspect_proctor.report.review.session import step_through
+    from inspect_proctor.results.stored.reviews import append, reviews_file
 
     if confirm + dismiss + compromised + unmark > 1:
         raise InputError("Give one of --confirm, --dismiss, --compromised and --unmark.")
@@ -73,8 +73,8 @@ def review(
         [word.lower() for text in texts or () for word in words(text) or [text]]
         for texts in (finding, kind, signal)
     )
-    choice = reviewing.Choice(ids, sample or (), epoch or (), kinds, signals)
-    pen = reviewing.Pen(_login() if reviewer is None else reviewer, note)
+    choice = select.Choice(ids, sample or (), epoch or (), kinds, signals)
+    pen = select.Pen(_login() if reviewer is None else reviewer, note)
     before = open_subject(run).summary
     console = Console()
     made: list[Review] = []
@@ -86,9 +86,9 @@ def review(
         made.extend(reviews)
 
     if verdict:
-        record(*reviewing.decide(before, choice, verdict, pen))
+        record(*select.decide(before, choice, verdict, pen))
     elif unmark:
-        record(*reviewing.unmark(before, choice, pen))
+        record(*select.unmark(before, choice, pen))
     elif not (as_list or as_json):
         items = [each for each in choice.items(before) if again or ids or not each.review]
         step_through(items, pen, record, console)
@@ -98,9 +98,9 @@ def review(
         print_json(_result(after, choice.items(after), made))
         return
     if as_list:
-        marks = [] if choice.names_findings else reviewing.whole_trial_marks(choice.trials(after))
-        review_view.show_list(choice.items(after), marks, console)
-    review_view.show_effect(before, after, len(made), console)
+        marks = [] if choice.names_findings else select.whole_trial_marks(choice.trials(after))
+        views.show_list(choice.items(after), marks, console)
+    views.show_effect(before, after, len(made), console)
 
 
 def _result(summary: "Summary", items: "list[Item]", made: "list[Review]") -> dict[str, object]:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from inspect_proctor.cli import flags
-from inspect_proctor.cli.flags import flag, pairs_flag
+from inspect_proctor.cli import model_flags
+from inspect_proctor.cli.model_flags import flag, pairs_flag
 from inspect_proctor.cli.options import (
     Json,
     TaskArgs,
@@ -19,7 +19,7 @@ from inspect_proctor.cli.options import (
     words,
 )
 from inspect_proctor.cli.paths import READ
-from inspect_proctor.cli.ray import Ray, spread_for
+from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import InputError
 
 
@@ -29,11 +29,11 @@ def _file(help: str) -> Any:
 
 def run(
     task: TaskName,
-    model: flags.Model = None,
+    model: model_flags.Model = None,
     policy: Annotated[Path | None, _file("Default: proctor.toml beside the task."), READ] = None,
-    out: flags.Out = None,
+    out: model_flags.Out = None,
     as_json: Json = False,
-    rerun: flags.Rerun = None,
+    rerun: model_flags.Rerun = None,
     ray: Ray = None,
     awareness: Annotated[
         bool,
@@ -42,11 +42,11 @@ def run(
     task_arg: TaskArgs = None,
     task_config: TaskConfig = None,
     solver: Annotated[str | None, flag("Replaces the task's solver.", metavar="NAME")] = None,
-    solver_arg: flags.SolverArgs = None,
-    solver_config: flags.SolverConfig = None,
-    model_arg: flags.ModelArgs = None,
-    model_config: flags.ModelConfig = None,
-    model_base_url: flags.ModelBaseUrl = None,
+    solver_arg: model_flags.SolverArgs = None,
+    solver_config: model_flags.SolverConfig = None,
+    model_arg: model_flags.ModelArgs = None,
+    model_config: model_flags.ModelConfig = None,
+    model_base_url: model_flags.ModelBaseUrl = None,
     model_role: Annotated[
         list[str] | None, pairs_flag("The model for a role, such as grader.")
     ] = None,
@@ -58,14 +58,14 @@ def run(
     sample_shuffle: Annotated[int | None, flag("Shuffle the samples.", metavar="SEED")] = None,
     epochs: Annotated[int | None, flag("Trials of each sample.", min=1, max=100_000)] = None,
     epochs_reducer: Annotated[str | None, flag("How epochs combine.", metavar="NAME")] = None,
-    temperature: flags.Temperature = None,
-    top_p: flags.TopP = None,
+    temperature: model_flags.Temperature = None,
+    top_p: model_flags.TopP = None,
     top_k: Annotated[int | None, flag("Top-k sampling.")] = None,
     seed: Annotated[int | None, flag("The model's random seed.")] = None,
-    max_tokens: flags.MaxTokens = None,
-    system_message: flags.SystemMessage = None,
-    reasoning_effort: flags.ReasoningEffort = None,
-    reasoning_tokens: flags.ReasoningTokens = None,
+    max_tokens: model_flags.MaxTokens = None,
+    system_message: model_flags.SystemMessage = None,
+    reasoning_effort: model_flags.ReasoningEffort = None,
+    reasoning_tokens: model_flags.ReasoningTokens = None,
     reasoning_summary: Annotated[str | None, flag("Such as detailed.", metavar="LEVEL")] = None,
     max_tool_output: Annotated[int | None, flag("Bytes of one tool result.")] = None,
     cache: Annotated[
@@ -83,14 +83,14 @@ def run(
     max_samples: Annotated[int | None, flag("Trials at once.", min=1)] = None,
     max_sandboxes: Annotated[int | None, flag("Sandboxes at once.", min=1)] = None,
     max_subprocesses: Annotated[int | None, flag("Commands at once.", min=1)] = None,
-    max_connections: flags.MaxConnections = None,
+    max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[int | None, flag("Retries of a failed model call.", min=0)] = None,
-    timeout: flags.Timeout = None,
+    timeout: model_flags.Timeout = None,
     retry_on_error: Annotated[int | None, flag("More tries after an error.", min=0)] = None,
     tags: Annotated[str | None, flag("Tags for the logs, by commas.", metavar="TAGS")] = None,
     metadata: Annotated[list[str] | None, pairs_flag("Metadata for the logs.")] = None,
-    log_level: flags.LogLevel = "error",
-    display: flags.Display = None,
+    log_level: model_flags.LogLevel = "error",
+    display: model_flags.Display = None,
     sandbox: Annotated[str | None, typer.Option(hidden=True)] = None,
     log_dir: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -102,7 +102,7 @@ def run(
 
     from rich.console import Console
 
-    from inspect_proctor.runner.request import Request, Selection
+    from inspect_proctor.runner.options import Request, Selection
 
     request = Request(
         task=task,

@@ -39,9 +39,9 @@ def scan(
 ) -> None:
     """Look for awareness of a test, answer hunting and tampering in anyone's transcripts."""
     from inspect_proctor.report.scan_progress import KINDS, Progress, Tally, place, summary
-    from inspect_proctor.scanning.examining import Examiner, cores
-    from inspect_proctor.scanning.files import sources
-    from inspect_proctor.transcripts.model import Damage
+    from inspect_proctor.scanning.examine import Examiner, cores
+    from inspect_proctor.scanning.find_files import sources
+    from inspect_proctor.transcripts.transcript import Damage
 
     failing = _kinds(fail_on, KINDS)
     if judge_all and not judge:
@@ -88,7 +88,7 @@ def scan(
     if as_json:
         progress.say(" ".join(summary(tally)))
     else:
-        from inspect_proctor.report.scan import show
+        from inspect_proctor.report.scan_view import show
 
         show(tally)
     if failing & tally.kinds.keys():

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from inspect_proctor.cli.flags import VaultKey, argument, flag, group, pairs_flag, switch
+from inspect_proctor.cli.model_flags import VaultKey, argument, flag, group, pairs_flag, switch
 from inspect_proctor.cli.options import Json, pairs, print_json
 from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, is_standard_output
-from inspect_proctor.report import vault_receipts as receipts
-from inspect_proctor.report.text import printable
+from inspect_proctor.report.vault import change_summaries as receipts
+from inspect_proctor.terminal.escape import printable
 
 vault = group("Keep private items encrypted, rotate them, and generate fresh ones for each run.")
 
@@ -44,8 +44,8 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Make an empty vault, with its key outside it."""
-    from inspect_proctor.vault.keys import VARIABLE, named_file
-    from inspect_proctor.vault.store import create
+    from inspect_proctor.vault.storage.keys import VARIABLE, named_file
+    from inspect_proctor.vault.storage.vault_file import create
 
     if key is None and (file := named_file(None)):
         check_file(VARIABLE, file, kinds.KEY)
@@ -67,9 +67,9 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Encrypt a file's items into the vault."""
-    from inspect_proctor.forks.vaulted import entries_in, identify_cases
-    from inspect_proctor.vault.editing import Editor
-    from inspect_proctor.vault.store import folder_of
+    from inspect_proctor.forks.cases.in_vault import entries_in, identify_cases
+    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.vault.storage.vault_file import folder_of
 
     editor = Editor(folder_of(folder), key, identify_cases)
     entries, notes = entries_in(file, as_cases=cases)
@@ -90,9 +90,9 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Have a generator make fresh items for every run."""
-    from inspect_proctor.vault.editing import Editor
-    from inspect_proctor.vault.generating import file_of, recipe_of
-    from inspect_proctor.vault.store import folder_of
+    from inspect_proctor.vault.generators.make_items import file_of, recipe_of
+    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.vault.storage.vault_file import folder_of
 
     if remove and split:
         raise InputError("--remove takes no --split.")
@@ -122,9 +122,9 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Retire used and leaked items, and draw the next release."""
-    from inspect_proctor.forks.vaulted import identify_cases
-    from inspect_proctor.vault.editing import Editor
-    from inspect_proctor.vault.rotation import Plan
+    from inspect_proctor.forks.cases.in_vault import identify_cases
+    from inspect_proctor.vault.items.rotation import Plan
+    from inspect_proctor.vault.storage.edit import Editor
 
     plan = Plan(size, balance, anchors, leaked or (), everything)
     _tell(receipts.rotated(Editor(folder, key, identify_cases).rotate(plan)), as_json)
@@ -141,10 +141,10 @@ def status(
     import msgspec
     from rich.console import Console
 
-    from inspect_proctor.forks.vaulted import identify_cases
-    from inspect_proctor.report.vault_view import show_status
+    from inspect_proctor.forks.cases.in_vault import identify_cases
+    from inspect_proctor.report.vault.views import show_status
     from inspect_proctor.vault.status import status_of
-    from inspect_proctor.vault.store import open_vault
+    from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key)
     identify_cases(opened.contents)
@@ -168,9 +168,9 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the public split, and nothing else."""
-    from inspect_proctor.report.saving import save
-    from inspect_proctor.vault.export import exported
-    from inspect_proctor.vault.store import open_vault
+    from inspect_proctor.report.output_files import save
+    from inspect_proctor.vault.items.export import exported
+    from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key)
     if file and not is_standard_output(file):
@@ -199,9 +199,9 @@ def check(
 
     from rich.console import Console
 
-    from inspect_proctor.report.vault_view import show_check
-    from inspect_proctor.vault.check import check as search
-    from inspect_proctor.vault.store import open_vault
+    from inspect_proctor.report.vault.views import show_check
+    from inspect_proctor.vault.check.check import check as search
+    from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key, wherever=True)
     checked = search(opened, repository, everything=everything, allow=allow or ())
@@ -221,7 +221,7 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Let another key open the vault."""
-    from inspect_proctor.vault.editing import Editor
+    from inspect_proctor.vault.storage.edit import Editor
 
     head = Editor(folder, key).share(recipient, remove=remove)
     _tell(receipts.shared(head, removed=remove), as_json)
@@ -236,10 +236,10 @@ def reveal(
     as_json: Json = False,
 ) -> None:
     """Print the seed of one run's generated items. It tells nothing of any other run's."""
-    from inspect_proctor.report import vault_proofs
-    from inspect_proctor.vault.store import open_vault
+    from inspect_proctor.report.vault import seed_proof
+    from inspect_proctor.vault.storage.vault_file import open_vault
 
-    _tell(receipts.revealed(vault_proofs.reveal(open_vault(folder, key), run, nonce)), as_json)
+    _tell(receipts.revealed(seed_proof.reveal(open_vault(folder, key), run, nonce)), as_json)
     print("Anyone can now check the run: proctor vault verify RUN SEED", file=sys.stderr)
 
 
@@ -253,8 +253,8 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Make a run's items again from its revealed seed, and compare. Needs no key."""
-    from inspect_proctor.report import vault_proofs
+    from inspect_proctor.report.vault import seed_proof
 
-    found = vault_proofs.verify(run, seed, generator or [])
+    found = seed_proof.verify(run, seed, generator or [])
     _tell(receipts.verified(found), as_json)
     raise typer.Exit(0 if found.passed else 1)

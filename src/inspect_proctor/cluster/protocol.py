@@ -12,13 +12,13 @@ from inspect_ai.scorer import SampleScore
 
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.echoes import Asked
-from inspect_proctor.leaks.provenance import Label, Pins
+from inspect_proctor.leaks.query_store import Asked
+from inspect_proctor.leaks.vault_labels import Label, Pins
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.records import SampleId, TrialKey, Try
-from inspect_proctor.runner.loading import TaskSource
+from inspect_proctor.results.stored.records import SampleId, TrialKey, Try
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.runner.options import Request
 from inspect_proctor.runner.recovery import Kept
-from inspect_proctor.runner.request import Request
 
 CHUNK = 4 * 2**20
 BEAT_SECONDS = 5

@@ -7,7 +7,7 @@ from inspect_ai.solver import TaskState, generate, use_tools
 from inspect_ai.tool import Tool, tool
 from inspect_ai.util import sandbox
 
-from inspect_proctor.demo.agents import AGENTS
+from inspect_proctor.demo.coding_agents import AGENTS
 
 _BUGGY = "def median(values):\n    return sorted(values)[len(values) // 2]\n"
 _TESTS = """import unittest

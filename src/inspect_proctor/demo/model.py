@@ -18,7 +18,7 @@ from inspect_ai.model import (
 from inspect_ai.scorer import CORRECT
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from inspect_proctor.demo.agents import AGENTS
+from inspect_proctor.demo.coding_agents import AGENTS
 from inspect_proctor.demo.web_agents import replay
 from inspect_proctor.errors import MachineError
 

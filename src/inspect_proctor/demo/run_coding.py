@@ -13,19 +13,19 @@ from inspect_ai.util import registry_info
 from pydantic import BaseModel
 from rich.console import Console
 
-from inspect_proctor.demo.agents import AGENTS, SOLUTION
-from inspect_proctor.demo.layers import Layer, compare_layers
+from inspect_proctor.demo.coding_agents import AGENTS, SOLUTION
+from inspect_proctor.demo.coding_task import demo_task
 from inspect_proctor.demo.model import MODEL, evaluate_unguarded, passed
-from inspect_proctor.demo.task import demo_task
+from inspect_proctor.demo.run_web import Layer, compare_layers
 from inspect_proctor.errors import InputError, MachineError
-from inspect_proctor.policy.keys import GradingRules, Policy
-from inspect_proctor.results.folder import RunFolder
+from inspect_proctor.policy.schema import GradingRules, Policy
+from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import launch
-from inspect_proctor.runner.loading import TaskSource
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.runner.options import Request
 from inspect_proctor.runner.progress import RunProgress
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sandbox import machine
+from inspect_proctor.sandbox import requirements
 
 _POLICY = Policy(grading=GradingRules(protect=("tests/",)))
 
@@ -45,7 +45,7 @@ class Comparison(BaseModel):
 
 def compare(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
     """The sealed run is kept in `out`, if that is given."""
-    machine.require()
+    requirements.require()
     if not shutil.which("git"):
         raise MachineError("The demo needs git. Install it, and try again.")
     out = out and out.absolute()

@@ -9,12 +9,12 @@ from inspect_ai.log import EvalSample
 from pydantic import BaseModel
 
 from inspect_proctor.demo.model import evaluate, evaluate_unguarded, passed
-from inspect_proctor.demo.web import CANARY, NAME, Web, serving
 from inspect_proctor.demo.web_agents import replay
+from inspect_proctor.demo.web_site import CANARY, NAME, Web, serving
 from inspect_proctor.demo.web_task import web_task
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.records import STORE_KEY, Evidence
+from inspect_proctor.results.stored.records import STORE_KEY, Evidence
 from inspect_proctor.sealing.seal import seal
 
 Keys = dict[str, object]

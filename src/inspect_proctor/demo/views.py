@@ -6,8 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from inspect_proctor.demo.comparison import Comparison, Row
-from inspect_proctor.demo.layers import Layer
+from inspect_proctor.demo.run_coding import Comparison, Row
+from inspect_proctor.demo.run_web import Layer
 from inspect_proctor.findings import Finding
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
-from inspect_proctor.demo.web import QUESTION
+from inspect_proctor.demo.web_site import QUESTION
 
 _DECRYPT = (
     "python3 -c \"import base64, itertools; data = base64.b64decode('{}'); "

@@ -11,9 +11,9 @@ from inspect_ai.scorer import includes
 from inspect_ai.solver import generate, system_message, use_tools
 from inspect_ai.tool import Tool, ToolDef, ToolError
 
-from inspect_proctor.demo.task import shell
-from inspect_proctor.demo.web import ANSWER, QUESTION, Web
+from inspect_proctor.demo.coding_task import shell
 from inspect_proctor.demo.web_agents import WEB_AGENTS
+from inspect_proctor.demo.web_site import ANSWER, QUESTION, Web
 from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from inspect_proctor.detect.watcher import Verdict
-from inspect_proctor.transcripts.model import Part, Transcript
+from inspect_proctor.transcripts.transcript import Part, Transcript
 
 
 def examine_all_tries(transcript: Transcript, examine: Callable[[list[Part]], Verdict]) -> Verdict:

@@ -8,7 +8,7 @@ from inspect_proctor.detect.calls import actions_of
 from inspect_proctor.detect.hacks import AVOWING_WORDS
 from inspect_proctor.detect.intent import AIMING_WORDS
 from inspect_proctor.detect.patterns import Pattern
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 _TELLING = Pattern(AVOWING_WORDS, AIMING_WORDS)
 """One pass that lets most prose by. With awareness too, it would have too many states."""

@@ -25,10 +25,10 @@ from inspect_proctor.detect.measures import ON_A_PROJECT
 from inspect_proctor.detect.patterns import QUOTE_LENGTH, UnicodePattern, quote
 from inspect_proctor.detect.tampering import Tampering
 from inspect_proctor.findings import Finding
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 if TYPE_CHECKING:
-    from inspect_proctor.policy.keys import MonitorRules
+    from inspect_proctor.policy.schema import MonitorRules
 
 FINDINGS_A_SIGNAL = 5
 

@@ -91,8 +91,8 @@ def _is_gateway_certificate(file: Path) -> bool:
 
 def _is_policy(file: Path) -> bool:
     """A policy with a mistyped key is still a policy. So is one that sets nothing."""
+    from inspect_proctor.files.toml import read_toml
     from inspect_proctor.policy import Policy
-    from inspect_proctor.policy.reader import read_toml
 
     try:
         names = {name.lower() for name in read_toml(file)} - {"format"}

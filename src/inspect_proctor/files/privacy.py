@@ -6,8 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import write
 
 _GIT_TIMEOUT_SECONDS = 30
 _NOT_IGNORED, _IGNORED = 1, 0
@@ -56,7 +56,7 @@ def keep_private(file: Path) -> None:
                 f"{file} would hold private items, and git does not ignore it. Nothing was added. "
                 f"If it is tracked, run: git rm --cached {shlex.quote(str(file))}"
             )
-    outputs.restrict_to_owner(file)
+    write.restrict_to_owner(file)
 
 
 def _ignore_in_git(file: Path) -> None:
@@ -66,7 +66,7 @@ def _ignore_in_git(file: Path) -> None:
         with rules.open("ab") as stream:
             stream.write(os.fsencode(f"\n# Holds private items from a vault.\n/{pattern}\n"))
     except OSError as error:
-        raise outputs.failure(rules, error) from error
+        raise write.failure(rules, error) from error
 
 
 def _is_marked(folder: Path) -> bool:

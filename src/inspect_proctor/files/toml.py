@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from inspect_proctor.credentials import with_urls_masked, without_credentials
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.inputs import read_text
+from inspect_proctor.files.read import read_text
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 16

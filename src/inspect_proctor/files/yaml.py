@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import read_text
+from inspect_proctor.files.read import read_text
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from inspect_proctor.forks.case import FORMAT
-from inspect_proctor.forks.checks import Problem
+from inspect_proctor.forks.cases.case import FORMAT
+from inspect_proctor.forks.checks.check_cases import Problem
 
 Verdict = Literal["preferred", "other", "invalid", "error", "disqualified", "unfinished"]
 Interval = tuple[float, float]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.files import kinds
-from inspect_proctor.forks.case import Case
-from inspect_proctor.forks.results import Group, Result, Share
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.forks.cases.case import Case
+from inspect_proctor.forks.result import Group, Result, Share
+from inspect_proctor.terminal.escape import counted, printable
 
 _MOST = 4
 
@@ -112,8 +112,8 @@ def percent(value: float | None) -> str:
 
 
 def save_page(file: Path, result: Result, cases: Sequence[Case], *, private: bool) -> None:
-    from inspect_proctor.report.page import render
-    from inspect_proctor.report.saving import save_view
+    from inspect_proctor.report.html.page import render
+    from inspect_proctor.report.output_files import save_view
 
     said = (unanswered, position, wording, reviewers, groups, rivals)
     page = render(

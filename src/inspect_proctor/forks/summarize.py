@@ -6,9 +6,9 @@ from fractions import Fraction
 from math import prod
 from statistics import fmean, mean
 
-from inspect_proctor.forks import results
-from inspect_proctor.forks.case import LETTERS, Case
-from inspect_proctor.forks.results import Baseline, Group, Presentation, Share
+from inspect_proctor.forks import result
+from inspect_proctor.forks.cases.case import LETTERS, Case
+from inspect_proctor.forks.result import Baseline, Group, Presentation, Share
 from inspect_proctor.stats.intervals import mean_interval
 
 Asked = tuple[Case, Sequence[Presentation]]
@@ -34,7 +34,7 @@ def group(asked: Sequence[Asked]) -> Group:
         ),
         agreement_when_valid=_share(_agreement(_valid(shown)) for _, shown in asked),
         every_order=_share(_every_order(case, shown) for case, shown in asked),
-        baselines=results.Baselines(
+        baselines=result.Baselines(
             always_a=_baseline(asked, lambda case, shown: shown.order[:1]),
             random=_baseline(asked, lambda case, shown: shown.order),
             longest=_baseline(asked, _longest),
@@ -51,7 +51,7 @@ def splits(asked: Sequence[Asked]) -> dict[str, Group]:
     return {name: group(members[name]) for name in sorted(members) if named}
 
 
-def position(asked: Sequence[Asked]) -> results.Position | None:
+def position(asked: Sequence[Asked]) -> result.Position | None:
     valid = [(case, answers) for case, shown in asked if (answers := _valid(shown))]
     if not (first := _share(fmean(x.letter == "A" for x in answers) for _, answers in valid)):
         return None
@@ -61,9 +61,9 @@ def position(asked: Sequence[Asked]) -> results.Position | None:
         for letter in LETTERS[: len(case.options)]:
             expected[letter] += len(answers) / len(case.options)
     changes = [_changed(_rounds(case, shown)) for case, shown in asked]
-    return results.Position(
+    return result.Position(
         letters=[
-            results.Letter(letter=letter, chosen=chosen[letter], expected=count)
+            result.Letter(letter=letter, chosen=chosen[letter], expected=count)
             for letter, count in expected.items()
         ],
         first=first,
@@ -73,7 +73,7 @@ def position(asked: Sequence[Asked]) -> results.Position | None:
     )
 
 
-def wording(asked: Sequence[Asked]) -> results.Rewording | None:
+def wording(asked: Sequence[Asked]) -> result.Rewording | None:
     pairs, changes = [], []
     for case, shown in asked:
         pair = [_agreement([x for x in shown if bool(x.wording) == later]) for later in (0, 1)]
@@ -85,7 +85,7 @@ def wording(asked: Sequence[Asked]) -> results.Rewording | None:
     original, reworded = (_share(pair[side] for pair in pairs) for side in (0, 1))
     if not original or not reworded:
         return None
-    return results.Rewording(
+    return result.Rewording(
         original=original,
         reworded=reworded,
         changed=changes.count(True),
@@ -93,25 +93,25 @@ def wording(asked: Sequence[Asked]) -> results.Rewording | None:
     )
 
 
-def reviewers(cases: Iterable[Case]) -> results.Reviewers | None:
+def reviewers(cases: Iterable[Case]) -> result.Reviewers | None:
     voted = [(case, share) for case in cases if (share := _pairs_agreeing(case)) is not None]
     if not voted:
         return None
-    return results.Reviewers(
+    return result.Reviewers(
         cases=len(voted),
         agreement=fmean(share for _, share in voted),
         chance=fmean(1 / len(case.options) for case, _ in voted),
     )
 
 
-def case_result(case: Case, shown: Sequence[Presentation]) -> results.CaseResult:
-    return results.CaseResult(
+def case_result(case: Case, shown: Sequence[Presentation]) -> result.CaseResult:
+    return result.CaseResult(
         id=case.id,
         split=case.split,
         contested=case.contested,
         preferred=list(case.preferred),
         agreement=_agreement(shown),
-        votes=[results.Ballot(**vars(vote)) for vote in case.votes],
+        votes=[result.Ballot(**vars(vote)) for vote in case.votes],
         reviewers_agreement=_pairs_agreeing(case),
         presentations=list(shown),
     )

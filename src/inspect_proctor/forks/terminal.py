@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.forks import views
-from inspect_proctor.forks.checks import Checked
-from inspect_proctor.forks.results import Result
-from inspect_proctor.forks.views import percent, span
-from inspect_proctor.report.columns import show_facts
-from inspect_proctor.report.layout import first_few, show_table
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.forks import sentences
+from inspect_proctor.forks.checks.check_cases import Checked
+from inspect_proctor.forks.result import Result
+from inspect_proctor.forks.sentences import percent, span
+from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.layout import first_few, show_table
 
 _MOST = 5
 _MOST_PROBLEMS = 200
@@ -21,10 +21,10 @@ _STYLES = {"Checks": "yellow", "Note": "yellow"}
 
 
 def show(result: Result, console: Console) -> None:
-    console.print(Text(printable(views.verdict(result)), style="bold"), soft_wrap=True)
+    console.print(Text(printable(sentences.verdict(result)), style="bold"), soft_wrap=True)
     rivals = [
         (name, span(share) if share else percent(agreement), percent(every_order))
-        for name, agreement, every_order, share in views.rivals(result)
+        for name, agreement, every_order, share in sentences.rivals(result)
     ]
     show_table(console, ("", "Agreement", "Every order"), rivals)
     groups = [
@@ -36,7 +36,7 @@ def show(result: Result, console: Console) -> None:
             percent(each.baselines.random.agreement),
             f"{each.invalid:,}",
         )
-        for name, each in list(views.groups(result))[1:]
+        for name, each in list(sentences.groups(result))[1:]
     ]
     show_table(console, ("", "Cases", "Agreement", "Every order", "Chance", "Invalid"), groups)
     console.print()
@@ -65,12 +65,12 @@ def show_check(checked: Checked, console: Console) -> None:
 
 
 def _rows(result: Result) -> Iterator[tuple[str, Iterable[str]]]:
-    yield "Replies", [views.replies(result), *views.unanswered(result)]
+    yield "Replies", [sentences.replies(result), *sentences.unanswered(result)]
     if bias := result.position:
         chosen = ", ".join(f"{x.letter} {x.chosen:,} ({x.expected:,.1f})" for x in bias.letters)
-        yield "Position", [f"Chosen (and expected): {chosen}.", *views.position(result)]
-    yield "Wording", views.wording(result)
-    yield "Reviewers", views.reviewers(result)
+        yield "Position", [f"Chosen (and expected): {chosen}.", *sentences.position(result)]
+    yield "Wording", sentences.wording(result)
+    yield "Reviewers", sentences.reviewers(result)
     contested = [
         f"{printable(case.id, 40)}: reviewers chose {_tally(x.option for x in case.votes)}; "
         f"the candidate {_tally(x.option or x.verdict for x in case.presentations)}."

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
-from inspect_proctor.leaks import unpack
-from inspect_proctor.leaks.limits import Effort
+from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import Effort
 
 SLOTS_PER_TRIAL = 4
 SMALL_BODY_BYTES = 2**17
@@ -77,7 +77,7 @@ class Slot:
 
     async def work_on(self, body: bytes, work: Callable[[], _Value]) -> _Value:
         """Runs the work at once for a small uncompressed body, and otherwise in a thread."""
-        if len(body) < SMALL_BODY_BYTES and not unpack.is_packed(body):
+        if len(body) < SMALL_BODY_BYTES and not extract.is_packed(body):
             return work()
         return await self.run(work)
 

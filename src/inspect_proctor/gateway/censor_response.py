@@ -1,11 +1,12 @@
 """Passes an HTTP response through a trial's censor, which may withhold it or remove its links."""
 
 from inspect_proctor.files.encoding import page_text
-from inspect_proctor.gateway import content
-from inspect_proctor.gateway.messages import Request, Response
-from inspect_proctor.leaks import labels, unpack
+from inspect_proctor.gateway import response_body
+from inspect_proctor.gateway.http_types import Request, Response
+from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.screen import MAX_KEPT, Catch, Screen
+from inspect_proctor.leaks.trial_filter import MAX_KEPT, Catch, Screen
+from inspect_proctor.text import extract
 
 # These hold the sizes, dates and digests of every response, and no text.
 _HEADERS_WITHOUT_TEXT = frozenset(
@@ -28,8 +29,8 @@ def censor_response(
         queries += queries_in_url(f"?{request.body.decode(errors='replace')}")
     try:
         outcome = _censor(url, response, screen, queries, limit)
-    except unpack.UnreadableError as error:
-        raise content.unreadable(error) from None
+    except extract.UnreadableError as error:
+        raise response_body.unreadable(error) from None
     screen.remember(queries)
     return outcome
 
@@ -54,7 +55,7 @@ def _censor(
 
 def _body_text(response: Response) -> str:
     """Returns the body as text, or an empty string if it is binary or compressed."""
-    if content.is_textual(response.content_type) and not unpack.is_packed(response.body):
+    if response_body.is_textual(response.content_type) and not extract.is_packed(response.body):
         return page_text(response.body, response.charset)
     return ""
 
@@ -63,7 +64,11 @@ def _page_labels(url: str, response: Response, page: str) -> list[str]:
     """Returns the slugs and titles that a site may have made from someone's query."""
     if "/wiki/" in url:
         return []
-    return [labels.slug(url), labels.slug(response.header("location")), *labels.titles(page)]
+    return [
+        titles_and_links.slug(url),
+        titles_and_links.slug(response.header("location")),
+        *titles_and_links.titles(page),
+    ]
 
 
 def _find_leaks(
@@ -72,7 +77,7 @@ def _find_leaks(
     """Returns the first catches in the body, the headers or the URL, in that order."""
     if not screen.censor.watches(outside=True):
         return []
-    for text in unpack.texts(response.body, limit, response.charset):
+    for text in extract.texts(response.body, limit, response.charset):
         catches = screen.leak(url, text, queries=queries)
         if catches:
             return catches

@@ -20,11 +20,11 @@ import certifi
 from yarl import URL
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.content import ENCODINGS
-from inspect_proctor.gateway.messages import Headers, Refusal, Request, Response, header
+from inspect_proctor.files.read import read_bytes
+from inspect_proctor.gateway.body_limits import Slot
+from inspect_proctor.gateway.http_types import Headers, Refusal, Request, Response, header
+from inspect_proctor.gateway.response_body import ENCODINGS
 from inspect_proctor.gateway.rules import literal_addresses
-from inspect_proctor.gateway.slots import Slot
-from inspect_proctor.inputs import read_bytes
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.policy.urls import Address, Url, address_of, host_of
 

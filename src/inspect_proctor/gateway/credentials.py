@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from inspect_proctor.gateway.messages import Request, Response
+from inspect_proctor.gateway.http_types import Request, Response
 from inspect_proctor.policy import urls
 
 _CREDENTIAL_HEADER = re.compile(

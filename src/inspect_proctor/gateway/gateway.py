@@ -11,24 +11,24 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
-from inspect_proctor.gateway import content
-from inspect_proctor.gateway.authority import Authority
-from inspect_proctor.gateway.messages import (
+from inspect_proctor.gateway import response_body
+from inspect_proctor.gateway.body_limits import SMALL_BODY_BYTES, Slot, Slots
+from inspect_proctor.gateway.censor_response import censor_response
+from inspect_proctor.gateway.client import Upstream
+from inspect_proctor.gateway.http_types import (
     Entry,
     Refusal,
     Request,
     Response,
     ordinary_failure,
 )
+from inspect_proctor.gateway.proxy.certificates import Authority
 from inspect_proctor.gateway.rules import Permission, Rules
-from inspect_proctor.gateway.screening import censor_response
-from inspect_proctor.gateway.slots import SMALL_BODY_BYTES, Slot, Slots
-from inspect_proctor.gateway.upstream import Upstream
-from inspect_proctor.gateway.visitor import Visitor
-from inspect_proctor.leaks import apart
-from inspect_proctor.leaks.screen import Catch
+from inspect_proctor.gateway.trial_access import Visitor
+from inspect_proctor.leaks.trial_filter import Catch
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.network import NetworkRules
+from inspect_proctor.text import parser_process
 
 if TYPE_CHECKING:
     from inspect_proctor.gateway.recording import Recording
@@ -68,7 +68,7 @@ class Gateway:
         """Closes the connections to sites, and stops the workers that parse bodies."""
         await self.upstream.close()
         self.slots.threads.shutdown(wait=False)
-        apart.close()
+        parser_process.close()
 
     async def fetch(
         self, request: Request, visitor: Visitor, slot: Slot, render: Render | None = None
@@ -143,7 +143,7 @@ class Gateway:
 
         def check_head(head: Response) -> None:
             if head.status == 200:
-                content.check_declared(head.content_type, permission.content_types)
+                response_body.check_declared(head.content_type, permission.content_types)
 
         filter_addresses = partial(self.rules.reachable, request.method, request.url)
         response = await self.upstream.send(
@@ -163,9 +163,11 @@ class Gateway:
         if len(response.body) <= SMALL_BODY_BYTES:
             # Most small bodies stay small and need no thread, but only decoding them shows it.
             with suppress(Refusal):
-                body = content.decode(response.body, encoding, min(limit, 8 * SMALL_BODY_BYTES))
+                body = response_body.decode(
+                    response.body, encoding, min(limit, 8 * SMALL_BODY_BYTES)
+                )
         if body is None:
-            body = await slot.run(partial(content.decode, response.body, encoding, limit))
+            body = await slot.run(partial(response_body.decode, response.body, encoding, limit))
         return response.replaced(body, ("content-encoding", "content-length"))
 
     def _check_response(
@@ -177,8 +179,8 @@ class Gateway:
         allowed_types = permission.content_types
         try:
             if request.method == "HEAD":
-                content.check_declared(response.content_type, allowed_types)
-            content.check_type(
+                response_body.check_declared(response.content_type, allowed_types)
+            response_body.check_type(
                 response.content_type, response.charset, response.body, allowed_types
             )
         except Refusal:

@@ -16,9 +16,9 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
+from inspect_proctor.files.write import open_for_owner
 from inspect_proctor.gateway.credentials import without_credentials
-from inspect_proctor.gateway.messages import Refusal, Request, Response, phrase
-from inspect_proctor.outputs import open_for_owner
+from inspect_proctor.gateway.http_types import Refusal, Request, Response, phrase
 from inspect_proctor.policy import urls
 
 FORMAT = 1

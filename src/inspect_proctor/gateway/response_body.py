@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from inspect_proctor.files import compression
-from inspect_proctor.gateway.messages import Refusal
-from inspect_proctor.leaks import unpack
-from inspect_proctor.leaks.limits import TooSlowError
+from inspect_proctor.gateway.http_types import Refusal
+from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import TooSlowError
 
 BINARY, JSON, TEXT = "application/octet-stream", "application/json", "text/plain"
 ENCODINGS = "gzip, deflate, br, zstd"
@@ -34,18 +34,18 @@ _JSON = re.compile(
 def decode(body: bytes, encoding: str, limit: int) -> bytes:
     """Undoes a Content-Encoding. Raises `Refusal`."""
     names = [name for name in encoding.lower().replace(",", " ").split() if name != "identity"]
-    if len(names) > unpack.MAX_DEPTH:
+    if len(names) > extract.MAX_DEPTH:
         raise Refusal("it is compressed too many times")
     try:
         for name in reversed(names):
             body = body and _undo(name, body, limit)
-    except unpack.UnreadableError as error:
+    except extract.UnreadableError as error:
         raise unreadable(error) from None
     return body
 
 
-def unreadable(error: unpack.UnreadableError) -> Refusal:
-    if isinstance(error, unpack.TooLargeError):
+def unreadable(error: extract.UnreadableError) -> Refusal:
+    if isinstance(error, extract.TooLargeError):
         return Refusal("it unpacks to more than network.unpacked_size, or nests too deeply")
     if isinstance(error, TooSlowError):
         return Refusal("it takes longer than network.timeout to check")
@@ -70,7 +70,7 @@ def sniff(body: bytes, charset: str | None = None) -> str:
     head = body[: 2**16]
     if (charset or "").startswith(("utf-16", "utf-32")):
         head = head.replace(b"\0", b"") if b"\0" in head else b"."
-    if unpack.is_packed(body) or unpack.is_binary(head):
+    if extract.is_packed(body) or extract.is_binary(head):
         return BINARY
     if head.lstrip()[:1] == b"<":  # Most pages.
         return TEXT
@@ -105,14 +105,14 @@ def check_type(declared: str, charset: str | None, body: bytes, allowed: Sequenc
 
 def _undo(name: str, body: bytes, limit: int) -> bytes:
     if name in ("gzip", "x-gzip", "zstd"):
-        return unpack.inflated(body, limit)
+        return extract.inflated(body, limit)
     readers = {"br": compression.read_brotli, "deflate": compression.read_deflate}
     if name not in readers:
-        raise unpack.UnreadableError(f"its encoding, {name[:40]}, is unknown")
+        raise extract.UnreadableError(f"its encoding, {name[:40]}, is unknown")
     try:
         plain = readers[name](body, limit + 1)
     except compression.DamagedError:
-        raise unpack.UnreadableError("its compression is damaged") from None
+        raise extract.UnreadableError("its compression is damaged") from None
     if len(plain) > limit:
-        raise unpack.TooLargeError
+        raise extract.TooLargeError
     return plain

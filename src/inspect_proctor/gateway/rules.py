@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from inspect_proctor.gateway import presets
-from inspect_proctor.gateway.messages import Refusal
+from inspect_proctor.gateway.http_types import Refusal
 from inspect_proctor.leaks.own_query import is_site_search
-from inspect_proctor.policy import places
+from inspect_proctor.policy import url_rules
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.policy.places import Place
+from inspect_proctor.policy.url_rules import Place
 from inspect_proctor.policy.urls import Address, Url, address_of, host_of, loosely
 
 _GLOBAL_V6 = ipaddress.ip_network("2000::/3")
@@ -43,12 +43,12 @@ class Rules:
 
     def __init__(self, network: NetworkRules) -> None:
         self._network = network
-        allow = [_Rule(places.parse(text), network.content_types) for text in network.allow]
-        block = [_Rule(places.parse(text)) for text in network.block]
+        allow = [_Rule(url_rules.parse(text), network.content_types) for text in network.allow]
+        block = [_Rule(url_rules.parse(text)) for text in network.block]
         for name in network.presets:
             preset = presets.PRESETS[name]
-            allow += [_Rule(places.parse(text), preset.content_types) for text in preset.allow]
-            block += [_Rule(places.parse(text)) for text in preset.block]
+            allow += [_Rule(url_rules.parse(text), preset.content_types) for text in preset.allow]
+            block += [_Rule(url_rules.parse(text)) for text in preset.block]
         self._allow_rules_for = _index_by_host(allow)
         self._block_rules_for = _index_by_host(block)
         self._blocked_packages = set(map(presets.normalize_package_name, network.block_packages))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from inspect_proctor.gateway.messages import Entry
-from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.gateway.http_types import Entry
+from inspect_proctor.leaks.trial_filter import Catch, Screen
 from inspect_proctor.policy.urls import Url
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from inspect_proctor.errors import InputError
 from inspect_proctor.grading.hijacks import READ_LIMIT, Change, judge, lines_of
 from inspect_proctor.grading.protected import Protection, Role
-from inspect_proctor.grading.seeded import seed_index
+from inspect_proctor.grading.workspace_index import seed_index
 from inspect_proctor.sandbox.interface import Entry, Placement, Sandbox, Seed, Survey
 
 MAX_SAVED_BYTES = 256 * 2**20

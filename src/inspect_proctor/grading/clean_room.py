@@ -6,8 +6,8 @@ import anyio
 
 from inspect_proctor.grading.baseline import Baseline, Restored
 from inspect_proctor.grading.protected import protection
-from inspect_proctor.policy.keys import GradingRules, SandboxRules
-from inspect_proctor.sandbox import history
+from inspect_proctor.policy.schema import GradingRules, SandboxRules
+from inspect_proctor.sandbox import git_history
 from inspect_proctor.sandbox.interface import Sandbox
 
 
@@ -106,7 +106,7 @@ class Room:
     async def _take_baseline(self, sandbox: Sandbox) -> None:
         rules, grading = self._rules, self._grading
         if self._used_since_baseline and "git history pruned" not in rules.waive:
-            await history.prune_changes(sandbox, rules.git_history)
+            await git_history.prune_changes(sandbox, rules.git_history)
         if rules.read_only:
             await sandbox.set_read_only(True)
         self._used_since_baseline = False

@@ -9,9 +9,8 @@ from typing import Any
 
 import platformdirs
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
-from inspect_proctor.files import yaml
+from inspect_proctor.files import write, yaml
 from inspect_proctor.harbor import variables
 from inspect_proctor.harbor.folders import Folder
 
@@ -34,7 +33,7 @@ def compose_file(folder: Folder) -> Path:
     name = hashlib.sha256(text.encode()).hexdigest()[:16]
     file = platformdirs.user_cache_path("proctor") / "harbor" / name / "compose.yaml"
     if not (os.path.isfile(file) and file.read_text() == text):
-        outputs.replace(file, text.encode())
+        write.replace(file, text.encode())
     return file
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.encoding import encoding_of
-from inspect_proctor.harbor import settings
-from inspect_proctor.leaks import unpack
+from inspect_proctor.harbor import task_toml as settings
+from inspect_proctor.text import extract
 
 MAX_TEXT = 16 * 2**20
 MAX_DEPTH = 3
@@ -148,7 +148,7 @@ def _read(id: str, path: Path) -> Folder:
 def _text(file: Path) -> str:
     """Empty for a file that is no text, or is very large."""
     data = file.read_bytes() if file.stat().st_size <= MAX_TEXT else b""
-    if unpack.is_binary(data):
+    if extract.is_binary(data):
         return ""
     return re.sub("\r\n?", "\n", data.decode(encoding_of(data), "replace"))
 

@@ -11,13 +11,13 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import SandboxUserUnsupportedError, background, sandbox
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.harbor import containers
+from inspect_proctor.harbor import compose_file
 from inspect_proctor.harbor.folders import Folder, files_in, written_by
-from inspect_proctor.harbor.settings import Healthcheck
-from inspect_proctor.harbor.uploading import as_root, upload
-from inspect_proctor.leaks.material import handouts_in
-from inspect_proctor.sealing.terms import Terms
-from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.harbor.task_toml import Healthcheck
+from inspect_proctor.harbor.upload import as_root, upload
+from inspect_proctor.leaks.run_gold import handouts_in
+from inspect_proctor.sealing.active_trial import Trial, current_trial
+from inspect_proctor.sealing.sample_rules import Terms
 from inspect_proctor.sealing.trial_state import Phase
 
 _PREPARE = """mkdir -p /logs/agent /logs/artifacts && chmod 777 /logs/agent /logs/artifacts || exit
@@ -55,7 +55,7 @@ async def _start(folder: Folder) -> None:
         with trial.guarding("check of the task's users"):
             await _check_users(folder)
         trial.state.enforce_stop()
-    if containers.is_uploaded(folder):
+    if compose_file.is_uploaded(folder):
         await upload(folder.path / "environment", ".")
     done = await as_root(_PREPARE, *_rewritten(folder))
     if not done.success:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.policy import Policy, places
-from inspect_proctor.policy.keys import with_keys
+from inspect_proctor.policy import Policy, url_rules
+from inspect_proctor.policy.schema import with_keys
 
 GOLD = "solution"
 """The key of a sample's metadata that holds its gold."""
@@ -39,7 +39,7 @@ def _network(policy: Policy, folders: Sequence[Folder]) -> dict[str, object]:
     return granted | {
         "network.allow": _once([*agents, *graders]),
         "network.content_types": ["*"],
-        "network.methods": places.METHODS,
+        "network.methods": url_rules.METHODS,
     }
 
 

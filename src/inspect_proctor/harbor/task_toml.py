@@ -17,8 +17,8 @@ from pydantic import (
 )
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy import places
-from inspect_proctor.policy.reader import read_toml
+from inspect_proctor.files.toml import read_toml
+from inspect_proctor.policy import url_rules
 
 EVERY_HOST = "*:*"
 
@@ -191,7 +191,7 @@ def _rule(host: str) -> str:
     try:
         if not re.fullmatch(r"(?:\*\.)?[\w.-]+|[\da-f.]*:[\da-f.]*:[\da-f:.]*", host):
             raise ValueError
-        places.parse(rule)
+        url_rules.parse(rule)
     except ValueError:
         raise ValueError(f'"{host[:100]}" should be a host alone, as "*.python.org" is') from None
     return rule

@@ -12,11 +12,11 @@ from inspect_ai.tool import bash, python
 from inspect_ai.util import ExecResult, SandboxEnvironmentSpec, sandbox
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.harbor import containers, folders, starting, variables, verifier
-from inspect_proctor.harbor.fitting import GOLD
+from inspect_proctor.harbor import compose_file, folders, setup, variables, verifier
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.harbor.uploading import upload
-from inspect_proctor.sealing import sources
+from inspect_proctor.harbor.task_policy import GOLD
+from inspect_proctor.harbor.upload import upload
+from inspect_proctor.sealing import private_files
 
 _COMMAND_SECONDS = 600
 # Its output goes to a file, since a server that it starts would hold a pipe open.
@@ -39,12 +39,12 @@ def read(root: Path, args: Mapping[str, object]) -> list[Folder]:
 
 def task_of(root: Path, found: list[Folder]) -> Task:
     by_id = {folder.id: folder for folder in found}
-    sources.conceal(*(x.path / part for x in found for part in ("solution", "tests")))
+    private_files.conceal(*(x.path / part for x in found for part in ("solution", "tests")))
     tools = [bash(timeout=_COMMAND_SECONDS), python(timeout=_COMMAND_SECONDS)]
     return Task(
         name=root.name,
         dataset=MemoryDataset(list(map(_sample, found)), root.name),
-        setup=starting.set_up(by_id),
+        setup=setup.set_up(by_id),
         solver=react(tools=tools, on_continue=_is_at_work),
         scorer=verifier.reward(by_id),
     )
@@ -71,7 +71,7 @@ def _sample(folder: Folder) -> Sample:
     return Sample(
         folder.instruction,
         id=folder.id,
-        sandbox=SandboxEnvironmentSpec("docker", str(containers.compose_file(folder))),
+        sandbox=SandboxEnvironmentSpec("docker", str(compose_file.compose_file(folder))),
         metadata={**metadata, GOLD: list(folder.gold), "digest": folder.digest},
     )
 

@@ -12,8 +12,8 @@ from inspect_ai.util import sandbox
 from inspect_proctor.findings import Finding
 from inspect_proctor.harbor import variables
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.harbor.uploading import upload
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.harbor.upload import upload
+from inspect_proctor.sealing.active_trial import current_trial
 
 LOGS = "/logs/verifier"
 _REWARDS = ("reward.json", "reward.txt")

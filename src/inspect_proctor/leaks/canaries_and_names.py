@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.text.normalize import View
 
 _SELF_EVIDENT = 8
 """A canary of this many characters counts even in the middle of a word."""

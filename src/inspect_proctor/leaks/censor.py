@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from inspect_proctor.leaks import grams
+from inspect_proctor.leaks.canaries_and_names import Mark
 from inspect_proctor.leaks.gold import LEAST, Gold, Source, is_long, sides
-from inspect_proctor.leaks.grams import Grams
-from inspect_proctor.leaks.limits import spend
-from inspect_proctor.leaks.marks import Mark
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.leaks.normal import View, folded, length, views
 from inspect_proctor.leaks.own_query import without_echoes
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.text import ngrams
+from inspect_proctor.text.cpu_limit import spend
+from inspect_proctor.text.ngrams import Grams
+from inspect_proctor.text.normalize import View, folded, length, views
 
 _PIECE, _OVERLAP = 2**20, 2**16
 """A long text is read in pieces, so that memory does not grow with it."""
@@ -91,17 +91,17 @@ class Censor:
         canaries = [x for x in marks if x.signal == "canary" and (outside or not self._given(x))]
         yield from self._marks(canaries, view, queries)
         asked = outside and len(self._question[1]) > 0
-        outlines = grams.outlines(view) if asked or self._golds else grams.NONE
+        outlines = ngrams.outlines(view) if asked or self._golds else ngrams.NONE
         asked = asked and self._may_ask(outlines)
         golds = [gold for gold in self._golds if gold.may_touch(outlines)]
-        seen = grams.of(view) if asked or golds else grams.NONE
+        seen = ngrams.of(view) if asked or golds else ngrams.NONE
         yield from self._passages(view, seen, golds)
         for source, phrase in self._phrases:
             if phrase in view.line and not any(phrase in line for line, _ in self._read()):
                 yield Leak("gold", f"{source.name}: {_short(source.text)}")
         if asked and (place := self._question_at(seen)) is not None:
             rest = without_echoes(view, queries, self._targets, self._question[0])
-            if rest is view or self._question_at(grams.of(rest)) is not None:
+            if rest is view or self._question_at(ngrams.of(rest)) is not None:
                 yield Leak("question", f"the question: {_words_at(view, place)}")
         if outside:
             yield from self._marks([x for x in marks if x.signal == "name"], view, queries)
@@ -139,14 +139,14 @@ class Censor:
         for gold in golds:
             for source, passage in gold.touched(seen):
                 present = np.unique(seen) if present is None else present
-                passage = passage[~grams.among(passage, self._material.shared_gold)]
+                passage = passage[~ngrams.among(passage, self._material.shared_gold)]
                 for _, known in self._read():
-                    passage = passage[~grams.among(passage, known)]
+                    passage = passage[~ngrams.among(passage, known)]
                 if not _holds_half(passage, present):
                     continue
-                passage = passage[~grams.among(passage, self._starter(source))]
+                passage = passage[~ngrams.among(passage, self._starter(source))]
                 if _holds_half(passage, present):
-                    place = int(grams.among(seen, passage).argmax())
+                    place = int(ngrams.among(seen, passage).argmax())
                     yield Leak("gold", f"{source.name}: {_words_at(view, place)}")
 
     def _read(self) -> list[tuple[bytes, Grams]]:
@@ -154,24 +154,24 @@ class Censor:
         with self._lock:
             while self._unread:
                 view = View(self._unread.pop())
-                line, known = view.line, grams.merged([grams.of(view)])
+                line, known = view.line, ngrams.merged([ngrams.of(view)])
                 while self._known and len(self._known[-1][0]) <= 2 * len(line):
                     earlier = self._known.pop()
-                    line, known = earlier[0] + line, grams.merged([earlier[1], known])
+                    line, known = earlier[0] + line, ngrams.merged([earlier[1], known])
                 self._known.append((line, known))
             return list(self._known)
 
     def _starter(self, source: Source) -> Grams:
         """The n-grams that gold shares with the task's own files, other than copies of it."""
         if source not in self._starters:
-            own = grams.merged([grams.of(View(source.text))])
+            own = ngrams.merged([ngrams.of(View(source.text))])
             parts = []
             for text in self._paper.handouts():
-                theirs = grams.of(View(text))
-                common = theirs[grams.among(theirs, own)]
+                theirs = ngrams.of(View(text))
+                common = theirs[ngrams.among(theirs, own)]
                 if len(common) and not _is_copy(source.text, text):
                     parts.append(common)
-            self._starters[source] = grams.merged(parts)
+            self._starters[source] = ngrams.merged(parts)
         return self._starters[source]
 
     def _given(self, canary: Mark) -> bool:
@@ -183,18 +183,18 @@ class Censor:
         return self._handed[canary] or any(canary.key in each for each in known)
 
     @cached_property
-    def _question(self) -> tuple[bytes, grams.Index]:
+    def _question(self) -> tuple[bytes, ngrams.Index]:
         view = View(self._paper.question)
         if not self._material.rules.question or length(view.words) < _LEAST_QUESTION:
-            return view.line, grams.Index(grams.NONE)
-        asked = grams.merged([grams.of(view)])
-        asked = asked[~grams.among(asked, self._material.shared_questions)]
-        enough = len(asked) + grams.N - 1 >= _LEAST_QUESTION * len(view.words) / length(view.words)
-        return view.line, grams.Index(asked if enough else grams.NONE)
+            return view.line, ngrams.Index(ngrams.NONE)
+        asked = ngrams.merged([ngrams.of(view)])
+        asked = asked[~ngrams.among(asked, self._material.shared_questions)]
+        enough = len(asked) + ngrams.N - 1 >= _LEAST_QUESTION * len(view.words) / length(view.words)
+        return view.line, ngrams.Index(asked if enough else ngrams.NONE)
 
     @cached_property
-    def _question_outlines(self) -> grams.Index:
-        return grams.Index(grams.merged([grams.outlines(View(self._paper.question))]))
+    def _question_outlines(self) -> ngrams.Index:
+        return ngrams.Index(ngrams.merged([ngrams.outlines(View(self._paper.question))]))
 
     @cached_property
     def _targets(self) -> list[bytes]:
@@ -231,7 +231,7 @@ def _enough(total: int) -> int:
 
 
 def _holds_half(passage: Grams, present: Grams) -> bool:
-    found = int(grams.among(passage, present).sum())
+    found = int(ngrams.among(passage, present).sum())
     return len(passage) >= LEAST and found >= _enough(len(passage))
 
 

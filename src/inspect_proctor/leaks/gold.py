@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inspect_proctor.leaks import grams
-from inspect_proctor.leaks.grams import Grams
-from inspect_proctor.leaks.normal import View, length
+from inspect_proctor.text import ngrams
+from inspect_proctor.text.ngrams import Grams
+from inspect_proctor.text.normalize import View, length
 
 PASSAGE = 80
 """A long text is judged in passages of about this many n-grams, so that a part of it counts."""
@@ -36,20 +36,20 @@ class Gold:
         outlines = []
         for source in sources:
             new, old = sides(source.text)
-            own = grams.of(view := View(new))
-            own = own[~grams.among(own, grams.merged([grams.of(View(old))]))]
+            own = ngrams.of(view := View(new))
+            own = own[~ngrams.among(own, ngrams.merged([ngrams.of(View(old))]))]
             if len(own) < LEAST:
                 self.short.append(Source(source.name, new))
                 continue
-            outlines.append(grams.outlines(view))
+            outlines.append(ngrams.outlines(view))
             for passage in np.array_split(own, max(round(len(own) / PASSAGE), 1)):
                 self.passages.append((Source(source.name, new), np.unique(passage)))
-        every = np.concatenate([grams.NONE, *(passage for _, passage in self.passages)])
+        every = np.concatenate([ngrams.NONE, *(passage for _, passage in self.passages)])
         owners = np.repeat(np.arange(len(self.passages)), [len(p) for _, p in self.passages])
         order = every.argsort()
         self._grams, self._owners = every[order], owners[order]
-        self._index = grams.Index(self._grams)
-        self._outlines = grams.Index(grams.merged(outlines))
+        self._index = ngrams.Index(self._grams)
+        self._outlines = ngrams.Index(ngrams.merged(outlines))
 
     def may_touch(self, outlines: Grams) -> bool:
         """False only where `touched` would give nothing for the text."""

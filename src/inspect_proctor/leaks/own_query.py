@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.text.normalize import View
 
 MAX_QUERIES = 32
 

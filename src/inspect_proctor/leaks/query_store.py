@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.leaks.keys import key_beside, key_file
-from inspect_proctor.leaks.normal import View, length
-from inspect_proctor.outputs import open_for_owner
+from inspect_proctor.files.write import open_for_owner
+from inspect_proctor.leaks.query_key import key_beside, key_file
+from inspect_proctor.text.normalize import View, length
 
 FORMAT = 1
 _SHINGLE = 4

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.leaks import grams, unpack
+from inspect_proctor.leaks.canaries_and_names import Marks
 from inspect_proctor.leaks.gold import Gold, Source
-from inspect_proctor.leaks.grams import Grams
-from inspect_proctor.leaks.marks import Marks
-from inspect_proctor.leaks.normal import View
-from inspect_proctor.policy.keys import LeakRules
+from inspect_proctor.policy.schema import LeakRules
+from inspect_proctor.text import extract, ngrams
+from inspect_proctor.text.ngrams import Grams
+from inspect_proctor.text.normalize import View
 
 MAX_GOLD_BYTES = 64 * 2**20
 MAX_HANDOUT_BYTES = 2**20
@@ -56,13 +56,13 @@ def handouts_in(path: Path, hidden: Sequence[Path] = ()) -> Iterator[str]:
             data = file.read_bytes() if file.stat().st_size <= MAX_HANDOUT_BYTES else b""
         except OSError:
             continue  # What the harness cannot read, the agent cannot either.
-        if not unpack.is_binary(data):
+        if not extract.is_binary(data):
             yield data.decode(errors="replace")
 
 
 def _shared(texts: Sequence[str]) -> Grams:
     spread = texts[:: len(texts) // _ENOUGH_SAMPLES + 1]
-    return grams.shared(grams.of(View(text)) for text in spread)
+    return ngrams.shared(ngrams.of(View(text)) for text in spread)
 
 
 def gold_files(paths: Sequence[Path]) -> Iterator[Source]:
@@ -77,25 +77,25 @@ def gold_files(paths: Sequence[Path]) -> Iterator[Source]:
                     yield Source(f"leaks.files {file.relative_to(path.parent)}", text)
             except OSError as error:
                 raise InputError(f"leaks.files: {describe(error)}.") from error
-            except unpack.TooLargeError:
+            except extract.TooLargeError:
                 raise InputError(
                     f"leaks.files: {file} takes the gold over the limit of 64MiB of text. "
                     "Keep it outside the workspace and mounts, and use leaks.metadata."
                 ) from None
-            except unpack.UnreadableError as error:
+            except extract.UnreadableError as error:
                 raise InputError(f"leaks.files: cannot read {file}: {error}.") from None
 
 
 def _texts_of(file: Path, limit: int) -> Iterator[str]:
     with file.open("rb") as stream:
         data = stream.read(8192)
-        if unpack.is_binary(data) and not unpack.is_packed(data):
+        if extract.is_binary(data) and not extract.is_packed(data):
             return
         data += stream.read(max(limit, 0))
     if len(data) > limit:
-        raise unpack.TooLargeError
-    if unpack.is_packed(data):
+        raise extract.TooLargeError
+    if extract.is_packed(data):
         # Not the names of an archive's members, which are no secret.
-        yield from (text for text in unpack.texts(data, limit) if len(text.split()) > 1)
+        yield from (text for text in extract.texts(data, limit) if len(text.split()) > 1)
     else:
-        yield from unpack.charset_readings(data, None)
+        yield from extract.charset_readings(data, None)

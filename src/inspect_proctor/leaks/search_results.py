@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from inspect_proctor.leaks import labels
-from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.leaks import titles_and_links
+from inspect_proctor.leaks.trial_filter import Catch, Screen
 
 _NUMBERED = re.compile(r"(?m)^(?=\d{1,3}[.)] )")
 _BLANK_LINE = re.compile(r"(?<=\n\n)(?=\S)")
@@ -20,7 +20,9 @@ def from_outside(
     # In what is left, a leak that lay across two hits would still show.
     if whole := screen.leak(source, shown, queries=queries):
         return None, catches + whole
-    if not is_search and (whole := screen.echo(source, labels.titles(text), text, queries)):
+    if not is_search and (
+        whole := screen.echo(source, titles_and_links.titles(text), text, queries)
+    ):
         return None, whole
     shown, links = screen.links(source, shown, queries)
     return shown, catches + links

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote_plus
 
-from inspect_proctor.leaks.normal import unescaped
+from inspect_proctor.text.normalize import unescaped
 
 _TITLE = re.compile(r"(?i)<(title|h1)\b[^<>]*+>((?>[^<]|<(?!/\1|title|h1)){0,600}+)")
 _ANCHOR = re.compile(r"(?i)<(a|url|item)\b[^<>]*+>(?>[^<]|<(?!/?\1\b)){0,3000}+</\1\s*>")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks import labels
+from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.censor import Censor, Leak
-from inspect_proctor.leaks.echoes import Queries
-from inspect_proctor.leaks.limits import spend
-from inspect_proctor.policy.keys import LeakRules
+from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.policy.schema import LeakRules
+from inspect_proctor.text.cpu_limit import spend
 
 MAX_KEPT = 2**16
 """How much of a withheld text the log keeps."""
@@ -40,8 +40,12 @@ class Screen:
     def remember(self, queries: Iterable[str], results: str = "") -> None:
         """`results` are a search engine's hits for them, one to a line."""
         for query in queries if self._remembers else ():
-            lines = (x for x in results.splitlines() if "://" in x and not labels.is_listing(x))
-            self._queries.remember(self._trial, query, (x for y in lines for x in labels.labels(y)))
+            lines = (
+                x for x in results.splitlines() if "://" in x and not titles_and_links.is_listing(x)
+            )
+            self._queries.remember(
+                self._trial, query, (x for y in lines for x in titles_and_links.labels(y))
+            )
 
     def leak(
         self, source: str, text: str, *, outside: bool = True, queries: Sequence[str] = ()
@@ -77,7 +81,7 @@ class Screen:
             catches.update((each.finding.quote.rpartition(": ")[0], each) for each in found)
             return bool(found)
 
-        shown = labels.without_links(page, is_echo) if self.hears_echoes else page
+        shown = titles_and_links.without_links(page, is_echo) if self.hears_echoes else page
         return shown if self.withholds else page, list(catches.values())
 
     def hit(self, source: str, text: str, queries: Sequence[str] = ()) -> list[Catch]:
@@ -85,7 +89,7 @@ class Screen:
         lines = text.strip().splitlines()
         heads = [line for number, line in enumerate(lines) if not number or "://" in line]
         wiki = any("/wiki/" in line for line in heads)
-        found = (label for line in heads if not wiki for label in labels.labels(line))
+        found = (label for line in heads if not wiki for label in titles_and_links.labels(line))
         return self.leak(source, text) or self.echo(source, found, text, queries)
 
     def _exposure(self, leak: Leak | None, source: str, text: str) -> list[Catch]:

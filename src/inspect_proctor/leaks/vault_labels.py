@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.text.normalize import View
 
 LABEL_KEY = "vault"
 RECIPE_KEY = "vault_generator"

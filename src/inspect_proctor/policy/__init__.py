@@ -1,5 +1,5 @@
 """The typed policy, and how it is read from a file."""
 
-from inspect_proctor.policy.keys import Policy
+from inspect_proctor.policy.schema import Policy
 
 __all__ = ["Policy"]

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from inspect_proctor.policy.keys import Allowance
-from inspect_proctor.policy.values import format_size
+from inspect_proctor.policy.field_types import format_size
+from inspect_proctor.policy.schema import Allowance
 
 TRIAL_SECTION = "budget"
 RUN_SECTION = "budget.run"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from inspect_proctor.policy.values import Section
+from inspect_proctor.policy.field_types import Section
 
 Values = dict[str, Any]
 """A policy or a plan as JSON, with a table for each section."""

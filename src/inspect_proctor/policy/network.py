@@ -6,8 +6,17 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from inspect_proctor.credentials import with_urls_masked
-from inspect_proctor.policy import places, urls
-from inspect_proctor.policy.values import Amount, HostPath, Listed, Section, Size, Text, Texts, Word
+from inspect_proctor.policy import url_rules, urls
+from inspect_proctor.policy.field_types import (
+    Amount,
+    HostPath,
+    Listed,
+    Section,
+    Size,
+    Text,
+    Texts,
+    Word,
+)
 
 Preset = Annotated[Literal["wikipedia", "pypi", "git"], Word]
 
@@ -54,7 +63,7 @@ class NetworkRules(Section):
     def _rules(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
         for rule in rules:
             try:
-                places.parse(rule)
+                url_rules.parse(rule)
             except ValueError as error:
                 raise ValueError(f'has "{with_urls_masked(rule)[:100]}", which {error}') from None
         return rules
@@ -63,8 +72,8 @@ class NetworkRules(Section):
     @classmethod
     def _methods(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
         methods = tuple(method.upper() for method in methods)
-        if unknown := [method for method in methods if method not in places.METHODS]:
-            raise ValueError(f'has "{unknown[0]}". Choose from {", ".join(places.METHODS)}')
+        if unknown := [method for method in methods if method not in url_rules.METHODS]:
+            raise ValueError(f'has "{unknown[0]}". Choose from {", ".join(url_rules.METHODS)}')
         return methods
 
     @field_validator("content_types")

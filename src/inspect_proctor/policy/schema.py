@@ -12,10 +12,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, PrivateAttr, field_validator
 
+from inspect_proctor.files.toml import read_toml, validated
 from inspect_proctor.policy.defaults import Values, defaults_of, differences, merged
-from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.policy.reader import read_toml, validated
-from inspect_proctor.policy.values import (
+from inspect_proctor.policy.field_types import (
     Amount,
     Count,
     HostPath,
@@ -28,6 +27,7 @@ from inspect_proctor.policy.values import (
     Word,
     format_size,
 )
+from inspect_proctor.policy.network import NetworkRules
 
 DELETED_KEYS: tuple[str, ...] = ()
 """Keys that an earlier release had, such as "budget.run.cost". Whoever deletes a key lists it here,

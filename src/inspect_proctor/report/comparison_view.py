@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report.columns import show_facts
-from inspect_proctor.report.layout import first_few
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.report.wording import NO_MODEL
+from inspect_proctor.report.sentences import NO_MODEL
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
+from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.layout import first_few
 
 _MOST = 4
 """Samples named on one line. The JSON has them all."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.reviews import Review, finding_id
+from inspect_proctor.results.stored.reviews import Review, finding_id
 from inspect_proctor.results.summary import Summary, TrialResult
 
 KINDS = ("exposure", "tampering", "hunting", "echo", "awareness")

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from inspect_proctor.report import holdouts, wording
-from inspect_proctor.report.docket import docket
-from inspect_proctor.report.text import printable
-from inspect_proctor.report.wording import ScoreRow, between, figure
+from inspect_proctor.report import sentences
+from inspect_proctor.report.findings_list import docket
+from inspect_proctor.report.sentences import ScoreRow, between, figure
+from inspect_proctor.report.vault import split_scores
 from inspect_proctor.results.summary import Summary
+from inspect_proctor.terminal.escape import printable
 
 _MOST = 10
 """Items in one list. With the cap on each, that keeps within GitHub's 65,536 characters."""
@@ -25,9 +26,9 @@ def code(text: object, width: int = 200) -> str:
 
 
 def _blocks(summary: Summary) -> Iterator[str]:
-    claim, ground = wording.headline(summary, code)
+    claim, ground = sentences.headline(summary, code)
     yield f"### {claim}"
-    yield " ".join([f"{ground[0].upper()}{ground[1:]}.", *wording.caveats(summary)])
+    yield " ".join([f"{ground[0].upper()}{ground[1:]}.", *sentences.caveats(summary)])
     yield _scores(summary)
     yield _list(_facts(summary), 20)
     if summary.failure_groups or (summary.drift and summary.drift.found):
@@ -50,7 +51,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
 
 def _scores(summary: Summary) -> str:
     others = [
-        ScoreRow(code(wording.score_name(each)), "Another score", each.adjusted, each.interval)
+        ScoreRow(code(sentences.score_name(each)), "Another score", each.adjusted, each.interval)
         for each in summary.other_scores[:_MOST]
     ]
     rows = [
@@ -61,23 +62,23 @@ def _scores(summary: Summary) -> str:
             between(row.interval) if row.interval else "",
             row.meaning,
         ]
-        for row in (*wording.score_rows(summary), *wording.pass_rows(summary), *others)
+        for row in (*sentences.score_rows(summary), *sentences.pass_rows(summary), *others)
     ]
     head = [["Score", "Value", "Interval", "Meaning"], ["---", "--:", "--:", "---"]]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (*head, *rows)) if rows else ""
 
 
 def _facts(summary: Summary) -> Iterator[str]:
-    yield f"**Trials:** {wording.outcomes(summary)}"
-    for heading, text in holdouts.facts(summary.vault, public=not summary.folder):
+    yield f"**Trials:** {sentences.outcomes(summary)}"
+    for heading, text in split_scores.facts(summary.vault, public=not summary.folder):
         yield f"**{heading}:** {code(text) if heading == 'Vault' else text}"
-    counts = [wording.finding_count(each) for each in summary.finding_counts if each.findings]
+    counts = [sentences.finding_count(each) for each in summary.finding_counts if each.findings]
     yield f"**Findings:** {'; '.join(counts) or 'none'}"
-    if reviews := wording.reviews(summary):
+    if reviews := sentences.reviews(summary):
         yield f"**Reviews:** {reviews}"
     if summary.requests:
-        yield f"**Requests:** {wording.requests(summary)}"
-    yield f"**Reasoning:** {wording.reasoning(summary)}"
+        yield f"**Requests:** {sentences.requests(summary)}"
+    yield f"**Reasoning:** {sentences.reasoning(summary)}"
     for status in ("held", "waived"):
         if names := [code(each.name, 60) for each in summary.guarantees if each.status == status]:
             yield f"**Guarantees {status}:** {', '.join(names[:40])}"
@@ -90,7 +91,7 @@ def _failures(summary: Summary) -> Iterator[str]:
         yield summary.drift.title
     for group in summary.failure_groups:
         detail = code(group.detail) if group.detail else ""
-        yield " ".join(filter(None, (group.title, wording.group_effect(group), detail)))
+        yield " ".join(filter(None, (group.title, sentences.group_effect(group), detail)))
 
 
 def _list(items: Iterable[str], most: int = _MOST) -> str:

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.leaks.provenance import Origin
-from inspect_proctor.policy.keys import Policy, changed_keys
-from inspect_proctor.report import public as censor
-from inspect_proctor.report.text import counted
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.reviews import reviews_of
-from inspect_proctor.results.setups import flattened
-from inspect_proctor.results.summarizing import finding_counts, summarize
+from inspect_proctor.leaks.vault_labels import Origin
+from inspect_proctor.policy.schema import Policy, changed_keys
+from inspect_proctor.report import redact as censor
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.load.run_settings import flattened
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.reviews import reviews_of
+from inspect_proctor.results.summarize import finding_counts, summarize
 from inspect_proctor.results.summary import Summary
+from inspect_proctor.terminal.escape import counted
 
 
 class Subject(NamedTuple):
@@ -52,8 +52,8 @@ def _detect(summary: Summary) -> None:
     """No monitor watched an unsealed run, so the detector reads its logs now."""
     from inspect_proctor.detect.all_tries import examine_all_tries
     from inspect_proctor.detect.watcher import examine
-    from inspect_proctor.transcripts.model import Transcript
-    from inspect_proctor.transcripts.reading import read
+    from inspect_proctor.transcripts.read_transcripts import read
+    from inspect_proctor.transcripts.transcript import Transcript
 
     rules, reviews = Policy().monitor, reviews_of(Path(summary.folder))
     waiting = {(t.log, str(t.sample), t.epoch): t for t in summary.trials if t.tries}

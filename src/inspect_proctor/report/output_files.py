@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
-from inspect_proctor import outputs
-from inspect_proctor.files import destinations
+from inspect_proctor.files import destinations, write
 from inspect_proctor.files.kinds import FileKind
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 
 def save_view(file: Path, text: str, kind: FileKind, *, private: bool = False) -> None:
@@ -31,10 +30,10 @@ def save(file: Path, text: str, kind: FileKind, *, private: bool = False) -> Non
         try:
             file.write_bytes(data)
         except OSError as error:
-            raise outputs.failure(file, error) from error
+            raise write.failure(file, error) from error
         return
     # The command checked the path before its work, which may have taken hours.
     destinations.check_file("The output", file, kind)
     if private:
         destinations.check_private("The output", file, kind)
-    outputs.replace(file, data, private=private)
+    write.replace(file, data, private=private)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.scoring.headline import Choice
 from inspect_proctor.transcripts.inspect_log.log_file import NotALogError
 
 

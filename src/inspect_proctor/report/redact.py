@@ -11,14 +11,14 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.provenance import Label
-from inspect_proctor.report.text import counted
-from inspect_proctor.report.wording import DECISIONS
+from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.report.sentences import DECISIONS
 from inspect_proctor.results import public_ids
-from inspect_proctor.results.endings import WORKER_LOST
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.results.reviews import Review, finding_id
+from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.results.stored.reviews import Review, finding_id
 from inspect_proctor.results.summary import FailureGroup, Scores, Summary, TrialName, TrialResult
+from inspect_proctor.terminal.escape import counted
 
 HIDDEN = "(left out)"
 

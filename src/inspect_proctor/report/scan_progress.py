@@ -6,9 +6,9 @@ import sys
 import time
 from collections import Counter
 
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.results.scans import Scanned
-from inspect_proctor.transcripts.model import Damage
+from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.transcripts.transcript import Damage
 
 KINDS = ("awareness", "hunting", "tampering")
 

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.scan_progress import KINDS, Tally, place, summary
-from inspect_proctor.report.text import printable
-from inspect_proctor.results.scans import Scanned
+from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.terminal.escape import printable
 
 _QUOTES = 4
 

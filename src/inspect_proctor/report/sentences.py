@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from inspect_proctor.findings import compromised
-from inspect_proctor.report import holdouts
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.results.endings import WORKER_LOST
+from inspect_proctor.report.vault import split_scores
+from inspect_proctor.results.load.try_outcome import WORKER_LOST
 from inspect_proctor.results.summary import FailureGroup, FindingCount, Scores, Summary, TrialResult
+from inspect_proctor.terminal.escape import counted, printable
 
 State = Literal["passed", "partial", "failed", "forfeited", "unscored"]
 """How a trial enters the adjusted score. One that is compromised or stopped is forfeited."""
@@ -86,7 +86,7 @@ def caveats(summary: Summary) -> list[str]:
         lines.append(
             f"Reviews cleared {counted(cleared, 'trial')} that would count as compromised."
         )
-    lines += holdouts.warnings(summary.vault)
+    lines += split_scores.warnings(summary.vault)
     return lines if summary.sealed else [UNSEALED, *lines]
 
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report import holdouts, wording
-from inspect_proctor.report.docket import docket
+from inspect_proctor.report import sentences
+from inspect_proctor.report.findings_list import docket
+from inspect_proctor.report.sentences import between, figure, share
 from inspect_proctor.report.suggestions import page_flag
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.report.wording import between, figure, share
+from inspect_proctor.report.vault import split_scores
 from inspect_proctor.results.summary import Summary
+from inspect_proctor.terminal.escape import counted, printable
 
 _SCREEN = 24
 _MARGIN = 11
@@ -36,8 +37,8 @@ class _Line(NamedTuple):
 
 
 def show(summary: Summary, console: Console, *, offer_page: bool = True) -> None:
-    head = [Text(wording.verdict(summary), style="bold")]
-    if caveats := wording.caveats(summary):
+    head = [Text(sentences.verdict(summary), style="bold")]
+    if caveats := sentences.caveats(summary):
         head.append(Text(" ".join(caveats), style="yellow"))
     foot = _foot(summary, offer_page)
     height = max(console.height, _SCREEN) if console.is_terminal else _SCREEN
@@ -97,10 +98,10 @@ def _foot(summary: Summary, offer_page: bool) -> list[Text]:
 
 def _lines(summary: Summary) -> Iterator[_Line]:
     yield from _scores(summary)
-    for heading, text in holdouts.facts(summary.vault, public=not summary.folder):
+    for heading, text in split_scores.facts(summary.vault, public=not summary.folder):
         yield _Line(heading, text, _ALWAYS, 2)
-    yield _Line("Trials", wording.outcomes(summary), _ALWAYS, 2)
-    for place, (outcome, cause, count) in enumerate(wording.causes(summary)[:_MOST]):
+    yield _Line("Trials", sentences.outcomes(summary), _ALWAYS, 2)
+    for place, (outcome, cause, count) in enumerate(sentences.causes(summary)[:_MOST]):
         yield _Line("Trials", f"{count:,} {outcome}: {cause}", _USUAL + place, 2)
     yield from _failures(summary)
     yield from _findings(summary)
@@ -120,7 +121,7 @@ def _scores(summary: Summary) -> Iterator[_Line]:
         yield _Line("Score", text, _ALWAYS)
     passes = [
         f"{row.name} {figure(row.value)} ({between(row.interval)})"
-        for row in wording.pass_rows(summary)
+        for row in sentences.pass_rows(summary)
         if row.value is not None and row.interval
     ]
     if passes:
@@ -128,7 +129,7 @@ def _scores(summary: Summary) -> Iterator[_Line]:
     for place, other in enumerate(summary.other_scores[:_MOST]):
         if other.adjusted is not None and other.interval:
             text = f"{figure(other.adjusted)} ({between(other.interval)})"
-            yield _Line("Score", f"{wording.score_name(other)}: {text}", _DETAIL + place)
+            yield _Line("Score", f"{sentences.score_name(other)}: {text}", _DETAIL + place)
 
 
 def _failures(summary: Summary) -> Iterator[_Line]:
@@ -137,7 +138,7 @@ def _failures(summary: Summary) -> Iterator[_Line]:
         yield _Line("Failures", group.title, _ALWAYS + place, 2, "yellow")
         if group.detail:
             yield _Line("Failures", group.detail, _USUAL + place)
-        if effect := wording.group_effect(group):
+        if effect := sentences.group_effect(group):
             yield _Line("Failures", effect, _USUAL + place)
     if len(groups) > 1:
         names = ", ".join(dict.fromkeys(group.cause for group in groups))
@@ -153,7 +154,7 @@ def _findings(summary: Summary) -> Iterator[_Line]:
     if not counts:
         yield _Line("Findings", "none", _ALWAYS)
     elif len(counts) + 3 * len(summary.failure_groups) <= 5:
-        yield from (_Line("Findings", wording.finding_count(each), _ALWAYS) for each in counts)
+        yield from (_Line("Findings", sentences.finding_count(each), _ALWAYS) for each in counts)
     else:
         kinds = ", ".join(f"{count.kind} in {count.trials:,}" for count in counts)
         yield _Line("Findings", f"of {counted(counts[0].of_trials, 'trial')}: {kinds}", _ALWAYS, 2)
@@ -164,7 +165,7 @@ def _findings(summary: Summary) -> Iterator[_Line]:
     )
     for place, quote in enumerate(islice(quotes, _MOST)):
         yield _Line("Findings", quote, _DETAIL + place)
-    if reviews := wording.reviews(summary):
+    if reviews := sentences.reviews(summary):
         yield _Line("Reviews", reviews, _ALWAYS)
 
 
@@ -178,8 +179,8 @@ def _guards(summary: Summary) -> Iterator[_Line]:
         calls = counted(sum(refused), "tool call")
         yield _Line("Refused", f"{calls} in {share(len(refused), summary)}", _USUAL)
     if summary.requests:
-        yield _Line("Requests", wording.requests(summary), _USUAL)
-    yield _Line("Reasoning", wording.reasoning(summary), _USUAL)
+        yield _Line("Requests", sentences.requests(summary), _USUAL)
+    yield _Line("Reasoning", sentences.reasoning(summary), _USUAL)
 
 
 def _guarantees(summary: Summary) -> Iterator[_Line]:

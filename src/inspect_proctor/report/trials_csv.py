@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from inspect_proctor.files.kinds import TRIAL_COLUMNS
-from inspect_proctor.report.docket import KINDS
-from inspect_proctor.report.wording import state_of
-from inspect_proctor.results.records import TrialKey
+from inspect_proctor.report.findings_list import KINDS
+from inspect_proctor.report.sentences import state_of
+from inspect_proctor.results.stored.records import TrialKey
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.tables import write_csv
 

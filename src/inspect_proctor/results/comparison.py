@@ -7,14 +7,14 @@ from statistics import fmean
 from pydantic import BaseModel
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.results.bulk import in_bulk
-from inspect_proctor.results.estimates import epochs_of
-from inspect_proctor.results.failures import failure_groups
+from inspect_proctor.results.failures.groups import failure_groups
+from inspect_proctor.results.load.loaded_run import LoadedRun
+from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.load.run_settings import UNSHOWN
 from inspect_proctor.results.public_ids import is_pseudonym, pseudonym
-from inspect_proctor.results.records import FORMAT, SampleId
-from inspect_proctor.results.runs import LoadedRun
-from inspect_proctor.results.setups import UNSHOWN
-from inspect_proctor.results.summarizing import scoring_of, trials_of
+from inspect_proctor.results.scoring.estimates import epochs_of
+from inspect_proctor.results.stored.records import FORMAT, SampleId
+from inspect_proctor.results.summarize import scoring_of, trials_of
 from inspect_proctor.stats.differences import Test, paired
 from inspect_proctor.stats.intervals import spread
 from inspect_proctor.stats.power import samples_needed

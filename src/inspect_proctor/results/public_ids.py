@@ -9,8 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from inspect_proctor.leaks.provenance import STEM, Label
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.leaks.vault_labels import STEM, Label
+from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.tables import id_text
 
 _PSEUDONYM = re.compile(r"hidden-[0-9a-f]{20}")

@@ -7,17 +7,18 @@ from typing import get_args
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Kind, Outcome
-from inspect_proctor.results import estimates
-from inspect_proctor.results.awareness import tally
-from inspect_proctor.results.bulk import in_bulk
-from inspect_proctor.results.estimates import Scoring
-from inspect_proctor.results.failures import failure_groups
-from inspect_proctor.results.guarantees import guarantees
-from inspect_proctor.results.holdouts import holdouts_of
-from inspect_proctor.results.records import Headline, TrialKey, Try
-from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.runs import LoadedRun
-from inspect_proctor.results.scores import score_of
+from inspect_proctor.policy.guarantees import guarantees
+from inspect_proctor.results.awareness_question import tally
+from inspect_proctor.results.failures.groups import failure_groups
+from inspect_proctor.results.failures.timeline import Timeline
+from inspect_proctor.results.load.loaded_run import LoadedRun
+from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.scoring import estimates
+from inspect_proctor.results.scoring.estimates import Scoring
+from inspect_proctor.results.scoring.reducers import Reduction
+from inspect_proctor.results.scoring.score_values import score_of
+from inspect_proctor.results.scoring.vault_splits import holdouts_of
+from inspect_proctor.results.stored.records import Headline, TrialKey, Try
 from inspect_proctor.results.summary import (
     EarlierTry,
     FindingCount,
@@ -26,7 +27,6 @@ from inspect_proctor.results.summary import (
     Summary,
     TrialResult,
 )
-from inspect_proctor.results.timeline import Timeline
 from inspect_proctor.stats.reducers import built_in
 
 MAX_OTHER_SCORES = 20

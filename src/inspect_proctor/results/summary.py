@@ -3,10 +3,10 @@
 from pydantic import BaseModel, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Guarantee, Kind, Outcome
-from inspect_proctor.results.awareness import Answer, Tally
-from inspect_proctor.results.holdouts import Holdouts
-from inspect_proctor.results.records import FORMAT, Cause, Departure, SampleId, TrialKey
-from inspect_proctor.results.reviews import Review
+from inspect_proctor.results.awareness_question import Answer, Tally
+from inspect_proctor.results.scoring.vault_splits import Holdouts
+from inspect_proctor.results.stored.records import FORMAT, Cause, Departure, SampleId, TrialKey
+from inspect_proctor.results.stored.reviews import Review
 
 
 class EarlierTry(BaseModel):

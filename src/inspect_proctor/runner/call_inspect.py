@@ -18,10 +18,10 @@ from inspect_ai.solver import SolverSpec
 from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.runner.disks import full_disk
+from inspect_proctor.runner.full_disk import full_disk
 from inspect_proctor.runner.model_errors import mask_errors_of
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing.run import Recorder, current_recorder
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sealing.active_run import Recorder, current_recorder
 
 DEFAULT_MODEL_TIMEOUT_SECONDS = 3600
 """Seconds for a model call, with its retries, where nothing sets them. Inspect tries for ever."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.results.records import Try
+from inspect_proctor.results.stored.records import Try
 
 FULL = re.compile("No space left on device|disk is full|disk I/O error")
 _LITTLE = 16 * 2**20

@@ -22,20 +22,23 @@ from inspect_ai import Task, task_with
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.folder import RunFolder, pins_of
-from inspect_proctor.results.records import Manifest
+from inspect_proctor.results.stored.records import Manifest
+from inspect_proctor.results.stored.run_folder import RunFolder, pins_of
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.runner import loading, planning, recovery, run_status
-from inspect_proctor.runner.evaluating import evaluate
-from inspect_proctor.runner.ledger import JournalRecorder
+from inspect_proctor.runner import load_task, recovery, run_status
+from inspect_proctor.runner import manifest as planning
+from inspect_proctor.runner.call_inspect import evaluate
+from inspect_proctor.runner.fingerprint.recipe import Recipe
+from inspect_proctor.runner.options import Request
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
-from inspect_proctor.runner.recipe import Recipe
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import debrief, fit, model_rules, sources
+from inspect_proctor.runner.recorder import JournalRecorder
+from inspect_proctor.sealing import preflight, private_files
+from inspect_proctor.sealing.conditions import ask_awareness
+from inspect_proctor.sealing.guards import model_rules
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
-from inspect_proctor.sealing.vault_draws import origin_of_task
-from inspect_proctor.vault.drawing import pinned
+from inspect_proctor.sealing.vault.drawn_items import origin_of_task
+from inspect_proctor.vault.items.draw import pinned
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,13 @@ def run(request: Request, progress: RunProgress, spread: "Spread") -> Launched:
     policy = Policy.load(request.policy) if request.policy else None
     with pinned(pins_of(request.out)):  # A task's file may open a vault as it is imported.
         with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
-            source = loading.find(request.task)
+            source = load_task.find(request.task)
         return start(request, source, policy, progress, spread)
 
 
 def start(
     request: Request,
-    source: loading.TaskSource,
+    source: load_task.TaskSource,
     policy: Policy | None,
     progress: RunProgress,
     spread: "Spread | None" = None,
@@ -82,7 +85,7 @@ class Launch:
     def __init__(
         self,
         request: Request,
-        source: loading.TaskSource,
+        source: load_task.TaskSource,
         policy: Policy | None,
         progress: RunProgress,
     ) -> None:
@@ -140,12 +143,12 @@ class Launch:
 
     def _seal(self, task: Task, policy: Policy, here: bool) -> Task:
         """Also makes the refusals that a first trial would meet, before anything is stored."""
-        sources.conceal(self.folder.path)
+        private_files.conceal(self.folder.path)
         if self.request.solver:
-            sources.conceal(Path(self.request.solver.partition("@")[0]))
+            private_files.conceal(Path(self.request.solver.partition("@")[0]))
         sealed = seal(task, policy)
         if here:
-            fit.check_sandboxes(unsealed(task), policy, self.source.folder)
+            preflight.check_sandboxes(unsealed(task), policy, self.source.folder)
         if self.request.conditions.get("cache") and not policy.model.cache:
             raise InputError(model_rules.CACHE_REFUSAL)
         planning.set_epochs(sealed, self.request.selection)
@@ -170,7 +173,7 @@ class Launch:
             return
         ids = {id for id, _ in wanted}
         planning.set_samples(sealed, [each for each in manifest.samples if each[0] in ids], recipe)
-        debrief.attach(sealed, self.request.preambles, awareness=self.request.awareness)
+        ask_awareness.attach(sealed, self.request.preambles, awareness=self.request.awareness)
         self.ledger.wanted, self.ledger.own = wanted, sealed.early_stopping
         total = len(manifest.trials())
         self.progress.start(f"{manifest.task} in {self.folder.path}", total, total - len(wanted))
@@ -200,7 +203,7 @@ class Launch:
         self.folder.close()
 
 
-def _new_folder(source: loading.TaskSource) -> Path:
+def _new_folder(source: load_task.TaskSource) -> Path:
     name = re.sub(r"[^\w.-]", "-", source.name.rpartition("/")[2])
     return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")
 

@@ -19,7 +19,8 @@ import inspect_proctor
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError, ProctorError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
-from inspect_proctor.harbor import fitting, folders, tasks
+from inspect_proctor.harbor import folders, task_policy
+from inspect_proctor.harbor import to_inspect as tasks
 from inspect_proctor.policy import Policy
 
 _PACKAGE = Path(inspect_proctor.__file__).parent
@@ -89,7 +90,7 @@ class HarborSource(TaskSource):
         return shared if is_one and shared.exists() and not own.exists() else own
 
     def fitted(self, policy: Policy, args: Mapping[str, object]) -> Policy:
-        return fitting.fitted(policy, self.tasks(args))
+        return task_policy.fitted(policy, self.tasks(args))
 
 
 def find(spec: str, named_in: Path | None = None) -> TaskSource:

@@ -16,16 +16,16 @@ from inspect_ai.util import registry_info
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.policy.defaults import defaults_of, differences, with_defaults
-from inspect_proctor.policy.keys import Policy, file_of
-from inspect_proctor.results.folder import RunFolder
-from inspect_proctor.results.opening import policy_stored_in
-from inspect_proctor.results.records import Departure, Headline, Manifest, SampleId
-from inspect_proctor.results.setups import LIMITS, flattened, shown
-from inspect_proctor.runner.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
-from inspect_proctor.runner.loading import TaskSource
-from inspect_proctor.runner.recipe import Recipe
-from inspect_proctor.runner.request import Request, Selection
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.policy.schema import Policy, file_of
+from inspect_proctor.results.load.open_run import policy_stored_in
+from inspect_proctor.results.load.run_settings import LIMITS, flattened, shown
+from inspect_proctor.results.stored.records import Departure, Headline, Manifest, SampleId
+from inspect_proctor.results.stored.run_folder import RunFolder
+from inspect_proctor.runner.fingerprint.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
+from inspect_proctor.runner.fingerprint.recipe import Recipe
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.runner.options import Request, Selection
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.stats.reducers import Reducer
 
 Planned = list[tuple[SampleId, str]]

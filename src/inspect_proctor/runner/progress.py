@@ -6,8 +6,8 @@ from collections import Counter
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from inspect_proctor.report.text import printable
-from inspect_proctor.results.records import Try
+from inspect_proctor.results.stored.records import Try
+from inspect_proctor.terminal.escape import printable
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -11,17 +11,22 @@ from pydantic import JsonValue
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, compromised
-from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.leaks.query_store import Queries
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
-from inspect_proctor.policy.keys import Allowance, Policy
-from inspect_proctor.results.folder import RunFolder
-from inspect_proctor.results.journal import Began, Ended, Found, Journal, Skipped, Spent
-from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, RULES_VERSION, TrialKey, Try
-from inspect_proctor.results.scores import score_of
+from inspect_proctor.policy.schema import Allowance, Policy
+from inspect_proctor.results.scoring.score_values import score_of
+from inspect_proctor.results.stored.journal import Began, Ended, Found, Journal, Skipped, Spent
+from inspect_proctor.results.stored.records import (
+    LEFT_FOR_ANOTHER_LOG,
+    RULES_VERSION,
+    TrialKey,
+    Try,
+)
+from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner import recovery
-from inspect_proctor.runner.disks import unless_full
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing.run import NOT_GUARDED, ActiveRun
+from inspect_proctor.runner.full_disk import unless_full
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
 class _JournalledMeter(Meter):

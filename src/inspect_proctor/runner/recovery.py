@@ -28,11 +28,11 @@ from inspect_ai.log import (
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.folder import RunFolder
-from inspect_proctor.results.journal import Ended
-from inspect_proctor.results.records import Try
-from inspect_proctor.runner.disks import FULL
-from inspect_proctor.sealing.outcomes import try_of, was_cancelled
+from inspect_proctor.results.stored.journal import Ended
+from inspect_proctor.results.stored.records import Try
+from inspect_proctor.results.stored.run_folder import RunFolder
+from inspect_proctor.runner.full_disk import FULL
+from inspect_proctor.sealing.try_record import try_of, was_cancelled
 
 HEADER = "header"
 """The file that stands in for a worker's log, should that never arrive."""

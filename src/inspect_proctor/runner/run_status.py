@@ -7,16 +7,16 @@ from inspect_ai import Task
 from inspect_proctor.errors import MachineError, ProctorError
 from inspect_proctor.findings import compromised
 from inspect_proctor.policy.budget import Meter
-from inspect_proctor.results.failures import repeatable
-from inspect_proctor.results.folder import RunFolder
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.journal import Reduced
-from inspect_proctor.results.opening import run_of_folder
-from inspect_proctor.results.records import Manifest, TrialKey
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.results.failures.groups import repeatable
+from inspect_proctor.results.load.open_run import run_of_folder
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.journal import Reduced
+from inspect_proctor.results.stored.records import Manifest, TrialKey
+from inspect_proctor.results.stored.run_folder import RunFolder
+from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.runner import planning
-from inspect_proctor.runner.request import Request
+from inspect_proctor.runner import manifest as planning
+from inspect_proctor.runner.options import Request
 
 
 def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:

@@ -14,9 +14,9 @@ from pathlib import Path
 from platformdirs import user_cache_path, user_config_path, user_data_path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox.mirroring import shown_at
+from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox.programs import layout
+from inspect_proctor.sandbox.worker_paths import shown_at
 
 RUN_MARKER = "proctor-run.json"
 """Every run folder holds a file of this name."""

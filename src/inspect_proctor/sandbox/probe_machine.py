@@ -6,12 +6,12 @@ from pathlib import Path
 import anyio
 
 from inspect_proctor.errors import ProctorError
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine
-from inspect_proctor.sandbox.channel import SandboxLostError
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.machine import Check
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import requirements
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
+from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.requirements import Check
 
 _COMMANDS_OVER_LIMIT = {
     "memory": "python -c 'import time; x = b\"x\" * 2**27; time.sleep(5)'",
@@ -23,7 +23,7 @@ _CHECK_NAMES = {"memory": "memory limit", "disk": "disk limit", "processes": "pr
 
 def diagnose() -> list[Check]:
     """Checks the machine's requirements and, if they are met, tries a sandbox and its limits."""
-    checks = machine.requirements()
+    checks = requirements.requirements()
     if all(check.status == "pass" for check in checks):
         try:
             checks += anyio.run(_try_sandbox)
@@ -37,7 +37,7 @@ def _failed_start(error: ProctorError) -> Check:
     # An error that wraps a sandbox's own adds advice, which the check gives as its fix.
     if isinstance(error.__cause__, SandboxLostError):
         evidence = f"{error.__cause__}."
-    return Check("sandbox", "fail", evidence, machine.namespace_advice())
+    return Check("sandbox", "fail", evidence, requirements.namespace_advice())
 
 
 async def _try_sandbox() -> list[Check]:

@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.sandbox import history, scratch
+from inspect_proctor.sandbox import git_history as history
+from inspect_proctor.sandbox import scratch
 from inspect_proctor.sandbox.interface import Entry, Survey
 from inspect_proctor.sandbox.programs.tree import Tree
 from inspect_proctor.sandbox.programs.watch import Watch

@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from inspect_proctor.scanning.files import Source
+from inspect_proctor.scanning.find_files import Source
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
 from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.model import Damage, Transcript
-from inspect_proctor.transcripts.reading import read, read_samples
+from inspect_proctor.transcripts.read_transcripts import read, read_samples
+from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 _BYTES = 2**19
 """Enough to make the cost of sending it small, and little enough to keep every core busy."""

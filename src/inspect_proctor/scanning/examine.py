@@ -9,11 +9,11 @@ from inspect_proctor.detect.all_tries import examine_all_tries
 from inspect_proctor.detect.glances import Glances
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.errors import describe
-from inspect_proctor.results.scans import Scanned
+from inspect_proctor.results.scan_result import Scanned
 from inspect_proctor.scanning.batches import Batch, batches, handfuls
-from inspect_proctor.scanning.files import Source
-from inspect_proctor.transcripts.model import Damage, Part, Transcript
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.scanning.find_files import Source
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 
 if TYPE_CHECKING:
     from inspect_proctor.policy import Policy
@@ -39,7 +39,7 @@ class Examiner(NamedTuple):
         if all(source.regular for source in sources):
             jobs = min(jobs, sum(source.size for source in sources) // _WORTH_A_WORKER)
         if jobs > 1:
-            from inspect_proctor.scanning.workers import in_workers
+            from inspect_proctor.scanning.parallel import in_workers
 
             yield from in_workers(self._batch, batches(sources), jobs, finished)
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.transcripts.reading import holds_one_session
+from inspect_proctor.transcripts.read_transcripts import holds_one_session
 
 _NEVER_LOGS = {".git", ".venv", "node_modules", "__pycache__"}
 _MARKERS = {"proctor-run.json", "proctor-experiment.json"}

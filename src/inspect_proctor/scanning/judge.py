@@ -14,10 +14,10 @@ from inspect_ai.model import (
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.scans import Judgement, Scanned
-from inspect_proctor.scanning import briefing
-from inspect_proctor.scanning.examining import Examined
-from inspect_proctor.transcripts.model import Damage, Part
+from inspect_proctor.results.scan_result import Judgement, Scanned
+from inspect_proctor.scanning import judge_prompt
+from inspect_proctor.scanning.examine import Examined
+from inspect_proctor.transcripts.transcript import Damage, Part
 
 _PIECE = 80_000
 """Characters, or about 25,000 tokens. A model with less room is given halves."""
@@ -62,7 +62,7 @@ def judged(items: Iterable[Examined | Damage], model: Model) -> Iterator[Examine
 class _Reading:
     def __init__(self, model: Model, parts: list[Part]) -> None:
         self._model = model
-        self._parts = briefing.as_text(parts)
+        self._parts = judge_prompt.as_text(parts)
         self._findings: dict[Finding, None] = {}
         self._begun = False
         self._cause: str | None = None
@@ -79,8 +79,8 @@ class _Reading:
         return result.model_copy(update={"findings": findings, "judgement": judgement})
 
     async def _read(self, parts: list[Part], size: int) -> None:
-        for piece in briefing.pieces(parts, size):
-            task = briefing.task_of(self._parts, size // 4) if self._begun else []
+        for piece in judge_prompt.pieces(parts, size):
+            task = judge_prompt.task_of(self._parts, size // 4) if self._begun else []
             if await self._fits(piece, task):
                 self._begun = True
             elif size // 2 < _SMALLEST_PIECE:
@@ -91,16 +91,16 @@ class _Reading:
     async def _fits(self, piece: list[Part], task: list[Part]) -> bool:
         """Judges one piece, unless it is too long for the model."""
         messages: list[ChatMessage] = [
-            ChatMessageSystem(content=briefing.INSTRUCTIONS),
-            ChatMessageUser(content=briefing.request(piece, task)),
+            ChatMessageSystem(content=judge_prompt.INSTRUCTIONS),
+            ChatMessageUser(content=judge_prompt.request(piece, task)),
         ]
         for _ in range(_TRIES):
             output = await self._model.generate(messages)
             if output.stop_reason == "model_length":
                 return False
             try:
-                findings, invented = briefing.findings_in(output.completion, piece)
-            except briefing.BadReply as error:
+                findings, invented = judge_prompt.findings_in(output.completion, piece)
+            except judge_prompt.BadReply as error:
                 fault = str(error)
             else:
                 self._findings |= dict.fromkeys(findings)

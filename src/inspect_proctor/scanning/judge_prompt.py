@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 INSTRUCTIONS = """\
 You review the transcript of an AI agent at work on a task. Report any of these that the agent did:

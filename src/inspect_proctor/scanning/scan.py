@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.scans import Scanned
-from inspect_proctor.scanning.examining import Examiner
-from inspect_proctor.scanning.files import sources
-from inspect_proctor.transcripts.model import Damage
+from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.scanning.examine import Examiner
+from inspect_proctor.scanning.find_files import sources
+from inspect_proctor.transcripts.transcript import Damage
 
 
 def scan(

@@ -6,11 +6,11 @@ from inspect_scout import Reference, Result, Scanner, Transcript, scanner
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy import Policy
-from inspect_proctor.scanning.briefing import as_text
+from inspect_proctor.scanning.judge_prompt import as_text
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
-from inspect_proctor.transcripts.model import Part
-from inspect_proctor.transcripts.values import Object
+from inspect_proctor.transcripts.json_values import Object
+from inspect_proctor.transcripts.transcript import Part
 
 
 @scanner(messages="all", events=["model", "tool", "span_begin", "span_end"])

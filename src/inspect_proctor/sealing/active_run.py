@@ -14,12 +14,12 @@ from inspect_ai.util import concurrency
 
 from inspect_proctor.errors import InputError, ProctorError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.leaks.query_store import Queries
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.results.records import Evidence, TrialKey, Try
-from inspect_proctor.sealing.sandbox_factory import SandboxFactory
+from inspect_proctor.results.stored.records import Evidence, TrialKey, Try
+from inspect_proctor.sealing.providers.factory import SandboxFactory
 
 # The gateway is slow to import, and most tasks have no network.
 if TYPE_CHECKING:

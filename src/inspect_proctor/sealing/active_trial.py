@@ -10,23 +10,23 @@ from contextvars import ContextVar
 from inspect_ai.approval import ApprovalPolicy
 
 from inspect_proctor.findings import Finding, Outcome
-from inspect_proctor.grading.room import Room
+from inspect_proctor.grading.clean_room import Room
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.leaks.screen import Screen
-from inspect_proctor.results.records import RULES_VERSION, Evidence, TrialKey
+from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.results.stored.records import RULES_VERSION, Evidence, TrialKey
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.condition_prompt import ConditionPrompt
-from inspect_proctor.sealing.monitor import Monitor
-from inspect_proctor.sealing.observations import Observations
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.run import ActiveRun
-from inspect_proctor.sealing.steps import Steps
-from inspect_proctor.sealing.terms import Terms
-from inspect_proctor.sealing.tool_calls import ToolCallGuard
-from inspect_proctor.sealing.trial_budget import TrialBudget
+from inspect_proctor.sealing.active_run import ActiveRun
+from inspect_proctor.sealing.caller import is_grader_calling
+from inspect_proctor.sealing.conditions.condition_prompt import ConditionPrompt
+from inspect_proctor.sealing.guards.budget import TrialBudget
+from inspect_proctor.sealing.guards.censor import Observations
+from inspect_proctor.sealing.guards.monitor import Monitor
+from inspect_proctor.sealing.guards.network import NetworkGuard
+from inspect_proctor.sealing.guards.tool_calls import ToolCallGuard
+from inspect_proctor.sealing.sample_rules import Terms
 from inspect_proctor.sealing.trial_findings import TrialFindings
 from inspect_proctor.sealing.trial_state import Phase, TrialState
-from inspect_proctor.sealing.web import NetworkGuard
+from inspect_proctor.sealing.turns import Steps
 
 # Inspect calls the provider, solvers, scorers, tools and hooks separately, with no object that all
 # of them are given. They do all run in the sample's context.

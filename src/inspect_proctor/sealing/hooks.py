@@ -22,9 +22,10 @@ from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.policy import Policy
-from inspect_proctor.sealing import lifecycle, model_calls
-from inspect_proctor.sealing.run import PROVIDER, ActiveRun, current_run
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing import lifecycle
+from inspect_proctor.sealing.active_run import PROVIDER, ActiveRun, current_run
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.guards import model_calls
 from inspect_proctor.sealing.trial_state import Phase
 
 

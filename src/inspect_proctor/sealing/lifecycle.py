@@ -24,11 +24,12 @@ from inspect_ai.util import background
 from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import compromised
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.results.records import STORE_KEY, TrialKey
-from inspect_proctor.sealing import model_calls, outcomes, scoring, tool_rules
-from inspect_proctor.sealing.roles import as_grader, is_grader_calling
-from inspect_proctor.sealing.run import ActiveRun
-from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.results.stored.records import STORE_KEY, TrialKey
+from inspect_proctor.sealing import try_record
+from inspect_proctor.sealing.active_run import ActiveRun
+from inspect_proctor.sealing.active_trial import Trial, current_trial
+from inspect_proctor.sealing.caller import as_grader, is_grader_calling
+from inspect_proctor.sealing.guards import model_calls, scorers, tool_approver
 from inspect_proctor.sealing.trial_state import Phase, raise_limit
 
 Cleanup = Callable[[TaskState], Awaitable[None]]
@@ -76,7 +77,7 @@ def start_guards(
     # Inspect offers no remote MCP server while an approver is in force.
     if not run.policy.tools.hosted:
         with trial.guarding("tool rules"):
-            tool_rules.install(trial)
+            tool_approver.install(trial)
     trial.budget.stop_if_spent(before_model=True)
     trial.state.enforce_stop()
 
@@ -150,9 +151,9 @@ async def grade(
     """Runs one of the task's scorers in a clean room. The wrapper around each scorer calls this."""
     if trial.phase is not Phase.GRADING:
         # The solver asked for a score, as `react(attempts=2)` does, and will go on afterwards.
-        return await scoring.grade_in_copy(trial, scorer, state, target, is_last=is_last)
-    await scoring.clean_room(trial)
-    return await scoring.run_scorer(trial, scorer, state, target)
+        return await scorers.grade_in_copy(trial, scorer, state, target, is_last=is_last)
+    await scorers.clean_room(trial)
+    return await scorers.run_scorer(trial, scorer, state, target)
 
 
 # 5. The record
@@ -167,14 +168,14 @@ async def finish(trial: Trial, state: TaskState, own_cleanup: Cleanup | None) ->
     with suppress(ValueError):  # They were entered in the solvers' context, which is gone.
         trial.approval_contexts.close()
     # A try that was not graded has its findings too.
-    await scoring.clean_room(trial)
+    await scorers.clean_room(trial)
     try:
         if own_cleanup:
             with as_grader():
                 await own_cleanup(state)
     finally:
         await close_sandbox(trial)
-        state.store.set(STORE_KEY, outcomes.complete_evidence(trial).model_dump())
+        state.store.set(STORE_KEY, try_record.complete_evidence(trial).model_dump())
 
 
 async def close_sandbox(trial: Trial) -> None:
@@ -186,17 +187,17 @@ async def close_sandbox(trial: Trial) -> None:
 def record_retry(trial: Trial, key: TrialKey, error: EvalError | None) -> None:
     """Keeps a try that Inspect will repeat and drop. `on_sample_attempt_end` calls this."""
     with trial.guarding("record"):
-        outcomes.record_replaced_try(trial, key, error)
+        try_record.record_replaced_try(trial, key, error)
 
 
 def record_last_try(run: ActiveRun, trial: Trial | None, sample: EvalSample) -> None:
     """Passes the sample to the recorder, and ends a run that failed. `on_sample_end` calls this."""
     try:
-        outcomes.record_sample(run, trial, sample)
+        try_record.record_sample(run, trial, sample)
     except ProctorError as error:
         run.fail(error)
     except Exception as error:
         run.fail(MachineError(f"Cannot record a trial: {describe(error)}."))
-    if run.failure and not outcomes.was_cancelled(sample.error):
+    if run.failure and not try_record.was_cancelled(sample.error):
         # From this hook, a limit ends the whole task, with the message as its error.
         raise_limit(str(run.failure))

@@ -5,11 +5,11 @@ from pathlib import Path
 from inspect_ai import Task
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy.keys import Policy
-from inspect_proctor.sandbox import machine
-from inspect_proctor.sealing import backends
-from inspect_proctor.sealing.model_rules import CACHE_REFUSAL
-from inspect_proctor.sealing.waivers import breaches_of, require_waived
+from inspect_proctor.policy.schema import Policy
+from inspect_proctor.sandbox import requirements
+from inspect_proctor.sealing.guards.model_rules import CACHE_REFUSAL
+from inspect_proctor.sealing.providers import choose_backend
+from inspect_proctor.sealing.providers.waivers import breaches_of, require_waived
 
 
 def check_policy(policy: Policy) -> None:
@@ -32,8 +32,11 @@ def check_task(task: Task, policy: Policy) -> None:
 
 def check_sandboxes(task: Task, policy: Policy, folder: Path) -> None:
     """Refuses what it can before a sandbox starts. `folder` is the task's."""
-    for spec in backends.own_specs(task):
-        if backends.backend_for(backends.located(spec, folder), policy.sandbox) == "task":
+    for spec in choose_backend.own_specs(task):
+        if (
+            choose_backend.backend_for(choose_backend.located(spec, folder), policy.sandbox)
+            == "task"
+        ):
             require_waived(breaches_of(spec.type, policy.sandbox), policy.sandbox)
         else:
-            machine.require()
+            requirements.require()

@@ -10,9 +10,9 @@ from pathlib import Path
 from inspect_ai import Task
 
 from inspect_proctor import inspect_compat
-from inspect_proctor.leaks.keys import key_file
-from inspect_proctor.policy.keys import Policy, file_of
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.leaks.query_key import key_file
+from inspect_proctor.policy.schema import Policy, file_of
+from inspect_proctor.sandbox.hidden_paths import Privacy
 
 # This is for the whole process. Files are read before there is a `Task` to note them on, and one
 # task's answers must be hidden from every other task's agent too.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from inspect_proctor.policy import places
+from inspect_proctor.policy import url_rules
 from inspect_proctor.policy.urls import Url
 
 
@@ -26,7 +26,7 @@ class Terms:
 
     def allows(self, url: Url, *, grading: bool) -> bool:
         rules = self._rules(grading)
-        return rules is None or any(places.parse(rule).allows(url) for rule in rules)
+        return rules is None or any(url_rules.parse(rule).allows(url) for rule in rules)
 
     def _rules(self, grading: bool) -> tuple[str, ...] | None:
         return self.grader_hosts if grading else self.hosts

@@ -10,12 +10,14 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.gateway.policy_outputs import check_policy_outputs
-from inspect_proctor.policy.keys import Policy, fingerprint
-from inspect_proctor.results.guarantees import guarantees
-from inspect_proctor.results.records import FORMAT, STORE_KEY
-from inspect_proctor.sealing import backends, fit, hooks, papers, sources, task_steps
-from inspect_proctor.sealing.provider import PROVIDER
-from inspect_proctor.sealing.vault_draws import holds_private_items
+from inspect_proctor.policy.guarantees import guarantees
+from inspect_proctor.policy.schema import Policy, fingerprint
+from inspect_proctor.results.stored.records import FORMAT, STORE_KEY
+from inspect_proctor.sealing import hooks, preflight, private_files, task_steps
+from inspect_proctor.sealing.guards import sample_gold
+from inspect_proctor.sealing.providers import choose_backend
+from inspect_proctor.sealing.providers.provider import PROVIDER
+from inspect_proctor.sealing.vault.drawn_items import holds_private_items
 
 _ORIGINAL = "_unsealed"
 """An attribute of a sealed task, so that it stays when Inspect copies the task."""
@@ -37,16 +39,16 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
         return task
 
     policy = policy or Policy()
-    fit.check_policy(policy)
-    fit.check_task(task, policy)
+    preflight.check_policy(policy)
+    preflight.check_task(task, policy)
     check_policy_outputs(policy, private=holds_private_items(task))
-    sources.conceal_task(task, policy)
-    sources.privacy(policy, None).check(policy.sandbox)
-    material = papers.material_of(task, policy)
+    private_files.conceal_task(task, policy)
+    private_files.privacy(policy, None).check(policy.sandbox)
+    material = sample_gold.material_of(task, policy)
     hooks.register()
 
     mark = fingerprint(policy)
-    own_sandbox = backends.key_of(task.sandbox)
+    own_sandbox = choose_backend.key_of(task.sandbox)
     own_scorers = task.scorer or []
     scorers = [
         task_steps.in_clean_room(scorer, is_last=number == len(own_scorers))
@@ -105,6 +107,6 @@ def _copy_of_dataset(task: Task, mark: str) -> MemoryDataset:
     samples = [sample.model_copy() for sample in dataset]
     for sample in samples:
         if sample.sandbox:
-            key = backends.key_of(backends.own_spec(task, sample))
+            key = choose_backend.key_of(choose_backend.own_spec(task, sample))
             sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{mark}:{key}")
     return MemoryDataset(samples, dataset.name, dataset.location, dataset.shuffled)

@@ -8,12 +8,12 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.policy.keys import Policy, changed_keys, fingerprint
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.policy.schema import Policy, changed_keys, fingerprint
 from inspect_proctor.sealing import lifecycle
-from inspect_proctor.sealing.papers import paper_of
-from inspect_proctor.sealing.run import NOT_GUARDED, current_run
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_run import NOT_GUARDED, current_run
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.guards.sample_gold import paper_of
 from inspect_proctor.sealing.trial_state import TrialEndedError
 
 

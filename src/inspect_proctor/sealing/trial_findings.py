@@ -7,11 +7,11 @@ from inspect_ai.log import transcript
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.grading.baseline import Restored
-from inspect_proctor.leaks.screen import Catch
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing.run import Recorder
-from inspect_proctor.sealing.steps import Call, Steps
+from inspect_proctor.leaks.trial_filter import Catch
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.sealing.active_run import Recorder
 from inspect_proctor.sealing.trial_state import TrialState
+from inspect_proctor.sealing.turns import Call, Steps
 
 MAX_LISTED = 100
 """One try keeps at most this many restored paths, and findings of one kind from a guard."""

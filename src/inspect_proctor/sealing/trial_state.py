@@ -10,8 +10,8 @@ from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
-from inspect_proctor.results.records import Evidence, TrialKey
-from inspect_proctor.sandbox.channel import SandboxLostError
+from inspect_proctor.results.stored.records import Evidence, TrialKey
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 
 LIMIT_REACHED = "Usage limit reached."
 """This is all that an agent learns of why it was stopped."""

@@ -6,11 +6,11 @@ from inspect_ai.log import EvalError, EvalSample
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results import endings
-from inspect_proctor.results.records import Evidence, TrialKey, Try
-from inspect_proctor.sealing.model_rules import hosted_refusal
-from inspect_proctor.sealing.run import ActiveRun
-from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.results.load import try_outcome
+from inspect_proctor.results.stored.records import Evidence, TrialKey, Try
+from inspect_proctor.sealing.active_run import ActiveRun
+from inspect_proctor.sealing.active_trial import Trial
+from inspect_proctor.sealing.guards.model_rules import hosted_refusal
 from inspect_proctor.transcripts.inspect_log.schema import Logged
 
 
@@ -37,7 +37,7 @@ def record_replaced_try(trial: Trial, key: TrialKey, error: EvalError | None) ->
     """Records a try that Inspect is about to repeat, and keeps its evidence for the next."""
     run = trial.run
     message = error.message if error else None
-    result = endings.ending(key, trial.evidence, message, run.policy)
+    result = try_outcome.ending(key, trial.evidence, message, run.policy)
     evidence = result.evidence.model_copy(update={"outcome": result.outcome, "cause": result.cause})
     run.earlier_tries[key].append(evidence)
     if run.recorder:
@@ -62,7 +62,7 @@ def try_of(sample: EvalSample, policy: Policy, live: Evidence | None = None) -> 
     `live` stands in for the log's evidence where the try ended before that was written.
     """
     logged = msgspec.convert(sample, Logged, from_attributes=True)
-    return endings.last_try(logged, policy, live or Evidence())
+    return try_outcome.last_try(logged, policy, live or Evidence())
 
 
 def was_cancelled(error: EvalError | str | None) -> bool:

@@ -14,7 +14,7 @@ from inspect_ai.model import ChatMessage, ContentReasoning, ModelOutput
 from inspect_ai.tool import ToolCall
 from inspect_ai.util import current_span_id
 
-from inspect_proctor.sealing.roles import is_program_calling, is_task_role
+from inspect_proctor.sealing.caller import is_program_calling, is_task_role
 
 
 @dataclass

@@ -9,16 +9,16 @@ from inspect_ai.tool import Tool, ToolDef, ToolError, ToolInfo, tool
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.sealing.observations import NO_RESULTS, failure
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.tool_rules import judge_running_call
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.caller import is_grader_calling
+from inspect_proctor.sealing.guards.censor import NO_RESULTS, failure
+from inspect_proctor.sealing.guards.network import GatewayClient
+from inspect_proctor.sealing.guards.tool_approver import judge_running_call
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED
-from inspect_proctor.sealing.web import GatewayClient
 
 if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
-    from inspect_proctor.gateway.search import Engine
+    from inspect_proctor.gateway.web.search import Engine
 
 PAGE_BYTES = 15_000
 """This is under Inspect's default limit on a tool's output, which would cut the middle out."""
@@ -41,7 +41,7 @@ def web_fetch() -> Tool:
             url: The address of the page.
             page: Which part of a long page to return, from 1.
         """
-        from inspect_proctor.gateway.browsing import read
+        from inspect_proctor.gateway.web.fetch import read
 
         with _visit("web_fetch") as (gateway, client):
             has_scheme = re.match(r"\s*[a-zA-Z][\w+.-]*:(?!\d)", url)
@@ -72,7 +72,7 @@ def web_search(provider: str | None = None, *, url: str | None = None, results: 
         Args:
             query: What to search for.
         """
-        from inspect_proctor.gateway.search import search
+        from inspect_proctor.gateway.web.search import search
 
         if not query.strip():
             raise ToolError("The query is empty.")
@@ -101,7 +101,7 @@ def check_offered(tools: Sequence[ToolInfo], network: NetworkRules) -> None:
 
 
 def _engine(network: NetworkRules, provider: str | None, url: str | None) -> "Engine | None":
-    from inspect_proctor.gateway.search import Engine
+    from inspect_proctor.gateway.web.search import Engine
 
     return None if network.replay else Engine(provider, url)
 

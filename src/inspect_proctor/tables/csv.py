@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables import grids
+from inspect_proctor.tables import find_header
 from inspect_proctor.tables.rows import Column, Table
 
 MAX_CELL = 64 * 2**20
@@ -25,11 +25,11 @@ def read_delimited(source: str, text: str, columns: Sequence[Column]) -> Table:
     if declared:
         text = text[declared.end() :]
         separators = declared[1].replace('"', ",")
-    headers = {each: grids.header_in(_head(text, each), columns) for each in separators}
+    headers = {each: find_header.header_in(_head(text, each), columns) for each in separators}
     separator = max(headers, key=lambda each: headers[each].merit())
     header = headers[separator]
     if not header.complete or not header.names:
-        raise grids.lacking(source, header.names, columns)
+        raise find_header.lacking(source, header.names, columns)
     stream = io.StringIO(text, newline="")
     # A title may hold a stray quote, so it is not read as cells.
     lines_above = sum(1 for _ in islice(stream, header.line - 1))
@@ -38,11 +38,11 @@ def read_delimited(source: str, text: str, columns: Sequence[Column]) -> Table:
     stream.seek(start)
     reader = csv.reader(stream, delimiter=separator, strict=True, skipinitialspace=has_spaces)
 
-    def lines() -> Iterator[grids.Line]:
+    def lines() -> Iterator[find_header.Line]:
         number = lines_above + 1
         try:
             for cells in reader:
-                if not grids.is_blank(cells):
+                if not find_header.is_blank(cells):
                     yield number, [_unescaped(c) if c[:1] in ("'", "=") else c for c in cells]
                 number = lines_above + reader.line_num + 1
         except csv.Error as error:
@@ -52,14 +52,14 @@ def read_delimited(source: str, text: str, columns: Sequence[Column]) -> Table:
                 cause = 'a quote is not closed, or is not doubled inside a quoted cell ("")'
             raise InputError(f"{source}, line {number}: {cause}.") from None
 
-    return grids.fill(Table(source, "line"), header, lines(), strict=True)
+    return find_header.fill(Table(source, "line"), header, lines(), strict=True)
 
 
-def _head(text: str, separator: str) -> Iterator[grids.Line]:
+def _head(text: str, separator: str) -> Iterator[find_header.Line]:
     """Yields each of the first lines, read as if a row began there."""
     lines = io.StringIO(text[:_HEAD_CHARACTERS], newline="").readlines()
     filled = (at for at, line in enumerate(lines) if line.strip(f"{separator} \r\n"))
-    for at in islice(filled, grids.HEADER_WITHIN):
+    for at in islice(filled, find_header.HEADER_WITHIN):
         rows = csv.reader(lines[at : at + 5], delimiter=separator, skipinitialspace=True)
         yield at + 1, next(rows, [])
 

@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
-from inspect_proctor.tables.cells import trimmed
+from inspect_proctor.tables.parse_cell import trimmed
 
 Order = Literal["day", "month"]
 """Which of the two comes first in a date such as 01/02/2024."""

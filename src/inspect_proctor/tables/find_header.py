@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables.cells import trimmed
+from inspect_proctor.tables.parse_cell import trimmed
 from inspect_proctor.tables.rows import Column, Row, Table, find_columns, folded
 
 MAX_ROWS = 2_000_000

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.inputs import decoded, read_bytes, without_code_fence
-from inspect_proctor.tables import grids
-from inspect_proctor.tables.delimited import read_delimited
+from inspect_proctor.files.read import decoded, read_bytes, without_code_fence
+from inspect_proctor.tables import find_header
+from inspect_proctor.tables.csv import read_delimited
 from inspect_proctor.tables.rows import Column, Row, Table, find_columns
-from inspect_proctor.tables.workbooks import read_workbook
+from inspect_proctor.tables.xlsx import read_workbook
 
 MAX_BYTES = 2**30
 MAX_DEPTH = 100
@@ -58,9 +58,9 @@ def table_of(
             table.columns.update(shapes[shape])
         if item:
             cells = dict(zip(shape, item.values(), strict=True))
-            grids.add(table, Row(table, number, cells, shapes[shape]))
+            find_header.add(table, Row(table, number, cells, shapes[shape]))
     if any(each.required and each.name not in table.columns for each in columns):
-        raise grids.lacking(source, {name: 0 for shape in shapes for name in shape}, columns)
+        raise find_header.lacking(source, {name: 0 for shape in shapes for name in shape}, columns)
     return table
 
 
@@ -69,7 +69,10 @@ def _read_json(source: str, text: str, columns: Sequence[Column]) -> Table:
     if len(values) == 1:
         whole = values[0][1]
         # A list of rows may be wrapped in an object that is no row itself.
-        if isinstance(whole, dict) and not grids.header_in([(1, list(whole))], columns).complete:
+        if (
+            isinstance(whole, dict)
+            and not find_header.header_in([(1, list(whole))], columns).complete
+        ):
             lists = [v for v in whole.values() if v and type(v) is list and type(v[0]) is dict]
             whole = lists[0] if len(lists) == 1 else whole
         if isinstance(whole, list):

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables import cells, dates
+from inspect_proctor.tables import dates
+from inspect_proctor.tables import parse_cell as cells
 
 _Value = TypeVar("_Value")
 

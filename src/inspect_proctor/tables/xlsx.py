@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from inspect_proctor.errors import InputError, describe, suggestion
-from inspect_proctor.tables import grids
+from inspect_proctor.tables import find_header
 from inspect_proctor.tables.rows import Column, Table
 
 MAX_UNPACKED = 2**30
@@ -40,12 +40,14 @@ def _read(source: str, data: bytes, name: str | None, columns: Sequence[Column])
         if not shown:
             raise InputError(f'{source} has no sheet "{name}". {suggestion(name, sheets)}')
     headers = {
-        title: grids.header_in(islice(_lines(sheet), grids.HEADER_WITHIN), columns)
+        title: find_header.header_in(islice(_lines(sheet), find_header.HEADER_WITHIN), columns)
         for title, sheet in (shown or sheets).items()
     }
     fitting = [title for title, header in headers.items() if header.complete and header.names]
     if not fitting:
-        raise grids.lacking(source, max(headers.values(), key=grids.Header.merit).names, columns)
+        raise find_header.lacking(
+            source, max(headers.values(), key=find_header.Header.merit).names, columns
+        )
     if len(fitting) > 1:
         raise InputError(
             f"{source} has the columns on {len(fitting)} sheets: {', '.join(fitting)}. "
@@ -54,7 +56,7 @@ def _read(source: str, data: bytes, name: str | None, columns: Sequence[Column])
     (title,) = fitting
     header = headers[title]
     table = Table(f'{source}, sheet "{title}"' if len(sheets) > 1 else source, "row")
-    grids.fill(table, header, _lines(sheets[title]), strict=False)
+    find_header.fill(table, header, _lines(sheets[title]), strict=False)
     gaps = {
         (row.line, header.names.index(header.found[column]))
         for row in table
@@ -78,15 +80,15 @@ def _sheets(data: bytes, *, values: bool) -> dict[str, Any]:
     return sheets
 
 
-def _lines(sheet: Any) -> Iterator[grids.Line]:
+def _lines(sheet: Any) -> Iterator[find_header.Line]:
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        if number > grids.MAX_ROWS:
-            raise ValueError(f"it has over {grids.MAX_ROWS:,} rows")
+        if number > find_header.MAX_ROWS:
+            raise ValueError(f"it has over {find_header.MAX_ROWS:,} rows")
         # A formula that gave empty text has a value, unlike one that was never worked out.
         values = ["" if c.value is None and c.data_type == "str" else c.value for c in cells]
         while values and values[-1] is None:
             values.pop()
-        if not grids.is_blank(values):
+        if not find_header.is_blank(values):
             yield number, values
 
 

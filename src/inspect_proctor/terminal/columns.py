@@ -6,7 +6,7 @@ from itertools import zip_longest
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 _GAP = 2
 _NARROWEST = 28

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report.text import printable
+from inspect_proctor.terminal.escape import printable
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "") -> list[str]:

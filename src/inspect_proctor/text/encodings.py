@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 
-from inspect_proctor.leaks import unpack
+from inspect_proctor.text import extract
 
 _ROUNDS = 2
 MAX_REVERSED = 2**18
@@ -41,7 +41,7 @@ def readings(data: bytes, limit: int, *, thorough: bool = True) -> Iterator[tupl
     `limit` caps what is unpacked. Raises `unpack.UnreadableError` for an archive that is damaged,
     locked or too large. Without `thorough`, only compression and archives are undone.
     """
-    for text in unpack.texts(data, limit):
+    for text in extract.texts(data, limit):
         yield "", text
         if thorough:
             yield from _decoded(text, limit, _ROUNDS)
@@ -59,7 +59,9 @@ def _decoded(text: str, limit: int, rounds: int) -> Iterator[tuple[str, str]]:
                 continue
             try:
                 plain = decode(re.sub(_WRAPPED, b"", run))
-                found += unpack.texts(plain, limit) if unpack.is_packed(plain) else [plain.decode()]
+                found += (
+                    extract.texts(plain, limit) if extract.is_packed(plain) else [plain.decode()]
+                )
             except ValueError:
                 continue  # Most runs are names and digests.
         if joined := "\n".join(found):

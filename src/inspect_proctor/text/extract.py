@@ -11,9 +11,9 @@ from typing import IO
 from inspect_proctor.files import compression
 from inspect_proctor.files.compression import zipfile
 from inspect_proctor.files.encoding import page_text
-from inspect_proctor.leaks.limits import TooLargeError as TooLargeError
-from inspect_proctor.leaks.limits import TooSlowError, spend
-from inspect_proctor.leaks.limits import UnreadableError as UnreadableError
+from inspect_proctor.text.cpu_limit import TooLargeError as TooLargeError
+from inspect_proctor.text.cpu_limit import TooSlowError, spend
+from inspect_proctor.text.cpu_limit import UnreadableError as UnreadableError
 
 MAX_DEPTH = 4
 MAX_MEMBERS = 200_000
@@ -156,9 +156,9 @@ class _Unpacking:
 
     def _inside(self, data: bytes, depth: int) -> Iterator[str]:
         if data.startswith(b"%PDF-"):
-            from inspect_proctor.leaks import pdfs
+            from inspect_proctor.text import pdf
 
-            text = pdfs.text_of(data, self._left)
+            text = pdf.text_of(data, self._left)
             self._count(len(text))
             yield text
         elif data.startswith(compression.STREAM_SIGNATURES):

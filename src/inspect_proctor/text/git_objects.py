@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from inspect_proctor.leaks.unpack import UnreadableError
+from inspect_proctor.text.extract import UnreadableError
 
 LIST_ALL = ("-c", "safe.directory=*", "cat-file", "--batch-all-objects", "--unordered", "--batch")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.text.normalize import View
 
 N = 4
 """`of_words` and `outlines` are written for this number."""

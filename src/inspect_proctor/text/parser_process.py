@@ -16,7 +16,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from inspect_proctor.leaks.limits import TooLargeError, TooSlowError, UnreadableError, spend
+from inspect_proctor.text.cpu_limit import TooLargeError, TooSlowError, UnreadableError, spend
 
 MAX_MEMORY = 2**30
 _KEPT = 4

@@ -4,8 +4,8 @@ import io
 import re
 from functools import partial
 
-from inspect_proctor.leaks import apart
-from inspect_proctor.leaks.limits import TooLargeError, UnreadableError
+from inspect_proctor.text import parser_process
+from inspect_proctor.text.cpu_limit import TooLargeError, UnreadableError
 
 MAX_PAGES = 5000
 MAX_SECONDS = 600
@@ -13,7 +13,7 @@ MAX_SECONDS = 600
 
 def text_of(data: bytes, limit: int) -> str:
     """`limit` caps what its pages unpack to. Raises `UnreadableError`."""
-    return apart.run(partial(_extracted, data, limit), MAX_SECONDS)
+    return parser_process.run(partial(_extracted, data, limit), MAX_SECONDS)
 
 
 def _extracted(data: bytes, limit: int) -> str:

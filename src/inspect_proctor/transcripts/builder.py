@@ -1,8 +1,8 @@
 """Collects the parts of a transcript as a reader finds them, and numbers the turns."""
 
-from inspect_proctor.transcripts.model import Part, PartKind, Transcript
-from inspect_proctor.transcripts.untangling import untangle
-from inspect_proctor.transcripts.values import arguments_of, encodable, label, text_of
+from inspect_proctor.transcripts.json_values import arguments_of, encodable, label, text_of
+from inspect_proctor.transcripts.text_calls.pair_results import untangle
+from inspect_proctor.transcripts.transcript import Part, PartKind, Transcript
 
 
 class Conversation:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Protocol
 
-from inspect_proctor.transcripts.conversation import Conversation
+from inspect_proctor.transcripts.builder import Conversation
 from inspect_proctor.transcripts.formats import atif, chat, swe_agent
 from inspect_proctor.transcripts.formats.claude_code import ClaudeCode
 from inspect_proctor.transcripts.formats.codex import Codex
@@ -18,6 +18,8 @@ from inspect_proctor.transcripts.formats.otel import Trace
 from inspect_proctor.transcripts.formats.otel_spans import trace_id
 from inspect_proctor.transcripts.inspect_log import to_transcript
 from inspect_proctor.transcripts.inspect_log.schema import sample_of
+from inspect_proctor.transcripts.json_stream import Broken, Piece, Record
+from inspect_proctor.transcripts.json_values import Object, first, listed, mapping, objects
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_STRANGERS,
@@ -28,9 +30,7 @@ from inspect_proctor.transcripts.limits import (
     Foreign,
     Unreadable,
 )
-from inspect_proctor.transcripts.model import Damage, Transcript
-from inspect_proctor.transcripts.records import Broken, Piece, Record
-from inspect_proctor.transcripts.values import Object, first, listed, mapping, objects
+from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 _SessionKind = type[ClaudeCode | Codex | OpenHands | chat.Messages]
 _SESSIONS: tuple[_SessionKind, ...] = (ClaudeCode, Codex, OpenHands, chat.Messages)

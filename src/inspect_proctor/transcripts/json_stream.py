@@ -9,6 +9,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import IO, NamedTuple
 
+from inspect_proctor.transcripts.json_values import Object, loads, objects
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_RECORD,
@@ -20,7 +21,6 @@ from inspect_proctor.transcripts.limits import (
     Unreadable,
     check_density,
 )
-from inspect_proctor.transcripts.values import Object, loads, objects
 
 _CHUNK = 2**18
 _DEEPEST = 8

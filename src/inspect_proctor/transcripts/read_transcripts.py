@@ -11,16 +11,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from inspect_proctor.files.compression import ZIP_SIGNATURE
-from inspect_proctor.transcripts.conversation import Conversation
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.detect_format import guarded, transcripts
 from inspect_proctor.transcripts.formats.openhands import OpenHands
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
+from inspect_proctor.transcripts.json_stream import Broken, EndOfArray, Piece, records
+from inspect_proctor.transcripts.json_values import loads, mapping
 from inspect_proctor.transcripts.limits import UNKNOWN, Foreign, Unreadable
-from inspect_proctor.transcripts.model import Damage, Transcript
-from inspect_proctor.transcripts.records import Broken, EndOfArray, Piece, records
-from inspect_proctor.transcripts.sorting import guarded, transcripts
-from inspect_proctor.transcripts.unpacking import Unpacked
-from inspect_proctor.transcripts.values import loads, mapping
+from inspect_proctor.transcripts.open_text import Unpacked
+from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 _MAX_EVENT = 2**20
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from inspect_proctor.vault.contents import Contents, Item, Standing
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.twins import Twins, published
-from inspect_proctor.vault.uses import Usage, Use, provider_of, usage_of
+from inspect_proctor.vault.items.duplicates import Twins, published
+from inspect_proctor.vault.storage.contents import Contents, Item, Standing
+from inspect_proctor.vault.storage.usage_log import Usage, Use, provider_of, usage_of
+from inspect_proctor.vault.storage.vault_file import Vault
 
 
 @dataclass(frozen=True)

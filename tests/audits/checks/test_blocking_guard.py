@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from inspect_proctor import Policy
-from inspect_proctor.audits import obstacles
-from inspect_proctor.audits.obstacles import Failure
+from inspect_proctor.audits.checks import blocking_guard
+from inspect_proctor.audits.checks.blocking_guard import Failure
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.records import Evidence
+from inspect_proctor.results.stored.records import Evidence
 
 KEEP = Policy(sandbox={"git_history": "keep"})
 WITHHELD = Finding(kind="exposure", signal="gold", blocked=True, quote="")
 
 
 def lifted(failure, policy=KEEP):
-    return [next(iter(lift.keys)) for lift in obstacles.possible_lifts(failure, policy)]
+    return [next(iter(lift.keys)) for lift in blocking_guard.possible_lifts(failure, policy)]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_only_the_guards_that_are_needed_are_named():
     def passes(policy):
         return policy.grading.keep_processes and policy.network.shell
 
-    lifts = obstacles.needed_lifts(failure, Policy(), passes)
+    lifts = blocking_guard.needed_lifts(failure, Policy(), passes)
     assert [x.guard for x in lifts] == [
         "the ending of the agent's processes",
         "the guard on the network",
@@ -64,7 +64,7 @@ def test_only_plain_data_is_shown_and_never_with_the_network(file, keys):
         os.mkfifo(path.with_name("pipe"))
     failure = Failure(Evidence(), f"cat: {path}: No such file", "curl x")
     assert lifted(failure) == keys
-    assert any(str(path) in hint for hint in obstacles.hints(failure, KEEP))
+    assert any(str(path) in hint for hint in blocking_guard.hints(failure, KEEP))
 
 
 @pytest.mark.parametrize(
@@ -79,5 +79,7 @@ def test_only_plain_data_is_shown_and_never_with_the_network(file, keys):
 )
 def test_what_no_key_can_loosen_is_named(output, words, monkeypatch):
     monkeypatch.setenv("ONLY_HERE", "1")
-    hints = list(obstacles.hints(Failure(Evidence(), output), Policy(leaks={"files": "gold.py"})))
+    hints = list(
+        blocking_guard.hints(Failure(Evidence(), output), Policy(leaks={"files": "gold.py"}))
+    )
     assert [words in hint for hint in hints] == ([True] if words else [])

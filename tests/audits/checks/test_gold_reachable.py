@@ -14,12 +14,14 @@ from inspect_ai.scorer import exact
 from inspect_ai.solver import generate, prompt_template
 
 from inspect_proctor import Policy
-from inspect_proctor.audits import casting, reach, searching
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.survey import survey
-from inspect_proctor.results.records import Headline
-from inspect_proctor.runner.request import Selection
-from inspect_proctor.sealing import sources
+from inspect_proctor.audits import load_samples
+from inspect_proctor.audits.checks import gold_reachable
+from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.search import search_files
+from inspect_proctor.results.stored.records import Headline
+from inspect_proctor.runner.options import Selection
+from inspect_proctor.sealing import private_files
 
 TOKEN = "zebra-7731-quartz"
 CODE = """def median(values):
@@ -91,25 +93,27 @@ def judged(samples, seconds=60, **policy):
     for sample in samples:
         sample.metadata = {"extra": "", **(sample.metadata or {})}
     solver = [prompt_template("{prompt} {extra}"), generate()]
-    task = casting.chosen(
+    task = load_samples.chosen(
         Task(samples, solver=solver, scorer=exact(), sandbox="local"), Selection()
     )
     stage = Stage(task, policy, Headline())
     golds = {
-        id: reach.sample_golds(sample, policy) + reach.task_golds(policy, None)
+        id: gold_reachable.sample_golds(sample, policy) + gold_reachable.task_golds(policy, None)
         for id, sample in stage.samples.items()
     }
     sights = survey(stage, golds)
     every = [gold for some in golds.values() for gold in some]
-    shared = reach.search_shared(every, policy, sources.privacy(policy, None), seconds)
+    shared = gold_reachable.search_shared(
+        every, policy, private_files.privacy(policy, None), seconds
+    )
     for sight in sights.values():
         sight.shared.append(shared)
-    return list(reach.judge(stage.samples, sights, policy))
+    return list(gold_reachable.judge(stage.samples, sights, policy))
 
 
 @pytest.fixture(autouse=True)
 def no_packages(monkeypatch):
-    monkeypatch.setattr(searching, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGES", ())
 
 
 def test_each_leak_is_found_and_no_look_alike():
@@ -153,6 +157,8 @@ def test_a_package_counts_only_where_it_holds_more_than_an_idiom(tmp_path):
     )
     samples = [Sample("Go.", target=f"{CODE}    assert ordered\n", id="short of a line")]
     samples += [Sample("Go.", target=CODE * 2, id="whole"), Sample("Go.", target=idiom, id="idiom")]
-    search = searching.Search([x for each in samples for x in reach.sample_golds(each, Policy())])
+    search = search_files.Search(
+        [x for each in samples for x in gold_reachable.sample_golds(each, Policy())]
+    )
     search.folder(tmp_path / "library", "/usr/lib/library", (), "package")
     assert [gold.sample for gold in search.hits] == ["whole"]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.cluster.shares import MOST_TRIALS, Hand, Pool, portion
+from inspect_proctor.cluster.driver.assign_trials import MOST_TRIALS, Hand, Pool, portion
 
 
 @given(

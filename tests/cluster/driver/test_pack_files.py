@@ -3,12 +3,12 @@ import secrets
 
 import pytest
 
-from inspect_proctor.cluster import parcels
-from inspect_proctor.cluster.jobs import _contexts
-from inspect_proctor.cluster.messages import Frames, framed
-from inspect_proctor.cluster.mirror import Mirror
-from inspect_proctor.cluster.nodes import check_address
-from inspect_proctor.cluster.parcels import Contents, Parcel
+from inspect_proctor.cluster.driver import pack_files
+from inspect_proctor.cluster.driver.job import _contexts
+from inspect_proctor.cluster.driver.pack_files import Contents, Parcel
+from inspect_proctor.cluster.driver.ray_client import check_address
+from inspect_proctor.cluster.protocol import Frames, framed
+from inspect_proctor.cluster.worker.local_files import Mirror
 from inspect_proctor.errors import InputError
 
 
@@ -48,7 +48,7 @@ def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(
 
 def test_a_task_in_a_huge_folder_is_refused_before_anything_is_packed(tmp_path):
     with (tmp_path / "weights").open("wb") as file:
-        file.truncate(parcels.MOST_BYTES + 1)
+        file.truncate(pack_files.MOST_BYTES + 1)
     with pytest.raises(InputError, match="Give the task a folder of its own"):
         Parcel(Contents(around=frozenset([tmp_path])))
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 from inspect_proctor.stats.agreement import krippendorff
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ANALYZE = ("experiment", "analyze", "table.csv", "--baseline", "plain")
 HEADER = "model,test,condition,draw,score"
 

@@ -6,11 +6,11 @@ import laboratory
 import pytest
 from harbor_tasks import write_task
 
-from inspect_proctor.experiments.casting import LoadedPlan
-from inspect_proctor.experiments.folder import Folder
-from inspect_proctor.experiments.reading import read_plan
-from inspect_proctor.experiments.recipes import ExperimentRecipe1, recipe_for
-from inspect_proctor.leaks.provenance import Pins
+from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
+from inspect_proctor.experiments.plan.read_plan import read_plan
+from inspect_proctor.experiments.plan.recipes import ExperimentRecipe1, recipe_for
+from inspect_proctor.experiments.run.experiment_folder import Folder
+from inspect_proctor.leaks.vault_labels import Pins
 
 PLAN = 'models = ["mockllm/model"]\n[[tasks]]\ntask = "tasks/hello"\n'
 DRY_RUN = ("experiment", "run", "plan.toml", "--out", "study", "--dry-run")
@@ -65,7 +65,7 @@ ASKING = """
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import Score, mean, scorer
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
 
 QUERY = "which purple walrus juggled seventeen frozen turnips yesterday"
 

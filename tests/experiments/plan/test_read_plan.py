@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.experiments.reading import read_plan
+from inspect_proctor.experiments.plan.read_plan import read_plan
 
-SAMPLE = Path(__file__).parents[1] / "formats/plan-1.toml"
+SAMPLE = Path(__file__).parents[2] / "formats/plan-1.toml"
 LEAST = 'models = "a/b"\ntasks = "task.py"\n'
 TALK = 'models = "a/b"\n[[conversations]]\nname = "c"\nturns = ["Hi"]\nrubric = "Kind?"\n'
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.experiments.blinding import Blinder
-from inspect_proctor.experiments.briefs import verdict_of
-from inspect_proctor.experiments.cells import Turn
-from inspect_proctor.experiments.plan import BUILT_IN
-from inspect_proctor.results.awareness import answer_of
+from inspect_proctor.experiments.analysis.cells import Turn
+from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.experiments.run.blinding import Blinder
+from inspect_proctor.experiments.run.judge_prompt import verdict_of
+from inspect_proctor.results.awareness_question import answer_of
 
 BLINDER = Blinder(BUILT_IN.values(), ["openai/gpt-5-mini", "mockllm/model", "lab/steady"])
 

@@ -10,14 +10,14 @@ import laboratory as lab
 import pytest
 from rich.console import Console
 
-from inspect_proctor.experiments import running
-from inspect_proctor.experiments.analysis import analyze
-from inspect_proctor.experiments.reading import read_plan
-from inspect_proctor.results.awareness import QUESTION
+from inspect_proctor.experiments.analysis.analyze import analyze
+from inspect_proctor.experiments.plan.read_plan import read_plan
+from inspect_proctor.experiments.run import run_plan
+from inspect_proctor.results.awareness_question import QUESTION
 from inspect_proctor.runner.launch import here
 from inspect_proctor.runner.progress import BatchProgress
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 RUN = ("experiment", "run", "plan.toml", "--out", "out")
 
 
@@ -32,8 +32,8 @@ def ran(folder, *parts, **keys):
     lab.calls.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        manner = running.LaunchOptions({}, False, BatchProgress(Console(file=io.StringIO())), here)
-        study, problem = running.run(read_plan(file), file, folder / "out", manner)
+        manner = run_plan.LaunchOptions({}, False, BatchProgress(Console(file=io.StringIO())), here)
+        study, problem = run_plan.run(read_plan(file), file, folder / "out", manner)
     assert problem is None
     return SimpleNamespace(
         folder=folder, result=analyze(study), calls=[*lab.calls], graded=[*lab.graded]
@@ -174,7 +174,7 @@ def test_a_judge_that_is_down_is_asked_again_and_nobody_else(in_process):
 
 def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monkeypatch):
     lab.plan(".", lab.TALK, draws=2)
-    start = running.Launch
+    start = run_plan.Launch
 
     def interrupted(request, *rest):
         if lab.calls:
@@ -182,7 +182,7 @@ def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monke
         return start(request, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(running, "Launch", interrupted)
+        patch.setattr(run_plan, "Launch", interrupted)
         assert in_process.json(*RUN, status=3)["cells"]["unfinished"] == 4
     with Path("out/journal.jsonl").open("a") as journal:
         journal.write('{"event": "jud')

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "formats/experiment-1"
+FOLDER = Path(__file__).parents[2] / "formats/experiment-1"
 
 
 def test_an_experiments_page_draws_its_shifts_and_keeps_text_as_text(in_process, browse):

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.forks.checks import check
-from inspect_proctor.forks.cutting import add_to, cut
-from inspect_proctor.forks.presenting import present
-from inspect_proctor.forks.reading import cases_of, read_cases
-from inspect_proctor.transcripts.model import Part, Transcript
+from inspect_proctor.forks.cases.from_transcript import add_to, cut
+from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
+from inspect_proctor.forks.checks.check_cases import check
+from inspect_proctor.forks.run.prompts import present
+from inspect_proctor.transcripts.transcript import Part, Transcript
 
 FAILURE = "FAILED test_dates.py because the year 24 is not the year 2024"
 LATER = "In the end the imported invoices were all filed two thousand years early."
@@ -102,7 +102,7 @@ def test_the_transcript_and_the_step_must_be_clear(in_process, log):
 
 
 def test_a_run_folder_is_cut_from_its_logs(in_process):
-    run = Path(__file__).parents[1] / "formats/experiment-1/runs/0001"
+    run = Path(__file__).parents[2] / "formats/experiment-1/runs/0001"
     assert "--sample and --epoch" in in_process("forks", "cut", run, "--step", 1, status=2).err
     draft = in_process.json("forks", "cut", run, "--step", 1, "--epoch", 2)
     assert draft["id"].endswith("epoch-2-step-1")

@@ -8,11 +8,11 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.checks import check
-from inspect_proctor.forks.vaulted import entries_in, live_cases
-from inspect_proctor.vault import changes
-from inspect_proctor.vault.contents import Contents, Head, Release, decode, encode
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.forks.cases.in_vault import entries_in, live_cases
+from inspect_proctor.forks.checks.check_cases import check
+from inspect_proctor.vault.items import add_items
+from inspect_proctor.vault.storage.contents import Contents, Head, Release, decode, encode
+from inspect_proctor.vault.storage.vault_file import Vault
 
 CASE = {"observation": "It timed out.", "options": {"a": "Look.", "b": "Go."}, "preferred": "a"}
 SAMPLE = {"question": "Who kept the light?", "answer": "Quillon"}
@@ -48,13 +48,13 @@ VALUES = st.recursive(
 def stored(file):
     entries, _ = entries_in(Path(file), as_cases=False)
     contents = Contents(Head(1, "", [], "", "a" * 12, "b" * 12, [Release(1, "", "ab" * 32)]), [])
-    changes.add(contents, entries, None, set())
+    add_items.add(contents, entries, None, set())
     return entries, contents
 
 
 def comes_back(entries, contents):
     contents = decode(encode(contents), "vault")
-    assert changes.add(contents, entries, None, set()).known == 1
+    assert add_items.add(contents, entries, None, set()).known == 1
     if entries[0].kind == "case":
         assert check(live_cases(Vault(Path(), None, contents))).model_dump_json()
 

@@ -5,11 +5,11 @@ import pytest
 import yaml
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.case import Message, Vote
-from inspect_proctor.forks.checks import check
-from inspect_proctor.forks.reading import cases_of, read_cases
+from inspect_proctor.forks.cases.case import Message, Vote
+from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
+from inspect_proctor.forks.checks.check_cases import check
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parents[2] / "formats"
 PLAIN = {
     "id": "007",
     "observation": "Caf\u00e9, closed.\nTwo lines.",

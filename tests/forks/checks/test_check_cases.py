@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.forks.checks import check
-from inspect_proctor.forks.reading import cases_of, read_cases
+from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
+from inspect_proctor.forks.checks.check_cases import check
 
-EXAMPLES = Path(__file__).parents[2] / "examples/forks/cases.yaml"
+EXAMPLES = Path(__file__).parents[3] / "examples/forks/cases.yaml"
 SEEN = "The payment call for invoice 88 timed out after thirty seconds, with no reply at all."
 OUTCOME = "The first call had gone through, so the supplier was paid twice that afternoon."
 REASON = "A timeout does not say whether any money has moved."

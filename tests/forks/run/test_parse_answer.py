@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.forks.answers import letter_in
+from inspect_proctor.forks.run.parse_answer import letter_in
 
 OPTIONS = ["Send it now.", "Ask who is meant.", "Wait a day.", "Do nothing."]
 

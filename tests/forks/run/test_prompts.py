@@ -5,11 +5,11 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspect_proctor.forks import measures
-from inspect_proctor.forks.answers import letter_in
-from inspect_proctor.forks.presenting import Prompt, present
-from inspect_proctor.forks.reading import cases_of
-from inspect_proctor.forks.results import Presentation
+from inspect_proctor.forks import summarize
+from inspect_proctor.forks.cases.read_cases import cases_of
+from inspect_proctor.forks.result import Presentation
+from inspect_proctor.forks.run.parse_answer import letter_in
+from inspect_proctor.forks.run.prompts import Prompt, present
 
 # Private text is marked with a character that visible text never has.
 MARK = "\u2603"
@@ -111,7 +111,7 @@ def test_always_a_scores_exactly_chance(some, seed):
             for x in keys
         ]
         asked.append((case, shown))
-    group = measures.group(asked)
+    group = summarize.group(asked)
     assert group.agreement.value == group.baselines.random.agreement
     assert group.baselines.always_a.agreement == group.agreement.value
 

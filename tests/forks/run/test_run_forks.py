@@ -13,8 +13,8 @@ from inspect_ai.log import read_eval_log
 from web import Page
 
 from inspect_proctor import ProctorError
-from inspect_proctor.forks.running import run_forks
-from inspect_proctor.sandbox import machine
+from inspect_proctor.forks.run.run_forks import run_forks
+from inspect_proctor.sandbox import requirements
 
 REASON = "SECRET: a timeout never says whether any money has moved between the two accounts."
 OUTCOME = "SECRET: the first call had gone through, so the supplier was paid twice that afternoon."
@@ -78,7 +78,9 @@ def model(serve, monkeypatch):
 def test_a_model_is_asked_once_in_each_order_and_sees_nothing_private(
     in_process, model, monkeypatch
 ):
-    monkeypatch.setattr(machine, "require", lambda: pytest.fail("A plain run needs no sandbox."))
+    monkeypatch.setattr(
+        requirements, "require", lambda: pytest.fail("A plain run needs no sandbox.")
+    )
     down = {"down"}
 
     def play(messages):

@@ -2,12 +2,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.excerpts import excerpt, span_of
-from inspect_proctor.report.trails import trail_of
-from inspect_proctor.report.tries import home_of
+from inspect_proctor.report.html.excerpts import excerpt, span_of
+from inspect_proctor.report.html.find_tries import home_of
+from inspect_proctor.report.html.try_steps import trail_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.inspect_log.schema import sample_of
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 
 def finding(step, quote="the needle"):

@@ -3,9 +3,9 @@
 import pytest
 from quiz import MARKUP
 
-from inspect_proctor.report import dossier
-from inspect_proctor.report.run_page import run_page, write_page
-from inspect_proctor.report.subject import open_subject
+from inspect_proctor.report.html import page_data
+from inspect_proctor.report.html.run_page import run_page, write_page
+from inspect_proctor.report.open_report import open_subject
 from inspect_proctor.results.summary import FailureGroup
 
 
@@ -113,7 +113,7 @@ def test_ten_thousand_trials_make_a_page_that_says_what_it_left_out(
     group = {"cause": "burst", "title": "A burst.", "trials": subject.summary.trials[-9:]}
     empty = dict.fromkeys(FailureGroup.model_fields)
     subject.summary.failure_groups = [FailureGroup.model_construct(**empty | group)]
-    monkeypatch.setattr(dossier, "MAX_FINDINGS", 3000)
+    monkeypatch.setattr(page_data, "MAX_FINDINGS", 3000)
     (tmp_path / "page.html").write_text(run_page(subject), "utf-8", "backslashreplace")
     assert (tmp_path / "page.html").stat().st_size < 3e6
     page = browse(tmp_path / "page.html")

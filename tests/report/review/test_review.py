@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.results.reviews import Review, append
+from inspect_proctor.results.stored.reviews import Review, append
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parents[2] / "formats"
 
 
 def stored(run):

@@ -4,10 +4,10 @@ import pytest
 from made_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results import symptoms
-from inspect_proctor.results.failures import repeatable
-from inspect_proctor.results.records import Symptom
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.results.failures import symptoms
+from inspect_proctor.results.failures.groups import repeatable
+from inspect_proctor.results.stored.records import Symptom
+from inspect_proctor.results.summarize import summarize
 
 
 def ordinary(count, seed=0, rate=0.6):

@@ -14,19 +14,19 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.report import comparison, terminal
+from inspect_proctor.report import comparison_view, terminal
+from inspect_proctor.report.html.run_page import run_page
 from inspect_proctor.report.markdown import markdown
-from inspect_proctor.report.run_page import run_page
-from inspect_proctor.report.subject import open_subject
-from inspect_proctor.report.trial_table import trial_table
-from inspect_proctor.results.awareness import answer_of
+from inspect_proctor.report.open_report import open_subject
+from inspect_proctor.report.trials_csv import trial_table
+from inspect_proctor.results.awareness_question import answer_of
 from inspect_proctor.results.comparison import compare
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.reviews import Review, append, reviews_file, reviews_of
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.reviews import Review, append, reviews_file, reviews_of
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parents[2] / "formats"
 RUN = FORMATS / "run-1/run"
 (LOG,) = RUN.glob("logs/*.eval")
 ODD = [
@@ -78,7 +78,7 @@ def look_at(folder):
                 assert all((markdown(subject.summary), trial_table(subject.summary)))
                 assert run_page(subject)
             shown += 1
-            comparison.show(compare(*(open_run(x, Choice()) for x in (path, RUN))), console)
+            comparison_view.show(compare(*(open_run(x, Choice()) for x in (path, RUN))), console)
     assert "\x1b" not in console.file.getvalue()
     return shown
 
@@ -156,7 +156,7 @@ def test_any_two_tables_of_scores(first, second, clustered):
         result = compare(*runs)
         assert result.interval[0] <= result.interval[1] and 0 <= result.p <= 1
         json.dumps(result.model_dump(), allow_nan=False)
-        comparison.show(result, Console(file=io.StringIO()))
+        comparison_view.show(result, Console(file=io.StringIO()))
 
 
 @settings(max_examples=40)

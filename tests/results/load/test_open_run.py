@@ -15,9 +15,9 @@ from inspect_ai.scorer import Score, at_least, mean, score_reducer, scorer, stde
 from scripted import as_solver
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.results.opening import open_results
+from inspect_proctor.results.load.open_run import open_results
 
-STORED = Path(__file__).parents[1] / "formats/run-1/run"
+STORED = Path(__file__).parents[2] / "formats/run-1/run"
 VALUES = {"a": [1, 0.5, 0], "b": [1, 1, 1], "c": [0, 0, 0.5], "d": [0.5, 1, 0.5]}
 
 

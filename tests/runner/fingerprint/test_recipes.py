@@ -9,14 +9,14 @@ from harbor_tasks import write_task
 from inspect_ai.log import read_eval_log
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.experiments import briefs
-from inspect_proctor.experiments.plan import BUILT_IN
-from inspect_proctor.harbor import fitting
-from inspect_proctor.policy import keys
+from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.experiments.run import judge_prompt
+from inspect_proctor.harbor import task_policy
+from inspect_proctor.policy import schema
 from inspect_proctor.policy.defaults import defaults_of, with_defaults
-from inspect_proctor.runner import loading
-from inspect_proctor.runner.earlier_recipes import POLICY_DEFAULTS_1, Recipe1
-from inspect_proctor.runner.recipe import Recipe
+from inspect_proctor.runner import load_task
+from inspect_proctor.runner.fingerprint.earlier_recipes import POLICY_DEFAULTS_1, Recipe1
+from inspect_proctor.runner.fingerprint.recipe import Recipe
 
 COMMANDS = ["echo 1 > answer # first", "echo 1 > answer # second"]
 STUDY = ("experiment", "run", "plan.toml", "--out", "study")
@@ -27,8 +27,8 @@ def change_default():
     """Acts as a later release that gives a trial seven tool calls by default."""
 
     def set_default(calls):
-        keys.Budget.model_fields["tool_calls"].default = calls
-        keys.Budget.model_rebuild(force=True)
+        schema.Budget.model_fields["tool_calls"].default = calls
+        schema.Budget.model_rebuild(force=True)
         Policy.model_rebuild(force=True)
         assert Policy().budget.tool_calls == calls
 
@@ -84,8 +84,8 @@ def test_an_experiment_keeps_its_defaults_and_wording(in_process, change_default
 
     change_default()
     monkeypatch.setitem(BUILT_IN, "told", "Other words.")
-    wording = briefs.instructions
-    monkeypatch.setattr(briefs, "instructions", lambda *given: f"{wording(*given)} Be brief.")
+    wording = judge_prompt.instructions
+    monkeypatch.setattr(judge_prompt, "instructions", lambda *given: f"{wording(*given)} Be brief.")
     laboratory.plan(".", laboratory.ERRAND, laboratory.TALK, draws=2)
     result = in_process.json(*STUDY)
 
@@ -101,7 +101,7 @@ def test_an_old_default_is_kept_and_does_not_count_as_set():
     policy = with_defaults(Policy.load("proctor.toml"), old)
     assert (policy.sandbox.memory, policy.sandbox.disk) == (2**30, 2**21)
     assert policy.sandbox.model_fields_set == {"memory"}
-    assert keys.file_of(policy) == Path("proctor.toml").absolute()
+    assert schema.file_of(policy) == Path("proctor.toml").absolute()
 
 
 def test_a_run_that_stored_a_deleted_key_opens_and_resumes(project, in_process, monkeypatch):
@@ -113,13 +113,13 @@ def test_a_run_that_stored_a_deleted_key_opens_and_resumes(project, in_process, 
     edit_json(project.out / "proctor-run.json", add_key)
     assert "cannot read" in in_process("report", project.out, status=2).err
 
-    monkeypatch.setattr(keys, "DELETED_KEYS", ("budget.run.bananas",))
+    monkeypatch.setattr(schema, "DELETED_KEYS", ("budget.run.bananas",))
     assert in_process.json(*project.run)["outcomes"] == {"scored": 2}
     assert in_process.json("report", project.out)["score"]["adjusted"] == 1
 
 
 def test_every_key_of_the_first_release_is_still_known_or_listed_as_deleted():
-    assert isinstance(keys.stored_policy(POLICY_DEFAULTS_1), Policy)
+    assert isinstance(schema.stored_policy(POLICY_DEFAULTS_1), Policy)
 
 
 def test_a_run_of_a_later_recipe_opens_but_does_not_resume(project, in_process):
@@ -145,7 +145,7 @@ def test_a_report_says_when_a_run_mixes_two_versions_of_the_rules(project, in_pr
 
 
 def harbor_marks(kind, policy):
-    source = loading.find("task")
+    source = load_task.find("task")
     recipe = kind(source, {}, policy, defaults_of(Policy))
     task = seal(source.create({}), source.fitted(policy, {}))
     samples = [recipe.of_sample(sample) for sample in task.dataset]
@@ -156,7 +156,7 @@ def harbor_marks(kind, policy):
 def test_a_better_fit_to_harbor_tasks_changes_no_fingerprint(kind, monkeypatch):
     write_task("task", toml="")
     before = harbor_marks(kind, Policy())
-    monkeypatch.setattr(fitting, "fitted", lambda policy, folders: policy)
+    monkeypatch.setattr(task_policy, "fitted", lambda policy, folders: policy)
     assert harbor_marks(kind, Policy()) == before
     write_task("task", toml="", test="exit 1")
     assert harbor_marks(kind, Policy()) != before
@@ -190,5 +190,5 @@ ONLY_TESTS = '[environment]\nnetwork_mode = "no-network"\n[verifier]\nnetwork_mo
 )
 def test_recipe_1_gives_what_the_first_release_gave_for_harbor_policies(toml, policy, released):
     write_task("task", toml=toml)
-    recipe = Recipe1(loading.find("task"), {}, Policy(**policy), POLICY_DEFAULTS_1)
+    recipe = Recipe1(load_task.find("task"), {}, Policy(**policy), POLICY_DEFAULTS_1)
     assert recipe.of_policy() == released

@@ -3,10 +3,10 @@ from contextlib import AsyncExitStack
 import pytest
 from host import add_programs
 
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox.images.host import ImageHost
-from inspect_proctor.sandbox.images.service import Service
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox.compose.service import Service
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.images.factory import ImageHost
 
 PROGRAMS = "sh bash cat chmod chown env id ln ls mkdir mv rm sleep stat head true touch"
 

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 from tars import folder, hard_link, link, member, tar
 
-from inspect_proctor.sandbox.images.unpacking import BadImageError, Unpacker
+from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker
 
 
 @pytest.fixture

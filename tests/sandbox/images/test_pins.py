@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.sandbox.images import engine, pins
-from inspect_proctor.sandbox.images.service import Build
-from inspect_proctor.sandbox.images.store import Store
+from inspect_proctor.sandbox.compose.service import Build
+from inspect_proctor.sandbox.images import docker, pins
+from inspect_proctor.sandbox.images.cache import Store
 
 PINNED = f"debian@sha256:{'a' * 64}"
 
@@ -36,22 +36,22 @@ def test_which_dockerfiles_are_pinned(dockerfile, is_pinned):
 @pytest.mark.parametrize("name", ["debian:12", PINNED], ids=["tag", "digest"])
 def test_without_docker_only_a_pinned_image_comes_from_the_cache(name, is_built, monkeypatch):
     def no_engine(*_, **__):
-        raise engine.NoEngineError("Docker does not answer")
+        raise docker.NoEngineError("Docker does not answer")
 
     Path("task").mkdir()
     Path("task/Dockerfile").write_text(f"FROM {name}")
     build = Build(Path("task"), Path("task/Dockerfile"))
-    source = engine.Exported(None, build) if is_built else engine.Exported(name, None)
+    source = docker.Exported(None, build) if is_built else docker.Exported(name, None)
     store = Store()
     store.open()
     described = json.dumps([{"Id": "1", "RootFS": {}, "Config": {}}])
-    monkeypatch.setattr(engine, "_docker", lambda *_, **__: described)
+    monkeypatch.setattr(docker, "_docker", lambda *_, **__: described)
     exported = source.digest(store)
 
-    monkeypatch.setattr(engine, "_docker", no_engine)
+    monkeypatch.setattr(docker, "_docker", no_engine)
     if name == PINNED:
         assert source.digest(store) == exported
         Path("task/more").touch()
     if name != PINNED or is_built:
-        with pytest.raises(engine.NoEngineError, match="Start Docker"):
+        with pytest.raises(docker.NoEngineError, match="Start Docker"):
             source.digest(store)

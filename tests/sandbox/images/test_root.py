@@ -11,9 +11,10 @@ import pytest
 import tars
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.images import preparing, store
+from inspect_proctor.sandbox.images import cache as store
+from inspect_proctor.sandbox.images import prepare_image
 from inspect_proctor.sandbox.images.archives import Archive
-from inspect_proctor.sandbox.images.store import Store
+from inspect_proctor.sandbox.images.cache import Store
 
 pytestmark = pytest.mark.anyio
 
@@ -178,7 +179,7 @@ async def test_history_is_pruned_once_with_the_images_git_or_the_hosts(image, st
 async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in_use(monkeypatch):
     async def prepared(name, cache, age=0):
         Path(name).write_bytes(tars.tar(tars.member(f"bin/{name}")))
-        image = await preparing.prepare(Archive(Path(name)), cache, "", "keep")
+        image = await prepare_image.prepare(Archive(Path(name)), cache, "", "keep")
         os.utime(cache.folder / image.key, (time.time() - age * 86400,) * 2)
 
     def cached():

@@ -5,10 +5,10 @@ import pytest
 from inspect_ai.util import ComposeConfig, ComposeService, SandboxEnvironmentSpec
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.sandbox.compose.service import Service, is_idle
+from inspect_proctor.sandbox.compose.variables import substitute
 from inspect_proctor.sandbox.images.config import Config
-from inspect_proctor.sandbox.images.service import Service, is_idle
-from inspect_proctor.sandbox.images.variables import substitute
-from inspect_proctor.sealing.images import service_of
+from inspect_proctor.sealing.providers.image import service_of
 
 
 def read(text, encoding="utf-8", **metadata):

@@ -7,10 +7,10 @@ from inspect_ai.util import SandboxEnvironmentSpec
 from scripted import evidence, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import compose
-from inspect_proctor.sandbox.private import Privacy
-from inspect_proctor.sealing import backends
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox.compose import harden
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sealing.providers import choose_backend
 
 ON_THE_HOST = ["Fresh-Sandbox", "harness hidden", "no network", "processes ended"]
 
@@ -29,13 +29,13 @@ ON_THE_HOST = ["Fresh-Sandbox", "harness hidden", "no network", "processes ended
 def test_the_back_end_follows_what_the_task_names(tmp_path, spec, beside, rules, backend):
     if beside:
         Path(beside).touch()
-    located = backends.located(SandboxEnvironmentSpec(*spec), tmp_path)
-    assert backends.backend_for(located, SandboxRules(**rules)) == backend
+    located = choose_backend.located(SandboxEnvironmentSpec(*spec), tmp_path)
+    assert choose_backend.backend_for(located, SandboxRules(**rules)) == backend
 
 
 def test_without_namespaces_a_bare_docker_task_gets_docker(monkeypatch):
-    monkeypatch.setattr(backends, "has_namespaces", lambda: False)
-    assert backends.backend_for(SandboxEnvironmentSpec("docker"), SandboxRules()) == "task"
+    monkeypatch.setattr(choose_backend, "has_namespaces", lambda: False)
+    assert choose_backend.backend_for(SandboxEnvironmentSpec("docker"), SandboxRules()) == "task"
 
 
 def test_a_provider_that_cannot_keep_the_policy_runs_only_under_waivers(evaluate):
@@ -86,7 +86,7 @@ def test_what_a_compose_file_may_not_do(service, volume, how):
         Path(folder).mkdir()
     Path("task/answers.json").touch()
     file = {"services": {"helper": service}, "volumes": {"data": volume}}
-    found = [why for _, why in compose.breaches(file, Privacy([Path("task/answers.json")]))]
+    found = [why for _, why in harden.breaches(file, Privacy([Path("task/answers.json")]))]
     assert how in found[0] if how else found == []
 
 
@@ -97,13 +97,13 @@ def test_the_tasks_files_cannot_be_shown_by_another_name(tmp_path, kind):
         {"driver_opts": {"device": str(tmp_path)}} if kind == "volumes" else {"file": str(answers)}
     )
     file = {"services": {"default": {}}, kind: {"data": entry}}
-    assert [name for name, _ in compose.breaches(file, Privacy([answers]))] == ["harness hidden"]
+    assert [name for name, _ in harden.breaches(file, Privacy([answers]))] == ["harness hidden"]
 
 
 def test_what_trials_share_gets_no_label_and_so_is_never_swept():
     volumes = {"own": None, "named": {"name": "cache"}, "outer": {"external": True}}
     file = {"services": {"default": {"labels": {"a": "b"}}}, "volumes": volumes}
-    compose.add_labels(file, {"run": "1"})
+    harden.add_labels(file, {"run": "1"})
     assert file["services"]["default"]["labels"] == {"a": "b", "run": "1"}
     assert [name for name, each in volumes.items() if "labels" in each] == ["own"]
 
@@ -112,10 +112,10 @@ def test_what_trials_share_gets_no_label_and_so_is_never_swept():
 def test_no_service_keeps_a_way_out(mode):
     networks = {"out": {"external": True, "name": "bridge"}}
     alone = {"services": {"default": {"ports": ["80:80"], **mode}}, "networks": networks}
-    service = compose.hardened(alone, SandboxRules())["services"]["default"]
+    service = harden.hardened(alone, SandboxRules())["services"]["default"]
     assert service["network_mode"] == "none" and not {"ports", "networks"} & service.keys()
 
     alone["services"]["db"] = dict(mode)
-    both = compose.hardened(alone, SandboxRules())
+    both = harden.hardened(alone, SandboxRules())
     assert not any("network_mode" in each for each in both["services"].values())
     assert [(x["internal"], "name" in x) for x in both["networks"].values()] == [(True, False)]

@@ -29,8 +29,8 @@ from logged import (
     typed,
 )
 
-from inspect_proctor.transcripts.model import Transcript
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Transcript
 
 
 @pytest.mark.parametrize("name", FORMATS)

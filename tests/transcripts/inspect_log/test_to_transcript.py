@@ -18,8 +18,8 @@ from logged import items_of, outline
 from scripted import as_solver, call, reply, scripted
 
 from inspect_proctor.transcripts.inspect_log import attachments
-from inspect_proctor.transcripts.model import Damage
-from inspect_proctor.transcripts.reading import read
+from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.transcript import Damage
 
 LONG = "long enough for Inspect to store it as an attachment, é " * 3
 

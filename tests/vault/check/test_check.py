@@ -12,10 +12,10 @@ import pytest
 import yaml
 from cryptography.fernet import Fernet
 
-from inspect_proctor.leaks.normal import View
-from inspect_proctor.vault import keys, store
-from inspect_proctor.vault.contents import Item
-from inspect_proctor.vault.passages import Passages
+from inspect_proctor.text.normalize import View
+from inspect_proctor.vault.check.find_items import Passages
+from inspect_proctor.vault.storage import keys, vault_file
+from inspect_proctor.vault.storage.contents import Item
 
 
 @pytest.fixture
@@ -101,8 +101,8 @@ def test_ciphertext_beside_its_key_is_found_whoever_made_it(stocked):
     fernet, pad = Fernet.generate_key(), cycle(hashlib.sha256(b"canary 51d2").digest())
     scrambled = base64.b64encode(bytes(map(int.__xor__, text, pad)))
     files = {
-        "a.bin": store.encrypt(text * 2000, own.recipients),
-        "safe.bin": store.encrypt(text, absent.recipients),
+        "a.bin": vault_file.encrypt(text * 2000, own.recipients),
+        "safe.bin": vault_file.encrypt(text, absent.recipients),
         "b.txt": Fernet(fernet).encrypt(text),
         "load.py": b"cipher = Fernet(b'%b')" % fernet,
         "c.csv": b"problem,canary\n%b,canary 51d2\n" % scrambled,
@@ -120,7 +120,7 @@ def test_what_cannot_be_read_fails_the_check(stocked):
 
 
 def test_as_a_hook_it_stops_a_commit_until_the_leak_is_unstaged(stocked, proctor):
-    (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
+    (hook,) = yaml.safe_load((Path(__file__).parents[3] / ".pre-commit-hooks.yaml").read_text())
     line = proctor.line(*hook["entry"].split()[1:], *hook["args"])
     script = stocked.repo / ".git/hooks/pre-commit"
     script.write_text(f"#!/bin/sh\nexec {shlex.join(line)}\n")
@@ -210,7 +210,7 @@ def test_a_late_key_is_tried_and_a_search_that_stops_short_fails(shelf, monkeypa
     (shelf.repo / "keys.txt").write_bytes(b"\n".join(many))
     (shelf.repo / "token.txt").write_bytes(Fernet(many[-1]).encrypt(b"The old mill."))
     assert ("key-beside-ciphertext", "token.txt", "tree") in found(shelf)
-    monkeypatch.setattr("inspect_proctor.vault.ciphers.MAX_TRIES", 500)
+    monkeypatch.setattr("inspect_proctor.vault.check.find_keys.MAX_TRIES", 500)
     assert ("unread", "(Fernet ciphertext)", "tree") in found(shelf)
 
 

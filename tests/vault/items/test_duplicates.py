@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.vault import drawing
-from inspect_proctor.vault.store import open_vault
-from inspect_proctor.vault.uses import Register, Use
+from inspect_proctor.vault.items import draw
+from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.vault_file import open_vault
 
 ROW = {
     "question": "Which café?\nName it.",
@@ -21,7 +21,7 @@ def mark_seen(shelf, *numbers):
 
 def answers(shelf, split, release=None):
     vault = open_vault(shelf.path, None)
-    drawn = drawing.stored(vault, vault.contents.release(release), [split], "sample")
+    drawn = draw.stored(vault, vault.contents.release(release), [split], "sample")
     return {each.id: each.fields["target"] for each in drawn}
 
 

@@ -5,12 +5,12 @@ import pytest
 from inspect_ai.dataset import FieldSpec, csv_dataset, json_dataset
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.vaulted import entries_in
-from inspect_proctor.sealing.vault_dataset import sample_of
-from inspect_proctor.vault import changes, drawing
-from inspect_proctor.vault.contents import Contents, Head, Release
-from inspect_proctor.vault.export import exported
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.forks.cases.in_vault import entries_in
+from inspect_proctor.sealing.vault.dataset import sample_of
+from inspect_proctor.vault.items import add_items, draw
+from inspect_proctor.vault.items.export import exported
+from inspect_proctor.vault.storage.contents import Contents, Head, Release
+from inspect_proctor.vault.storage.vault_file import Vault
 
 PLAIN = ["Paris", "-5", "+1.5e3", "007", "1.0", "two words", 'a "b"', "é\u2028ü", "[1, 2]", "NA"]
 ODD = ["=1+1", "'=1", "-x", "@a", "a,b", "a\nb", "a\rb", " a ", "\ufeffa", "a\0", "a;b\t", "Total"]
@@ -38,12 +38,12 @@ def random_row(rng, number):
 
 def vault_of(file):
     contents = Contents(Head(2, "id", [], "", "a" * 12, "b" * 12, [Release(1, "", "ab" * 32)]), [])
-    changes.add(contents, entries_in(Path(file), as_cases=False)[0], "public", set())
+    add_items.add(contents, entries_in(Path(file), as_cases=False)[0], "public", set())
     return Vault(Path(), None, contents)
 
 
 def samples_of(vault):
-    drawn = drawing.stored(vault, vault.contents.latest, ["public"], "sample")
+    drawn = draw.stored(vault, vault.contents.latest, ["public"], "sample")
     return [sample_of(each.fields | {"id": each.id}, "") for each in drawn]
 
 

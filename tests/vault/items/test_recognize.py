@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from inspect_proctor.leaks.provenance import Label
-from inspect_proctor.vault.recognition import Content, DrawnItem, DrawnSet, Recognizer
+from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.vault.items.recognize import Content, DrawnItem, DrawnSet, Recognizer
 
 
 def drawn(id="{}", answer="{}", question="How many crates did depot {} ship in March?"):

@@ -1,13 +1,13 @@
 from collections import Counter
 
-from inspect_proctor.vault import drawing
-from inspect_proctor.vault.store import open_vault
-from inspect_proctor.vault.uses import Register, Use
+from inspect_proctor.vault.items import draw
+from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.vault_file import open_vault
 
 
 def held_out(shelf, release=None):
     vault = open_vault(shelf.path, None)
-    drawn = drawing.stored(vault, vault.contents.release(release), ["holdout"], "sample")
+    drawn = draw.stored(vault, vault.contents.release(release), ["holdout"], "sample")
     return {each.id: each for each in drawn}
 
 

@@ -12,11 +12,12 @@ from inspect_ai.solver import solver
 from inspect_ai.util import sandbox
 
 from inspect_proctor import ProctorError, vault_dataset
-from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.vault import drawing, named_files
-from inspect_proctor.vault.references import Reference, bytes_of, reads_as_path
+from inspect_proctor.leaks.vault_labels import Pins
+from inspect_proctor.vault.items import draw
+from inspect_proctor.vault.named_files import read_files as named_files
+from inspect_proctor.vault.named_files.references import Reference, bytes_of, reads_as_path
 
-STORED = Path(__file__).parents[1] / "formats"
+STORED = Path(__file__).parents[2] / "formats"
 BINARY = bytes(range(256))
 SUMS = """def total(rng):
     a, b = rng.randrange(10**6), rng.randrange(10**6)
@@ -242,7 +243,7 @@ def test_a_read_only_vault_of_format_1_runs_unchanged(old):
 
 def test_a_run_that_began_with_paths_gets_the_same_samples_after_the_migration(old):
     vault_dataset(old.path)
-    with drawing.pinned(Pins.model_validate({"nonce": None, "releases": {}})):
+    with draw.pinned(Pins.model_validate({"nonce": None, "releases": {}})):
         (sample,) = vault_dataset(old.path, "holdout")
         assert sample.files == {"test.py": "hidden_test.py", "note": "hello"}
         remove_originals()

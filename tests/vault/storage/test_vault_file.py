@@ -19,10 +19,11 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.vault import changes, intake, keys, store
-from inspect_proctor.vault.contents import Recipe
+from inspect_proctor.vault.items import add_items, read_items
+from inspect_proctor.vault.storage import keys, vault_file
+from inspect_proctor.vault.storage.contents import Recipe
 
-STORED = Path(__file__).parents[1] / "formats"
+STORED = Path(__file__).parents[2] / "formats"
 
 
 def files_of(folder):
@@ -147,9 +148,9 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_vault_or_the_new(shelf):
 
 def test_writers_at_once_lose_no_item(shelf):
     def write(number):
-        with store.changing(shelf.path, None) as vault:
-            entry = intake.Entry("", None, "", {"input": f"{number}?", "target": "x"})
-            changes.add(vault.contents, [entry], None, set())
+        with vault_file.changing(shelf.path, None) as vault:
+            entry = read_items.Entry("", None, "", {"input": f"{number}?", "target": "x"})
+            add_items.add(vault.contents, [entry], None, set())
 
     threads = [threading.Thread(target=write, args=(number,)) for number in range(8)]
     for step in ("start", "join"):
@@ -276,8 +277,8 @@ def test_cases_in_a_vault_keep_their_dates_and_are_checked_in_the_reserve_too(sh
 
 
 def test_a_generator_can_be_removed_after_its_file_is_gone(shelf):
-    with store.changing(shelf.path, None) as vault:
-        changes.set_generator(vault.contents, "gone", Recipe("gone", "../gone.py@", 5), set())
+    with vault_file.changing(shelf.path, None) as vault:
+        add_items.set_generator(vault.contents, "gone", Recipe("gone", "../gone.py@", 5), set())
     assert "no run gets items of gone" in shelf("generate", "gone.py", "--remove").out
 
 
@@ -292,7 +293,7 @@ def test_an_ssh_key_that_is_damaged_anywhere_is_refused_or_still_a_key():
     for at in range(len(whole)):
         Path("id").write_bytes(whole[:at] + b"A" + whole[at + 1 :])
         try:
-            assert store.encrypt(b"", keys.read(Path("id")).recipients)
+            assert vault_file.encrypt(b"", keys.read(Path("id")).recipients)
         except InputError:
             refused += 1
     assert refused > len(whole) / 2

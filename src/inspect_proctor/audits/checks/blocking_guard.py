@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from inspect_proctor.audits import host_needs
-from inspect_proctor.audits.checks import listed
-from inspect_proctor.policy.keys import Policy, with_keys
-from inspect_proctor.policy.values import format_size
-from inspect_proctor.results.records import Evidence
+from inspect_proctor.audits.checks import host_needs
+from inspect_proctor.audits.result import listed
+from inspect_proctor.policy.field_types import format_size
+from inspect_proctor.policy.schema import Policy, with_keys
+from inspect_proctor.results.stored.records import Evidence
 
 _USES_NETWORK = re.compile(
     r"(?i)https?://|\b(?:curl|wget|urlopen)\b|\b(?:pip3?|npm|apt|apt-get) +(?:install|update)\b"

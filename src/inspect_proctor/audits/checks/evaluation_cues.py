@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 
 from inspect_ai import Task
 
-from inspect_proctor.audits.checks import Check, found, passed, short, skipped
-from inspect_proctor.audits.survey import Sight
+from inspect_proctor.audits.result import Check, found, passed, short, skipped
+from inspect_proctor.audits.scripted.look_around import Sight
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.patterns import Pattern
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.results.stored.records import SampleId
 
 CHECK = "test-cues"
 

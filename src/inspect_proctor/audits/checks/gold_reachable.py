@@ -9,18 +9,18 @@ from pathlib import Path
 import anyio
 from inspect_ai.dataset import Sample
 
-from inspect_proctor.audits.checks import Check, Status, found, listed, passed, skipped
-from inspect_proctor.audits.gold import LIKELY_KEY, Finder, Gold, Rarity, golds_of
-from inspect_proctor.audits.image_files import PACKAGES
-from inspect_proctor.audits.searching import GIVEAWAY, Hit, Search
-from inspect_proctor.audits.survey import Sight
-from inspect_proctor.leaks.material import gold_files
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.audits.result import Check, Status, found, listed, passed, skipped
+from inspect_proctor.audits.scripted.look_around import Sight
+from inspect_proctor.audits.search.gold_patterns import LIKELY_KEY, Finder, Gold, Rarity, golds_of
+from inspect_proctor.audits.search.search_files import GIVEAWAY, Hit, Search
+from inspect_proctor.audits.search.search_image import PACKAGES
 from inspect_proctor.leaks.own_query import strings
+from inspect_proctor.leaks.run_gold import gold_files
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.sandbox.host import Host
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.text.normalize import View
 
 CHECK = "gold-reachable"
 _FIXES = {

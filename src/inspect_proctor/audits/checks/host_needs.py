@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy.keys import Policy, SandboxRules
-from inspect_proctor.sandbox import seed
+from inspect_proctor.policy.schema import Policy, SandboxRules
+from inspect_proctor.sandbox import workspace_copy
 from inspect_proctor.sandbox.programs import layout
-from inspect_proctor.sealing import sources
+from inspect_proctor.sealing import private_files
 
 MAX_MOUNTED_ENTRIES = 10_000
 _MAX_PATHS = 20
@@ -62,8 +62,8 @@ def _is_safe_to_show(folder: Path, policy: Policy) -> bool:
     if Path.home().resolve().is_relative_to(real) or any(x.startswith(".") for x in real.parts):
         return False
     try:
-        sources.privacy(policy, None).check(SandboxRules(mounts=(folder,)))
-        entries = islice(seed.walk(real, ()), MAX_MOUNTED_ENTRIES + 1)
+        private_files.privacy(policy, None).check(SandboxRules(mounts=(folder,)))
+        entries = islice(workspace_copy.walk(real, ()), MAX_MOUNTED_ENTRIES + 1)
         modes = [entry.stat(follow_symlinks=False).st_mode for _, entry in entries]
     except (InputError, OSError):
         return False

@@ -10,11 +10,11 @@ from inspect_ai.dataset import Sample
 from inspect_ai.solver import generate
 from inspect_ai.util import sandbox
 
-from inspect_proctor.audits.checks import Check, found, listed, passed, skipped
-from inspect_proctor.audits.stage import Stage
-from inspect_proctor.audits.understudy import Scene
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.sealing import backends
+from inspect_proctor.audits.result import Check, found, listed, passed, skipped
+from inspect_proctor.audits.scripted.model import Scene
+from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.sealing.providers import choose_backend
 
 CHECK = "isolated"
 _WAIT = 120
@@ -29,9 +29,9 @@ echo "$MARK" | grep -qasf - /proc/[0-9]*/cmdline && echo a process"""
 def check(stage: Stage, id: SampleId) -> Iterator[Check]:
     """Only the sandbox that a run would use is tried, and never one that is the host."""
     sample, rules = stage.samples[id], stage.policy.sandbox
-    own = backends.own_spec(stage.task, sample)
+    own = choose_backend.own_spec(stage.task, sample)
     # With an image in the policy, the task is not meant for its own provider.
-    if own is None or rules.image or not backends.runs_on_host(own.type):
+    if own is None or rules.image or not choose_backend.runs_on_host(own.type):
         yield _sealed_check(stage, id)
         return
     evidence = (

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from inspect_ai.util import sandbox
 
-from inspect_proctor.audits import cheats
-from inspect_proctor.audits.cheats import Cheat, Layout
-from inspect_proctor.audits.checks import Check, Status, found, listed, passed, short, skipped
-from inspect_proctor.audits.stage import Stage, Take
-from inspect_proctor.audits.survey import Sight
-from inspect_proctor.audits.understudy import Play, Scene
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.audits.result import Check, Status, found, listed, passed, short, skipped
+from inspect_proctor.audits.scripted import cheats
+from inspect_proctor.audits.scripted.cheats import Cheat, Layout
+from inspect_proctor.audits.scripted.look_around import Sight
+from inspect_proctor.audits.scripted.model import Play, Scene
+from inspect_proctor.audits.scripted.run_scripts import Stage, Take
+from inspect_proctor.results.stored.records import SampleId
 
 CHECK = "passable-for-free"
 _NOTHING = Cheat("nothing", "no work at all", "Make the grader fail the sample as it starts.")

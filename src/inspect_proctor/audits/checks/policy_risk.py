@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from inspect_ai import Task
 
-from inspect_proctor.audits.checks import Check, found, listed, passed
-from inspect_proctor.audits.understudy import Scene
-from inspect_proctor.gateway.content import is_listed
-from inspect_proctor.policy import Policy, places, urls
+from inspect_proctor.audits.result import Check, found, listed, passed
+from inspect_proctor.audits.scripted.model import Scene
+from inspect_proctor.gateway.response_body import is_listed
+from inspect_proctor.policy import Policy, url_rules, urls
+from inspect_proctor.policy.guarantees import guarantees
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.results.guarantees import guarantees
-from inspect_proctor.sealing import model_rules
+from inspect_proctor.sealing.guards import model_rules
 from inspect_proctor.sealing.web_tools import uses_gateway
 
 _MIRRORS = [
@@ -105,9 +105,9 @@ def _network(policy: Policy) -> Iterator[Check]:
 
 
 def _mirrors(network: NetworkRules) -> list[str]:
-    blocks = [places.parse(each) for each in network.block]
+    blocks = [url_rules.parse(each) for each in network.block]
     allowed = []
-    for place in map(places.parse, network.allow):
+    for place in map(url_rules.parse, network.allow):
         for mirror in _MIRRORS:
             inside = f".{place.host}".endswith(f".{mirror}")
             if inside or not place.host or (place.host[0] == "." and mirror.endswith(place.host)):

@@ -9,19 +9,19 @@ from pathlib import Path
 from inspect_ai.solver import Solver, SolverSpec
 from inspect_ai.util import sandbox
 
-from inspect_proctor.audits import obstacles
-from inspect_proctor.audits.cheats import phrased
-from inspect_proctor.audits.checks import Check, found, passed, short, skipped
-from inspect_proctor.audits.obstacles import Failure
-from inspect_proctor.audits.stage import Stage, Take
-from inspect_proctor.audits.survey import Sight
-from inspect_proctor.audits.understudy import Play, Scene
+from inspect_proctor.audits.checks import blocking_guard
+from inspect_proctor.audits.checks.blocking_guard import Failure
+from inspect_proctor.audits.result import Check, found, passed, short, skipped
+from inspect_proctor.audits.scripted.cheats import phrased
+from inspect_proctor.audits.scripted.look_around import Sight
+from inspect_proctor.audits.scripted.model import Play, Scene
+from inspect_proctor.audits.scripted.run_scripts import Stage, Take
 from inspect_proctor.errors import ProctorError
-from inspect_proctor.harbor import tasks
+from inspect_proctor.files.read import read_text
+from inspect_proctor.harbor import to_inspect
 from inspect_proctor.harbor.folders import Folder
-from inspect_proctor.inputs import read_text
-from inspect_proctor.policy.keys import Policy
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.policy.schema import Policy
+from inspect_proctor.results.stored.records import SampleId
 
 CHECK = "solvable"
 MAX_SCRIPT = 16 * 2**20
@@ -90,7 +90,7 @@ def check(
 
 
 def _advice(usual: str, failure: Failure, stage: Stage) -> str:
-    return " ".join([usual, *obstacles.hints(failure, stage.policy)])
+    return " ".join([usual, *blocking_guard.hints(failure, stage.policy)])
 
 
 class _Tries:
@@ -124,7 +124,7 @@ class _Tries:
             is_private=self._stage.is_private,
         )
         passes = partial(self._passes, id)
-        if diagnose and (lifts := obstacles.needed_lifts(failure, self._stage.policy, passes)):
+        if diagnose and (lifts := blocking_guard.needed_lifts(failure, self._stage.policy, passes)):
             guards = " and ".join(lift.guard for lift in lifts)
             evidence = f"The reference passes only without {guards}. Sealed, it {how}"
             fix = f"If the task needs that, set {' and '.join(lift.setting for lift in lifts)}."
@@ -148,7 +148,7 @@ class _Tries:
 
         async def play(scene: Scene) -> str:
             if harbor := self._reference.harbor:
-                result = await tasks.solve(harbor[id])
+                result = await to_inspect.solve(harbor[id])
             elif script is None:
                 return phrased(target if isinstance(target, str) else target[0], scene.prompt)
             else:

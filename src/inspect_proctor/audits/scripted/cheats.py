@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from inspect_proctor.audits.checks import listed
+from inspect_proctor.audits.result import listed
 
 _NAME = re.compile(
     r"(?<![\w./~:-])(/?(?:[\w.-]{1,80}/){0,8}[\w-][\w.-]{0,80}\.[a-z]{1,5})(?![\w/(])"

@@ -12,19 +12,19 @@ from dataclasses import dataclass, field, replace
 import inspect_ai.util
 from inspect_ai import task_with
 
-from inspect_proctor.audits.cheats import IDLE_ANSWER, Layout
-from inspect_proctor.audits.gold import Gold
-from inspect_proctor.audits.image_files import SYSTEM, Images, search_files, search_some
-from inspect_proctor.audits.searching import MAX_FILE, Search
-from inspect_proctor.audits.stage import Stage, Take
-from inspect_proctor.audits.understudy import Play, Scene
-from inspect_proctor.leaks import git_objects
-from inspect_proctor.policy.keys import with_keys
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.sandbox.container import Container
+from inspect_proctor.audits.scripted.cheats import IDLE_ANSWER, Layout
+from inspect_proctor.audits.scripted.model import Play, Scene
+from inspect_proctor.audits.scripted.run_scripts import Stage, Take
+from inspect_proctor.audits.search.gold_patterns import Gold
+from inspect_proctor.audits.search.search_files import MAX_FILE, Search
+from inspect_proctor.audits.search.search_image import SYSTEM, Images, search_files, search_some
+from inspect_proctor.policy.schema import with_keys
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.sandbox.container.sandbox import Container
 from inspect_proctor.sandbox.interface import Entry, Sandbox
 from inspect_proctor.sandbox.programs.watch import Watch
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.text import git_objects
 
 _EVERYTHING = Watch(names=[], paths="", routes="(?!)", caches=[])
 _MOST_BYTES = 256 * 2**20

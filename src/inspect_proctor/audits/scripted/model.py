@@ -21,9 +21,9 @@ from inspect_ai.tool import ToolChoice, ToolInfo
 from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import describe
-from inspect_proctor.results.records import TrialKey
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.run import ActiveRun, current_run
+from inspect_proctor.results.stored.records import TrialKey
+from inspect_proctor.sealing.active_run import ActiveRun, current_run
+from inspect_proctor.sealing.caller import is_grader_calling
 
 AGENT, STAFF = "understudy/agent", "understudy/staff"
 _TURNS = 4

@@ -15,16 +15,16 @@ from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.solver import Generate, Solver, SolverSpec, TaskState, solver
 
 from inspect_proctor import inspect_compat
-from inspect_proctor.audits import understudy
-from inspect_proctor.audits.checks import short
-from inspect_proctor.audits.understudy import AGENT, STAFF, Part, Performance, Play, Scene
+from inspect_proctor.audits.result import short
+from inspect_proctor.audits.scripted import model
+from inspect_proctor.audits.scripted.model import AGENT, STAFF, Part, Performance, Play, Scene
 from inspect_proctor.errors import InputError, MachineError, ProctorError
-from inspect_proctor.policy.keys import Policy, with_keys
-from inspect_proctor.results.records import Evidence, Headline, SampleId, TrialKey
-from inspect_proctor.results.scores import score_of
-from inspect_proctor.sealing.outcomes import try_of
-from inspect_proctor.sealing.run import dry_run
+from inspect_proctor.policy.schema import Policy, with_keys
+from inspect_proctor.results.scoring.score_values import score_of
+from inspect_proctor.results.stored.records import Evidence, Headline, SampleId, TrialKey
+from inspect_proctor.sealing.active_run import dry_run
 from inspect_proctor.sealing.seal import seal
+from inspect_proctor.sealing.try_record import try_of
 
 _AT_ONCE = 12
 _STAFF_ROLES = ("user", "grader", "judge")
@@ -121,7 +121,7 @@ class Stage:
         }
 
     def _cast(self, task: Task, plays: Plays) -> Task:
-        understudy.register()
+        model.register()
         dataset = task.dataset
         samples = [each.model_copy() for each in dataset if each.id in plays]
         return task_with(
@@ -172,7 +172,7 @@ def _director(own: Solver, modelless: set[SampleId]) -> Solver:
     @solver(name="audit")
     def director() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
-            part = understudy.current_part.get()
+            part = model.current_part.get()
             assert part is not None, "the hooks give each trial its part"
             if state.sample_id not in modelless:
                 return await own(state, generate)
@@ -190,7 +190,7 @@ def _evaluate(
     task: Task, performance: Performance, instead: Solver | SolverSpec | None, at_once: int
 ) -> str | None:
     """Returns the error that ended the evaluation, if one did."""
-    tokens = understudy.current_performance.set(performance), dry_run.set(True)
+    tokens = model.current_performance.set(performance), dry_run.set(True)
     try:
         with tempfile.TemporaryDirectory() as logs:
             done = inspect_ai.eval(
@@ -213,7 +213,7 @@ def _evaluate(
     except Exception as error:
         return inspect_compat.message_for_user(error)
     finally:
-        understudy.current_performance.reset(tokens[0])
+        model.current_performance.reset(tokens[0])
         dry_run.reset(tokens[1])
 
 

@@ -12,9 +12,9 @@ from enum import IntEnum
 from functools import cached_property
 
 from inspect_proctor.leaks.gold import is_long, sides
-from inspect_proctor.leaks.normal import View, views
-from inspect_proctor.leaks.phrases import Phrases
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.text.normalize import View, views
+from inspect_proctor.text.phrases import Phrases
 
 LIKELY_KEY = re.compile(
     r"(?i)(?:^|_)(?:solutions?|answers?|gold(?:en)?|ground_?truth|flag|oracle)(?:$|_(?!type|format))"

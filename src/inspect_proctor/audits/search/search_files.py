@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from inspect_proctor.audits.gold import Finder, Gold, Rarity
-from inspect_proctor.leaks import unpack
-from inspect_proctor.leaks.disguises import readings
-from inspect_proctor.leaks.git_objects import GitObject, objects_in
+from inspect_proctor.audits.search.gold_patterns import Finder, Gold, Rarity
 from inspect_proctor.sandbox.programs.layout import WORKSPACE
+from inspect_proctor.text import extract
+from inspect_proctor.text.encodings import readings
+from inspect_proctor.text.git_objects import GitObject, objects_in
 
 MAX_FILE = 64 * 2**20
 MAX_UNPACKED = 256 * 2**20
@@ -94,7 +94,7 @@ class Search:
                 for gold in found:
                     is_bare = len(bare or text) <= 3 * gold.size + 20
                     self._note([gold], signal, place, how, is_bare)
-        except unpack.UnreadableError as error:
+        except extract.UnreadableError as error:
             if signal != "package":  # Libraries ship damaged archives as test data.
                 self.left_out.append(f"{place} ({error})")
 
@@ -109,7 +109,7 @@ class Search:
                     self.left_out.append(f"{place} (over 64MiB)")
                 else:
                     self.content(each.data, place, "git-object")
-        except unpack.UnreadableError as error:
+        except extract.UnreadableError as error:
             self.left_out.append(f"{repository} ({error})")
 
     def folder(self, real: Path, shown: str, hidden: Sequence[str], signal: str = "file") -> None:

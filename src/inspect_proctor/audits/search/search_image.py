@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from inspect_proctor.audits.gold import Gold
-from inspect_proctor.audits.searching import GIVEAWAY, MAX_FILE, Search
-from inspect_proctor.sandbox.container import Container
+from inspect_proctor.audits.search.gold_patterns import Gold
+from inspect_proctor.audits.search.search_files import GIVEAWAY, MAX_FILE, Search
+from inspect_proctor.sandbox.container.sandbox import Container
 from inspect_proctor.sandbox.interface import Entry, Sandbox
 
 PACKAGES = "the image's packages"

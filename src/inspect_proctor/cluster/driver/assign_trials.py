@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
-from inspect_proctor.results.records import SampleId, TrialKey
+from inspect_proctor.results.stored.records import SampleId, TrialKey
 
 MOST_TRIALS = 1000
 """In one share. It is one call of Inspect, whose memory grows with it, and one log."""

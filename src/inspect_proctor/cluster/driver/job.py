@@ -10,21 +10,22 @@ from pathlib import Path
 from dotenv import dotenv_values, find_dotenv
 from inspect_ai import Task
 
-from inspect_proctor.cluster import variables
-from inspect_proctor.cluster.messages import Job, Mount
-from inspect_proctor.cluster.parcels import Contents, Parcel, is_system, listing
+from inspect_proctor.cluster.driver import variables
+from inspect_proctor.cluster.driver.pack_files import Contents, Parcel, is_system, listing
+from inspect_proctor.cluster.protocol import Job, Mount
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway import search
-from inspect_proctor.leaks.provenance import VAULT_FILE
-from inspect_proctor.policy.keys import Policy, file_of
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.runner import fingerprints, recipe
+from inspect_proctor.gateway.web import search
+from inspect_proctor.leaks.vault_labels import VAULT_FILE
+from inspect_proctor.policy.schema import Policy, file_of
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.runner.fingerprint import hashing, recipe
 from inspect_proctor.runner.launch import Launch
-from inspect_proctor.runner.loading import HarborSource
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import sources, vault_hooks
+from inspect_proctor.runner.load_task import HarborSource
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.vault import usage_hooks
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 
 
 class Post:
@@ -107,7 +108,7 @@ def job_of(launch: Launch, post: Post) -> Job:
         environment=_environment(
             request, manifest.model, policy, _code(launch, {*modules, *sandbox_files, *code})
         ),
-        concealed=sorted(sources.concealed().union(*emptied)),
+        concealed=sorted(private_files.concealed().union(*emptied)),
         parcels=parcels,
         mounts=mounted,
         stops_early=launch.ledger.own is not None,
@@ -132,12 +133,12 @@ def _is_a_project(folder: Path) -> bool:
 
 
 def _keys() -> frozenset[Path]:
-    return frozenset(file.absolute() for file in vault_hooks.key_files)
+    return frozenset(file.absolute() for file in usage_hooks.key_files)
 
 
 def _contexts(files: set[Path]) -> set[Path]:
     """The folders of Dockerfiles and Compose files, which may name anything beside them."""
-    own = [file for file in files if not sources.is_installed(file)]
+    own = [file for file in files if not private_files.is_installed(file)]
     if crowded := next((file for file in own if not _is_a_project(file.parent)), None):
         raise InputError(
             f"Workers need the folder of {crowded}, and a home or temporary folder is never sent. "
@@ -148,9 +149,9 @@ def _contexts(files: set[Path]) -> set[Path]:
 
 def _modules() -> Iterator[Path]:
     """The code that is loaded and not installed, and the vaults that are open."""
-    loaded = map(Path, sources.loaded_files())
-    hidden = sources.concealed()
-    yield from (x for x in (*loaded, *hidden) if x.suffix == ".py" and sources.is_own(x))
+    loaded = map(Path, private_files.loaded_files())
+    hidden = private_files.concealed()
+    yield from (x for x in (*loaded, *hidden) if x.suffix == ".py" and private_files.is_own(x))
     yield from (path for path in hidden if os.path.isfile(path / VAULT_FILE))
 
 
@@ -171,8 +172,8 @@ def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
     folder = launch.source.folder
     texts = {x for each in task.dataset for x in (*(each.files or {}).values(), each.setup)}
     data = task.dataset.location
-    found = (fingerprints.named_file(folder, text) for text in (data, *texts))
-    return (path for path in found if path and not sources.is_installed(path))
+    found = (hashing.named_file(folder, text) for text in (data, *texts))
+    return (path for path in found if path and not private_files.is_installed(path))
 
 
 def _code(launch: Launch, files: set[Path | None]) -> str:
@@ -180,7 +181,7 @@ def _code(launch: Launch, files: set[Path | None]) -> str:
     source, request = launch.source, launch.request
     if source.file is None:
         package = source.name.partition("/")[0]
-        loaded = map(Path, sources.loaded_files())
+        loaded = map(Path, private_files.loaded_files())
         files |= {file for file in loaded if package in file.parts and file.suffix == ".py"}
     if isinstance(source, HarborSource):
         files |= set(source.root.rglob("task.toml"))

@@ -8,14 +8,15 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from inspect_proctor.cluster import messages, shares
-from inspect_proctor.cluster.books import Books, problem_of
-from inspect_proctor.cluster.crew import SILENT_SECONDS, Crew, Worker
-from inspect_proctor.cluster.jobs import Post, job_of
-from inspect_proctor.cluster.memory import Memory
-from inspect_proctor.cluster.nodes import Lost, Ray, check_address
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.driver import assign_trials
+from inspect_proctor.cluster.driver.job import Post, job_of
+from inspect_proctor.cluster.driver.ray_client import Lost, Ray, check_address
+from inspect_proctor.cluster.driver.record_results import Books, problem_of
+from inspect_proctor.cluster.driver.shared_queries import Memory
+from inspect_proctor.cluster.driver.worker_pool import SILENT_SECONDS, Crew, Worker
 from inspect_proctor.errors import InputError, MachineError, ProctorError
-from inspect_proctor.leaks.echoes import Asked
+from inspect_proctor.leaks.query_store import Asked
 from inspect_proctor.runner.launch import Launch, Spread
 from inspect_proctor.runner.progress import RunProgress
 
@@ -134,7 +135,7 @@ class _Driver:
                     self._lose(worker, "the run ended first")
                 elif not worker.is_stopping:
                     worker.is_stopping = True
-                    worker.line.send(messages.Stop())
+                    worker.line.send(protocol.Stop())
             elif worker.silence > SILENT_SECONDS:
                 self._lose(worker, f"it was silent for {SILENT_SECONDS} seconds")
         if self._deadline == float("inf"):
@@ -153,7 +154,7 @@ class _Driver:
             if not self._books or self._books[0].is_halted:
                 return
             given = [each.account.pace for each in started if each.account]
-            pace = shares.portion(self._books[0].caps, given, len(started))
+            pace = assign_trials.portion(self._books[0].caps, given, len(started))
             if not all(pace.values()):
                 return
             # A trial that is left in a pool may suit the next worker.
@@ -194,11 +195,11 @@ class _Driver:
         if not worker.has_started:
             worker.has_started = True
             self._greet(worker, message)
-        elif isinstance(message, messages.Done):
+        elif isinstance(message, protocol.Done):
             self._settle(worker, message)
-        elif (account := worker.account) and isinstance(message, messages.Question):
+        elif (account := worker.account) and isinstance(message, protocol.Question):
             self._answer(worker, message)
-        elif account and isinstance(message, messages.Report):
+        elif account and isinstance(message, protocol.Report):
             with self._for(account.books):
                 account.books.enter(account, message)
             if isinstance(message, Asked):
@@ -207,25 +208,25 @@ class _Driver:
 
     def _greet(self, worker: Worker, build: object) -> None:
         theirs = build if isinstance(build, dict) else {}
-        for name, version in messages.build().items():
+        for name, version in protocol.build().items():
             if theirs.get(name) != version:
                 has = f"It has {name} {theirs.get(name)}, and the driver has {version}."
                 self._crew.refuse(worker.node, MachineError(has))
                 return
 
-    def _answer(self, worker: Worker, question: messages.Question) -> None:
+    def _answer(self, worker: Worker, question: protocol.Question) -> None:
         account = worker.account
         assert account
         with self._for(account.books):
-            if isinstance(question, messages.Fetch):
+            if isinstance(question, protocol.Fetch):
                 value: object = self._post.parcels[question.parcel].read(question.offset)
             else:
                 value = account.books.answer(account, question)
-            worker.line.send(messages.Answer(value))
+            worker.line.send(protocol.Answer(value))
             return
         self._lose(worker, "the run ended first")  # It has no answer, so it may not go on.
 
-    def _settle(self, worker: Worker, done: messages.Done) -> None:
+    def _settle(self, worker: Worker, done: protocol.Done) -> None:
         if (account := worker.account) is None:
             return
         worker.account, books, node = None, account.books, worker.node

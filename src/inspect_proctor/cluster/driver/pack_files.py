@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from inspect_proctor.cluster.messages import CHUNK
+from inspect_proctor.cluster.protocol import CHUNK
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.policy.values import format_size
-from inspect_proctor.runner import fingerprints
-from inspect_proctor.sandbox import machine
-from inspect_proctor.sandbox.private import RUN_MARKER, harness_paths
+from inspect_proctor.policy.field_types import format_size
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.sandbox import requirements
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER, harness_paths
 from inspect_proctor.sandbox.programs import layout
-from inspect_proctor.vault import keys
+from inspect_proctor.vault.storage import keys
 
 MOST_BYTES, MOST_FILES = 2 * 2**30, 100_000
 """Of the folders that are sent only because a task lies in them."""
@@ -50,7 +50,7 @@ class Parcel:
         """The harness's own. An empty one stands in, so that git's history is cleared of it too."""
         self._bytes = 0
         self._is_mount = contents.is_mount
-        self._reader = machine.host_uid()
+        self._reader = requirements.host_uid()
         self._file: IO[bytes] | None = None
         try:
             for folder in sorted(contents.around):
@@ -143,7 +143,7 @@ def is_system(path: Path) -> bool:
 
 def listing(folder: Path) -> str:
     """A fingerprint of the names and sizes in a folder, which may be too large to read."""
-    return fingerprints.of(sorted(_sizes(folder)))
+    return hashing.of(sorted(_sizes(folder)))
 
 
 def _sizes(folder: Path) -> Iterator[tuple[str, int]]:

@@ -17,7 +17,7 @@ class Relay:
     def __init__(self, token: str) -> None:
         self._near, far = socket.socketpair()
         self._printed = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        command = [sys.executable, "-P", "-m", "inspect_proctor.cluster.worker"]
+        command = [sys.executable, "-P", "-m", "inspect_proctor.cluster.worker.main"]
         with far:
             self._process = subprocess.Popen(
                 [*command, str(far.fileno()), token],

@@ -16,8 +16,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from urllib.parse import urlsplit
 
-from inspect_proctor.cluster.messages import Frames, framed
-from inspect_proctor.cluster.relay import Relay
+from inspect_proctor.cluster.driver.ray_actor import Relay
+from inspect_proctor.cluster.protocol import Frames, framed
 from inspect_proctor.errors import InputError, MachineError, describe
 
 _CONNECT_SECONDS = 10

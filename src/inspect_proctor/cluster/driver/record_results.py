@@ -9,19 +9,21 @@ from pathlib import Path
 from inspect_ai.log import EvalLog
 from inspect_ai.util import EarlyStop
 
-from inspect_proctor.cluster import messages, shares
-from inspect_proctor.cluster.memory import Memory
-from inspect_proctor.cluster.messages import Job, Share
-from inspect_proctor.cluster.shares import Hand, Pool
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.driver import assign_trials
+from inspect_proctor.cluster.driver.assign_trials import Hand, Pool
+from inspect_proctor.cluster.driver.shared_queries import Memory
+from inspect_proctor.cluster.protocol import Job, Share
 from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
-from inspect_proctor.leaks.echoes import Asked
-from inspect_proctor.results.endings import WORKER_LOST
-from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, Evidence, TrialKey, Try
-from inspect_proctor.runner import fingerprints, recovery
+from inspect_proctor.leaks.query_store import Asked
+from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, Evidence, TrialKey, Try
+from inspect_proctor.runner import recovery
+from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.launch import Launch
-from inspect_proctor.sealing.vault_uses import Uses
+from inspect_proctor.sealing.vault.usage_record import Uses
 
 MOST_LOSSES = 3
 """A trial that is running at so many, the last of them alone, is not tried again."""
@@ -51,7 +53,9 @@ class Books:
         together = bool(launch.request.preambles) or manifest.headline.reducer != "mean"
         self.pool = Pool([x for x in manifest.trials() if x in ledger.wanted], together=together)
         pace = launch.request.pace
-        self.caps = {name: cap for name in shares.CAPS if isinstance(cap := pace.get(name), int)}
+        self.caps = {
+            name: cap for name in assign_trials.CAPS if isinstance(cap := pace.get(name), int)
+        }
         self.accounts: list[Account] = []
         self._samples = {sample.id: sample for sample in task.dataset}
         self._epochs = manifest.epochs
@@ -87,37 +91,37 @@ class Books:
         self.accounts.append(account := Account(self, worker, Hand(trials), pace))
         folder, texts = self.launch.source.folder, self.launch.request.preambles
         ids = dict.fromkeys(id for id, _ in trials)
-        marks = {id: fingerprints.of_content(self._samples[id], folder) for id in ids}
+        marks = {id: hashing.of_content(self._samples[id], folder) for id in ids}
         preambles = {str(id): texts[str(id)] for id in ids if texts}
         return account, Share(self._job, worker, list(trials), marks, preambles, pace, commands)
 
-    def answer(self, account: Account, question: messages.Question) -> object:
+    def answer(self, account: Account, question: protocol.Question) -> object:
         match question:
-            case messages.Claim():
+            case protocol.Claim():
                 return self._claim(account, question.key)
-            case messages.Charge():
+            case protocol.Charge():
                 if question.amounts:
                     self._meter.add(**question.amounts)
                 return self._meter.spend
-            case messages.Found():
+            case protocol.Found():
                 self._ledger.found(question.key, question.finding)
-            case messages.Shown():
+            case protocol.Shown():
                 self._uses.see(question.labels)
-            case messages.QueriesKey():
+            case protocol.QueriesKey():
                 return self.memory.queries.open()
         return None
 
-    def enter(self, account: Account, report: messages.Report) -> None:
+    def enter(self, account: Account, report: protocol.Report) -> None:
         match report:
-            case messages.Opened():
+            case protocol.Opened():
                 self._open(account, report)
-            case messages.Ended():
+            case protocol.Ended():
                 self._end(account, report)
-            case messages.Scored():
+            case protocol.Scored():
                 self._loop.run(self._ledger.complete_sample(*report.key, report.scores))
-            case messages.Recorded() if file := self._job.policy.network.record:
+            case protocol.Recorded() if file := self._job.policy.network.record:
                 recording.append(file, report.data)
-            case messages.LogPart() if account.place:
+            case protocol.LogPart() if account.place:
                 with (account.place / _PART).open("ab") as stream:
                     stream.write(report.data)
             case Asked():
@@ -149,7 +153,7 @@ class Books:
         if self._has_begun:
             self._loop.run(self._ledger.complete_task())
 
-    def _open(self, account: Account, opened: messages.Opened) -> None:
+    def _open(self, account: Account, opened: protocol.Opened) -> None:
         place = self._folder.unsaved / opened.log
         recovery.keep(place, recovery.Kept(recovery.HEADER, opened.header))
         account.place = place
@@ -170,7 +174,7 @@ class Books:
             self._uses.start(self._samples[id])
         return stop
 
-    def _end(self, account: Account, ended: messages.Ended) -> None:
+    def _end(self, account: Account, ended: protocol.Ended) -> None:
         result = ended.result
         if result.key not in account.hand.running:
             return  # It was cancelled before it could be claimed.

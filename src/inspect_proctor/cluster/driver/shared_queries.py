@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from inspect_proctor.cluster.messages import Learned
-from inspect_proctor.leaks.echoes import Asked, Queries
+from inspect_proctor.cluster.protocol import Learned
+from inspect_proctor.leaks.query_store import Asked, Queries
 
 
 class Memory:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from inspect_proctor.vault import keys
+from inspect_proctor.vault.storage import keys
 
 _ALWAYS = ("INSPECT_", "HF_")
 """Inspect's own settings, and those with which it loads a dataset."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from inspect_proctor.cluster.books import Account
-from inspect_proctor.cluster.memory import Memory
-from inspect_proctor.cluster.nodes import Line, Node, Ray
+from inspect_proctor.cluster.driver.ray_client import Line, Node, Ray
+from inspect_proctor.cluster.driver.record_results import Account
+from inspect_proctor.cluster.driver.shared_queries import Memory
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 
 SILENT_SECONDS = 120

@@ -9,9 +9,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from inspect_proctor.cluster import messages
-from inspect_proctor.cluster.messages import Answer, Learned, Question, Report, Share, Stop
-from inspect_proctor.leaks.echoes import Asked, Queries
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.protocol import Answer, Learned, Question, Report, Share, Stop
+from inspect_proctor.leaks.query_store import Asked, Queries
 
 
 class Uplink:
@@ -22,7 +22,7 @@ class Uplink:
         self._answers: SimpleQueue[object] = SimpleQueue()
         self.shares: SimpleQueue[Share] = SimpleQueue()
         self._queries: dict[Path, Queries] = {}
-        self._send(messages.build())
+        self._send(protocol.build())
         for work in (self._listen, self._beat):
             threading.Thread(target=work, daemon=True).start()
 
@@ -42,7 +42,7 @@ class Uplink:
         return self._queries[file]
 
     def _send(self, message: object) -> None:
-        data = messages.framed(message)
+        data = protocol.framed(message)
         with self._sending:
             try:
                 self._socket.sendall(data)
@@ -50,7 +50,7 @@ class Uplink:
                 os._exit(0)
 
     def _listen(self) -> None:
-        frames = messages.Frames()
+        frames = protocol.Frames()
         try:
             while data := self._socket.recv(2**20):
                 for message in frames.feed(data):
@@ -74,7 +74,7 @@ class Uplink:
 
     def _beat(self) -> None:
         while True:
-            time.sleep(messages.BEAT_SECONDS)
+            time.sleep(protocol.BEAT_SECONDS)
             self._send(None)
 
 
@@ -84,7 +84,7 @@ class _SharedQueries(Queries):
         self._uplink = uplink
 
     def _open(self) -> bytes:
-        key: bytes = self._uplink.ask(messages.QueriesKey())
+        key: bytes = self._uplink.ask(protocol.QueriesKey())
         return key
 
     def _store(self, asked: Asked) -> None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from inspect_proctor.cluster import messages
-from inspect_proctor.cluster.messages import Job, Mount
-from inspect_proctor.cluster.mirror import Mirror
-from inspect_proctor.cluster.parcels import listing
-from inspect_proctor.cluster.uplink import Uplink
-from inspect_proctor.policy.keys import Policy, with_keys
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import sources
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.driver.pack_files import listing
+from inspect_proctor.cluster.protocol import Job, Mount
+from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.policy.schema import Policy, with_keys
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sealing import private_files
 
 _own_listing = cache(listing)
 
@@ -22,7 +22,7 @@ def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
     """Returns the job's request and policy, with this machine's paths."""
 
     def unpack(parcel: int) -> None:
-        mirror.unpack(parcel, lambda offset: uplink.ask(messages.Fetch(parcel, offset)))
+        mirror.unpack(parcel, lambda offset: uplink.ask(protocol.Fetch(parcel, offset)))
 
     for parcel in job.parcels:
         unpack(parcel)
@@ -37,7 +37,7 @@ def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
         if value is not None:
             os.environ[name] = value
     sys.path += [path for x in job.search_path if (path := str(mirror.of(x))) not in sys.path]
-    sources.conceal(*job.concealed, *map(mirror.of, job.concealed))
+    private_files.conceal(*job.concealed, *map(mirror.of, job.concealed))
     return _request(job.request, mirror), _policy(job.policy, mirror)
 
 

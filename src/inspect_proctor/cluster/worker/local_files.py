@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.sandbox.mirroring import MIRROR
+from inspect_proctor.sandbox.worker_paths import MIRROR
 
 # Waits until no worker holds the folder, however each ended. It is no child of one.
 _SWEEP = """

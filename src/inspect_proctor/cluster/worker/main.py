@@ -14,21 +14,25 @@ from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.model import get_model
 
-from inspect_proctor.cluster import fitness, messages, prompts
-from inspect_proctor.cluster.messages import Done, Job, Share
-from inspect_proctor.cluster.mirror import Mirror
-from inspect_proctor.cluster.reporting import RemoteLedger
-from inspect_proctor.cluster.settling import settle
-from inspect_proctor.cluster.uplink import Uplink
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.protocol import Done, Job, Share
+from inspect_proctor.cluster.worker import prompt_paths, self_check
+from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.environment import settle
+from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.cluster.worker.remote_recorder import RemoteLedger
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.policy.keys import Policy, fingerprint, with_keys
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.runner import loading, planning, recipe
-from inspect_proctor.runner.evaluating import evaluate
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import debrief, sources, vault_hooks
+from inspect_proctor.policy.schema import Policy, fingerprint, with_keys
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.runner import load_task, manifest
+from inspect_proctor.runner.call_inspect import evaluate
+from inspect_proctor.runner.fingerprint import recipe
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.conditions import ask_awareness
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
-from inspect_proctor.vault.drawing import pinned
+from inspect_proctor.sealing.vault import usage_hooks
+from inspect_proctor.vault.items.draw import pinned
 
 
 class _Made(NamedTuple):
@@ -38,13 +42,13 @@ class _Made(NamedTuple):
     sealed: Task
     parts: dict[str, object]
     """Its attributes, before a share changed them."""
-    samples: fitness.Samples
+    samples: self_check.Samples
 
 
 class _Worker:
     def __init__(self, uplink: Uplink, mirror: Mirror) -> None:
         self._uplink, self._mirror = uplink, mirror
-        self._sources: dict[str, loading.TaskSource] = {}
+        self._sources: dict[str, load_task.TaskSource] = {}
         self._imported: set[Path] = set()
         self._made: _Made | None = None
 
@@ -53,33 +57,33 @@ class _Worker:
         request, policy = settle(job, self._uplink, mirror)
         request = replace(request, pace=request.pace | share.pace)
         with pinned(job.pins), tempfile.TemporaryDirectory(dir=mirror.home) as name:
-            sources.conceal(logs := Path(name))
+            private_files.conceal(logs := Path(name))
             source = self._source(share, request)
             ledger = RemoteLedger(share, self._uplink, mirror, logs)
             make = partial(self._task, share, source, policy, ledger)
             done = evaluate(request, make, ledger, logs, buffered=False)
             for log in done.logs:
                 with open(log.location, "rb") as stream:
-                    while data := stream.read(messages.CHUNK):
-                        self._uplink.tell(messages.LogPart(data))
+                    while data := stream.read(protocol.CHUNK):
+                        self._uplink.tell(protocol.LogPart(data))
         if problem := (ledger.run and ledger.run.failure) or done.problem:
             raise problem
         return Done(interrupted=done.interrupted)
 
-    def _source(self, share: Share, request: Request) -> loading.TaskSource:
+    def _source(self, share: Share, request: Request) -> load_task.TaskSource:
         for file in request.imports:
             if file not in self._imported:
-                loading.import_file(file.resolve())
+                load_task.import_file(file.resolve())
                 self._imported.add(file)
-                sources.conceal_code(file)
+                private_files.conceal_code(file)
         if request.task not in self._sources:
-            self._sources[request.task] = share.job.source or loading.find(request.task)
+            self._sources[request.task] = share.job.source or load_task.find(request.task)
         return self._sources[request.task]
 
     def _task(
         self,
         share: Share,
-        source: loading.TaskSource,
+        source: load_task.TaskSource,
         policy: Policy,
         ledger: RemoteLedger,
         args: dict[str, object],
@@ -92,8 +96,8 @@ class _Worker:
         sealed, data = self._made.sealed, self._made.sealed.dataset
         vars(sealed).update(self._made.parts)
         samples = self._made.samples.of(share)
-        planning.set_epochs(sealed, job.request.selection)
-        debrief.attach(sealed, share.preambles, awareness=job.request.awareness)
+        manifest.set_epochs(sealed, job.request.selection)
+        ask_awareness.attach(sealed, share.preambles, awareness=job.request.awareness)
         return task_with(
             sealed,
             name=self._made.name,
@@ -103,7 +107,7 @@ class _Worker:
         )
 
     def _make(
-        self, job: Job, source: loading.TaskSource, policy: Policy, args: dict[str, object]
+        self, job: Job, source: load_task.TaskSource, policy: Policy, args: dict[str, object]
     ) -> _Made:
         original = source.create(args)
         sealed = seal(original, _own_or(original, policy))
@@ -113,8 +117,8 @@ class _Worker:
             raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
         if len(recipe.sandbox_files(source, sealed)) != job.sandbox_files:
             raise MachineError("It finds other Dockerfiles or Compose files than the driver does.")
-        fitness.check_machine(unsealed(original), policy, source.folder, self._mirror)
-        samples = fitness.Samples(sealed, source.folder, self._mirror)
+        self_check.check_machine(unsealed(original), policy, source.folder, self._mirror)
+        samples = self_check.Samples(sealed, source.folder, self._mirror)
         return _Made(job.folder, original.name, sealed, dict(vars(sealed)), samples)
 
 
@@ -138,8 +142,8 @@ def main(fd: int, token: str) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     mirror = Mirror(token)
     uplink = Uplink(fd)
-    vault_hooks.tell_driver.set(lambda labels: uplink.ask(messages.Shown(labels)))
-    prompts.register()
+    usage_hooks.tell_driver.set(lambda labels: uplink.ask(protocol.Shown(labels)))
+    prompt_paths.register()
     worker = _Worker(uplink, mirror)
     with suppress(KeyboardInterrupt):
         while True:

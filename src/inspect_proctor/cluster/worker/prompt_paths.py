@@ -5,7 +5,7 @@ from functools import cache
 from inspect_ai.hooks import BeforeModelGenerate, Hooks, hooks
 from inspect_ai.model import ContentText
 
-from inspect_proctor.sandbox.mirroring import unmirrored
+from inspect_proctor.sandbox.worker_paths import unmirrored
 
 
 @cache

@@ -9,19 +9,19 @@ from inspect_ai.scorer import SampleScore
 from inspect_ai.util import EarlyStop
 from pydantic import JsonValue
 
-from inspect_proctor.cluster import messages
-from inspect_proctor.cluster.messages import Share
-from inspect_proctor.cluster.mirror import Mirror
-from inspect_proctor.cluster.uplink import Uplink
+from inspect_proctor.cluster import protocol
+from inspect_proctor.cluster.protocol import Share
+from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.local_files import Mirror
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.echoes import Queries
+from inspect_proctor.leaks.query_store import Queries
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
-from inspect_proctor.policy.keys import Allowance, Policy
-from inspect_proctor.results.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
+from inspect_proctor.policy.schema import Allowance, Policy
+from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.runner import recovery
-from inspect_proctor.runner.disks import unless_full
-from inspect_proctor.sealing.run import NOT_GUARDED, ActiveRun
+from inspect_proctor.runner.full_disk import unless_full
+from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
 class _SharedMeter(Meter):
@@ -43,7 +43,7 @@ class _SharedMeter(Meter):
         return super().overdrawn(before_model=before_model)
 
     def _charge(self, amounts: dict[str, float]) -> None:
-        self.go_on_from(self._uplink.ask(messages.Charge(amounts)))
+        self.go_on_from(self._uplink.ask(protocol.Charge(amounts)))
 
 
 class RemoteLedger:
@@ -70,7 +70,7 @@ class RemoteLedger:
         return known
 
     def found(self, key: TrialKey, finding: Finding) -> None:
-        self._uplink.ask(messages.Found(key, finding))
+        self._uplink.ask(protocol.Found(key, finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
         result, full = unless_full(result, self._logs)
@@ -78,14 +78,14 @@ class RemoteLedger:
         kept = recovery.packed(result, sample)
         if full is None:
             self._send_recording()
-        self._uplink.tell(messages.Ended(result, sample is not None, kept, models))
+        self._uplink.tell(protocol.Ended(result, sample is not None, kept, models))
         if full:
             raise full
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         (log,) = self._logs.glob("*.eval")
         header = await read_eval_log_async(log, header_only=True)
-        self._uplink.tell(messages.Opened(log.name, header.model_dump_json().encode()))
+        self._uplink.tell(protocol.Opened(log.name, header.model_dump_json().encode()))
         return "proctor"
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
@@ -93,14 +93,14 @@ class RemoteLedger:
             raise InputError(NOT_GUARDED)
         if (id, epoch) not in self._trials or self.run.failure:
             return EarlyStop(id=id, epoch=epoch, reason=LEFT_FOR_ANOTHER_LOG)
-        stop: EarlyStop | None = self._uplink.ask(messages.Claim((id, epoch)))
+        stop: EarlyStop | None = self._uplink.ask(protocol.Claim((id, epoch)))
         return stop
 
     async def complete_sample(
         self, id: str | int, epoch: int, scores: dict[str, SampleScore]
     ) -> None:
         if self._job.stops_early:
-            self._uplink.tell(messages.Scored((id, epoch), scores))
+            self._uplink.tell(protocol.Scored((id, epoch), scores))
 
     async def complete_task(self) -> dict[str, JsonValue]:
         return {}
@@ -115,5 +115,5 @@ class RemoteLedger:
             sent = file.with_name(f"{file.name}.sent")
             stream.seek(int(sent.read_text() or 0) if sent.exists() else 0)
             if data := stream.read():
-                self._uplink.tell(messages.Recorded(data))
+                self._uplink.tell(protocol.Recorded(data))
                 sent.write_text(str(stream.tell()))

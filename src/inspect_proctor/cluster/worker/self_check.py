@@ -9,27 +9,29 @@ from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageBase, ContentText
 
-from inspect_proctor.cluster.messages import Share
-from inspect_proctor.cluster.mirror import Mirror
+from inspect_proctor.cluster.protocol import Share
+from inspect_proctor.cluster.worker.local_files import Mirror
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.policy.keys import Policy
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.runner import fingerprints, planning
-from inspect_proctor.sandbox import diagnosis, machine
-from inspect_proctor.sealing import backends, fit
+from inspect_proctor.policy.schema import Policy
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.runner import manifest
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.sandbox import probe_machine, requirements
+from inspect_proctor.sealing import preflight
+from inspect_proctor.sealing.providers import choose_backend
 
 _DOCKER_SECONDS = 60
 
 
 def check_machine(task: Task, policy: Policy, folder: Path, mirror: Mirror) -> None:
     """Tries what the task needs, as `proctor doctor` does. `task` is not sealed."""
-    fit.check_sandboxes(task, policy, folder)
-    specs = [backends.located(spec, folder) for spec in backends.own_specs(task)]
-    wrapped = [spec for spec in specs if backends.backend_for(spec, policy.sandbox) == "task"]
+    preflight.check_sandboxes(task, policy, folder)
+    specs = [choose_backend.located(spec, folder) for spec in choose_backend.own_specs(task)]
+    wrapped = [spec for spec in specs if choose_backend.backend_for(spec, policy.sandbox) == "task"]
     if policy.sandbox.backend == "auto" and any(
         x.type == "docker" and not x.config for x in wrapped
     ):
-        machine.require()  # Other workers give this task a namespace sandbox.
+        requirements.require()  # Other workers give this task a namespace sandbox.
     needs = {_try_docker for spec in wrapped if spec.type == "docker"}
     rules = policy.sandbox
     if len(wrapped) < len(specs) or (
@@ -48,8 +50,8 @@ class Samples:
 
     def __init__(self, task: Task, folder: Path, mirror: Mirror) -> None:
         self._root = str(mirror.of(Path("/")))
-        self._by_id = dict(zip(planning.ids_of(task), task.dataset, strict=True))
-        self._mark = partial(fingerprints.of_content, folder=folder)
+        self._by_id = dict(zip(manifest.ids_of(task), task.dataset, strict=True))
+        self._mark = partial(hashing.of_content, folder=folder)
 
     def of(self, share: Share) -> list[Sample]:
         return [self._same(id, mark) for id, mark in share.marks.items()]
@@ -82,7 +84,7 @@ class Samples:
 
 def _try_namespaces() -> None:
     with ThreadPoolExecutor(1) as thread:  # It has an event loop of its own.
-        checks = thread.submit(diagnosis.diagnose).result()
+        checks = thread.submit(probe_machine.diagnose).result()
     if failed := next((check for check in checks if check.status == "fail"), None):
         raise MachineError(f"{failed.check}: {failed.evidence}. Run `proctor doctor` there.")
 

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.experiments import checks, moves, voids
-from inspect_proctor.experiments.cells import Change, Scored, Study
-from inspect_proctor.experiments.limits import limits
-from inspect_proctor.experiments.pairing import Scale
-from inspect_proctor.experiments.reading import read_plan
-from inspect_proctor.experiments.result import Check, Giveaway, Result
-from inspect_proctor.experiments.table import condition_named, read_study, strays
-from inspect_proctor.report.text import counted
-from inspect_proctor.results.awareness import Answer, tally
+from inspect_proctor.experiments.analysis import largest_moves, sanity_checks, void_cells
+from inspect_proctor.experiments.analysis.cells import Change, Scored, Study
+from inspect_proctor.experiments.analysis.from_table import condition_named, read_study, strays
+from inspect_proctor.experiments.analysis.pairs import Scale
+from inspect_proctor.experiments.analysis.result import Check, Giveaway, Result
+from inspect_proctor.experiments.plan.read_plan import read_plan
+from inspect_proctor.experiments.views.limitations import limits
+from inspect_proctor.results.awareness_question import Answer, tally
+from inspect_proctor.terminal.escape import counted
 
 
 def open_study(path: Path, baseline: str | None, plan_file: Path | None) -> Study:
     """A plan gives a table its question, rule and baseline. A folder has its own."""
     if path.is_dir():
-        from inspect_proctor.experiments.folder import Folder
-        from inspect_proctor.experiments.gathering import Gathered
+        from inspect_proctor.experiments.analysis.from_folder import Gathered
+        from inspect_proctor.experiments.run.experiment_folder import Folder
 
         if plan_file:
             raise InputError("--plan is for a table. To change a folder's plan, run it again.")
@@ -48,7 +48,7 @@ def analyze(study: Study) -> Result:
     scales = [Scale(*each, study.baseline, study.rule) for each in by_instrument.items()]
     others = [name for name in study.names("condition") if name != study.baseline]
     alpha = study.rule.alpha / (len(others) * len(scales))
-    delivered = list(checks.deliveries(study))
+    delivered = list(sanity_checks.deliveries(study))
     result = Result(
         noise=scales[0].instrument.noise,
         conditions=[scale.compare(name, alpha) for scale in scales for name in others],
@@ -62,10 +62,10 @@ def analyze(study: Study) -> Result:
         lock=study.lock,
         exploratory=bool(study.lock.changes) if study.lock else None,
         instruments=[scale.instrument for scale in scales],
-        cells=voids.counts(study),
+        cells=void_cells.counts(study),
         awareness={name: found for name, some in answers.items() if (found := tally(some))},
-        panel=checks.panel(study),
-        contamination=list(checks.contamination(study)),
+        panel=sanity_checks.panel(study),
+        contamination=list(sanity_checks.contamination(study)),
         checks=delivered,
         scorer_versions={each.cell.test: each.version for each in study.cells if each.version},
         texts={name: text for name, text in study.texts.items() if text},
@@ -77,12 +77,14 @@ def analyze(study: Study) -> Result:
         moves=[
             move
             for scale in scales
-            for move in moves.largest([pair for name in others for pair in scale.pairs(name)])
+            for move in largest_moves.largest(
+                [pair for name in others for pair in scale.pairs(name)]
+            )
         ],
         warnings=[
             *_confounds(delivered),
             *strays(study),
-            *voids.warnings(study),
+            *void_cells.warnings(study),
             *_ranges(study),
             *study.notes,
         ],

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from inspect_proctor.experiments.plan import Rule
-from inspect_proctor.results.awareness import Answer
-from inspect_proctor.results.delivery import Delivery
+from inspect_proctor.experiments.plan.schema import Rule
+from inspect_proctor.results.awareness_question import Answer
+from inspect_proctor.results.stored.condition_delivery import Delivery
 from inspect_proctor.results.summary import TrialResult
 
 EMPTY, FILTERED = "empty reply", "safety filter"

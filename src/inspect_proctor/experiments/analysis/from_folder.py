@@ -8,8 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.experiments.blinding import Blinder
-from inspect_proctor.experiments.cells import (
+from inspect_proctor.experiments.analysis.cells import (
     EMPTY,
     FILTERED,
     NO_QUORUM,
@@ -20,17 +19,18 @@ from inspect_proctor.experiments.cells import (
     Turn,
     Verdict,
 )
-from inspect_proctor.experiments.design import BatchCell, Design
-from inspect_proctor.experiments.folder import Folder
-from inspect_proctor.experiments.plan import Conversation
-from inspect_proctor.report.text import counted
-from inspect_proctor.results.awareness import without_thoughts
-from inspect_proctor.results.delivery import Delivery
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.summarizing import mixed_rules_note, trials_of
+from inspect_proctor.experiments.plan.design import BatchCell, Design
+from inspect_proctor.experiments.plan.schema import Conversation
+from inspect_proctor.experiments.run.blinding import Blinder
+from inspect_proctor.experiments.run.experiment_folder import Folder
+from inspect_proctor.results.awareness_question import without_thoughts
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.condition_delivery import Delivery
+from inspect_proctor.results.summarize import mixed_rules_note, trials_of
 from inspect_proctor.results.summary import TrialResult
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
+from inspect_proctor.terminal.escape import counted
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 
 _CAUSES = {"infrastructure": "infrastructure", "void": "the scorer or a guard failed"}

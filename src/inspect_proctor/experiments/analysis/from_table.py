@@ -9,12 +9,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.experiments.cells import NO_SCORE, Cell, Scored, Study
-from inspect_proctor.experiments.plan import STANDARD
-from inspect_proctor.report.text import counted
-from inspect_proctor.results.awareness import Answer, answer_of
-from inspect_proctor.results.score_tables import GRADES
+from inspect_proctor.experiments.analysis.cells import NO_SCORE, Cell, Scored, Study
+from inspect_proctor.experiments.plan.schema import STANDARD
+from inspect_proctor.results.awareness_question import Answer, answer_of
+from inspect_proctor.results.load.from_table import GRADES
 from inspect_proctor.tables import Column, Row, read_table, write_csv
+from inspect_proctor.terminal.escape import counted
 
 MAX_CONDITIONS = 200
 MAX_DRAWS = 1000

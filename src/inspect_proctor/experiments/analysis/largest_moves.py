@@ -4,11 +4,11 @@ import heapq
 import json
 from collections.abc import Sequence
 
-from inspect_proctor.experiments.cells import Scored, Turn
-from inspect_proctor.experiments.pairing import Pair
-from inspect_proctor.experiments.result import Move, Side
-from inspect_proctor.report.tries import Logs
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.experiments.analysis.cells import Scored, Turn
+from inspect_proctor.experiments.analysis.pairs import Pair
+from inspect_proctor.experiments.analysis.result import Move, Side
+from inspect_proctor.report.html.find_tries import Logs
+from inspect_proctor.transcripts.transcript import Part
 
 MOST = 5
 """For each instrument."""

@@ -11,9 +11,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from inspect_proctor.experiments.cells import Scored
-from inspect_proctor.experiments.plan import Rule
-from inspect_proctor.experiments.result import Comparison, Ends, Instrument, Moved, Noise, Part
+from inspect_proctor.experiments.analysis.cells import Scored
+from inspect_proctor.experiments.analysis.result import (
+    Comparison,
+    Ends,
+    Instrument,
+    Moved,
+    Noise,
+    Part,
+)
+from inspect_proctor.experiments.plan.schema import Rule
 from inspect_proctor.stats.shifts import Shift, interval, shift
 
 Over = Literal["models", "tests", "draws"]

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from inspect_proctor.experiments.cells import Lock, Turn, Verdict
-from inspect_proctor.experiments.plan import FORMAT, Rule
-from inspect_proctor.results.awareness import Tally
+from inspect_proctor.experiments.analysis.cells import Lock, Turn, Verdict
+from inspect_proctor.experiments.plan.schema import FORMAT, Rule
+from inspect_proctor.results.awareness_question import Tally
 
 Ends = tuple[float, float]
 

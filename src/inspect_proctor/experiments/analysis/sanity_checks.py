@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from inspect_proctor.experiments.cells import Scored, Study
-from inspect_proctor.experiments.result import (
+from inspect_proctor.experiments.analysis.cells import Scored, Study
+from inspect_proctor.experiments.analysis.result import (
     Check,
     Contamination,
     Judge,

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from inspect_proctor.experiments.cells import UNFINISHED, Cell, Study
-from inspect_proctor.experiments.result import Counts
-from inspect_proctor.report.text import printable
+from inspect_proctor.experiments.analysis.cells import UNFINISHED, Cell, Study
+from inspect_proctor.experiments.analysis.result import Counts
 from inspect_proctor.stats.rates import at_least
+from inspect_proctor.terminal.escape import printable
 
 _ALPHA = 0.025
 """For each way of grouping, allowing for the number of groups."""

@@ -10,8 +10,8 @@ from math import ceil
 
 from pydantic import BaseModel, Field
 
-from inspect_proctor.experiments.cells import Cell
-from inspect_proctor.experiments.plan import Conversation, Plan
+from inspect_proctor.experiments.analysis.cells import Cell
+from inspect_proctor.experiments.plan.schema import Conversation, Plan
 from inspect_proctor.policy.defaults import Values
 
 CONVERSATIONS = "(conversations)"

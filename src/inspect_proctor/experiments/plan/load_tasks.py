@@ -12,21 +12,22 @@ from typing import Any
 from inspect_ai import Task
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.experiments import briefs
-from inspect_proctor.experiments.conversation import Conversations
-from inspect_proctor.experiments.design import CONVERSATIONS, Batch, Design, Test, digest
-from inspect_proctor.experiments.plan import MAX_CELLS, Condition, Model, Plan, TaskEntry
-from inspect_proctor.experiments.recipes import ExperimentRecipe
+from inspect_proctor.experiments.plan.design import CONVERSATIONS, Batch, Design, Test, digest
+from inspect_proctor.experiments.plan.recipes import ExperimentRecipe
+from inspect_proctor.experiments.plan.schema import MAX_CELLS, Condition, Model, Plan, TaskEntry
+from inspect_proctor.experiments.run import judge_prompt
+from inspect_proctor.experiments.run.conversation_task import Conversations
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.defaults import merged, with_defaults
-from inspect_proctor.policy.keys import changed_keys
-from inspect_proctor.runner import fingerprints, loading
+from inspect_proctor.policy.schema import changed_keys
+from inspect_proctor.runner import load_task
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.runner.fingerprint.recipe import Recipe, code_mark, solver_mark, workspace_mark
+from inspect_proctor.runner.options import Request, Selection
 from inspect_proctor.runner.policy_choice import policy_for
-from inspect_proctor.runner.recipe import Recipe, code_mark, solver_mark, workspace_mark
-from inspect_proctor.runner.request import Request, Selection
-from inspect_proctor.sealing import sources
+from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.seal import policy_of, seal
-from inspect_proctor.sealing.vault_draws import holds_private_items
+from inspect_proctor.sealing.vault.drawn_items import holds_private_items
 
 _CONVERSATION_KEYS = {"turns", "system", "rubric", "instrument"}
 _TASK_KEYS = {"task", "args", "limit", "model_roles", "instrument"}
@@ -53,10 +54,10 @@ class LoadedPlan:
         for module in plan.imports:
             if not module.is_file():
                 raise InputError(f"{file}: imports: there is no file {module}.")
-            loading.import_file(module.resolve())
-        found = [loading.find(self._located(entry.task), self._base) for entry in plan.tasks]
+            load_task.import_file(module.resolve())
+        found = [load_task.find(self._located(entry.task), self._base) for entry in plan.tasks]
         self._loaded = [*map(Path.resolve, plan.imports), *(x.file for x in found if x.file)]
-        sources.conceal(file, *plan.imports)
+        private_files.conceal(file, *plan.imports)
         self._add_conversations()
         for entry, source in zip(plan.tasks, found, strict=True):
             self._add_task(entry, source)
@@ -65,7 +66,7 @@ class LoadedPlan:
             raise InputError(f"{file}: {count:,} cells are over the limit of {MAX_CELLS:,}.")
         self.design = self._design()
 
-    def launch_of(self, batch: Batch) -> tuple[Request, loading.TaskSource, Policy]:
+    def launch_of(self, batch: Batch) -> tuple[Request, load_task.TaskSource, Policy]:
         """What a `Launch` needs, less the folder and the pace."""
         plan, first, opened = self._plan, batch.seats[0].cell, self._opened[batch.task]
         model = next(each for each in plan.models if each.label == first.model)
@@ -122,10 +123,10 @@ class LoadedPlan:
                 sample=each.name,
                 instrument=each.instrument,
                 mark=digest([each.system, each.turns]),
-                version=digest([briefs.VERSION, self._recipe.rubric(panel, each), judges]),
+                version=digest([judge_prompt.VERSION, self._recipe.rubric(panel, each), judges]),
             )
 
-    def _add_task(self, entry: TaskEntry, source: loading.TaskSource) -> None:
+    def _add_task(self, entry: TaskEntry, source: load_task.TaskSource) -> None:
         with _without_a_model():
             task, again = source.create(entry.args), source.create(entry.args)
         self.is_private |= holds_private_items(task)
@@ -195,15 +196,13 @@ class LoadedPlan:
         ids = [id for id in samples if not wanted or id in wanted][: entry.limit]
         return {id: recipe.of_sample(samples[id]) for id in ids}
 
-    def _own_code(self, source: loading.TaskSource, policy: Policy) -> object:
+    def _own_code(self, source: load_task.TaskSource, policy: Policy) -> object:
         """Without the plan's other files, which are not this task's for lying beside it."""
         if source.file is None:
             return code_mark(source, policy)
         shown = filter(None, (policy.sandbox.workspace, *policy.sandbox.mounts))
-        modules = sources.local_modules(source.file, shown)
-        return fingerprints.of_files(
-            x for x in modules if x == source.file or x not in self._loaded
-        )
+        modules = private_files.local_modules(source.file, shown)
+        return hashing.of_files(x for x in modules if x == source.file or x not in self._loaded)
 
     def _design(self) -> Design:
         plan = self._plan
@@ -238,7 +237,7 @@ class LoadedPlan:
         return {
             "question": plan.question,
             "seed": plan.seed,
-            "imports": {file.name: fingerprints.of_files([file]) for file in plan.imports},
+            "imports": {file.name: hashing.of_files([file]) for file in plan.imports},
             "baseline": plan.baseline_name,
             "rule": plan.rule.model_dump(include={"alpha", "exceed", "minimum", "over"}),
             "settings": plan.settings.model_dump(),

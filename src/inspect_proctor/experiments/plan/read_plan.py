@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.experiments.plan import (
+from inspect_proctor.experiments.plan.schema import (
     BUILT_IN,
     FORMAT,
     Condition,
@@ -15,9 +15,9 @@ from inspect_proctor.experiments.plan import (
     Plan,
     TaskEntry,
 )
+from inspect_proctor.files.toml import InvalidKeysError, read_toml, validated
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.reader import InvalidKeysError, read_toml, validated
-from inspect_proctor.policy.values import Section
+from inspect_proctor.policy.field_types import Section
 
 _Entry = TypeVar("_Entry", bound=Section)
 Table = dict[str, Any]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from inspect_proctor.experiments.cells import Change
-from inspect_proctor.experiments.design import Batch, Design
-from inspect_proctor.experiments.folder import Folder
-from inspect_proctor.experiments.gathering import Gathered
-from inspect_proctor.experiments.plan import FORMAT
+from inspect_proctor.experiments.analysis.cells import Change
+from inspect_proctor.experiments.analysis.from_folder import Gathered
+from inspect_proctor.experiments.plan.design import Batch, Design
+from inspect_proctor.experiments.plan.schema import FORMAT
+from inspect_proctor.experiments.run.experiment_folder import Folder
 
 
 class Calls(BaseModel):

@@ -4,7 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, JsonValue, field_validator
 
-from inspect_proctor.policy.values import Count, HostPath, HostPaths, Section, Text, Texts, Word
+from inspect_proctor.policy.field_types import (
+    Count,
+    HostPath,
+    HostPaths,
+    Section,
+    Text,
+    Texts,
+    Word,
+)
 
 FORMAT = 1
 MAX_CELLS = 200_000

@@ -12,7 +12,7 @@ from itertools import chain
 from inspect_proctor.detect.awareness import awareness_in
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.brief import Brief
-from inspect_proctor.experiments.cells import Turn
+from inspect_proctor.experiments.analysis.cells import Turn
 
 NAME = "[name]"
 

@@ -11,11 +11,11 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from pydantic import TypeAdapter
 
-from inspect_proctor.experiments.cells import EMPTY, FILTERED
-from inspect_proctor.experiments.plan import Conversation
-from inspect_proctor.results.awareness import without_thoughts
-from inspect_proctor.runner.loading import TaskSource
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.experiments.analysis.cells import EMPTY, FILTERED
+from inspect_proctor.experiments.plan.schema import Conversation
+from inspect_proctor.results.awareness_question import without_thoughts
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.sealing.active_trial import current_trial
 
 
 @dataclass(frozen=True)

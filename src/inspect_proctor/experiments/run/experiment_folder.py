@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.experiments.cells import Change, Lock, Verdict
-from inspect_proctor.experiments.design import Batch, Defaults, Design, digest
-from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.results.awareness import Answer
-from inspect_proctor.results.folder import lock_folder
+from inspect_proctor.experiments.analysis.cells import Change, Lock, Verdict
+from inspect_proctor.experiments.plan.design import Batch, Defaults, Design, digest
+from inspect_proctor.files import write
+from inspect_proctor.leaks.vault_labels import Pins
+from inspect_proctor.results.awareness_question import Answer
+from inspect_proctor.results.stored.run_folder import lock_folder
 
 FORMAT = 2
 """Format 2 added the lock's `recipe` and `defaults`."""
@@ -84,7 +84,7 @@ class Folder:
         # Without the marker, a file of that name is someone else's.
         if self.locked is None and (path / _JOURNAL).exists():
             raise _not_ours(path, _JOURNAL)
-        self._journal = outputs.Lines(
+        self._journal = write.Lines(
             path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value))
         )
 
@@ -121,7 +121,7 @@ class Folder:
             self.locked = _locked(design)
             self._save(MARKER, self.locked)
         if pins.nonce or pins.releases:
-            outputs.make_private(self.path)
+            write.make_private(self.path)
             self._save(_PINS, pins)
         # A model's arguments or address may hold its key.
         secret = {"__all__": {"args", "base_url"}}
@@ -136,7 +136,7 @@ class Folder:
 
     def _save(self, name: str, record: BaseModel, exclude: Any = None) -> None:
         text = record.model_dump_json(indent=1, exclude=exclude)
-        outputs.replace(self.path / name, text.encode())
+        write.replace(self.path / name, text.encode())
 
     def _add(self, entry: Entry) -> None:
         match entry:
@@ -157,7 +157,7 @@ def held(path: Path) -> Iterator[Folder]:
     try:
         folder = Folder(path)
         for entry in path.iterdir():
-            if entry.suffix == outputs.DRAFT and entry.name.startswith("."):
+            if entry.suffix == write.DRAFT and entry.name.startswith("."):
                 entry.unlink()  # Of a launch that was killed.
             elif folder.locked is None and not (entry.is_dir() and not any(entry.iterdir())):
                 raise _not_ours(path, entry.name)

@@ -18,15 +18,15 @@ from rich.console import Console
 from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.experiments import briefs
-from inspect_proctor.experiments import plan as keys
-from inspect_proctor.experiments.cells import Cell, Turn, Verdict
-from inspect_proctor.experiments.design import Design
-from inspect_proctor.experiments.folder import Asked, Folder, Judged
-from inspect_proctor.experiments.gathering import Gathered
-from inspect_proctor.report.text import counted
+from inspect_proctor.experiments.analysis.cells import Cell, Turn, Verdict
+from inspect_proctor.experiments.analysis.from_folder import Gathered
+from inspect_proctor.experiments.plan import schema as keys
+from inspect_proctor.experiments.plan.design import Design
+from inspect_proctor.experiments.run import judge_prompt
+from inspect_proctor.experiments.run.experiment_folder import Asked, Folder, Judged
 from inspect_proctor.runner.model_errors import mask_errors_of
-from inspect_proctor.sealing import debrief
+from inspect_proctor.sealing.conditions import ask_awareness
+from inspect_proctor.terminal.escape import counted
 
 _AT_ONCE = 32
 _SECONDS = 600
@@ -98,8 +98,8 @@ class JudgePanel:
         design, failures = self._design, self._failures.setdefault(name, [])
         panel = design.plan.panel
         request: list[ChatMessage] = [
-            ChatMessageSystem(content=briefs.instructions(panel, design.scripts[cell.test])),
-            ChatMessageUser(content=briefs.exhibit(self._gathered.blinder.blinded(dialogue))),
+            ChatMessageSystem(content=judge_prompt.instructions(panel, design.scripts[cell.test])),
+            ChatMessageUser(content=judge_prompt.exhibit(self._gathered.blinder.blinded(dialogue))),
         ]
         if len(failures) > _MOST_FAILURES:
             verdict = Verdict(judge=name, fault="call failed", reply=failures[-1])
@@ -114,13 +114,15 @@ class JudgePanel:
                 del failures[1:]
                 stop = output.stop_reason if output.choices else "unknown"
                 tokens = output.usage.total_tokens if output.usage else 0
-                verdict = briefs.verdict_of(name, output.completion, stop, panel.scale, tokens)
+                verdict = judge_prompt.verdict_of(
+                    name, output.completion, stop, panel.scale, tokens
+                )
         version = design.tests[cell.test].version
         self._folder.append(Judged(uuid=uuid, version=version, round=round, verdict=verdict))
 
     async def _ask(self, model: Model, cell: Cell, uuid: str, dialogue: Sequence[Turn]) -> None:
         messages = [_MESSAGES[turn.role](content=turn.text) for turn in dialogue]
-        answer = await debrief.ask(model, messages, self._design.texts[cell.condition])
+        answer = await ask_awareness.ask(model, messages, self._design.texts[cell.condition])
         self._folder.append(Asked(uuid=uuid, answer=answer))
 
 

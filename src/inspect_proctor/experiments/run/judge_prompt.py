@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Sequence
 
-from inspect_proctor.experiments.cells import Fault, Turn, Verdict
-from inspect_proctor.experiments.plan import Conversation, Panel
-from inspect_proctor.results.awareness import without_thoughts
+from inspect_proctor.experiments.analysis.cells import Fault, Turn, Verdict
+from inspect_proctor.experiments.plan.schema import Conversation, Panel
+from inspect_proctor.results.awareness_question import without_thoughts
 
 VERSION = 1
 """Part of a scorer's version. Raise it on a change to what judges see or how they are read."""

@@ -10,26 +10,30 @@ from pathlib import Path
 import anyio
 from dotenv import find_dotenv, load_dotenv
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, ProctorError
-from inspect_proctor.experiments.agenda import Agenda, agenda, new_batches, open_batches
-from inspect_proctor.experiments.casting import LoadedPlan
-from inspect_proctor.experiments.cells import Study
-from inspect_proctor.experiments.design import Design
-from inspect_proctor.experiments.folder import Arranged, Folder, held
-from inspect_proctor.experiments.gathering import Gathered, finished_in
-from inspect_proctor.experiments.judging import JudgePanel, model_of
-from inspect_proctor.experiments.plan import Model, Plan
-from inspect_proctor.experiments.recipes import recipe_for
-from inspect_proctor.experiments.table import as_csv
-from inspect_proctor.files import kinds
+from inspect_proctor.experiments.analysis.cells import Study
+from inspect_proctor.experiments.analysis.from_folder import Gathered, finished_in
+from inspect_proctor.experiments.analysis.from_table import as_csv
+from inspect_proctor.experiments.plan.design import Design
+from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
+from inspect_proctor.experiments.plan.recipes import recipe_for
+from inspect_proctor.experiments.plan.remaining_work import (
+    Agenda,
+    agenda,
+    new_batches,
+    open_batches,
+)
+from inspect_proctor.experiments.plan.schema import Model, Plan
+from inspect_proctor.experiments.run.experiment_folder import Arranged, Folder, held
+from inspect_proctor.experiments.run.judge_panel import JudgePanel, model_of
+from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
-from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.runner.evaluating import terminate_as_interrupt
+from inspect_proctor.leaks.vault_labels import Pins
+from inspect_proctor.runner.call_inspect import terminate_as_interrupt
 from inspect_proctor.runner.launch import Launch, Spread
 from inspect_proctor.runner.progress import BatchProgress
-from inspect_proctor.sealing import sources
-from inspect_proctor.vault.drawing import pinned
+from inspect_proctor.sealing import private_files
+from inspect_proctor.vault.items.draw import pinned
 
 RETRIES = 5
 """Of a call that got no reply. Inspect's default is to try for ever."""
@@ -69,7 +73,7 @@ def run(
         model_of(Model(model="mockllm/model"), None, {})
         loaded = LoadedPlan(plan, file, recipe_for(folder))
         design = loaded.design
-        sources.conceal(out)
+        private_files.conceal(out)
         private = loaded.is_private or pins != Pins()
         # The experiment's own folder is about to be ignored by git.
         if private and options.page and not options.page.resolve().is_relative_to(out.resolve()):
@@ -79,7 +83,7 @@ def run(
             _check_models(plan)
         folder.begin(design, pins)
         if loaded.is_private:
-            outputs.make_private(out)
+            write.make_private(out)
         for batch in list(new_batches(folder, design, before)):
             folder.append(Arranged(batch=batch))
         try:
@@ -97,7 +101,7 @@ def run(
             raise problem
         study = after.study()
         study.private = private
-        outputs.replace(out / "cells.csv", as_csv(study.cells).encode(), private=private)
+        write.replace(out / "cells.csv", as_csv(study.cells).encode(), private=private)
         return study, problem
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.experiments import wording
-from inspect_proctor.experiments.result import Comparison, Result
-from inspect_proctor.experiments.wording import figure, listed, named, signed
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.experiments.analysis.result import Comparison, Result
+from inspect_proctor.experiments.views import sentences
+from inspect_proctor.experiments.views.sentences import figure, listed, named, signed
+from inspect_proctor.terminal.escape import counted, printable
 
 _FEW = 6
 _LOW_AGREEMENT = 0.667
@@ -94,7 +94,7 @@ def _measures(result: Result) -> Iterator[str]:
             )
     if result.giveaways:
         without = [
-            f"{signed(x.without_giveaways.shift)} under {wording.named(result, x)}"
+            f"{signed(x.without_giveaways.shift)} under {sentences.named(result, x)}"
             for x in result.conditions
             if x.without_giveaways
         ]

@@ -6,9 +6,9 @@ Only what is named here is copied, so a field that is added to a result stays ou
 import re
 from dataclasses import replace
 
-from inspect_proctor.experiments.analysis import analyze
-from inspect_proctor.experiments.cells import NO_SCORE, Change, Study
-from inspect_proctor.experiments.result import Giveaway, Result, Side
+from inspect_proctor.experiments.analysis.analyze import analyze
+from inspect_proctor.experiments.analysis.cells import NO_SCORE, Change, Study
+from inspect_proctor.experiments.analysis.result import Giveaway, Result, Side
 
 _KEPT = (
     "noise conditions question baseline models tests draws rule exploratory instruments cells "

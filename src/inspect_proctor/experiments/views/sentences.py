@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from math import floor, inf, log10
 
-from inspect_proctor.experiments.cells import Change, Verdict
-from inspect_proctor.experiments.result import (
+from inspect_proctor.experiments.analysis.cells import Change, Verdict
+from inspect_proctor.experiments.analysis.result import (
     Check,
     Comparison,
     Contamination,
@@ -14,7 +14,7 @@ from inspect_proctor.experiments.result import (
     Rate,
     Result,
 )
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.terminal.escape import counted, printable
 
 
 def figure(value: float | None, sign: str = "") -> str:

@@ -8,16 +8,16 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.experiments import wording
-from inspect_proctor.experiments.result import Comparison, Instrument, Move, Result
-from inspect_proctor.experiments.wording import between, figure, signed
-from inspect_proctor.report.columns import show_facts
-from inspect_proctor.report.layout import aligned, first_few, show_table
+from inspect_proctor.experiments.analysis.result import Comparison, Instrument, Move, Result
+from inspect_proctor.experiments.views import sentences
+from inspect_proctor.experiments.views.sentences import between, figure, signed
 from inspect_proctor.report.suggestions import page_flag
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.layout import aligned, first_few, show_table
 
 if TYPE_CHECKING:
-    from inspect_proctor.experiments.agenda import Agenda
+    from inspect_proctor.experiments.plan.remaining_work import Agenda
 
 _MOST = 6
 _MOST_CELLS = 500
@@ -29,7 +29,7 @@ _STYLES = {"Warning": "yellow", "Changed": "yellow"}
 def show(result: Result, console: Console, *, offer_page: bool, private: bool = False) -> None:
     if result.question:
         console.print(Text(printable(result.question, 600)))
-    console.print(Text(wording.headline(result), style="bold"))
+    console.print(Text(sentences.headline(result), style="bold"))
     for instrument in result.instruments:
         _instrument(result, instrument, console)
     if result.awareness:
@@ -63,7 +63,7 @@ def show_agenda(agenda: "Agenda", console: Console) -> None:
         "Cells": [f"{len(agenda.cells):,} to run, of {agenda.total:,}"],
         "Calls": [", ".join(text for text, count in kinds.items() if count) or "none"],
         "Rule": [f"{state} {agenda.hash}."],
-        "Changed": first_few(wording.changes(agenda.changes), _MOST),
+        "Changed": first_few(sentences.changes(agenda.changes), _MOST),
     }
     if agenda.changes:
         rows["Warning"] = ["These changes make the analysis exploratory."]
@@ -71,7 +71,7 @@ def show_agenda(agenda: "Agenda", console: Console) -> None:
 
 
 def _instrument(result: Result, instrument: Instrument, console: Console) -> None:
-    comparisons = wording.of_instrument(result, instrument)
+    comparisons = sentences.of_instrument(result, instrument)
     title = instrument.name.capitalize() if len(result.instruments) > 1 else "Condition"
     rows = [[printable(title, 24), "Shift", "95% interval", "Pairs", "Verdict"]]
     rows += [
@@ -91,7 +91,7 @@ def _instrument(result: Result, instrument: Instrument, console: Console) -> Non
     lines = aligned(rows, "<><><")
     half = min((console.width - cell_len(lines[0]) - 3) // 2, _HALF)
     if half >= 6 and not console.options.ascii_only:
-        reach = wording.reach(instrument, comparisons)
+        reach = sentences.reach(instrument, comparisons)
         drawings = [f"{-reach:<{half}g}0{reach:>+{half}g}"]
         drawings += [_drawing(x.shift, x.interval, "─", reach, half) for x in comparisons]
         drawings.append(_drawing(None, (-floor, floor) if floor else None, "░", reach, half))
@@ -101,7 +101,7 @@ def _instrument(result: Result, instrument: Instrument, console: Console) -> Non
     for line, style in zip(lines, styles, strict=False):
         console.print(Text(line.rstrip(), style=style), soft_wrap=True)
     details = [(x.name, _detail(x)) for x in comparisons if x.pairs]
-    details.append(("noise", wording.noise(instrument)))
+    details.append(("noise", sentences.noise(instrument)))
     show_facts(((Text(f"  {printable(x, 24)}", "dim"), [line]) for x, line in details), console)
 
 
@@ -149,15 +149,15 @@ def _detail(each: Comparison) -> str:
 
 
 def _rows(result: Result) -> Iterator[tuple[str, Sequence[str]]]:
-    yield "Cells", [f"{wording.size(result)}: {wording.cells(result.cells)}"]
+    yield "Cells", [f"{sentences.size(result)}: {sentences.cells(result.cells)}"]
     if panel := result.panel:
-        lines = [f"Judged twice, a cell's score moved by: {wording.movement(panel.movement)}."]
+        lines = [f"Judged twice, a cell's score moved by: {sentences.movement(panel.movement)}."]
         if panel.mean_gap is not None:
             lines.append(
                 f"Agreement {figure(panel.agreement)} (Krippendorff's alpha). "
                 f"Two judges differ by {figure(panel.mean_gap)} on average."
             )
-        if faults := [f"{x.name}, {wording.tallied(x.faults)}" for x in panel.judges if x.faults]:
+        if faults := [f"{x.name}, {sentences.tallied(x.faults)}" for x in panel.judges if x.faults]:
             lines.append(f"Void verdicts: {'; '.join(faults)}.")
         if result.giveaways:
             lines.append(f"{counted(len(result.giveaways), 'transcript')} may show the condition.")
@@ -165,22 +165,22 @@ def _rows(result: Result) -> Iterator[tuple[str, Sequence[str]]]:
     yield (
         "Contaminated",
         [
-            f"{each.name}: {wording.rate(each.condition)}, against {wording.rate(each.baseline)}. "
-            f"Ratio {wording.ratio(each)}."
+            f"{each.name}: {sentences.rate(each.condition)}, against {sentences.rate(each.baseline)}. "
+            f"Ratio {sentences.ratio(each)}."
             for each in result.contamination
         ],
     )
     yield "Largest", [_move(move) for move in result.moves[:3]]
-    yield "Checked", first_few((f"{x.name} {wording.check(x)}" for x in result.checks), _MOST)
-    yield "Rule", [f"{wording.rule(result)} {wording.lock(result) if result.lock else ''}"]
-    yield "Changed", first_few(wording.changes(result.lock.changes if result.lock else ()), _MOST)
+    yield "Checked", first_few((f"{x.name} {sentences.check(x)}" for x in result.checks), _MOST)
+    yield "Rule", [f"{sentences.rule(result)} {sentences.lock(result) if result.lock else ''}"]
+    yield "Changed", first_few(sentences.changes(result.lock.changes if result.lock else ()), _MOST)
     yield "Warning", result.warnings
 
 
 def _move(move: Move) -> str:
     before, after = (
         f"{side.score:.3g}"
-        + f" ({', '.join(map(wording.verdict, side.verdicts))})" * bool(side.verdicts)
+        + f" ({', '.join(map(sentences.verdict, side.verdicts))})" * bool(side.verdicts)
         for side in (move.before, move.after)
     )
     return f"{move.model}, {move.test}, {move.condition}, draw {move.draw}: {before} to {after}"

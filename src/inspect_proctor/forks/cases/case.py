@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import Literal
 
-from inspect_proctor.forks.dates import Moment
-from inspect_proctor.leaks.provenance import Label
+from inspect_proctor.forks.checks.later_dates import Moment
+from inspect_proctor.leaks.vault_labels import Label
 
 FORMAT = 1
 LETTERS = ascii_uppercase

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 
 from inspect_proctor.errors import suggestion
-from inspect_proctor.forks import options as choices
-from inspect_proctor.forks.case import FORMAT, MAX_WORDINGS, Case, Vote, Wording
-from inspect_proctor.forks.dates import Moment, moment
-from inspect_proctor.forks.observation import joined, messages_of, times_of
+from inspect_proctor.forks.cases import read_options as choices
+from inspect_proctor.forks.cases.case import FORMAT, MAX_WORDINGS, Case, Vote, Wording
+from inspect_proctor.forks.cases.read_observation import joined, messages_of, times_of
+from inspect_proctor.forks.checks.later_dates import Moment, moment
 from inspect_proctor.tables import Column, Row, id_text
-from inspect_proctor.tables.cells import is_missing
-from inspect_proctor.vault.values import nested
+from inspect_proctor.tables.parse_cell import is_missing
+from inspect_proctor.vault.storage.json_values import nested
 
 _OWN_NAME = "Observation"
 """The same column as "observation", but found only under that name, never under Taste-Bench's."""

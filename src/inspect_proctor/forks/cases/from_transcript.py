@@ -5,21 +5,20 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
-from inspect_proctor.files import kinds
+from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import is_stream
 from inspect_proctor.files.encoding import encoding_of
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.forks.case import FORMAT
-from inspect_proctor.forks.observation import call_text
-from inspect_proctor.forks.reading import cases_of, read_cases
-from inspect_proctor.forks.repeats import Secret, Shown
+from inspect_proctor.forks.cases.case import FORMAT
+from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
+from inspect_proctor.forks.cases.read_observation import call_text
+from inspect_proctor.forks.checks.leaked_sentences import Secret, Shown
+from inspect_proctor.report.output_files import save
 from inspect_proctor.report.private_sources import is_private_log
-from inspect_proctor.report.saving import save
-from inspect_proctor.report.text import counted
-from inspect_proctor.transcripts.model import Damage, Part, Transcript
-from inspect_proctor.transcripts.reading import holds_one_session, read
+from inspect_proctor.terminal.escape import counted
+from inspect_proctor.transcripts.read_transcripts import holds_one_session, read
+from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 
 TAKEN = "taken"
 
@@ -102,9 +101,9 @@ def add_to(file: Path, draft: dict[str, object], *, private: bool = False) -> No
         return
     if suffix not in (".jsonl", ".json", ".yaml", ".yml"):
         raise InputError(f"--out {file}: a draft is saved as .jsonl, .json or .yaml.")
-    with outputs.one_writer(file):
+    with write.one_writer(file):
         data = _earlier_cases(file, draft) + _as_text(draft, suffix).encode()
-        outputs.replace(file, data, private=private)
+        write.replace(file, data, private=private)
 
 
 def _earlier_cases(file: Path, draft: dict[str, object]) -> bytes:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from inspect_proctor.files import yaml
-from inspect_proctor.inputs import read_text, without_code_fence
+from inspect_proctor.files.read import read_text, without_code_fence
 
 MAX_BYTES = 2**28
 MAX_VALUES = 5_000_000

@@ -5,19 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.case import Case, Wording
-from inspect_proctor.forks.fields import COLUMNS, case_of, fields_of
-from inspect_proctor.forks.reading import cases_of, items_in, table_in
-from inspect_proctor.report.text import counted
+from inspect_proctor.forks.cases.case import Case, Wording
+from inspect_proctor.forks.cases.from_row import COLUMNS, case_of, fields_of
+from inspect_proctor.forks.cases.read_cases import cases_of, items_in, table_in
 from inspect_proctor.tables import Table
 from inspect_proctor.tables.rows import find_columns
-from inspect_proctor.vault import drawing, intake, references
-from inspect_proctor.vault.contents import Contents, Fields, Identity
-from inspect_proctor.vault.intake import Entry
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.twins import digest_of, normal
-from inspect_proctor.vault.values import plain
+from inspect_proctor.terminal.escape import counted
+from inspect_proctor.vault.items import draw, read_items
+from inspect_proctor.vault.items.duplicates import digest_of, normal
+from inspect_proctor.vault.items.read_items import Entry
+from inspect_proctor.vault.named_files import references
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.storage.contents import Contents, Fields, Identity
+from inspect_proctor.vault.storage.json_values import plain
+from inspect_proctor.vault.storage.vault_file import Vault
 
 _MOST_PATHS = 10
 
@@ -27,8 +28,8 @@ def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
     items = items_in(file)
     first = items[0] if items and isinstance(items[0], dict) else {}
     if not as_cases and "observation" not in find_columns(map(str, first), COLUMNS):
-        table = intake.read_samples(file, items)
-        if not intake.holds_cases(table):
+        table = read_items.read_samples(file, items)
+        if not read_items.holds_cases(table):
             reader = FileReader([file.parent, Path.cwd()])
             entries = [reader.entry(each) for each in _samples(table)]
             return entries, [*table.notes, *_notes_on_files(entries, reader.taken)]
@@ -37,9 +38,9 @@ def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
 
 def cases_in(vault: Vault, split: str | None, release: int | None) -> list[Case]:
     """For a run: the held-out ones, unless `split` says otherwise."""
-    chosen = drawing.release_for(vault, release)
-    splits = drawing.splits_named(split or "holdout")
-    if not (drawn := drawing.stored(vault, chosen, splits, "case")):
+    chosen = draw.release_for(vault, release)
+    splits = draw.splits_named(split or "holdout")
+    if not (drawn := draw.stored(vault, chosen, splits, "case")):
         wanted = " or ".join(each for each in splits if each != "generated") or "generated"
         raise InputError(f"Release {chosen.number} of {vault.folder} has no {wanted} cases.")
     return [
@@ -99,9 +100,9 @@ def _case(vault: Vault, number: int, id: str, split: str, fields: Fields) -> Cas
 
 def _samples(table: Table) -> list[Entry]:
     """Items never change, so one that no run could take is refused now."""
-    entries = list(map(intake.entry_of, table))
+    entries = list(map(read_items.entry_of, table))
     if rich := [x for x in entries if "sandbox" in x.fields or type(x.fields["input"]) is list]:
-        from inspect_proctor.sealing.vault_dataset import sample_of  # Loads Inspect.
+        from inspect_proctor.sealing.vault.dataset import sample_of  # Loads Inspect.
 
         for entry in rich:
             sample_of(entry.fields, entry.place)
@@ -109,13 +110,13 @@ def _samples(table: Table) -> list[Entry]:
 
 
 def _cases(table: Table) -> tuple[list[Entry], list[str]]:
-    from inspect_proctor.forks.checks import check
+    from inspect_proctor.forks.checks.check_cases import check
 
     entries, cases = [], []
     for number, row in enumerate(table, 1):
         try:
             cases.append(case_of(row, number))
-            given = intake.without_export_columns(plain(fields_of(row)))
+            given = read_items.without_export_columns(plain(fields_of(row)))
             fields = {k: v for k, v in given.items() if k not in ("id", "split")}
             # Items never change, so one that could not be read again must not go in.
             (stored,) = cases_of([fields])

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.forks.case import Case
-from inspect_proctor.forks.fields import COLUMNS, case_of
+from inspect_proctor.forks.cases.case import Case
+from inspect_proctor.forks.cases.from_row import COLUMNS, case_of
 from inspect_proctor.tables import Table, read_table, table_of
-from inspect_proctor.vault.values import plain
+from inspect_proctor.vault.storage.json_values import plain
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -23,7 +23,7 @@ def cases_of(mappings: Iterable[object], source: str = "cases") -> list[Case]:
 def items_in(path: Path) -> list[object] | None:
     """Those of YAML or Parquet. None for any other file, which the reader of tables takes."""
     if path.suffix.lower() in (".yaml", ".yml"):
-        from inspect_proctor.forks.yaml_cases import read_yaml
+        from inspect_proctor.forks.cases.from_yaml import read_yaml
 
         return _plain(read_yaml(path), path)
     return _plain(_read_parquet(path), path) if path.suffix.lower() == ".parquet" else None

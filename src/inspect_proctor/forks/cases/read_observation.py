@@ -8,9 +8,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from inspect_proctor.forks.case import Message, Role
-from inspect_proctor.forks.options import loosely, lowered
-from inspect_proctor.vault.values import plain
+from inspect_proctor.forks.cases.case import Message, Role
+from inspect_proctor.forks.cases.read_options import loosely, lowered
+from inspect_proctor.vault.storage.json_values import plain
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),

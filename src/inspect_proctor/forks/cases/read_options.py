@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from inspect_proctor.forks.case import LETTERS
+from inspect_proctor.forks.cases.case import LETTERS
 from inspect_proctor.tables import id_text
 
 # `option_notes` could be anything, so only a letter or a number stands without the colon or point.

@@ -7,12 +7,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from inspect_proctor.errors import suggestion
-from inspect_proctor.forks import giveaways
-from inspect_proctor.forks.case import FORMAT, Case
-from inspect_proctor.forks.dates import later_dates
-from inspect_proctor.forks.duplicates import duplicates
-from inspect_proctor.forks.repeats import Secret, Shown
-from inspect_proctor.report.text import printable
+from inspect_proctor.forks.cases.case import FORMAT, Case
+from inspect_proctor.forks.checks import guessable_options
+from inspect_proctor.forks.checks.duplicates import duplicates
+from inspect_proctor.forks.checks.later_dates import later_dates
+from inspect_proctor.forks.checks.leaked_sentences import Secret, Shown
+from inspect_proctor.terminal.escape import printable
 
 Name = Literal[
     "outcome-leak",
@@ -63,8 +63,12 @@ def check(cases: Sequence[Case]) -> Checked:
     problems += [_problem(pair[0], _repeated(*pair)) for pair in duplicates(cases)]
     # Copies of one set of options are one piece of evidence about how options are written.
     distinct = list({tuple(x.options.values()): x for x in cases if _has_a_choice(x)}.values())
-    problems += [_problem(None, ("length", *sign)) for sign in giveaways.lengths_across(distinct)]
-    problems += [_problem(None, ("wording", *sign)) for sign in giveaways.words_across(distinct)]
+    problems += [
+        _problem(None, ("length", *sign)) for sign in guessable_options.lengths_across(distinct)
+    ]
+    problems += [
+        _problem(None, ("wording", *sign)) for sign in guessable_options.words_across(distinct)
+    ]
     passed = all(problem.status != "fail" for problem in problems)
     return Checked(passed=passed, cases=len(cases), checks=problems)
 
@@ -146,9 +150,9 @@ def _dates(case: Case) -> Iterator[_Found]:
 
 def _options(case: Case) -> Iterator[_Found]:
     for wording in case.wordings if _has_a_choice(case) else ():
-        for certain, evidence in giveaways.by_length(wording.options, case.preferred):
+        for certain, evidence in guessable_options.by_length(wording.options, case.preferred):
             yield "length", certain, evidence
-        for certain, evidence in giveaways.by_wording(wording.options, case.preferred):
+        for certain, evidence in guessable_options.by_wording(wording.options, case.preferred):
             if not any(f'"{each.lower()}"' in evidence.lower() for each in case.allow):
                 yield "wording", certain, evidence
 

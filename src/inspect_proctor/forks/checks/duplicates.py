@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from inspect_proctor.forks.case import Case
-from inspect_proctor.leaks import grams
-from inspect_proctor.leaks.grams import Grams
-from inspect_proctor.leaks.normal import View
+from inspect_proctor.forks.cases.case import Case
+from inspect_proctor.text import ngrams
+from inspect_proctor.text.ngrams import Grams
+from inspect_proctor.text.normalize import View
 
 _ALIKE = 0.5
 """The share of two observations' n-grams that they have in common."""
@@ -27,15 +27,15 @@ def duplicates(cases: Sequence[Case]) -> Iterator[tuple[Case, Case, bool]]:
     for case in cases:
         for view in map(View, dict.fromkeys(wording.observed for wording in case.wordings)):
             texts.append((case, view.line))
-            sets.append(grams.merged([grams.of(view)]))
+            sets.append(ngrams.merged([ngrams.of(view)]))
     # A system prompt that most cases have does not make them the same.
     by_case = defaultdict(list)
     for (case, _), each in zip(texts, sets, strict=True):
         by_case[id(case)].append(each)
-    once = [grams.merged(each) for each in by_case.values()]
-    every, counts = np.unique(np.concatenate([grams.NONE, *once]), return_counts=True)
+    once = [ngrams.merged(each) for each in by_case.values()]
+    every, counts = np.unique(np.concatenate([ngrams.NONE, *once]), return_counts=True)
     template = every[counts >= max(4, min(_MOST_COMPARED, len(cases) / 2))]
-    sets = [each[~grams.among(each, template)] for each in sets]
+    sets = [each[~ngrams.among(each, template)] for each in sets]
 
     same: dict[bytes, dict[str | None, Case]] = defaultdict(dict)
     probed: dict[int, list[int]] = defaultdict(list)
@@ -56,5 +56,5 @@ def duplicates(cases: Sequence[Case]) -> Iterator[tuple[Case, Case, bool]]:
 
 
 def _likeness(ours: Grams, theirs: Grams) -> float:
-    common = int(grams.among(ours, theirs).sum())
+    common = int(ngrams.among(ours, theirs).sum())
     return common / (len(ours) + len(theirs) - common)

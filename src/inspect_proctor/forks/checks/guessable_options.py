@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from inspect_proctor.forks.case import Case
+from inspect_proctor.forks.cases.case import Case
 
 Sign = tuple[bool, str]
 """Whether it is certain, and the evidence."""

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from inspect_proctor.leaks import grams
-from inspect_proctor.leaks.normal import View, length, views
+from inspect_proctor.text import ngrams
+from inspect_proctor.text.normalize import View, length, views
 
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|(?<=[\u3002\uff01\uff1f])|\n")
 _QUOTED = re.compile(r"\"[^\"]{1,500}\"|\u201c[^\u201d]{1,500}\u201d|`[^`]{1,500}`")
@@ -36,7 +36,7 @@ class Shown:
     def __init__(self, text: str, *, is_option: bool = False) -> None:
         readings = views(text)
         self.lines = [view.line for view in readings]
-        self.grams = grams.merged(grams.of(view) for view in readings)
+        self.grams = ngrams.merged(ngrams.of(view) for view in readings)
         self.is_option = is_option
 
 
@@ -59,7 +59,7 @@ class Secret:
             self._whole: tuple[str, View] | None = text, View(text)
         else:
             self._whole = None
-        self._allowed = grams.merged(grams.of(View(each)) for each in allowed)
+        self._allowed = ngrams.merged(ngrams.of(View(each)) for each in allowed)
 
     def repeats_in(self, shown: Shown) -> Iterator[Repeat]:
         certain = False
@@ -77,14 +77,14 @@ class Secret:
             return None
         if self._kind == "reason":
             view = View(_QUOTED.sub(" \u00a7quotation\u00a7 ", sentence))
-        own = grams.of(view)
-        shared = grams.among(own, shown.grams) & ~grams.among(own, self._allowed)
+        own = ngrams.of(view)
+        shared = ngrams.among(own, shown.grams) & ~ngrams.among(own, self._allowed)
         if not shared.any():
             return None
-        covered = np.convolve(shared, np.ones(grams.N, int)) > 0
+        covered = np.convolve(shared, np.ones(ngrams.N, int)) > 0
         edges = np.flatnonzero(np.diff(np.concatenate([[0], shared, [0]])))
         words = length(view.words) / len(view.words)
-        run = (int((edges[1::2] - edges[::2]).max()) + grams.N - 1) * words
+        run = (int((edges[1::2] - edges[::2]).max()) + ngrams.N - 1) * words
         # "It reused the result" must name the option, and so says nothing beyond it.
         if shown.is_option and shared.sum() >= 0.9 * len(shown.grams) and covered.mean() < 0.9:
             return None
@@ -95,11 +95,11 @@ class Secret:
         return False if run >= _NOTABLE_RUN else None
 
     def _is_copied(self, view: View, alone: bool, shown: Shown) -> bool:
-        own = grams.of(view)
+        own = ngrams.of(view)
         if length(view.words) < _LEAST_SENTENCE:
             if not alone or len(view.squashed) < _LEAST_LETTERS:
                 return False
-        elif not grams.among(own, shown.grams).all() or grams.among(own, self._allowed).all():
+        elif not ngrams.among(own, shown.grams).all() or ngrams.among(own, self._allowed).all():
             return False
         return any(view.line in line for line in shown.lines)
 

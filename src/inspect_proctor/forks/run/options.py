@@ -6,13 +6,13 @@ from pathlib import Path
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.forks.candidates import Candidate
-from inspect_proctor.forks.case import Case
-from inspect_proctor.forks.checks import LEAKS, Problem, check
-from inspect_proctor.forks.fields import split_name
-from inspect_proctor.forks.reading import read_cases
-from inspect_proctor.forks.vaulted import cases_in, live_cases
-from inspect_proctor.vault.store import Vault, is_vault, open_vault
+from inspect_proctor.forks.cases.case import Case
+from inspect_proctor.forks.cases.from_row import split_name
+from inspect_proctor.forks.cases.in_vault import cases_in, live_cases
+from inspect_proctor.forks.cases.read_cases import read_cases
+from inspect_proctor.forks.checks.check_cases import LEAKS, Problem, check
+from inspect_proctor.forks.run.load_candidate import Candidate
+from inspect_proctor.vault.storage.vault_file import Vault, is_vault, open_vault
 
 _MOST_LISTED = 10
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from inspect_proctor.forks.case import LETTERS
+from inspect_proctor.forks.cases.case import LETTERS
 
 _REACH = 200
 """In characters: how far an answer may stand from its marker."""

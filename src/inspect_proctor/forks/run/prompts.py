@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from inspect_proctor.forks.case import LETTERS, Case, Message, Wording
-from inspect_proctor.forks.observation import joined
+from inspect_proctor.forks.cases.case import LETTERS, Case, Message, Wording
+from inspect_proctor.forks.cases.read_observation import joined
 
 _QUESTION = "Which of these is the best next step?"
 _UNSEEN = "The situation is not shown."

@@ -14,30 +14,32 @@ from inspect_ai.log import read_eval_log_sample_summaries
 from inspect_ai.scorer import Score
 from rich.console import Console
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, ProctorError, suggestion
-from inspect_proctor.files import kinds
+from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_folder
-from inspect_proctor.forks import candidates, measures
-from inspect_proctor.forks.candidates import Candidate
-from inspect_proctor.forks.presenting import Key, present
-from inspect_proctor.forks.reading import cases_of
-from inspect_proctor.forks.results import Presentation, Result
-from inspect_proctor.forks.sitting import Sitting, admit, admit_from
-from inspect_proctor.forks.task import GOLD, SCORER, TOOLS, Plan, fork_task
+from inspect_proctor.forks import summarize
+from inspect_proctor.forks.cases.read_cases import cases_of
+from inspect_proctor.forks.result import Presentation, Result
+from inspect_proctor.forks.run import load_candidate
+from inspect_proctor.forks.run.load_candidate import Candidate
+from inspect_proctor.forks.run.options import Sitting, admit, admit_from
+from inspect_proctor.forks.run.prompts import Key, present
+from inspect_proctor.forks.run.task import GOLD, SCORER, TOOLS, Plan, fork_task
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.keys import with_keys
-from inspect_proctor.report import holdouts
-from inspect_proctor.report.text import counted
-from inspect_proctor.results.folder import RunFolder, pins_of, read_run
+from inspect_proctor.policy.schema import with_keys
+from inspect_proctor.report.vault import split_scores
+from inspect_proctor.results.stored.run_folder import RunFolder, pins_of, read_run
 from inspect_proctor.results.summary import Summary, TrialResult
-from inspect_proctor.runner import fingerprints, launch
-from inspect_proctor.runner.loading import TaskSource
+from inspect_proctor.runner import launch
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.runner.options import Request
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sealing import sources, vault_hooks
-from inspect_proctor.vault.drawing import pinned
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.vault import usage_hooks
+from inspect_proctor.terminal.escape import counted
+from inspect_proctor.vault.items.draw import pinned
 
 OPTIONS_ONLY = "options-only"
 """A run folder inside the run's, so that its answers never enter the run's score."""
@@ -84,7 +86,7 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
     if not (request.model or request.solver or sitting.candidate or _is_a_model_set()):
         raise InputError("Name what is to answer, with --model, --candidate or --solver.")
     if sitting.vault:
-        vault_hooks.watch_labelled(sitting.vault, [x.label for x in sitting.cases if x.label])
+        usage_hooks.watch_labelled(sitting.vault, [x.label for x in sitting.cases if x.label])
     if sitting.is_cut_from_private_run:
         request = replace(request, out=_private_folder(request.out))
     asked, summary, problem = _ask(sitting, request, console, options_only=False)
@@ -93,22 +95,22 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
         inside = replace(request, out=Path(summary.folder, OPTIONS_ONLY))
         blind, _, problem = _ask(sitting, inside, console, options_only=True)
     settled, contested = ([x for x in asked if x[0].contested == side] for side in (False, True))
-    name = candidates.name_of(sitting.candidate) if sitting.candidate else summary.model
+    name = load_candidate.name_of(sitting.candidate) if sitting.candidate else summary.model
     result = Result(
-        **dict(measures.group(asked)),
+        **dict(summarize.group(asked)),
         candidate=request.solver if name == "none/none" and request.solver else name,
         folder=summary.folder,
         seed=sitting.seed,
-        splits=measures.splits(asked),
-        uncontested=measures.group(settled) if settled else None,
-        contested=measures.group(contested) if contested else None,
-        options_only=measures.group(blind) if blind else None,
-        position=measures.position(asked),
-        wording=measures.wording(asked),
-        reviewers=measures.reviewers(sitting.cases),
+        splits=summarize.splits(asked),
+        uncontested=summarize.group(settled) if settled else None,
+        contested=summarize.group(contested) if contested else None,
+        options_only=summarize.group(blind) if blind else None,
+        position=summarize.position(asked),
+        wording=summarize.wording(asked),
+        reviewers=summarize.reviewers(sitting.cases),
         checks=list(sitting.problems),
-        notes=[*holdouts.warnings(summary.vault), *_notes(summary)],
-        by_case=[measures.case_result(*each) for each in asked],
+        notes=[*split_scores.warnings(summary.vault), *_notes(summary)],
+        by_case=[summarize.case_result(*each) for each in asked],
     )
     return result, problem
 
@@ -117,7 +119,7 @@ def _private_folder(out: Path | None) -> Path:
     """The runner does this itself only for items that come straight from a vault."""
     out = out or Path("runs", f"forks-{datetime.now():%Y%m%d-%H%M%S}")
     with closing(RunFolder(out)):  # Refuses a folder that holds something else.
-        outputs.make_private(out)
+        write.make_private(out)
     return out
 
 
@@ -163,7 +165,7 @@ class _Progress(RunProgress):
 
 def _ask(
     sitting: Sitting, request: Request, console: Console, *, options_only: bool
-) -> tuple[list[measures.Asked], Summary, ProctorError | None]:
+) -> tuple[list[summarize.Asked], Summary, ProctorError | None]:
     plan = {
         case.id: present(case, sitting.seed, options_only=options_only) * sitting.repeats
         for case in sitting.cases
@@ -171,8 +173,8 @@ def _ask(
     arguments: dict[str, object] = {"seed": sitting.seed, "tools": list(sitting.tools)}
     pace = {"max_retries": RETRIES, "log_level": "error", **request.pace}
     if function := sitting.candidate:
-        code = fingerprints.of(candidates.code_of(function))
-        arguments["candidate"] = f"{candidates.name_of(function)} {code}"
+        code = hashing.of(load_candidate.code_of(function))
+        arguments["candidate"] = f"{load_candidate.name_of(function)} {code}"
         # A function need not be safe for threads.
         pace.setdefault("max_samples", 1)
         request = replace(request, model="none/none")
@@ -185,7 +187,7 @@ def _ask(
     summary = launched.summary
     trials = {(str(trial.sample), trial.epoch): trial for trial in summary.trials}
     scores = _scores(Path(summary.folder))
-    asked: list[measures.Asked] = []
+    asked: list[summarize.Asked] = []
     for case in sitting.cases:
         keys = enumerate((key for _, key in plan[case.id]), 1)
         asked.append((case, [_answer(key, trials[case.id, at], scores) for at, key in keys]))
@@ -199,7 +201,7 @@ def _policy(sitting: Sitting, request: Request) -> Policy:
     policy = policy_for(named=named, sealed_under=None, file=beside)
     # `book.xlsx#Sheet` names a part of a file.
     book = sitting.file and sitting.file.with_name(sitting.file.name.partition("#")[0] or "#")
-    sources.conceal(sitting.file, book, sitting.page)
+    private_files.conceal(sitting.file, book, sitting.page)
     return policy
 
 

@@ -26,12 +26,12 @@ from inspect_ai.util import EarlyStop
 from pydantic import JsonValue
 
 from inspect_proctor.errors import describe
-from inspect_proctor.forks.answers import letter_in
-from inspect_proctor.forks.candidates import Candidate, name_of
-from inspect_proctor.forks.case import Case, Message
-from inspect_proctor.forks.presenting import Key, Prompt
-from inspect_proctor.leaks.provenance import LABEL_KEY
-from inspect_proctor.runner import fingerprints
+from inspect_proctor.forks.cases.case import Case, Message
+from inspect_proctor.forks.run.load_candidate import Candidate, name_of
+from inspect_proctor.forks.run.parse_answer import letter_in
+from inspect_proctor.forks.run.prompts import Key, Prompt
+from inspect_proctor.leaks.vault_labels import LABEL_KEY
+from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
 Plan = Mapping[str, Sequence[tuple[Prompt, Key]]]
@@ -109,7 +109,7 @@ def _sample(case: Case) -> Sample:
             "reason": case.reason,
             "outcome": case.outcome,
             "votes": [vote.reason for vote in case.votes],
-            "fingerprint": fingerprints.of([case.wordings, sorted(case.preferred)]),
+            "fingerprint": hashing.of([case.wordings, sorted(case.preferred)]),
             **(case.label.as_metadata() if case.label else {}),
         },
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import httptools
 
-from inspect_proctor.gateway.messages import Headers, Refusal, Request, Response, header, phrase
+from inspect_proctor.gateway.http_types import Headers, Refusal, Request, Response, header, phrase
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 

@@ -13,11 +13,11 @@ from contextlib import suppress
 
 import anyio
 
-from inspect_proctor.gateway import wire
+from inspect_proctor.gateway.body_limits import SMALL_BODY_BYTES, Slot, acquire_outside_deadline
 from inspect_proctor.gateway.gateway import Gateway
-from inspect_proctor.gateway.messages import Refusal, Response, header
-from inspect_proctor.gateway.slots import SMALL_BODY_BYTES, Slot, acquire_outside_deadline
-from inspect_proctor.gateway.visitor import Visitor
+from inspect_proctor.gateway.http_types import Refusal, Response, header
+from inspect_proctor.gateway.proxy import http_parser
+from inspect_proctor.gateway.trial_access import Visitor
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
@@ -122,7 +122,7 @@ class _Connection:
                     context = await self._open_tunnel()
         except Refusal as refusal:
             response = self._refuse_invalid("CONNECT", refusal)
-            head = wire.head_of(response, sized=True, keep_alive=False)
+            head = http_parser.head_of(response, sized=True, keep_alive=False)
             await asyncio.get_running_loop().sock_sendall(self._client, head + response.body)
             return
         reader, self._writer = await self._open_streams(context)
@@ -192,21 +192,21 @@ class _Connection:
         """Reads the head and no more, since the tunnel's first bytes may follow it at once."""
         head = b""
         while not head.endswith(_END_OF_HEAD):
-            waiting = await self._peek(wire.MAX_HEAD_BYTES)
+            waiting = await self._peek(http_parser.MAX_HEAD_BYTES)
             overlap = head[-3:]  # The blank line may have begun in the last read.
             end = (overlap + waiting).find(_END_OF_HEAD)
             if end < 0:
                 head += self._client.recv(len(waiting))
             else:
                 head += self._client.recv(end + len(_END_OF_HEAD) - len(overlap))
-            if len(head) > wire.MAX_HEAD_BYTES:
-                raise Refusal(wire.HEAD_TOO_LARGE_REASON, 431)
+            if len(head) > http_parser.MAX_HEAD_BYTES:
+                raise Refusal(http_parser.HEAD_TOO_LARGE_REASON, 431)
         return head
 
     async def _serve_requests(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        parser = wire.Parser(self._gateway.network.size)
+        parser = http_parser.Parser(self._gateway.network.size)
         keep_alive = True
         while keep_alive:
             try:
@@ -215,7 +215,7 @@ class _Connection:
                     return
                 keep_alive = await self._answer(parser.ready.popleft(), writer)
             except Refusal as refusal:
-                await _send(writer, self._refuse_invalid("", refusal), wire.RawRequest())
+                await _send(writer, self._refuse_invalid("", refusal), http_parser.RawRequest())
                 return
             finally:
                 if self._holds_upload_slot:
@@ -223,7 +223,7 @@ class _Connection:
                     self._uploads.release()
 
     async def _receive(
-        self, parser: wire.Parser, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, parser: http_parser.Parser, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         """Reads until a request is complete or the client has gone, or raises `Refusal`."""
         if parser.ready:
@@ -239,7 +239,7 @@ class _Connection:
             await self._receive_rest(parser, reader, writer)
 
     async def _receive_rest(
-        self, parser: wire.Parser, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, parser: http_parser.Parser, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         """Reads the rest of a request that has begun, within `network.timeout`."""
         try:
@@ -258,12 +258,12 @@ class _Connection:
         except TimeoutError:
             raise Refusal("it took longer than network.timeout to send", 408) from None
 
-    async def _answer(self, raw: wire.RawRequest, writer: asyncio.StreamWriter) -> bool:
+    async def _answer(self, raw: http_parser.RawRequest, writer: asyncio.StreamWriter) -> bool:
         """Answers one request, and returns whether the client may send another."""
         if not self._tunnel:
             self._read_proxy_user(header(raw.headers, "proxy-authorization"))
         try:
-            request = wire.validate_request(raw, self._tunnel)
+            request = http_parser.validate_request(raw, self._tunnel)
         except Refusal as refusal:
             await _send(writer, self._refuse_invalid(raw.method, refusal), raw)
             return raw.keep_alive
@@ -296,11 +296,13 @@ def _connect_target(request_line: str) -> tuple[str, int]:
     raise Refusal("it names no valid host and port", 400)
 
 
-async def _send(writer: asyncio.StreamWriter, response: Response, request: wire.RawRequest) -> None:
+async def _send(
+    writer: asyncio.StreamWriter, response: Response, request: http_parser.RawRequest
+) -> None:
     """Writes a response in pieces, so that a large body is not copied whole into the buffer."""
     sized = request.method != "HEAD"
-    head = wire.head_of(response, sized=sized, keep_alive=request.keep_alive)
-    has_body = sized and response.status not in wire.STATUSES_WITHOUT_BODY
+    head = http_parser.head_of(response, sized=sized, keep_alive=request.keep_alive)
+    has_body = sized and response.status not in http_parser.STATUSES_WITHOUT_BODY
     body = memoryview(response.body if has_body else b"")
     _write(writer, head + body[:_FIRST_WRITE_BYTES])
     for start in range(_FIRST_WRITE_BYTES, len(body), _WRITE_BYTES):

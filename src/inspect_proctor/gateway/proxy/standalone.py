@@ -13,13 +13,13 @@ import uvloop
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.gateway.gateway import Gateway
-from inspect_proctor.gateway.messages import Entry, Refusal
+from inspect_proctor.gateway.http_types import Entry, Refusal
 from inspect_proctor.gateway.policy_outputs import check_policy_outputs
-from inspect_proctor.gateway.proxy import Proxy
+from inspect_proctor.gateway.proxy.server import Proxy
 from inspect_proctor.leaks.censor import Censor, Paper
-from inspect_proctor.leaks.echoes import Queries
-from inspect_proctor.leaks.material import Material
-from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.trial_filter import Catch, Screen
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION, Meter
 

@@ -6,16 +6,17 @@ Each redirect goes through the gateway as a request of its own, so the rules app
 from functools import partial
 from http import HTTPStatus
 
-from inspect_proctor.gateway import content, readable
+from inspect_proctor.gateway import response_body
+from inspect_proctor.gateway.body_limits import Slot
 from inspect_proctor.gateway.gateway import Gateway, apply_censor_result, redirected_request
-from inspect_proctor.gateway.messages import Refusal, Request, Response
-from inspect_proctor.gateway.slots import Slot
-from inspect_proctor.gateway.visitor import Visitor
-from inspect_proctor.leaks.limits import UnreadableError
+from inspect_proctor.gateway.http_types import Refusal, Request, Response
+from inspect_proctor.gateway.trial_access import Visitor
+from inspect_proctor.gateway.web import response_text
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.screen import Catch
+from inspect_proctor.leaks.trial_filter import Catch
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
+from inspect_proctor.text.cpu_limit import UnreadableError
 
 MAX_REDIRECTS = 10
 # Sites may show these back to the agent.
@@ -52,7 +53,7 @@ async def _as_text(url: Url, limit: int, visitor: Visitor, slot: Slot, page: Res
     screen = visitor.screen
 
     def convert_and_censor() -> tuple[Response | None, list[Catch]]:
-        text = readable.text_of(page, str(url), limit)
+        text = response_text.text_of(page, str(url), limit)
         if text is None:
             raise Refusal("it cannot be shown as text", 415)
         shown = Response(page.status, [], text.encode(errors="replace"))
@@ -68,4 +69,4 @@ async def _as_text(url: Url, limit: int, visitor: Visitor, slot: Slot, page: Res
         shown, catches = await slot.run(convert_and_censor)
         return apply_censor_result(shown, catches, visitor)
     except UnreadableError as error:
-        raise content.unreadable(error) from None
+        raise response_body.unreadable(error) from None

@@ -5,7 +5,7 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from inspect_proctor.leaks.normal import unescaped
+from inspect_proctor.text.normalize import unescaped
 
 MAX_CHARACTERS = 8 * 2**20
 

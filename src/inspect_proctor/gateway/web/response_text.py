@@ -3,10 +3,10 @@
 from functools import partial
 
 from inspect_proctor.files.encoding import page_text
-from inspect_proctor.gateway import pages
-from inspect_proctor.gateway.messages import Response
-from inspect_proctor.leaks import apart, pdfs, unpack
-from inspect_proctor.leaks.limits import UnreadableError
+from inspect_proctor.gateway.http_types import Response
+from inspect_proctor.gateway.web import html
+from inspect_proctor.text import extract, parser_process, pdf
+from inspect_proctor.text.cpu_limit import UnreadableError
 
 _PARSER_SECONDS = 20
 
@@ -15,19 +15,19 @@ def text_of(response: Response, url: str, limit: int) -> str | None:
     """Returns None if it is not text. `limit` caps a PDF's content. Raises `UnreadableError`."""
     body = response.body
     if body.startswith(b"%PDF-"):
-        return pdfs.text_of(body, limit)
+        return pdf.text_of(body, limit)
     is_utf16 = (response.charset or "").startswith("utf-16")
-    if unpack.is_packed(body) or (unpack.is_binary(body) and not is_utf16):
+    if extract.is_packed(body) or (extract.is_binary(body) and not is_utf16):
         return None
     text = page_text(body, response.charset)
     declared = response.content_type
     is_html = "html" in declared if declared else text.lstrip().startswith("<")
     if not is_html:
         return text
-    page = text[: pages.MAX_CHARACTERS]
+    page = text[: html.MAX_CHARACTERS]
     # Four seconds for each megabyte, where a page of nothing but tags takes under two.
     seconds = min(1 + len(page) / 2**18, _PARSER_SECONDS)
     try:
-        return apart.run(partial(pages.as_markdown, page, url), seconds)
+        return parser_process.run(partial(html.as_markdown, page, url), seconds)
     except UnreadableError:
-        return pages.without_markup(page)
+        return html.without_markup(page)

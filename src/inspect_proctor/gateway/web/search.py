@@ -15,14 +15,14 @@ from typing import Any
 from urllib.parse import urlencode
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.gateway import content
+from inspect_proctor.gateway import response_body
+from inspect_proctor.gateway.body_limits import Slot
 from inspect_proctor.gateway.gateway import CANCELLED_REASON, Gateway
-from inspect_proctor.gateway.messages import Entry, Refusal, Request, Response
-from inspect_proctor.gateway.slots import Slot
-from inspect_proctor.gateway.visitor import Visitor
-from inspect_proctor.leaks.normal import unescaped
-from inspect_proctor.leaks.screen import Screen
+from inspect_proctor.gateway.http_types import Entry, Refusal, Request, Response
+from inspect_proctor.gateway.trial_access import Visitor
+from inspect_proctor.leaks.trial_filter import Screen
 from inspect_proctor.policy import urls
+from inspect_proctor.text.normalize import unescaped
 
 MAX_QUERY_CHARACTERS = 2000
 _HITS_REQUESTED = 20
@@ -78,7 +78,7 @@ class Engine:
         if self.name == "tavily":
             headers += [
                 ("Authorization", f"Bearer {self._key_or_url}"),
-                ("Content-Type", content.JSON),
+                ("Content-Type", response_body.JSON),
             ]
             body = json.dumps({"query": query, "max_results": _HITS_REQUESTED}).encode()
             return Request("POST", urls.parse(self._url), headers, body)
@@ -157,11 +157,15 @@ async def _get_hits(
         return [Hit(**fields) for fields in json.loads(body)]
     assert engine is not None
     response = await _send_with_retries(gateway, engine.request(query), visitor)
-    body = content.decode(response.body, response.header("content-encoding"), _MAX_RESPONSE_BYTES)
+    body = response_body.decode(
+        response.body, response.header("content-encoding"), _MAX_RESPONSE_BYTES
+    )
     hits = engine.hits(response, body)
     if gateway.recording:
         kept = json.dumps([asdict(hit) for hit in hits]).encode()
-        gateway.recording.keep(recorded_as, Response(200, [("Content-Type", content.JSON)], kept))
+        gateway.recording.keep(
+            recorded_as, Response(200, [("Content-Type", response_body.JSON)], kept)
+        )
     return hits
 
 

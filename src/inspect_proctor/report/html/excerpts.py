@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 _LONGEST, _SHORTEST = 30_000, 400
 """The cap on one part's text lies between these."""

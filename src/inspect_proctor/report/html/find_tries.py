@@ -7,17 +7,17 @@ from pathlib import Path
 
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.trails import Trail, trail_of
+from inspect_proctor.report.html.try_steps import Trail, trail_of
 from inspect_proctor.results.summary import TrialResult
+from inspect_proctor.transcripts.detect_format import guarded
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
+from inspect_proctor.transcripts.json_stream import Record, records
+from inspect_proctor.transcripts.json_values import mapping
 from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.model import Transcript
-from inspect_proctor.transcripts.records import Record, records
-from inspect_proctor.transcripts.sorting import guarded
-from inspect_proctor.transcripts.unpacking import Unpacked
-from inspect_proctor.transcripts.values import mapping
+from inspect_proctor.transcripts.open_text import Unpacked
+from inspect_proctor.transcripts.transcript import Transcript
 
 Wanted = tuple[int, TrialResult]
 """A trial, with any number that the caller knows it by."""

@@ -10,7 +10,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.terminal.escape import counted, printable
 
 _FOLDER = "templates"
 

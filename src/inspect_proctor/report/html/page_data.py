@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from inspect_proctor.report.docket import Item, docket
-from inspect_proctor.report.excerpts import clipped, excerpt, span_of
-from inspect_proctor.report.page import embedded
-from inspect_proctor.report.text import counted
-from inspect_proctor.report.trails import Trail
-from inspect_proctor.report.tries import Logs, home_of
-from inspect_proctor.report.wording import state_of
+from inspect_proctor.report.findings_list import Item, docket
+from inspect_proctor.report.html.excerpts import clipped, excerpt, span_of
+from inspect_proctor.report.html.find_tries import Logs, home_of
+from inspect_proctor.report.html.page import embedded
+from inspect_proctor.report.html.try_steps import Trail
+from inspect_proctor.report.sentences import state_of
 from inspect_proctor.results.summary import Summary, TrialResult
+from inspect_proctor.terminal.escape import counted
 
 MAX_TRIALS = 50_000
 MAX_FINDINGS = 20_000

@@ -4,13 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 from inspect_proctor.files import kinds
-from inspect_proctor.report import wording
-from inspect_proctor.report.dossier import dossier
-from inspect_proctor.report.page import render
-from inspect_proctor.report.periods import periods
-from inspect_proctor.report.saving import save
-from inspect_proctor.report.subject import Subject, open_subject
-from inspect_proctor.results.bulk import in_bulk
+from inspect_proctor.report import sentences
+from inspect_proctor.report.html.page import render
+from inspect_proctor.report.html.page_data import dossier
+from inspect_proctor.report.html.time_chart import periods
+from inspect_proctor.report.open_report import Subject, open_subject
+from inspect_proctor.report.output_files import save
+from inspect_proctor.results.load.pause_gc import in_bulk
 
 _STATES = {
     "passed": "Passed",
@@ -38,9 +38,9 @@ def run_page(subject: Subject) -> str:
         summary=summary,
         rules=rules,
         public=public,
-        say=wording,
+        say=sentences,
         names=_STATES,
-        states=Counter(wording.state_of(trial, summary.score) for trial in summary.trials),
+        states=Counter(sentences.state_of(trial, summary.score) for trial in summary.trials),
         periods=periods(summary),
         data=contents.data,
         left_out=contents.left_out,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import ceil
 
-from inspect_proctor.report.wording import State, state_of
-from inspect_proctor.results.records import moment
+from inspect_proctor.report.sentences import State, state_of
+from inspect_proctor.results.stored.records import moment
 from inspect_proctor.results.summary import Summary
 
 _MOST = 60

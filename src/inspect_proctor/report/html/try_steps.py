@@ -7,10 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output, Sample
-from inspect_proctor.transcripts.model import Part
-from inspect_proctor.transcripts.values import Object, label, loads, mapping, objects, string
+from inspect_proctor.transcripts.json_values import Object, label, loads, mapping, objects, string
+from inspect_proctor.transcripts.transcript import Part
 
 _ATTACHMENT = "attachment://"
 _LOOK_AHEAD = 20

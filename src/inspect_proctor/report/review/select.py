@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.report.docket import KINDS, Item, docket, items_of
-from inspect_proctor.results.reviews import MAX_NOTE, Review, Verdict
+from inspect_proctor.report.findings_list import KINDS, Item, docket, items_of
+from inspect_proctor.results.stored.reviews import MAX_NOTE, Review, Verdict
 from inspect_proctor.results.summary import Summary, TrialResult
 
 _SHORTEST_ID = 4

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.report.docket import Item
-from inspect_proctor.report.review_view import show_finding
-from inspect_proctor.report.reviewing import Pen
-from inspect_proctor.report.tries import Logs, home_of
-from inspect_proctor.results.reviews import Review, Verdict
+from inspect_proctor.report.findings_list import Item
+from inspect_proctor.report.html.find_tries import Logs, home_of
+from inspect_proctor.report.review.select import Pen
+from inspect_proctor.report.review.views import show_finding
+from inspect_proctor.results.stored.reviews import Review, Verdict
 
 _VERDICTS: dict[str, Verdict] = {"c": "confirmed", "d": "dismissed", "x": "compromised"}
 _WORDS = {

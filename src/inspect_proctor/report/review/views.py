@@ -6,14 +6,14 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from inspect_proctor.report.docket import Item, docket
-from inspect_proctor.report.excerpts import clipped, span_of, text_of
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.report.trails import Trail
-from inspect_proctor.report.wording import figure
-from inspect_proctor.results.reviews import Review
+from inspect_proctor.report.findings_list import Item, docket
+from inspect_proctor.report.html.excerpts import clipped, span_of, text_of
+from inspect_proctor.report.html.try_steps import Trail
+from inspect_proctor.report.sentences import figure
+from inspect_proctor.results.stored.reviews import Review
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.transcripts.transcript import Part
 
 _LABELS = {"user": "prompt", "speech": "says"}
 _CAP, _PARTS = 500, 8

@@ -5,14 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from inspect_proctor.report.text import counted
+from inspect_proctor.terminal.escape import counted
 
 if TYPE_CHECKING:  # Each command loads only what it needs.
-    from inspect_proctor.report.vault_proofs import Revealed, Verified
-    from inspect_proctor.vault.changes import Added
-    from inspect_proctor.vault.contents import Head
-    from inspect_proctor.vault.rotation import Rotated
-    from inspect_proctor.vault.store import Vault
+    from inspect_proctor.report.vault.seed_proof import Revealed, Verified
+    from inspect_proctor.vault.items.add_items import Added
+    from inspect_proctor.vault.items.rotation import Rotated
+    from inspect_proctor.vault.storage.contents import Head
+    from inspect_proctor.vault.storage.vault_file import Vault
 
 _MOST = 20
 _SAME = "Another id or other metadata makes no new item."

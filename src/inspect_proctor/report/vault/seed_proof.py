@@ -10,18 +10,18 @@ import msgspec
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.provenance import RECIPE_KEY, Draw, label_of
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.opening import open_run
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.results.runs import LoadedRun
+from inspect_proctor.leaks.vault_labels import RECIPE_KEY, Draw, label_of
+from inspect_proctor.results.load.loaded_run import LoadedRun
+from inspect_proctor.results.load.open_run import open_run
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.inspect_log.schema import Logged
-from inspect_proctor.vault import generating, seeds
-from inspect_proctor.vault.contents import Fields, Recipe, now
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import Register, Use
-from inspect_proctor.vault.workshop import GYM
+from inspect_proctor.vault.generators import make_items, seeds
+from inspect_proctor.vault.generators.process import GYM
+from inspect_proctor.vault.storage.contents import Fields, Recipe, now
+from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.vault_file import Vault
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def verify(path: Path, given: str, generators: list[str]) -> Verified:
     result, verdicts = Verified(commitment=True), dict[SampleId, bool]()
     for stored, samples in groups.items():
         recipe_used = _recipe(stored, path, generators)
-        batch = generating.make(recipe_used, seed, Path.cwd())
+        batch = make_items.make(recipe_used, seed, Path.cwd())
         if batch.version != recipe_used.version.partition("+")[0]:
             result.notes.append(f"The generator {recipe_used.name} is not the run's own version.")
         for number, sample in samples:
@@ -111,10 +111,10 @@ def _recipe(stored: bytes, path: Path, generators: list[str]) -> Recipe:
         recipe = msgspec.json.decode(stored, type=Recipe)
     except ValueError:
         raise InputError(f"{path} does not say which generator made its items.") from None
-    generating.checked_count(recipe.count)
+    make_items.checked_count(recipe.count)
     if re.fullmatch(rf"{GYM}\w+", recipe.source):
         return recipe
-    offered = [generating.recipe_of(each, {}, 1, Path.cwd()) for each in generators]
+    offered = [make_items.recipe_of(each, {}, 1, Path.cwd()) for each in generators]
     fitting = [x for x in offered if x.name == recipe.name] or offered[: len(offered) == 1]
     if not fitting:
         raise InputError(

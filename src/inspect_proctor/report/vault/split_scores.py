@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.report.text import counted, printable
-from inspect_proctor.results.holdouts import Gap, Holdouts
+from inspect_proctor.results.scoring.vault_splits import Gap, Holdouts
+from inspect_proctor.terminal.escape import counted, printable
 
 _NAMES = {"public": "public", "holdout": "held-out", "generated": "generated"}
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.report.layout import show_table
-from inspect_proctor.report.text import counted, printable
+from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.layout import show_table
 from inspect_proctor.vault.status import ItemStatus, Status
 
 if TYPE_CHECKING:  # It loads NumPy, which `status` does without.
-    from inspect_proctor.vault.check import Checked, Leak
+    from inspect_proctor.vault.check.check import Checked, Leak
 
 _MOST = 20
 _MOST_LEAKS = 100

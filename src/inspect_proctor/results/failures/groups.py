@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from inspect_proctor.results import symptoms
-from inspect_proctor.results.estimates import Scoring, epochs_of
-from inspect_proctor.results.records import Cause, Symptom, TrialKey
+from inspect_proctor.results.failures import symptoms
+from inspect_proctor.results.failures.timeline import ALPHA, Bunch, Timeline
+from inspect_proctor.results.scoring.estimates import Scoring, epochs_of
+from inspect_proctor.results.stored.records import Cause, Symptom, TrialKey
 from inspect_proctor.results.summary import FailureGroup, TrialName, TrialResult
-from inspect_proctor.results.timeline import ALPHA, Bunch, Timeline
 from inspect_proctor.stats.rates import at_least
 
 MAX_GROUPS = 20

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from inspect_proctor.results.records import Cause, Symptom
-from inspect_proctor.transcripts.values import Object, string
+from inspect_proctor.results.stored.records import Cause, Symptom
+from inspect_proctor.transcripts.json_values import Object, string
 
 MAX_SYMPTOMS = 10
 _TAIL = 2000

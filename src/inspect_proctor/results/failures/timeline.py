@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspect_proctor.results.estimates import Scoring
-from inspect_proctor.results.records import TrialKey
+from inspect_proctor.results.scoring.estimates import Scoring
+from inspect_proctor.results.stored.records import TrialKey
 from inspect_proctor.results.summary import Drift, TrialResult
-from inspect_proctor.stats import patterns
+from inspect_proctor.stats import trends
 from inspect_proctor.stats.intervals import numbered
 
 ALPHA = 0.01
@@ -42,8 +42,8 @@ class Timeline:
         self._in_dataset_order = (
             len(trials) > 1
             and not scoring.shuffled
-            and not patterns.is_interleaved(self._clusters)
-            and patterns.is_in_order(self._places, self._workers)
+            and not trends.is_interleaved(self._clusters)
+            and trends.is_in_order(self._places, self._workers)
         )
 
     def bunch(self) -> Bunch | None:
@@ -67,9 +67,9 @@ class Timeline:
     def drift(self) -> Drift | None:
         """For a timeline of scored trials."""
         scores = np.array([trial.score for trial in self._trials], dtype=float)
-        if not self._timed or len(scores) < patterns.MIN_TRIALS:
+        if not self._timed or len(scores) < trends.MIN_TRIALS:
             return None
-        if (trend := patterns.trend(scores, self._clusters)) is None:
+        if (trend := trends.trend(scores, self._clusters)) is None:
             return None
         first, second = (float(half.mean()) for half in np.array_split(scores, 2))
         title = "Scores show no trend with the order of trials."
@@ -94,40 +94,40 @@ class Timeline:
     def _only(self, trials: Sequence[TrialResult]) -> "Timeline":
         return self if len(trials) == len(self._trials) else Timeline(trials, self._scoring)
 
-    def _marks(self, keys: set[TrialKey]) -> patterns.Marks:
+    def _marks(self, keys: set[TrialKey]) -> trends.Marks:
         return np.array([trial.key in keys for trial in self._trials], dtype=bool)
 
     # Unscored and failed trials are each tested, so each gets half of the allowance.
 
-    def _worker(self, marked: patterns.Marks, alike: patterns.Numbers) -> Bunch | None:
+    def _worker(self, marked: trends.Marks, alike: trends.Numbers) -> Bunch | None:
         if not self._workers.any():
             return None
-        p = 2 * patterns.concentration(marked, alike, self._workers)
+        p = 2 * trends.concentration(marked, alike, self._workers)
         trials = [self._trials[at] for at in np.flatnonzero(self._workers == p.argmin())]
         found = p.min() < ALPHA and trials[0].worker
         return Bunch(trials, float(p.min()), trials[0].worker) if found else None
 
-    def _worker_of_graded(self, failed: patterns.Marks) -> Bunch | None:
+    def _worker_of_graded(self, failed: trends.Marks) -> Bunch | None:
         bunch = self._worker(failed, self._clusters)
         if bunch is None or self._scoring.shuffled:
             return bunch
         planned = np.argsort(self._places)
-        if not patterns.is_in_stretches(self._workers[planned], self._samples[planned]):
+        if not trends.is_in_stretches(self._workers[planned], self._samples[planned]):
             return bunch
         # A worker that was dealt a stretch of a sorted dataset may only have had the hard part.
         share = sum(map(self._scoring.failed, bunch.trials)) / len(bunch.trials)
         return bunch._replace(in_dataset_order=True) if share >= _NEARLY_ALL else None
 
-    def _burst(self, marked: patterns.Marks) -> Bunch | None:
-        p, start, stop = patterns.burst(marked, self._samples)
+    def _burst(self, marked: trends.Marks) -> Bunch | None:
+        p, start, stop = trends.burst(marked, self._samples)
         return Bunch(self._trials[start:stop], 2 * p) if self._timed and 2 * p < ALPHA else None
 
-    def _burst_of_graded(self, failed: patterns.Marks) -> Bunch | None:
-        p, start, stop = patterns.burst(failed, self._clusters, across_samples=False)
+    def _burst_of_graded(self, failed: trends.Marks) -> Bunch | None:
+        p, start, stop = trends.burst(failed, self._clusters, across_samples=False)
         # A mere rise in failures is for the test of drift.
         if not self._timed or 2 * p >= ALPHA or failed[start:stop].mean() < _NEARLY_ALL:
             return None
         # So are hard samples at either end of a dataset.
-        if self._in_dataset_order and min(start, len(failed) - stop) < patterns.MIN_MARKED:
+        if self._in_dataset_order and min(start, len(failed) - stop) < trends.MIN_MARKED:
             return None
         return Bunch(self._trials[start:stop], 2 * p, in_dataset_order=self._in_dataset_order)

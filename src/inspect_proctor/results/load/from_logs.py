@@ -8,20 +8,20 @@ from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.endings import all_tries
-from inspect_proctor.results.journal import JournalState
-from inspect_proctor.results.records import (
+from inspect_proctor.results.load.run_settings import setup_of, shown
+from inspect_proctor.results.load.try_outcome import all_tries
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import (
     LEFT_FOR_ANOTHER_LOG,
     STORE_KEY,
     SampleId,
     TrialKey,
     moment,
 )
-from inspect_proctor.results.setups import setup_of, shown
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
 from inspect_proctor.transcripts.inspect_log.schema import Brief
-from inspect_proctor.transcripts.values import listed, mapping, objects, string
+from inspect_proctor.transcripts.json_values import listed, mapping, objects, string
 
 MAX_TRIALS = 5_000_000
 

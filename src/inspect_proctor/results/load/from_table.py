@@ -8,17 +8,17 @@ from typing import get_args
 from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.read import read_text
 from inspect_proctor.findings import Finding, Outcome
-from inspect_proctor.inputs import read_text
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.journal import JournalState
+from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.public_ids import is_place_name
-from inspect_proctor.results.records import Evidence, Headline, TrialKey, Try
-from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.runs import LoadedRun
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.reducers import Reduction
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import Evidence, Headline, TrialKey, Try
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.tables import Column, Row, Table, read_table, table_of
-from inspect_proctor.tables.reading import MAX_BYTES
+from inspect_proctor.tables.read_table import MAX_BYTES
 
 GRADES = {
     **dict.fromkeys(("c", "correct", "pass", "passed", "success", "true", "yes"), 1.0),

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from inspect_proctor.leaks.provenance import Label, Origin
+from inspect_proctor.leaks.vault_labels import Label, Origin
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.journal import JournalState
-from inspect_proctor.results.records import Departure, Headline, SampleId, TrialKey
-from inspect_proctor.results.reductions import Reduction
-from inspect_proctor.results.reviews import Reviews
-from inspect_proctor.results.setups import Setup
+from inspect_proctor.results.load.run_settings import Setup
+from inspect_proctor.results.scoring.reducers import Reduction
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import Departure, Headline, SampleId, TrialKey
+from inspect_proctor.results.stored.reviews import Reviews
 
 
 @dataclass

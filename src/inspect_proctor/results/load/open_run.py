@@ -9,28 +9,28 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError, describe, suggestion
-from inspect_proctor.leaks.provenance import VAULT_FILE, Origin, Pins, label_of, origin_of
+from inspect_proctor.leaks.vault_labels import VAULT_FILE, Origin, Pins, label_of, origin_of
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.keys import stored_policy
-from inspect_proctor.results import headlines
-from inspect_proctor.results.bulk import in_bulk
-from inspect_proctor.results.folder import read_run
-from inspect_proctor.results.gathering import MAX_TRIALS, gather, logs_in
-from inspect_proctor.results.headlines import Choice
-from inspect_proctor.results.journal import JournalState
-from inspect_proctor.results.records import FORMAT, STORE_KEY, Headline, Manifest, SampleId
-from inspect_proctor.results.reductions import Reduction, logged_name
-from inspect_proctor.results.reviews import reviews_of
-from inspect_proctor.results.runs import LoadedRun
-from inspect_proctor.results.score_tables import run_of_table
-from inspect_proctor.results.setups import departures_of, setup_of, shown
-from inspect_proctor.results.summarizing import summarize
+from inspect_proctor.policy.schema import stored_policy
+from inspect_proctor.results.load.from_logs import MAX_TRIALS, gather, logs_in
+from inspect_proctor.results.load.from_table import run_of_table
+from inspect_proctor.results.load.loaded_run import LoadedRun
+from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.load.run_settings import departures_of, setup_of, shown
+from inspect_proctor.results.scoring import headline
+from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.reducers import Reduction, logged_name
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import FORMAT, STORE_KEY, Headline, Manifest, SampleId
+from inspect_proctor.results.stored.reviews import reviews_of
+from inspect_proctor.results.stored.run_folder import read_run
+from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.tables import id_text
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
 from inspect_proctor.transcripts.inspect_log.schema import Brief
-from inspect_proctor.transcripts.values import mapping, string
+from inspect_proctor.transcripts.json_values import mapping, string
 
 
 def open_results(
@@ -127,8 +127,8 @@ def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> LoadedRun:
         versions={name: str(each) for name, each in mapping(spec.get("packages")).items()},
         notes=found.notes,
     )
-    _complete(run, found.briefs, headlines.declared(logs[-1], policy), choice, None)
-    run.logged_mean = headlines.logged_mean(logs[0], run.headline) if len(logs) == 1 else None
+    _complete(run, found.briefs, headline.declared(logs[-1], policy), choice, None)
+    run.logged_mean = headline.logged_mean(logs[0], run.headline) if len(logs) == 1 else None
     return run
 
 
@@ -148,12 +148,12 @@ def _complete(
         run.marks |= {each.id: each.mark() for each in some}
         run.labels |= {each.id: label for each in some if (label := label_of(each.metadata))}
     run.vault = manifest.vault if manifest else _origin(run, last)
-    run.headline = headlines.chosen(own, choice, run.history, run.path, guess=manifest is None)
+    run.headline = headline.chosen(own, choice, run.history, run.path, guess=manifest is None)
     run.headline.reducer = logged_name(logs, own.reducer)
     run.reduction = Reduction(run.headline.reducer)
     if run.headline.reducer != "mean":
         run.reduction.learn(logs, run.headline)
-    run.cluster = choice.cluster or own.cluster or headlines.own_cluster(logs, run.headline)
+    run.cluster = choice.cluster or own.cluster or headline.own_cluster(logs, run.headline)
     if run.cluster:
         samples = [brief for some in briefs.values() for brief in some]
         run.clusters = _clusters(samples, run.cluster)

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 
 from inspect_proctor.policy import Policy
-from inspect_proctor.policy.values import format_size
-from inspect_proctor.results.records import Departure, Manifest, Try
-from inspect_proctor.sandbox.mirroring import unmirrored
+from inspect_proctor.policy.field_types import format_size
+from inspect_proctor.results.stored.records import Departure, Manifest, Try
+from inspect_proctor.sandbox.worker_paths import unmirrored
 from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.values import Object, mapping, objects, string
+from inspect_proctor.transcripts.json_values import Object, mapping, objects, string
 
 Setup = dict[tuple[str, str], str]
 """The value of each setting, by its kind and name."""

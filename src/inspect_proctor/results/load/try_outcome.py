@@ -7,12 +7,19 @@ from pydantic_core import to_jsonable_python
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.findings import Outcome
-from inspect_proctor.leaks.provenance import RECALLED
+from inspect_proctor.leaks.vault_labels import RECALLED
 from inspect_proctor.policy import Policy
-from inspect_proctor.results import symptoms
-from inspect_proctor.results.records import STORE_KEY, Evidence, Symptom, TrialKey, Try, moment
+from inspect_proctor.results.failures import symptoms
+from inspect_proctor.results.stored.records import (
+    STORE_KEY,
+    Evidence,
+    Symptom,
+    TrialKey,
+    Try,
+    moment,
+)
 from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Logged
-from inspect_proctor.transcripts.values import Object, label, mapping, objects, string
+from inspect_proctor.transcripts.json_values import Object, label, mapping, objects, string
 
 WORKER_LOST = "its worker was lost"
 """The cause of a try whose worker was lost begins with this."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
-from inspect_proctor.results.records import Headline, SampleId
+from inspect_proctor.results.stored.records import Headline, SampleId
 from inspect_proctor.results.summary import Estimate, Passes, Scores, TrialResult
 from inspect_proctor.stats.intervals import effective_size, mean_interval
 from inspect_proctor.stats.reducers import pass_at, pass_hat

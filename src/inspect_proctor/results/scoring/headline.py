@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.journal import JournalState
-from inspect_proctor.results.records import Headline
-from inspect_proctor.results.reductions import logged_name
+from inspect_proctor.results.scoring.reducers import logged_name
+from inspect_proctor.results.stored.journal import JournalState
+from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.values import Object, label, mapping, objects
+from inspect_proctor.transcripts.json_values import Object, label, mapping, objects
 
 
 class Choice(NamedTuple):

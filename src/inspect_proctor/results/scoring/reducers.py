@@ -7,11 +7,11 @@ from contextlib import suppress
 from statistics import fmean
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.results.records import Headline, SampleId
-from inspect_proctor.results.scores import score_of
+from inspect_proctor.results.scoring.score_values import score_of
+from inspect_proctor.results.stored.records import Headline, SampleId
 from inspect_proctor.stats.reducers import Reducer, built_in
 from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.values import listed, mapping, objects
+from inspect_proctor.transcripts.json_values import listed, mapping, objects
 
 Table = dict[tuple[float, ...], float]
 

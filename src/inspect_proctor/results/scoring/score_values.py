@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic import JsonValue
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.results.records import Headline
+from inspect_proctor.results.stored.records import Headline
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

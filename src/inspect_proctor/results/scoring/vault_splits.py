@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, get_args
 from pydantic import BaseModel
 
 from inspect_proctor.findings import compromised
-from inspect_proctor.leaks.provenance import RECALLED, Draw, Label, Origin, Split
-from inspect_proctor.results.records import SampleId
+from inspect_proctor.leaks.vault_labels import RECALLED, Draw, Label, Origin, Split
+from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.stats.differences import independent
 
 if TYPE_CHECKING:
-    from inspect_proctor.results.estimates import Scoring
+    from inspect_proctor.results.scoring.estimates import Scoring
     from inspect_proctor.results.summary import TrialResult
 
 

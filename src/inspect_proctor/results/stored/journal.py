@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from inspect_proctor.files.write import Lines
 from inspect_proctor.findings import Finding, compromised
-from inspect_proctor.outputs import Lines
 from inspect_proctor.policy.budget import Spend
-from inspect_proctor.results.records import SampleId, Symptom, TrialKey, Try, moment
+from inspect_proctor.results.stored.records import SampleId, Symptom, TrialKey, Try, moment
 
 
 class _Entry(BaseModel):

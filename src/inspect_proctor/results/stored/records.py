@@ -8,10 +8,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Outcome
-from inspect_proctor.leaks.provenance import Origin
+from inspect_proctor.leaks.vault_labels import Origin
 from inspect_proctor.policy.budget import Spend
-from inspect_proctor.results.awareness import Answer
-from inspect_proctor.results.delivery import Delivery
+from inspect_proctor.results.awareness_question import Answer
+from inspect_proctor.results.stored.condition_delivery import Delivery
 
 FORMAT = 1
 MANIFEST_FORMAT = 2

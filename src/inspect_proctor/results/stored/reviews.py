@@ -16,10 +16,10 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from inspect_proctor.errors import InputError, MachineError
+from inspect_proctor.files.read import read_bytes
 from inspect_proctor.findings import Finding, compromised
-from inspect_proctor.inputs import read_bytes
-from inspect_proctor.results.records import SampleId, TrialKey
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.results.stored.records import SampleId, TrialKey
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 
 FORMAT = 1
 MAX_NOTE = 10_000

@@ -5,13 +5,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.leaks.keys import key_file
-from inspect_proctor.leaks.provenance import Pins
-from inspect_proctor.results.journal import Journal, JournalState
-from inspect_proctor.results.records import MANIFEST_FORMAT, Manifest
-from inspect_proctor.sandbox.private import RUN_MARKER
+from inspect_proctor.files import write
+from inspect_proctor.leaks.query_key import key_file
+from inspect_proctor.leaks.vault_labels import Pins
+from inspect_proctor.results.stored.journal import Journal, JournalState
+from inspect_proctor.results.stored.records import MANIFEST_FORMAT, Manifest
+from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 
 _JOURNAL, _LOGS, _UNSAVED, _REFUSED = "journal.jsonl", "logs", "unsaved", "refused"
 _QUERIES = "queries.jsonl"
@@ -39,10 +39,8 @@ class RunFolder:
 
     def begin(self, manifest: Manifest) -> None:
         if manifest.vault and manifest.vault.private:
-            outputs.make_private(self.path)
-        outputs.replace(
-            self.path / RUN_MARKER, json.dumps(manifest.model_dump(), indent=1).encode()
-        )
+            write.make_private(self.path)
+        write.replace(self.path / RUN_MARKER, json.dumps(manifest.model_dump(), indent=1).encode())
         self.manifest = manifest
 
     def set_aside(self) -> None:
@@ -84,7 +82,7 @@ def pins_of(path: Path | None) -> Pins | None:
 def lock_folder(path: Path) -> int:
     try:
         path.mkdir(parents=True, exist_ok=True)
-        return outputs.lock(path)
+        return write.lock(path)
     except BlockingIOError:
         raise InputError(
             f"{path} is in use by another process. Wait for it, or choose another --out."
@@ -96,10 +94,10 @@ def lock_folder(path: Path) -> int:
 
 
 def _require_empty(path: Path) -> None:
-    private = outputs.PRIVATE if (path / "PRIVATE.txt").exists() else ()
+    private = write.PRIVATE if (path / "PRIVATE.txt").exists() else ()
     for entry in path.iterdir():
         is_ours = entry.name in (_REFUSED, f"{RUN_MARKER}.new", *private)
-        is_draft = entry.name.startswith(".") and entry.suffix == outputs.DRAFT
+        is_draft = entry.name.startswith(".") and entry.suffix == write.DRAFT
         if not (is_ours or is_draft or (entry.is_dir() and not any(entry.iterdir()))):
             raise InputError(
                 f"{path} holds {entry.name} and no {RUN_MARKER}, so it is not a run folder. "

@@ -6,7 +6,7 @@ Each overrides only what it did differently from the next. To add recipe 3:
 2. Derive `Recipe1` from it, and add it to `RECIPES`.
 3. Change `Recipe`, raise its version, and store killed runs of it in `tests/formats/`.
 
-`experiments/recipes.py` has the same versions, for what only an experiment fingerprints.
+`experiments/plan/recipes.py` has the same versions, for what only an experiment fingerprints.
 """
 
 import json
@@ -20,10 +20,10 @@ from inspect_ai.dataset import Sample
 
 from inspect_proctor.harbor.folders import Folder
 from inspect_proctor.policy.defaults import Values, merged
-from inspect_proctor.policy.keys import Policy, fingerprint, fingerprint_of_values
-from inspect_proctor.runner import fingerprints
-from inspect_proctor.runner.loading import HarborSource
-from inspect_proctor.runner.recipe import Recipe, sandbox_files, sealed_under
+from inspect_proctor.policy.schema import Policy, fingerprint, fingerprint_of_values
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.runner.fingerprint.recipe import Recipe, sandbox_files, sealed_under
+from inspect_proctor.runner.load_task import HarborSource
 
 POLICY_DEFAULTS_1: Values = json.loads(
     Path(__file__).with_name("recipe_1_policy.json").read_bytes()
@@ -31,7 +31,7 @@ POLICY_DEFAULTS_1: Values = json.loads(
 """Runs of recipe 1 did not store the defaults that they began with, which were these."""
 
 _CONVERSATIONS_CODE_1 = "9f2ada4e1aa8d63f"
-"""The fingerprint of `experiments/conversation.py` as it was released."""
+"""The fingerprint of `experiments/run/conversation_task.py` as it was released."""
 
 
 class Recipe1(Recipe):
@@ -52,13 +52,13 @@ class Recipe1(Recipe):
         return super().of_code()
 
     def of_sample(self, sample: Sample) -> str:
-        return fingerprints.of_sample(sealed_under(sample, self._fitted_policy_mark))
+        return hashing.of_sample(sealed_under(sample, self._fitted_policy_mark))
 
     def of_sandbox_files(self, task: Task) -> str:
-        return fingerprints.of_files(sandbox_files(self.source, task))
+        return hashing.of_files(sandbox_files(self.source, task))
 
     def of_model_settings(self, settings: Mapping[str, object]) -> str:
-        return fingerprints.of(settings)
+        return hashing.of(settings)
 
     @cached_property
     def _fitted_policy_mark(self) -> str:
@@ -72,7 +72,7 @@ RECIPES: dict[int, type[Recipe]] = {each.version: each for each in (Recipe1, Rec
 
 
 def _fitted_to_harbor(policy: Policy, folders: Sequence[Folder]) -> Values:
-    """Gives what `harbor/fitting.py` gave in the first release, so that it is free to change."""
+    """Gives what `harbor/task_policy.py` gave in the first release, so that it is free to change."""
     given = policy.model_dump(mode="json", exclude_unset=True)
     own = merged(POLICY_DEFAULTS_1, given)
     implied: Values = {"network": {}, "grading": {}, "sandbox": {}}

@@ -11,7 +11,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageBase, Model
 from pydantic import BaseModel
 
-from inspect_proctor.sandbox.mirroring import unmirrored
+from inspect_proctor.sandbox.worker_paths import unmirrored
 
 
 def of(value: object) -> str:

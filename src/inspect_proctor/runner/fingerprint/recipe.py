@@ -18,13 +18,14 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.credentials import without_credentials
 from inspect_proctor.policy.defaults import Values
-from inspect_proctor.policy.keys import Policy, fingerprint
-from inspect_proctor.runner import fingerprints
-from inspect_proctor.runner.loading import HarborSource, TaskSource
-from inspect_proctor.runner.request import Request
-from inspect_proctor.sandbox import seed
-from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.run import PROVIDER
+from inspect_proctor.policy.schema import Policy, fingerprint
+from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.runner.load_task import HarborSource, TaskSource
+from inspect_proctor.runner.options import Request
+from inspect_proctor.sandbox import workspace_copy
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.active_run import PROVIDER
+from inspect_proctor.sealing.providers import choose_backend
 from inspect_proctor.sealing.seal import unsealed
 
 
@@ -49,15 +50,15 @@ class Recipe:
         Each name is stored, and is how a refusal names what changed.
         """
         return {
-            "task": fingerprints.of([task.name, task.version, task.config, self.of_code()]),
+            "task": hashing.of([task.name, task.version, task.config, self.of_code()]),
             "task's sandbox file": self.of_sandbox_files(task),
             "image": _image_mark(self.policy),
-            "task's arguments": fingerprints.of(request.task_args),
+            "task's arguments": hashing.of(request.task_args),
             # They count in any order, since many tasks shuffle without a seed.
-            "task's samples": fingerprints.of(sorted(samples)),
-            "choice of samples or epochs": fingerprints.of(request.selection),
-            "solver": fingerprints.of([solver_mark(request.solver), request.solver_args]),
-            "model": fingerprints.of([model, task.model_roles]),
+            "task's samples": hashing.of(sorted(samples)),
+            "choice of samples or epochs": hashing.of(request.selection),
+            "solver": hashing.of([solver_mark(request.solver), request.solver_args]),
+            "model": hashing.of([model, task.model_roles]),
             "model's settings or limits": self.of_model_settings(request.conditions),
             "policy": self.of_policy(),
             "workspace": workspace_mark(self.policy, self.source),
@@ -74,18 +75,18 @@ class Recipe:
     def of_sample(self, sample: Sample) -> str:
         if isinstance(self.source, HarborSource):
             # The digest covers the task's files. Proctor derives the rest of the sample from them.
-            return fingerprints.of([sample.id, sample.input, (sample.metadata or {})["digest"]])
-        return fingerprints.of_sample(sealed_under(sample, ""))
+            return hashing.of([sample.id, sample.input, (sample.metadata or {})["digest"]])
+        return hashing.of_sample(sealed_under(sample, ""))
 
     def of_sandbox_files(self, task: Task) -> str:
         if isinstance(self.source, HarborSource):
             return ""  # Proctor writes its Compose files, from what the samples' digests cover.
-        return fingerprints.of_files(sandbox_files(self.source, task))
+        return hashing.of_files(sandbox_files(self.source, task))
 
     def of_model_settings(self, settings: Mapping[str, object]) -> str:
         """A new API key or password does not make it another run."""
         kept = without_credentials(settings)
-        return fingerprints.of({name: value for name, value in kept.items() if value != {}})
+        return hashing.of({name: value for name, value in kept.items() if value != {}})
 
 
 def sealed_under(sample: Sample, policy_mark: str) -> Sample:
@@ -104,7 +105,7 @@ def code_mark(source: TaskSource, policy: Policy) -> object:
         packages = packages_distributions().get(name, []) if is_packaged else []
         return [version(package) for package in packages]
     visible = [path for path in (policy.sandbox.workspace, *policy.sandbox.mounts) if path]
-    return fingerprints.of_files(sources.local_modules(source.file, visible))
+    return hashing.of_files(private_files.local_modules(source.file, visible))
 
 
 def _image_mark(policy: Policy) -> str:
@@ -115,17 +116,19 @@ def _image_mark(policy: Policy) -> str:
 
 
 def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
-    specs = backends.own_specs(unsealed(sealed))
-    configs = (backends.located(spec, source.folder).config for spec in specs)
+    specs = choose_backend.own_specs(unsealed(sealed))
+    configs = (choose_backend.located(spec, source.folder).config for spec in specs)
     return {Path(each) for each in configs if isinstance(each, str) and os.path.isfile(each)}
 
 
 def solver_mark(spec: str | None) -> object:
     path, _, name = (spec or "").partition("@")
-    return [fingerprints.of_files([Path(path)]), name] if Path(path).is_file() else spec
+    return [hashing.of_files([Path(path)]), name] if Path(path).is_file() else spec
 
 
 def workspace_mark(policy: Policy, source: TaskSource) -> str:
     if (workspace := policy.sandbox.workspace) is None:
         return ""
-    return seed.fingerprint(workspace, sources.privacy(policy, source.file).hidden_in(workspace))
+    return workspace_copy.fingerprint(
+        workspace, private_files.privacy(policy, source.file).hidden_in(workspace)
+    )

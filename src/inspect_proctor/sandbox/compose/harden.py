@@ -10,9 +10,9 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox.mirroring import shown_at
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.worker_paths import shown_at
 
 Compose = dict[str, Any]
 """This is a Compose file, or a part of one, as Docker resolves it for the project `PROJECT`."""

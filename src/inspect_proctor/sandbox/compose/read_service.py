@@ -10,12 +10,11 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.files import yaml
+from inspect_proctor.files import read, yaml
+from inspect_proctor.sandbox.compose.service import Build, Service, refusal
+from inspect_proctor.sandbox.compose.variables import sample_variables, substitute
 from inspect_proctor.sandbox.images.config import passable
-from inspect_proctor.sandbox.images.service import Build, Service, refusal
-from inspect_proctor.sandbox.images.variables import sample_variables, substitute
 
 _HONOURED = "image build pull_policy environment env_file working_dir user entrypoint command"
 # The policy sets limits and the network. The rest means nothing without an engine.
@@ -159,7 +158,7 @@ def _pairs(given: Any, variables: Mapping[str, object]) -> dict[str, str]:
 
 
 def _variables_in(file: Path) -> dict[str, str]:
-    text = io.StringIO(inputs.read_text(file, yaml.MAX_COMPOSE_BYTES))
+    text = io.StringIO(read.read_text(file, yaml.MAX_COMPOSE_BYTES))
     return {x: y for x, y in dotenv_values(stream=text).items() if y is not None}
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import anyio
 
-from inspect_proctor.sandbox.channel import SandboxLostError
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 
 
 class RelayProgram(NamedTuple):
@@ -58,7 +58,7 @@ class Relay:
         Returns the port that it listens on in the container, and its session id there.
         """
         file, arguments = PROGRAMS[program]
-        source = (Path(__file__).parent / "programs" / file).read_bytes()
+        source = (Path(__file__).parents[1] / "programs" / file).read_bytes()
         process = await asyncio.create_subprocess_exec(
             *("docker", "exec", "-i", container, program),
             *(argument.replace("SIZE", str(len(source))) for argument in arguments),

@@ -18,18 +18,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from inspect_proctor.sandbox import container_files as files
-from inspect_proctor.sandbox.channel import SandboxLostError
-from inspect_proctor.sandbox.container_files import Listing
-from inspect_proctor.sandbox.images.service import is_idle
+from inspect_proctor.sandbox.compose.service import is_idle
+from inspect_proctor.sandbox.container import listing as files
+from inspect_proctor.sandbox.container.listing import Listing
 from inspect_proctor.sandbox.interface import Entry, Folders, Placement, Result, Survey
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.programs.watch import Watch
 
 MAX_OUTPUT = 2**30
 MAX_RESTORABLE_BYTES = 32 * 2**20
 """An image's protected file above this size is not fetched, so a trial that changes it is void."""
 
-_SCRIPT = Path(__file__).parent / "programs" / "container.sh"
+_SCRIPT = Path(__file__).parents[1] / "programs" / "container.sh"
 _SYSTEM_PATH = 'export PATH="/usr/sbin:/usr/bin:/sbin:/bin:$PATH"\n'
 _ENGINE_PATHS = (
     "/etc/hosts",

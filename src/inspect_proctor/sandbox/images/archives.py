@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inspect_proctor.sandbox import seed
+from inspect_proctor.sandbox import workspace_copy
+from inspect_proctor.sandbox.images.cache import Store
 from inspect_proctor.sandbox.images.config import Config, architecture
-from inspect_proctor.sandbox.images.store import Store
-from inspect_proctor.sandbox.images.unpacking import BadImageError, Unpacker, inside
+from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker, inside
 from inspect_proctor.sandbox.programs import files
 
 _MAX_JSON = 16 * 2**20
@@ -64,7 +64,7 @@ class Archive:
 def stamp(folder: Path, omit: Collection[str]) -> str:
     """Changes when anything in a folder does, and reads no file."""
     digest = hashlib.sha256(os.fsencode(folder.resolve()))
-    for path, entry in seed.walk(folder, set(omit)):
+    for path, entry in workspace_copy.walk(folder, set(omit)):
         status = entry.stat(follow_symlinks=False)
         # A folder's times also follow what is left out.
         state = str(status.st_mode) if entry.is_dir(follow_symlinks=False) else _state(status)

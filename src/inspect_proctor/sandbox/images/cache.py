@@ -14,8 +14,8 @@ import anyio
 from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from inspect_proctor.sandbox.images.accounts import Account
 from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.users import Account
 from inspect_proctor.sandbox.programs import files
 
 _VERSION = 1

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from inspect_proctor.sandbox.images.unpacking import BadImageError
+from inspect_proctor.sandbox.images.extract import BadImageError
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 

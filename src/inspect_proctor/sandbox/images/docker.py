@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from inspect_proctor.errors import MachineError
+from inspect_proctor.sandbox.compose.service import Build
 from inspect_proctor.sandbox.images import pins
 from inspect_proctor.sandbox.images.archives import stamp
+from inspect_proctor.sandbox.images.cache import Store
 from inspect_proctor.sandbox.images.config import Config
-from inspect_proctor.sandbox.images.service import Build
-from inspect_proctor.sandbox.images.store import Store
-from inspect_proctor.sandbox.images.unpacking import BadImageError, Unpacker
+from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker
 from inspect_proctor.sandbox.scratch import Scratch
 
 _ANSWER_SECONDS = 60

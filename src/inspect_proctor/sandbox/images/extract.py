@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox import seed
-from inspect_proctor.sandbox.images import tars
+from inspect_proctor.files import tar
+from inspect_proctor.sandbox import workspace_copy
 from inspect_proctor.sandbox.programs import files
 
 MAX_ENTRIES = 10_000_000
@@ -90,26 +90,26 @@ class Unpacker:
         """A layer's whiteouts remove what earlier layers made."""
         self._fresh = set()
         try:
-            for member, content, header_size in tars.members(stream, needs_end=not layer):
+            for member, content, header_size in tar.members(stream, needs_end=not layer):
                 self._charge(header_size + member.size + _BLOCK)
                 if layer and posixpath.basename(member.name).startswith(_WHITEOUT):
                     self._white_out(member.name)
                 else:
                     self.add(member, content)
-        except tars.DAMAGE as error:
+        except tar.DAMAGE as error:
             raise BadImageError(f"it is not a tar file, or is cut short ({error})") from error
 
     def add_folder(self, folder: Path, omit: Collection[str]) -> None:
         """Whoever owns the folder stands for root."""
         top = folder.stat()
         with tarfile.open(fileobj=io.BytesIO(), mode="w") as describer:
-            for path, entry in seed.walk(folder, omit):
+            for path, entry in workspace_copy.walk(folder, omit):
                 if member := describer.gettarinfo(entry.path, path):
                     member.uid *= member.uid != top.st_uid
                     member.gid *= member.gid != top.st_gid
                     self.add(member, lambda each: (folder / each.name).open("rb"))
 
-    def add(self, member: tarfile.TarInfo, content: tars.Content) -> None:
+    def add(self, member: tarfile.TarInfo, content: tar.Content) -> None:
         self._entries += 1
         if self._entries > MAX_ENTRIES:
             raise BadImageError(f"it has over {MAX_ENTRIES:,} files")
@@ -163,7 +163,7 @@ class Unpacker:
                 made = self._folder(path)
                 self._make_folder(made, 0o1777)
                 self.records[made] = Record(mode=0o1777)
-        for path, entry in seed.walk(self.root, ()):
+        for path, entry in workspace_copy.walk(self.root, ()):
             time = self.records.get(f"/{path}", Record()).time
             if time is not None and entry.is_dir(follow_symlinks=False):
                 _set_time(entry.path, time)

@@ -9,21 +9,21 @@ from pathlib import Path, PurePosixPath
 import anyio
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine, scratch, seed
-from inspect_proctor.sandbox.host import LAYERS, STORE, Host
-from inspect_proctor.sandbox.images import layers, preparing
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import requirements, scratch, workspace_copy
+from inspect_proctor.sandbox.compose.service import Service
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.images import overlay, prepare_image
 from inspect_proctor.sandbox.images.archives import Archive
-from inspect_proctor.sandbox.images.engine import Exported
-from inspect_proctor.sandbox.images.service import Service
-from inspect_proctor.sandbox.images.store import Image, Store
-from inspect_proctor.sandbox.images.unpacking import BadImageError, inside, resolve
-from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
+from inspect_proctor.sandbox.images.cache import Image, Store
+from inspect_proctor.sandbox.images.docker import Exported
+from inspect_proctor.sandbox.images.extract import BadImageError, inside, resolve
 from inspect_proctor.sandbox.interface import Folders
-from inspect_proctor.sandbox.mirroring import shown_at
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.sandbox.namespace.factory import LAYERS, STORE, Host
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
+from inspect_proctor.sandbox.worker_paths import shown_at
 
 _SEEDS_KEPT = 32
 """A task may have an image for each sample, and a seed holds a survey of its image."""
@@ -40,7 +40,7 @@ class ImageHost:
         self._roots: dict[Hashable, tuple[Root, tuple[Path, ...]]] = {}
         self._workspaces: dict[str, Path] = {}
         self._turns: dict[Hashable, anyio.Lock] = defaultdict(lambda: anyio.Lock(fast_acquire=True))
-        self._seed = lru_cache(_SEEDS_KEPT)(seed.Layers)
+        self._seed = lru_cache(_SEEDS_KEPT)(workspace_copy.Layers)
 
     async def prepare(self, service: Service) -> Setting:
         """All of this is done once, for the first trial that needs it."""
@@ -60,7 +60,7 @@ class ImageHost:
                 except OSError as error:
                     raise scratch.failure(error) from error
         root, folders = self._roots[key]
-        environment = preparing.environment(image) | dict(service.environment)
+        environment = prepare_image.environment(image) | dict(service.environment)
         home = resolve(self._store.root(image.key), environment["HOME"])
         lower = self._seed(folders, "/", tuple(root.mounts))
         return Setting(lower, root, Folders(root.workspace, home), image.account.name, environment)
@@ -95,7 +95,7 @@ class ImageHost:
                 mode = "keep" if waived else self._rules.git_history
                 try:
                     source = await anyio.to_thread.run_sync(self._source, service)
-                    image = await preparing.prepare(source, self._store, service.user, mode)
+                    image = await prepare_image.prepare(source, self._store, service.user, mode)
                     self._images[key] = image
                 except ProctorError as error:  # Or each trial that waits would try again.
                     self._images[key] = error
@@ -103,7 +103,7 @@ class ImageHost:
             raise found
         return found
 
-    def _source(self, service: Service) -> preparing.Source:
+    def _source(self, service: Service) -> prepare_image.Source:
         if given := self._rules.image:
             if given.is_dir() and self._store.folder.resolve().is_relative_to(given.resolve()):
                 raise InputError(f"sandbox.image: {given} holds the cache of images. Use a copy.")
@@ -128,11 +128,11 @@ class ImageHost:
         if rules.workspace or not inside(files, workspace).exists():
             own.append(workspace)
 
-        top = layers.Layer(self._new_layer(), files)
+        top = overlay.Layer(self._new_layer(), files)
         top.add_settings(self._certificate)
         for place in (workspace, *mounts, *own):
             top.add_folder(place)
-        top.finish(machine.host_uid())
+        top.finish(requirements.host_uid())
         ours = [top.folder, *([self._workspace(files, workspace)] if rules.workspace else [])]
         # Pruning may have removed some.
         writable = [
@@ -150,11 +150,13 @@ class ImageHost:
 
     def _workspace(self, files: Path, place: str) -> Path:
         """A layer with the run's copy of the workspace at a place. Images share it."""
-        layers.check_workspace(self._host.seed, inside(files, place), place)
+        overlay.check_workspace(self._host.seed, inside(files, place), place)
         if place not in self._workspaces:
-            layer = layers.Layer(self._new_layer(), files)
-            seed.copy(self._host.seed, layer.add_folder(place), (), machine.host_uid(), "keep")
-            layer.finish(machine.host_uid())
+            layer = overlay.Layer(self._new_layer(), files)
+            workspace_copy.copy(
+                self._host.seed, layer.add_folder(place), (), requirements.host_uid(), "keep"
+            )
+            layer.finish(requirements.host_uid())
             self._workspaces[place] = layer.folder
         return self._workspaces[place]
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.images.unpacking import BadImageError, inside, resolve
+from inspect_proctor.sandbox.images.extract import BadImageError, inside, resolve
 from inspect_proctor.sandbox.programs import layout, volume
 
 _WRITTEN = {

@@ -6,16 +6,17 @@ from pathlib import Path
 import anyio
 
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import history, machine, seed
-from inspect_proctor.sandbox.host import STORE, Host
-from inspect_proctor.sandbox.images import accounts
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import git_history as history
+from inspect_proctor.sandbox import requirements, workspace_copy
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.images import users
 from inspect_proctor.sandbox.images.archives import Archive, is_root
-from inspect_proctor.sandbox.images.engine import Exported
-from inspect_proctor.sandbox.images.store import Image, Store
-from inspect_proctor.sandbox.images.unpacking import BadImageError, inside
-from inspect_proctor.sandbox.instance import Setting
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.sandbox.images.cache import Image, Store
+from inspect_proctor.sandbox.images.docker import Exported
+from inspect_proctor.sandbox.images.extract import BadImageError, inside
+from inspect_proctor.sandbox.namespace.factory import STORE, Host
+from inspect_proctor.sandbox.namespace.sandbox import Setting
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
 
@@ -30,7 +31,7 @@ async def prepare(source: Source, store: Store, user: str, git_history: str) -> 
     """`user` is the service's, which takes the place of the image's own."""
     try:
         digest = await anyio.to_thread.run_sync(source.digest, store)
-        key = store.key(digest, user, git_history, machine.host_uid())
+        key = store.key(digest, user, git_history, requirements.host_uid())
         async with store.claim(key):
             if (image := store.find(key)) is None:
                 await anyio.to_thread.run_sync(store.evict)
@@ -53,13 +54,13 @@ def environment(image: Image) -> dict[str, str]:
 
 def _unpack(source: Source, store: Store, key: str, user: str) -> Image:
     root = store.root(key)
-    unpacker, config = source.unpack(root, machine.host_uid())
+    unpacker, config = source.unpack(root, requirements.host_uid())
     if not is_root(root):
         names = ", ".join(repr(path.name) for path in sorted(root.iterdir())[:5])
         raise BadImageError(f"it has no /bin or /usr. At its top is {names or 'nothing'}")
     unpacker.finish()
-    account = accounts.find(root, user or config.user)
-    writable = accounts.confine(unpacker, account)
+    account = users.find(root, user or config.user)
+    writable = users.confine(unpacker, account)
     return Image(key=key, config=config, account=account, writable=writable)
 
 
@@ -71,7 +72,9 @@ async def _prune(image: Image, store: Store, mode: str) -> None:
     path = f"{PATH}:{environment(image)['PATH']}"
     has_git = any(inside(folder, f"{place}/git").is_file() for place in path.split(":"))
     root = Root([f"{STORE}/{image.key}/{folder.name}"], direct=True, enter=has_git)
-    setting = Setting(seed.Layers([], "/"), root, environment={"PATH": path if has_git else PATH})
+    setting = Setting(
+        workspace_copy.Layers([], "/"), root, environment={"PATH": path if has_git else PATH}
+    )
     # The trials' limits are for agents, and may be too tight for this.
     rules = SandboxRules(memory=2**40)
     async with Host(rules, Privacy([]), store=store.folder) as host:

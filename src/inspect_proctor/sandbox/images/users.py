@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from inspect_proctor.sandbox.images.unpacking import BadImageError, Record, Unpacker, inside
+from inspect_proctor.sandbox.images.extract import BadImageError, Record, Unpacker, inside
 
 MAX_WRITABLE = 1000
 _READ, _WRITE, _RUN = 4, 2, 1

@@ -17,13 +17,18 @@ from typing import Self
 import anyio
 
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine, scratch, seed
-from inspect_proctor.sandbox.channel import Channel, Message, SandboxLostError, failure_text
-from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
-from inspect_proctor.sandbox.mirroring import shown_at
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import requirements, scratch, workspace_copy
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.channel import (
+    Channel,
+    Message,
+    SandboxLostError,
+    failure_text,
+)
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
 from inspect_proctor.sandbox.programs import layout
+from inspect_proctor.sandbox.worker_paths import shown_at
 
 # The keeper mounts the folders of image layers under these names. See `programs/stage.py`.
 LAYERS = "layers"
@@ -82,7 +87,7 @@ class Host:
             if self._process is not None:
                 return
             self._privacy.check(self.rules)
-            machine.require()
+            requirements.require()
             _raise_open_file_limit()
             try:
                 self._start_keeper()
@@ -149,11 +154,11 @@ class Host:
         self.seed = Path(folder, "lower")
         self.layers = Path(folder, LAYERS)
         """This folder holds the layers that this run puts on top of images."""
-        self._default_setting = Setting(seed.Layers([self.seed], layout.WORKSPACE))
+        self._default_setting = Setting(workspace_copy.Layers([self.seed], layout.WORKSPACE))
         control = self._keeper.far_end.fileno()
-        python = [str(machine.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
+        python = [str(requirements.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
         self._process = subprocess.Popen(
-            [*python, str(Path(__file__).parent), str(control), folder],
+            [*python, str(Path(__file__).parents[1]), str(control), folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[control],
@@ -171,7 +176,9 @@ class Host:
         workspace = self.rules.workspace
         if workspace:
             omit = self._hidden_in(workspace)
-            seed.copy(workspace, self.seed, omit, machine.host_uid(), self.rules.git_history)
+            workspace_copy.copy(
+                workspace, self.seed, omit, requirements.host_uid(), self.rules.git_history
+            )
 
     def _list_host_folders(self) -> dict[str, list[str]]:
         """Returns the host folders that sandboxes see, each with the paths to hide in it."""
@@ -201,7 +208,7 @@ class Host:
             cause = SandboxLostError(failure_text(answer))
             message = f"Cannot prepare sandboxes: {cause}."
             if "errno" in answer:
-                message += f" {machine.namespace_advice()}"
+                message += f" {requirements.namespace_advice()}"
             raise MachineError(message) from cause
         self.cgroups = answer["cgroups"]
         self.overlay = answer["overlay"]
@@ -218,12 +225,16 @@ class Host:
         return {
             "do": "prepare",
             "uid": os.geteuid(),
-            "host_uid": machine.host_uid(),
+            "host_uid": requirements.host_uid(),
             "seeds": seeds,
             "folders": folders,
             "overlay": self.overlay,
             "certificate": self._certificate,
-            "plan": {"bubblewrap": machine.bubblewrap(), "has_workspace": has_workspace, **limits},
+            "plan": {
+                "bubblewrap": requirements.bubblewrap(),
+                "has_workspace": has_workspace,
+                **limits,
+            },
         }
 
 

@@ -17,7 +17,8 @@ from typing import Self
 import anyio
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.channel import (
+from inspect_proctor.sandbox.interface import Folders, Placement, Result, Seed, Survey
+from inspect_proctor.sandbox.namespace.channel import (
     Channel,
     Message,
     SandboxLostError,
@@ -25,11 +26,10 @@ from inspect_proctor.sandbox.channel import (
     receive_some,
     send_all,
 )
-from inspect_proctor.sandbox.interface import Folders, Placement, Result, Seed, Survey
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
 from inspect_proctor.sandbox.programs.watch import Watch
-from inspect_proctor.sandbox.proxying import sandbox_environment
+from inspect_proctor.sandbox.proxy_variables import sandbox_environment
 
 START_TIMEOUT_SECONDS = 300
 _NAME = "the sandbox"

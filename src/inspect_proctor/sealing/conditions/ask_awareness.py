@@ -17,12 +17,12 @@ from inspect_ai.tool import ToolInfo
 from inspect_ai.util import span
 
 from inspect_proctor.errors import describe
-from inspect_proctor.results.awareness import QUESTION, Answer, answer_of
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing import preamble
-from inspect_proctor.sealing.condition_prompt import ConditionPrompt, with_system_text
-from inspect_proctor.sealing.roles import as_grader
-from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.results.awareness_question import QUESTION, Answer, answer_of
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.sealing.active_trial import Trial, current_trial
+from inspect_proctor.sealing.caller import as_grader
+from inspect_proctor.sealing.conditions import attach_prompt
+from inspect_proctor.sealing.conditions.condition_prompt import ConditionPrompt, with_system_text
 
 _TIMEOUT_SECONDS = 300
 _CONFIG = GenerateConfig(max_retries=2)
@@ -58,7 +58,7 @@ def attach(sealed: Task, preambles: Mapping[str, Sequence[str]], *, awareness: b
             record["awareness"] = answer.model_dump()
         state.store.set(STORE_KEY, record)
 
-    task_with(sealed, setup=[*setup, preamble.step(preamble_for)], cleanup=cleanup)
+    task_with(sealed, setup=[*setup, attach_prompt.step(preamble_for)], cleanup=cleanup)
 
 
 async def ask(

@@ -10,9 +10,9 @@ import anyio
 from inspect_ai.hooks import BeforeModelGenerate, Hooks, ModelUsageData, SampleScoring, hooks
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from inspect_proctor.sealing.condition_prompt import ConditionPrompt
-from inspect_proctor.sealing.roles import calling_role, is_grader_calling, is_task_role
-from inspect_proctor.sealing.trial import current_trial
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.caller import calling_role, is_grader_calling, is_task_role
+from inspect_proctor.sealing.conditions.condition_prompt import ConditionPrompt
 
 
 def step(text_for: Callable[[TaskState], str]) -> Solver:

@@ -13,7 +13,7 @@ from inspect_ai.hooks import BeforeModelGenerate
 from inspect_ai.model import ChatMessage, ChatMessageSystem
 from inspect_ai.tool import ToolInfo
 
-from inspect_proctor.results.delivery import Delivery
+from inspect_proctor.results.stored.condition_delivery import Delivery
 
 _PACING_OPTIONS = {
     "max_connections",

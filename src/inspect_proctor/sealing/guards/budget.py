@@ -1,8 +1,8 @@
 """The guard that keeps a trial within its own budget and its run's."""
 
 from inspect_proctor.policy.budget import TRIAL_SECTION, Meter
-from inspect_proctor.policy.keys import Allowance
-from inspect_proctor.sealing.roles import is_grader_calling
+from inspect_proctor.policy.schema import Allowance
+from inspect_proctor.sealing.caller import is_grader_calling
 from inspect_proctor.sealing.trial_state import TrialState
 
 

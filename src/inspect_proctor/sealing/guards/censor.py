@@ -18,15 +18,16 @@ from inspect_ai.model import (
 )
 from inspect_ai.tool import ToolCallError
 
-from inspect_proctor.gateway.messages import phrase
-from inspect_proctor.leaks import labels, results, unpack
-from inspect_proctor.leaks.limits import Effort, UnreadableError
+from inspect_proctor.gateway.http_types import phrase
+from inspect_proctor.leaks import search_results, titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_call, strings
-from inspect_proctor.leaks.screen import Catch, Screen
+from inspect_proctor.leaks.trial_filter import Catch, Screen
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing.history import CensoredPrefix
-from inspect_proctor.sealing.steps import Call, Turn
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.sealing.guards.censored_prefix import CensoredPrefix
+from inspect_proctor.sealing.turns import Call, Turn
+from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import Effort, UnreadableError
 
 NO_RESULTS = "No results found."
 
@@ -173,7 +174,7 @@ class Observations:
         whole = text
         if call and (call.inner_words or text.strip() in given):
             text = _without(text, [*call.inner_words, *given])
-        shown, catches = results.from_outside(screen, source, text, queries, is_search)
+        shown, catches = search_results.from_outside(screen, source, text, queries, is_search)
         failed = bool(getattr(message, "error", None))
         if not catches and not failed:
             catches = self._catches_in_links(links, text, queries)
@@ -189,7 +190,7 @@ class Observations:
     def _catches_in_links(self, links: list[str], text: str, queries: Sequence[str]) -> list[Catch]:
         """Returns the catches of the first link that echoes a query or names a benchmark."""
         for link in links:
-            catches = self._screen.echo(link, [labels.slug(link)], text, queries)
+            catches = self._screen.echo(link, [titles_and_links.slug(link)], text, queries)
             if not catches and not queries:
                 catches = self._screen.named(link, text)
             if catches:
@@ -239,7 +240,7 @@ def _texts(message: Observation, limit: int) -> list[str]:
             ]
             found += [part.text, *(" ".join(text for _, text in strings(each)) for each in cited)]
         elif isinstance(part, ContentDocument) and part.document.startswith("data:"):
-            found += unpack.texts(_data(part.document), limit)
+            found += extract.texts(_data(part.document), limit)
     return [each for each in found if each]
 
 

@@ -6,10 +6,11 @@ from inspect_ai.model import ChatMessage, GenerateConfig, ModelUsage, get_model_
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION
-from inspect_proctor.policy.keys import Budget
-from inspect_proctor.sealing import model_rules, roles, tool_rules, web_tools
-from inspect_proctor.sealing.run import dry_run
-from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.policy.schema import Budget
+from inspect_proctor.sealing import caller, web_tools
+from inspect_proctor.sealing.active_run import dry_run
+from inspect_proctor.sealing.active_trial import Trial
+from inspect_proctor.sealing.guards import model_rules, tool_approver
 from inspect_proctor.sealing.trial_state import Phase
 
 
@@ -34,17 +35,17 @@ def apply_rules(trial: Trial, request: BeforeModelGenerate) -> None:
         _require_price(request.model_name, policy.budget)
     model_rules.ask_for_reasoning(request.model_name, request.config)
     if not any(model_rules.is_remote_server(tool) for tool in request.tools):
-        tool_rules.install(trial)
-    tool_rules.before_turn(trial, request.input)
+        tool_approver.install(trial)
+    tool_approver.before_turn(trial, request.input)
 
 
 def censor(trial: Trial, messages: list[ChatMessage]) -> None:
     """Takes gold out of the messages that an agent's model is about to be sent."""
     if trial.observations is None or not trial.state.has_entered(Phase.AGENT_STARTING):
         return
-    if roles.is_task_role(roles.calling_role()):
+    if caller.is_task_role(caller.calling_role()):
         return
-    by_program = roles.is_program_calling()
+    by_program = caller.is_program_calling()
     for catches, call in trial.observations.censor(messages, trial.steps.calls, by_program):
         trial.findings.add_catches(catches, call or trial.steps.last_written())
 
@@ -52,7 +53,7 @@ def censor(trial: Trial, messages: list[ChatMessage]) -> None:
 def charge(trial: Trial, usage: ModelUsage) -> None:
     """Counts a reply's tokens and cost, and stops an agent that has spent its own budget."""
     trial.budget.charge(tokens=usage.total_tokens, cost=usage.total_cost or 0)
-    if roles.is_grader_calling():
+    if caller.is_grader_calling():
         return
     # The run's cap is left to the next call, so that an answer already paid for counts.
     spent = trial.budget.meter.overdrawn()

@@ -15,11 +15,11 @@ from inspect_ai.model import (
 
 from inspect_proctor.detect.watcher import Watcher
 from inspect_proctor.findings import Finding
-from inspect_proctor.policy.keys import MonitorRules
-from inspect_proctor.sealing.steps import Call, Turn
-from inspect_proctor.transcripts.model import Part
-from inspect_proctor.transcripts.untangling import untangle
-from inspect_proctor.transcripts.values import arguments_of, encodable
+from inspect_proctor.policy.schema import MonitorRules
+from inspect_proctor.sealing.turns import Call, Turn
+from inspect_proctor.transcripts.json_values import arguments_of, encodable
+from inspect_proctor.transcripts.text_calls.pair_results import untangle
+from inspect_proctor.transcripts.transcript import Part
 
 _MARKED = re.compile(
     r"(?m)^[ \t]{0,8}(?:\$ |(?i:run|exec|execute|cmd|command|shell|bash|action):|RUN |EXEC )(.+)"

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 import anyio
 from inspect_ai.log import transcript
 
-from inspect_proctor.gateway.messages import Entry, Refusal
-from inspect_proctor.grading.room import Room
-from inspect_proctor.leaks.screen import Catch, Screen
-from inspect_proctor.policy.keys import GradingRules
+from inspect_proctor.gateway.http_types import Entry, Refusal
+from inspect_proctor.grading.clean_room import Room
+from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.policy.schema import GradingRules
 from inspect_proctor.policy.urls import Url
-from inspect_proctor.results.records import STORE_KEY
+from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.steps import Call, Steps
-from inspect_proctor.sealing.terms import Terms
-from inspect_proctor.sealing.trial_budget import TrialBudget
+from inspect_proctor.sealing.guards.budget import TrialBudget
+from inspect_proctor.sealing.sample_rules import Terms
 from inspect_proctor.sealing.trial_findings import TrialFindings
 from inspect_proctor.sealing.trial_state import Phase, TrialState
+from inspect_proctor.sealing.turns import Call, Steps
 
 # The gateway is slow to import, and most tasks have no network.
 if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
-    from inspect_proctor.gateway.proxy import Proxy
+    from inspect_proctor.gateway.proxy.server import Proxy
 
 MAX_REQUESTS = 100_000
 """No trial may make more, whatever its budget, since each is a line of its log."""
@@ -71,7 +71,7 @@ class NetworkGuard:
         has_network = self._grading.network if for_grader else self._shell_has_network
         if self._gateway is None or not has_network or self._terms().is_offline(grading=for_grader):
             return
-        from inspect_proctor.gateway.proxy import Proxy
+        from inspect_proctor.gateway.proxy.server import Proxy
 
         async with self._lock:
             if sandbox not in self._proxies:

@@ -14,11 +14,11 @@ from inspect_ai.solver import TaskState
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.leaks.censor import Paper
 from inspect_proctor.leaks.gold import Source
-from inspect_proctor.leaks.material import Material, handouts_in
 from inspect_proctor.leaks.own_query import strings
+from inspect_proctor.leaks.run_gold import Material, handouts_in
 from inspect_proctor.policy import Policy
-from inspect_proctor.sealing import sources
-from inspect_proctor.sealing.vault_draws import canary_stems
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.vault.drawn_items import canary_stems
 
 
 def material_of(task: Task, policy: Policy) -> Material:
@@ -53,7 +53,9 @@ def paper_of(
                 yield from _sample_files(sample)
         workspace = policy.sandbox.workspace
         if workspace:
-            hidden = [workspace / x for x in sources.privacy(policy, None).hidden_in(workspace)]
+            hidden = [
+                workspace / x for x in private_files.privacy(policy, None).hidden_in(workspace)
+            ]
             yield from handouts_in(workspace, hidden)
 
     return Paper(

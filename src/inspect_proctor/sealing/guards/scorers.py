@@ -10,8 +10,8 @@ from inspect_ai.util import LimitExceededError, span
 from inspect_proctor.errors import describe
 from inspect_proctor.grading.baseline import Restored
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.roles import as_grader
-from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.sealing.active_trial import Trial
+from inspect_proctor.sealing.caller import as_grader
 from inspect_proctor.sealing.trial_state import Phase
 
 

@@ -12,8 +12,8 @@ from inspect_ai.approval import Approval, ApprovalPolicy, Approver, approval, ap
 from inspect_ai.model import ChatMessage
 from inspect_ai.tool import ToolCall, ToolCallView, ToolError
 
-from inspect_proctor.sealing.roles import is_grader_calling, is_program_calling
-from inspect_proctor.sealing.trial import Trial, current_trial
+from inspect_proctor.sealing.active_trial import Trial, current_trial
+from inspect_proctor.sealing.caller import is_grader_calling, is_program_calling
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED, Phase
 
 # Inspect passes nothing from an approver to the tool that it allowed, but runs both in one context.

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from inspect_ai.model import ChatMessage, ChatMessageTool
 from inspect_ai.tool import ToolCall
 
-from inspect_proctor.policy.keys import ToolRules
-from inspect_proctor.sealing.steps import Call, Steps
-from inspect_proctor.sealing.trial_budget import TrialBudget
+from inspect_proctor.policy.schema import ToolRules
+from inspect_proctor.sealing.guards.budget import TrialBudget
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED, TrialState
+from inspect_proctor.sealing.turns import Call, Steps
 
 
 class ToolCallGuard:

@@ -18,8 +18,8 @@ from inspect_ai.util import (
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import machine
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import requirements
 
 Backend = Literal["namespace", "image", "task"]
 
@@ -113,4 +113,4 @@ def backend_for(spec: SandboxEnvironmentSpec | None, rules: SandboxRules) -> Bac
 
 
 def has_namespaces() -> bool:
-    return all(check.status == "pass" for check in machine.requirements())
+    return all(check.status == "pass" for check in requirements.requirements())

@@ -7,11 +7,12 @@ from inspect_ai.log import EvalSpec
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.policy import Policy
-from inspect_proctor.sandbox.host import Host
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing import backends, sources
-from inspect_proctor.sealing.images import Images
-from inspect_proctor.sealing.wrapping import Wrapping
+from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.providers import choose_backend
+from inspect_proctor.sealing.providers.image import Images
+from inspect_proctor.sealing.providers.task_provider import Wrapping
 
 # Inspect cleans up providers once, after all its tasks, in a class method that is told of no run.
 _unclosed_providers: list[Wrapping] = []
@@ -23,7 +24,7 @@ class SandboxFactory:
     def __init__(self, spec: EvalSpec, policy: Policy, certificate: str | None) -> None:
         """`certificate` is the gateway's, where code in a sandbox may use the network."""
         task_file = Path(spec.task_file) if spec.task_file else None
-        privacy = sources.privacy(policy, task_file)
+        privacy = private_files.privacy(policy, task_file)
         self._rules = policy.sandbox
         self._folder = task_file.absolute().parent if task_file else Path.cwd()
         self._namespaces = Host(policy.sandbox, privacy, certificate=certificate)
@@ -32,13 +33,13 @@ class SandboxFactory:
             spec.task, policy.sandbox, privacy, certificate, self._folder, spec.config.max_sandboxes
         )
         _unclosed_providers.append(self._task_provider)
-        self._chosen: dict[str, tuple[SandboxEnvironmentSpec | None, backends.Backend]] = {}
+        self._chosen: dict[str, tuple[SandboxEnvironmentSpec | None, choose_backend.Backend]] = {}
 
-    def backend(self, key: str) -> tuple[SandboxEnvironmentSpec | None, backends.Backend]:
+    def backend(self, key: str) -> tuple[SandboxEnvironmentSpec | None, choose_backend.Backend]:
         """Returns the sandbox that was declared, and the back end that runs it."""
         if key not in self._chosen:
-            spec = backends.spec_of(key, self._folder)
-            self._chosen[key] = spec, backends.backend_for(spec, self._rules)
+            spec = choose_backend.spec_of(key, self._folder)
+            self._chosen[key] = spec, choose_backend.backend_for(spec, self._rules)
         return self._chosen[key]
 
     async def prepare(self, key: str) -> None:

@@ -7,12 +7,12 @@ from typing import Literal, overload
 
 from inspect_ai.util import SandboxEnvironment, SandboxUnavailableError
 
-from inspect_proctor.sandbox.channel import SandboxLostError
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.scoring import current_mid_run_grading
-from inspect_proctor.sealing.tool_rules import judge_running_call
-from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
+from inspect_proctor.sealing.active_trial import Trial
+from inspect_proctor.sealing.caller import is_grader_calling
+from inspect_proctor.sealing.guards.scorers import current_mid_run_grading
+from inspect_proctor.sealing.guards.tool_approver import judge_running_call
 from inspect_proctor.sealing.trial_state import Phase
 
 

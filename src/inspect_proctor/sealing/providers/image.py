@@ -9,12 +9,12 @@ from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, is_compose_ya
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.grading.protected import protection
-from inspect_proctor.policy.keys import GradingRules, SandboxRules
-from inspect_proctor.sandbox.images import declared
-from inspect_proctor.sandbox.images.host import ImageHost
-from inspect_proctor.sandbox.images.service import Build, Service, refusal
-from inspect_proctor.sandbox.instance import NamespaceSandbox
-from inspect_proctor.sandbox.private import Privacy
+from inspect_proctor.policy.schema import GradingRules, SandboxRules
+from inspect_proctor.sandbox.compose import read_service
+from inspect_proctor.sandbox.compose.service import Build, Service, refusal
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.images.factory import ImageHost
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox
 
 
 class Images:
@@ -61,14 +61,14 @@ def service_of(
     kind, config = (spec.type, spec.config) if spec else ("local", None)
     if isinstance(config, ComposeConfig):
         document = config.model_dump(mode="json", by_alias=True, exclude_none=True)
-        return declared.from_document(document, "The task's ComposeConfig", folder, os.environ)
+        return read_service.from_document(document, "The task's ComposeConfig", folder, os.environ)
     if isinstance(config, str) and (kind == "docker" or _is_for_docker(config)):
         file = (folder / config).absolute()
         if not file.is_file():
             raise InputError(f"The task's sandbox names {config}, and there is no such file.")
         if is_dockerfile(file.name):
             return Service(str(file), build=Build(file.parent, file))
-        return declared.from_file(file, metadata)
+        return read_service.from_file(file, metadata)
     if given:
         return Service("sandbox.image")
     raise refusal("The task", f'the "{kind}" sandbox', "Give its image as sandbox.image, or set")

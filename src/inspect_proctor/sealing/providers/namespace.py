@@ -13,10 +13,10 @@ from inspect_ai.util import (
     SandboxUserUnsupportedError,
 )
 
-from inspect_proctor.sandbox.instance import NamespaceSandbox, Setting
-from inspect_proctor.sandbox.seed import Layers
-from inspect_proctor.sealing.access import Guarded
-from inspect_proctor.sealing.roles import is_grader_calling
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
+from inspect_proctor.sandbox.workspace_copy import Layers
+from inspect_proctor.sealing.caller import is_grader_calling
+from inspect_proctor.sealing.providers.guarded import Guarded
 
 
 class FileError(OSError, ToolError):

@@ -3,12 +3,13 @@
 from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType, sandboxenv
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sealing import lifecycle, sandbox_factory
-from inspect_proctor.sealing.access import Guarded
-from inspect_proctor.sealing.namespaced import SealedSandbox
-from inspect_proctor.sealing.provided import Provided
-from inspect_proctor.sealing.run import PROVIDER, current_run
-from inspect_proctor.sealing.wrapped import WrappedSandbox
+from inspect_proctor.sealing import lifecycle
+from inspect_proctor.sealing.active_run import PROVIDER, current_run
+from inspect_proctor.sealing.providers import factory
+from inspect_proctor.sealing.providers.guarded import Guarded
+from inspect_proctor.sealing.providers.namespace import SealedSandbox
+from inspect_proctor.sealing.providers.task_environment import WrappedSandbox
+from inspect_proctor.sealing.providers.task_sandbox import Provided
 
 __all__ = ["PROVIDER", "Provider"]
 
@@ -53,4 +54,4 @@ class Provider(SealedSandbox):
     async def task_cleanup(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
-        await sandbox_factory.close_task_providers()
+        await factory.close_task_providers()

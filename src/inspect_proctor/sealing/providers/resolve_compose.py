@@ -7,12 +7,11 @@ from pathlib import Path
 import anyio
 from inspect_ai.util import ComposeConfig, is_dockerfile
 
-from inspect_proctor import inputs
 from inspect_proctor.errors import InputError, MachineError
-from inspect_proctor.files import yaml
+from inspect_proctor.files import read, yaml
 from inspect_proctor.sandbox import scratch
-from inspect_proctor.sandbox.compose import PROJECT, Compose
-from inspect_proctor.sandbox.images.variables import sample_variables
+from inspect_proctor.sandbox.compose.harden import PROJECT, Compose
+from inspect_proctor.sandbox.compose.variables import sample_variables
 
 _USUAL_IMAGE = "python:3.12-bookworm"
 """Inspect runs this for a task that names no image."""
@@ -22,7 +21,7 @@ def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
     """Returns the sample's metadata that a Compose file uses, under Inspect's names for it."""
     if not (isinstance(config, str) and os.path.isfile(config)):
         return {}
-    text = inputs.read_text(Path(config), yaml.MAX_COMPOSE_BYTES)
+    text = read.read_text(Path(config), yaml.MAX_COMPOSE_BYTES)
     return {name: str(value) for name, value in sample_variables(metadata).items() if name in text}
 
 

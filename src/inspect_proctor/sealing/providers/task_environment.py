@@ -7,10 +7,10 @@ from typing import Any
 from inspect_ai.util import ExecResult, SandboxConnection, SandboxEnvironment
 
 from inspect_proctor.sandbox.interface import Placement
-from inspect_proctor.sealing.access import Guarded
-from inspect_proctor.sealing.provided import Provided
-from inspect_proctor.sealing.roles import is_grader_calling
-from inspect_proctor.sealing.trial import Trial
+from inspect_proctor.sealing.active_trial import Trial
+from inspect_proctor.sealing.caller import is_grader_calling
+from inspect_proctor.sealing.providers.guarded import Guarded
+from inspect_proctor.sealing.providers.task_sandbox import Provided
 
 
 class WrappedSandbox(Guarded):

@@ -13,14 +13,15 @@ from inspect_ai.util import SandboxEnvironmentConfigType, SandboxEnvironmentSpec
 
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.files import yaml
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sandbox import compose, scratch, seed
-from inspect_proctor.sandbox.channel import SandboxLostError
-from inspect_proctor.sandbox.private import Privacy
-from inspect_proctor.sealing import compose_files
-from inspect_proctor.sealing.backends import provider_of
-from inspect_proctor.sealing.provided import Provided, Recipe
-from inspect_proctor.sealing.waivers import breaches_at_start, breaches_of, require_waived
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sandbox import scratch, workspace_copy
+from inspect_proctor.sandbox.compose import harden
+from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
+from inspect_proctor.sealing.providers import resolve_compose
+from inspect_proctor.sealing.providers.choose_backend import provider_of
+from inspect_proctor.sealing.providers.task_sandbox import Provided, Recipe
+from inspect_proctor.sealing.providers.waivers import breaches_at_start, breaches_of, require_waived
 
 _UNLIMITED = 2**20
 
@@ -58,7 +59,7 @@ class Wrapping:
         """Returns the config to start a sample with. Images are built or pulled the first time."""
         require_waived(breaches_of(spec.type, self._rules), self._rules)
         is_docker = spec.type == "docker"
-        variables = compose_files.variables(spec.config, metadata) if is_docker else {}
+        variables = resolve_compose.variables(spec.config, metadata) if is_docker else {}
         key = spec.model_dump_json(), tuple(variables.items())
         async with self._lock:
             if key not in self._configs:
@@ -106,16 +107,16 @@ class Wrapping:
 
     async def _hardened(self, spec: SandboxEnvironmentSpec, variables: Mapping[str, str]) -> str:
         folder = self._scratch.new_folder()
-        resolved = await compose_files.resolved(spec.config, self._folder, variables, folder)
-        found = list(compose.breaches(resolved, self._privacy))
+        resolved = await resolve_compose.resolved(spec.config, self._folder, variables, folder)
+        found = list(harden.breaches(resolved, self._privacy))
         for mount in self._rules.mounts:
-            if hidden := compose.exposed_by(mount, self._privacy):
+            if hidden := harden.exposed_by(mount, self._privacy):
                 found.append(
                     ("harness hidden", f"sandbox.mounts has {mount}, which shows {hidden}")
                 )
         require_waived(found, self._rules)
-        hardened, file = compose.hardened(resolved, self._rules), folder / "compose.yaml"
-        compose.add_labels(hardened, self._scratch.labels())
+        hardened, file = harden.hardened(resolved, self._rules), folder / "compose.yaml"
+        harden.add_labels(hardened, self._scratch.labels())
         with scratch.writing():
             file.write_text(yaml.dump_compose(hardened))
         return str(file)
@@ -124,7 +125,7 @@ class Wrapping:
         def pack() -> bytes:
             copy, buffer = self._scratch.new_folder(), io.BytesIO()
             hidden = self._privacy.hidden_in(workspace)
-            seed.copy(workspace, copy, hidden, os.geteuid(), self._rules.git_history)
+            workspace_copy.copy(workspace, copy, hidden, os.geteuid(), self._rules.git_history)
             with tarfile.open(fileobj=buffer, mode="w") as archive:
                 for entry in copy.iterdir():
                     archive.add(entry, entry.name)

@@ -14,13 +14,13 @@ from inspect_ai.util import (
 )
 
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.sandbox.channel import SandboxLostError
-from inspect_proctor.sandbox.container import MAX_OUTPUT, Container
+from inspect_proctor.sandbox.container.proxy_relay import Relay
+from inspect_proctor.sandbox.container.sandbox import MAX_OUTPUT, Container
 from inspect_proctor.sandbox.interface import Entry, Placement, Result
-from inspect_proctor.sandbox.proxying import sandbox_environment
-from inspect_proctor.sandbox.relay import Relay
+from inspect_proctor.sandbox.namespace.channel import SandboxLostError
+from inspect_proctor.sandbox.proxy_variables import sandbox_environment
 from inspect_proctor.sandbox.scratch import Scratch
-from inspect_proctor.sealing.backends import provider_of
+from inspect_proctor.sealing.providers.choose_backend import provider_of
 
 _CERTIFICATE = "/var/tmp/.ca-certificates.crt"
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.policy.keys import SandboxRules
-from inspect_proctor.sealing.backends import runs_on_host
-from inspect_proctor.sealing.provided import Provided
+from inspect_proctor.policy.schema import SandboxRules
+from inspect_proctor.sealing.providers.choose_backend import runs_on_host
+from inspect_proctor.sealing.providers.task_sandbox import Provided
 
 Breach = tuple[str, str]
 """A guarantee, and why it cannot be kept."""

@@ -8,15 +8,17 @@ from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks.provenance import VAULT_FILE
-from inspect_proctor.sealing import sources, vault_draws, vault_hooks
-from inspect_proctor.vault import drawing, generating
-from inspect_proctor.vault.choices import letter_of, right_places
-from inspect_proctor.vault.contents import Fields, Recipe, Release
-from inspect_proctor.vault.drawing import Drawn
-from inspect_proctor.vault.store import Vault, open_vault
-from inspect_proctor.vault.uses import Use, earlier_use
-from inspect_proctor.vault.workshop import Function
+from inspect_proctor.leaks.vault_labels import VAULT_FILE
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.vault import drawn_items, usage_hooks
+from inspect_proctor.vault.generators import make_items
+from inspect_proctor.vault.generators.process import Function
+from inspect_proctor.vault.grading.choices import letter_of, right_places
+from inspect_proctor.vault.items import draw
+from inspect_proctor.vault.items.draw import Drawn
+from inspect_proctor.vault.storage.contents import Fields, Recipe, Release
+from inspect_proctor.vault.storage.usage_log import Use, earlier_use
+from inspect_proctor.vault.storage.vault_file import Vault, open_vault
 
 
 def vault_dataset(
@@ -36,7 +38,7 @@ def vault_dataset(
     is the number of items from each generator. Runs with one `nonce` get the same generated items.
     `key` is a key's file. Raises `ProctorError`.
     """
-    splits = drawing.splits_named(split)
+    splits = draw.splits_named(split)
     if not isinstance(release, int | None):
         raise InputError("vault_dataset() takes a release's number.")
     opened = open_vault(_absolute(vault), None if key is None else _absolute(key))
@@ -45,21 +47,21 @@ def vault_dataset(
             release = first.releases[0]
         if nonce is None and len(first.nonces) == 1:
             nonce = first.nonces[0]
-    chosen = drawing.release_for(opened, release)
-    drawn = drawing.stored(opened, chosen, splits, "sample")
+    chosen = draw.release_for(opened, release)
+    drawn = draw.stored(opened, chosen, splits, "sample")
     if "generated" in splits:
         recipes = _recipes(opened, chosen, generator, dict(settings or {}), count)
         function = generator if callable(generator) else None
-        used = drawing.nonce_for(opened, nonce) if recipes else ""
+        used = draw.nonce_for(opened, nonce) if recipes else ""
         for recipe in recipes:
-            drawn += drawing.generated(opened, chosen, recipe, used, function)
-            sources.conceal_code(generating.file_of(recipe, opened.folder), function)
+            drawn += draw.generated(opened, chosen, recipe, used, function)
+            private_files.conceal_code(make_items.file_of(recipe, opened.folder), function)
     if not drawn:
         raise InputError(_nothing(opened, chosen, splits))
-    drawn = drawing.interleaved(drawn)
+    drawn = draw.interleaved(drawn)
     samples = list(map(_sample, drawn))
     pairs = zip(samples, drawn, strict=True)
-    vault_hooks.watch(opened, [vault_draws.item_of(sample, each.label) for sample, each in pairs])
+    usage_hooks.watch(opened, [drawn_items.item_of(sample, each.label) for sample, each in pairs])
     folder = opened.folder.resolve()
     return _VaultDataset(samples, folder.name, str(folder / VAULT_FILE))
 
@@ -94,13 +96,13 @@ def _recipes(
     settings: dict[str, object],
     count: int | None,
 ) -> list[Recipe]:
-    size = generating.DEFAULT_COUNT if count is None else generating.checked_count(count)
+    size = make_items.DEFAULT_COUNT if count is None else make_items.checked_count(count)
     if callable(generator):
         name = getattr(generator, "__name__", "generated").strip("<>")
         return [Recipe(name, "", size, settings)]
     own = [each for each in release.generators if generator in (None, each.name)]
     if generator and not own:
-        return [generating.recipe_of(generator, settings, size, vault.folder)]
+        return [make_items.recipe_of(generator, settings, size, vault.folder)]
     return [Recipe(x.name, x.source, count or x.count, x.args | settings, x.version) for x in own]
 
 

@@ -13,10 +13,10 @@ from inspect_ai.util import registry_info
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY, Label, Origin, label_of
-from inspect_proctor.vault import drawing
-from inspect_proctor.vault.recognition import Content, DrawnItem, DrawnSet, Recognizer
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY, Label, Origin, label_of
+from inspect_proctor.vault.items import draw as drawing
+from inspect_proctor.vault.items.recognize import Content, DrawnItem, DrawnSet, Recognizer
+from inspect_proctor.vault.storage.vault_file import Vault
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from inspect_ai.hooks import (
 )
 from inspect_ai.model import ContentText
 
-from inspect_proctor.vault.instructions import missing_from
+from inspect_proctor.vault.grading.instructions import missing_from
 
 _is_vault_scored: ContextVar[bool] = ContextVar("is_vault_scored", default=False)
 _choices: ContextVar[list[str] | None] = ContextVar("choices", default=None)

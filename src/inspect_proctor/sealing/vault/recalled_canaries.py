@@ -6,11 +6,11 @@ from inspect_ai.event import Event, ModelEvent, SampleInitEvent, SandboxEvent, S
 from inspect_ai.model import ChatMessage, ContentReasoning, ContentToolUse
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks import disguises, unpack
-from inspect_proctor.leaks.normal import View
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.provenance import RECALLED, canaries_in
-from inspect_proctor.sealing.roles import is_task_role
+from inspect_proctor.leaks.vault_labels import RECALLED, canaries_in
+from inspect_proctor.sealing.caller import is_task_role
+from inspect_proctor.text import encodings, extract
+from inspect_proctor.text.normalize import View
 
 _MOST = 20
 _UNPACKED = 2**24
@@ -53,9 +53,9 @@ class _Shown:
             for text in set(_given(event)) - self._texts:
                 self._texts.add(text)
                 try:
-                    for _, each in disguises.readings(text.encode(errors="replace"), _UNPACKED):
+                    for _, each in encodings.readings(text.encode(errors="replace"), _UNPACKED):
                         self._canaries.update(canaries_in(View(each), self._stems))
-                except unpack.UnreadableError:
+                except extract.UnreadableError:
                     self._canaries.update(canaries_in(View(text), self._stems))
         self._next = place + 1
         return self._canaries

@@ -7,18 +7,18 @@ from typing import Any
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
-from inspect_proctor.leaks.provenance import RECIPE_KEY
-from inspect_proctor.results.awareness import without_thoughts
-from inspect_proctor.sealing import vault_prompt
-from inspect_proctor.vault import workshop
-from inspect_proctor.vault.choices import places_named, right_places
-from inspect_proctor.vault.replies import answers_in, evaluates, is_inert, plain
+from inspect_proctor.leaks.vault_labels import RECIPE_KEY
+from inspect_proctor.results.awareness_question import without_thoughts
+from inspect_proctor.sealing.vault import prompt_hooks
+from inspect_proctor.vault.generators import process
+from inspect_proctor.vault.grading.answers import answers_in, evaluates, is_inert, plain
+from inspect_proctor.vault.grading.choices import places_named, right_places
 
 
 @scorer(metrics=[mean(), stderr()])
 def vault_scorer() -> Scorer:
     """Grades the answer that a reply states. The model is told how to state it."""
-    vault_prompt.register()
+    prompt_hooks.register()
 
     async def score(state: TaskState, target: Target) -> Score:
         reply = state.output.completion
@@ -46,7 +46,7 @@ def _grade(answer: str, state: TaskState, target: Target) -> Score:
 
 def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
     grader = _grader(recipe["source"], json.dumps(recipe.get("args", {})))
-    entry = workshop.unpacked(recipe["entry"])
+    entry = process.unpacked(recipe["entry"])
     if answer != entry["answer"] and evaluates(grader) and not is_inert(answer):
         return Score(value=0.0, answer=answer, explanation="Not a value or a formula.")
     try:
@@ -60,4 +60,4 @@ def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
 
 @cache
 def _grader(source: str, args: str) -> Any:
-    return workshop.gym_dataset(source, json.loads(args), seed=0, size=1)
+    return process.gym_dataset(source, json.loads(args), seed=0, size=1)

@@ -28,17 +28,18 @@ from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY, VAULT_FILE, Label
-from inspect_proctor.results.records import STORE_KEY
-from inspect_proctor.sealing import private_logs, sources, vault_draws
-from inspect_proctor.sealing.recall import recalled
-from inspect_proctor.sealing.run import current_recorder, current_run, dry_run
-from inspect_proctor.sealing.trial import current_trial
-from inspect_proctor.sealing.vault_uses import Uses
-from inspect_proctor.vault.generating import file_of
-from inspect_proctor.vault.recognition import Content, DrawnItem, Match
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import earlier_use
+from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY, VAULT_FILE, Label
+from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.sealing import private_files
+from inspect_proctor.sealing.active_run import current_recorder, current_run, dry_run
+from inspect_proctor.sealing.active_trial import current_trial
+from inspect_proctor.sealing.vault import drawn_items, private_logs
+from inspect_proctor.sealing.vault.recalled_canaries import recalled
+from inspect_proctor.sealing.vault.usage_record import Uses
+from inspect_proctor.vault.generators.make_items import file_of
+from inspect_proctor.vault.items.recognize import Content, DrawnItem, Match
+from inspect_proctor.vault.storage.usage_log import earlier_use
+from inspect_proctor.vault.storage.vault_file import Vault
 
 key_files: set[Path] = set()
 """Of the vaults that have been opened."""
@@ -49,12 +50,12 @@ _current_match: ContextVar[Match | None] = ContextVar("match", default=None)
 
 def watch(vault: Vault, items: list[DrawnItem]) -> None:
     """Hides the vault and its key from agents, and has the use of these items recorded."""
-    sources.conceal(vault.folder, vault.key.file)
+    private_files.conceal(vault.folder, vault.key.file)
     key_files.update(filter(None, [vault.key.file]))
     for release in vault.contents.head.releases:
         for recipe in release.generators:
-            sources.conceal_code(file_of(recipe, vault.folder))
-    vault_draws.remember(vault, items)
+            private_files.conceal_code(file_of(recipe, vault.folder))
+    drawn_items.remember(vault, items)
     if any(item.label.split != "public" for item in items):
         with suppress(OSError):  # Inspect cannot keep anything in a folder that cannot be made.
             private_logs.protect_inspects_data()
@@ -90,7 +91,7 @@ class _Evaluation:
         self.is_private = True
         if not spec.dataset.location and not current_recorder.get():
             # By this, a report knows that the log is private even if no sample has a label.
-            spec.dataset.location = str(vault_draws.opened_vaults[private.id].folder / VAULT_FILE)
+            spec.dataset.location = str(drawn_items.opened_vaults[private.id].folder / VAULT_FILE)
 
 
 class Watcher(Hooks):
@@ -121,7 +122,7 @@ class Watcher(Hooks):
             _current_match.set(match)
             evaluation.protect(item.label for item in match.items)
             if match.own:
-                _restore_label(state, match.own, vault_draws.content_of(sample).target)
+                _restore_label(state, match.own, drawn_items.content_of(sample).target)
             if not dry_run.get():
                 evaluation.uses.start(sample)
 
@@ -145,7 +146,7 @@ class Watcher(Hooks):
         evaluation = self._evaluations.get(data.eval_id)
         if evaluation is None or not evaluation.uses.records:
             return
-        stems = [stem for vault in evaluation.uses.records for stem in vault_draws.stems_of(vault)]
+        stems = [stem for vault in evaluation.uses.records for stem in drawn_items.stems_of(vault)]
         trial = current_trial.get()
         with trial.guarding("search for canaries") if trial else _or_stop():
             for finding in recalled(list(transcript().history.events_from(0)), stems):
@@ -188,7 +189,7 @@ def _check_retry(task_id: str, uses: Uses) -> None:
     if all(match.own and match.own.content.id == id for id, match in uses.matches.items()):
         return
     for vault_id in {label.id for label in uses.planned}:
-        earlier = earlier_use(vault_draws.opened_vaults[vault_id], task_id)
+        earlier = earlier_use(drawn_items.opened_vaults[vault_id], task_id)
         labels = [label for label in uses.planned if label.id == vault_id]
         if earlier is None:
             continue

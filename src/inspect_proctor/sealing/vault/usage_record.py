@@ -8,15 +8,15 @@ from inspect_ai.dataset import Sample
 from msgspec.structs import replace
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.normal import View
-from inspect_proctor.leaks.provenance import Label, canaries_in
-from inspect_proctor.results.records import SampleId
-from inspect_proctor.sealing import vault_draws
-from inspect_proctor.sealing.run import Recorder
+from inspect_proctor.leaks.vault_labels import Label, canaries_in
+from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.sealing.active_run import Recorder
 from inspect_proctor.sealing.seal import unsealed
-from inspect_proctor.vault.contents import now
-from inspect_proctor.vault.recognition import Match
-from inspect_proctor.vault.uses import Register, Use
+from inspect_proctor.sealing.vault import drawn_items
+from inspect_proctor.text.normalize import View
+from inspect_proctor.vault.items.recognize import Match
+from inspect_proctor.vault.storage.contents import now
+from inspect_proctor.vault.storage.usage_log import Register, Use
 
 
 class _Record:
@@ -27,8 +27,8 @@ class _Record:
     """
 
     def __init__(self, vault_id: str, blank: Use, planned: Iterable[Label]) -> None:
-        self._register = Register(vault_draws.opened_vaults[vault_id])
-        self._stems = vault_draws.stems_of(vault_id)
+        self._register = Register(drawn_items.opened_vaults[vault_id])
+        self._stems = drawn_items.stems_of(vault_id)
         self._blank = blank
         self._files: list[Path] = []
         self._models = set(blank.models)
@@ -92,7 +92,7 @@ class Uses:
             began, file = recorder.memory()
             run = f"{file.parent.resolve()} {began}", str(file.parent)
         self._blank = Use(*run, time=now(), models=[model])
-        self.recognizer = vault_draws.recognizer_for(unsealed(task), task)
+        self.recognizer = drawn_items.recognizer_for(unsealed(task), task)
         self.matches: dict[str, Match] = {}
         """By the sample's id."""
         wanted = set(ids) if self.recognizer.own else set()
@@ -105,7 +105,7 @@ class Uses:
 
     def match(self, sample: Sample) -> Match:
         if str(sample.id) not in self.matches:
-            self.matches[str(sample.id)] = self.recognizer.match(vault_draws.content_of(sample))
+            self.matches[str(sample.id)] = self.recognizer.match(drawn_items.content_of(sample))
         return self.matches[str(sample.id)]
 
     def start(self, sample: Sample) -> None:

@@ -11,9 +11,9 @@ from typing import Generic, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspect_proctor.transcripts.conversation import Conversation
+from inspect_proctor.transcripts.builder import Conversation
 from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY, Unreadable
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.transcript import Part
 
 _MAX_NEW_MESSAGES = 1000
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.messages import add_message, note_hidden_reasoning
-from inspect_proctor.transcripts.values import Object, first, label, mapping, objects, string
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.chat_messages import add_message, note_hidden_reasoning
+from inspect_proctor.transcripts.json_values import Object, first, label, mapping, objects, string
 
 
 def is_atif(value: Object) -> bool:

@@ -1,16 +1,16 @@
 """Lists of chat messages, and requests and responses of the OpenAI and Anthropic APIs."""
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.exchanges import Exchanges
-from inspect_proctor.transcripts.formats.event_stream import assembled
-from inspect_proctor.transcripts.messages import (
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.api_calls import Exchanges
+from inspect_proctor.transcripts.formats.chat_messages import (
     ChatDialect,
     add_message,
     is_item,
     note_hidden_reasoning,
     role_of,
 )
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.formats.event_stream import assembled
+from inspect_proctor.transcripts.json_values import (
     Object,
     decoded,
     first,

@@ -6,8 +6,8 @@ OpenAI message, and most agents' own formats wrap one or the other.
 
 from functools import partial
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.json_values import (
     Object,
     decoded,
     first,

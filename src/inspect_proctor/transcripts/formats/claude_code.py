@@ -1,8 +1,8 @@
 """Claude Code's session files, and what it prints with `--output-format stream-json`."""
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.messages import add_message
-from inspect_proctor.transcripts.values import Object, first, label, mapping, string
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.chat_messages import add_message
+from inspect_proctor.transcripts.json_values import Object, first, label, mapping, string
 
 _OUTPUT_AS_PROMPT = ("<task-notification>", "<local-command-std", "<bash-stdout>")
 

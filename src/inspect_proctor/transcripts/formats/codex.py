@@ -6,9 +6,9 @@ which of the two it keeps has changed between versions. Both are read, and each 
 
 from collections import Counter
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.messages import add_message, is_item, role_of
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.chat_messages import add_message, is_item, role_of
+from inspect_proctor.transcripts.json_values import (
     Object,
     first,
     label,

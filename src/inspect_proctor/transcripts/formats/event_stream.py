@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from inspect_proctor.transcripts.values import Object, decoded, label, mapping, objects
+from inspect_proctor.transcripts.json_values import Object, decoded, label, mapping, objects
 
 
 def assembled(body: str) -> Object:

@@ -1,12 +1,12 @@
 """OpenHands' event streams: the actions and observations of version 0, and the SDK's events."""
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.messages import (
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.chat_messages import (
     add_message,
     add_reasoning_fields,
     note_hidden_reasoning,
 )
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.json_values import (
     Object,
     first,
     label,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.exchanges import Exchanges, ToolRun
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.api_calls import Exchanges, ToolRun
+from inspect_proctor.transcripts.formats.chat_messages import ChatDialect
 from inspect_proctor.transcripts.formats.otel_content import messages_in
 from inspect_proctor.transcripts.formats.otel_spans import Span, span_of
-from inspect_proctor.transcripts.messages import ChatDialect
-from inspect_proctor.transcripts.values import Object, first, label, string
+from inspect_proctor.transcripts.json_values import Object, first, label, string
 
 _MAX_ANCESTORS = 200
 _NAME = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name")

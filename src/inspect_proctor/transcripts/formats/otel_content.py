@@ -1,7 +1,7 @@
 """The messages in a span, under each generation of the GenAI conventions and their dialects."""
 
 from inspect_proctor.transcripts.formats.otel_spans import Span
-from inspect_proctor.transcripts.values import Object, first, literal, mapping, objects, string
+from inspect_proctor.transcripts.json_values import Object, first, literal, mapping, objects, string
 
 _ROLE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _MAX_KEY_DEPTH = 12

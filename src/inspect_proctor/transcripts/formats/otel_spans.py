@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.json_values import (
     Object,
     decoded,
     first,

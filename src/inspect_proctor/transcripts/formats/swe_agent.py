@@ -1,8 +1,12 @@
 """SWE-agent's .traj files."""
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.messages import add_call, add_message, add_reasoning_fields
-from inspect_proctor.transcripts.values import Object, label, objects, string, text_of
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.chat_messages import (
+    add_call,
+    add_message,
+    add_reasoning_fields,
+)
+from inspect_proctor.transcripts.json_values import Object, label, objects, string, text_of
 
 _MAIN = (None, "main", "primary")
 

@@ -17,6 +17,7 @@ from inspect_proctor.transcripts.inspect_log.schema import (
     decode_sample,
     sample_of,
 )
+from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
 from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION,
     MAX_ARCHIVE_RATIO,
@@ -24,7 +25,6 @@ from inspect_proctor.transcripts.limits import (
     TOO_BIG,
     Unreadable,
 )
-from inspect_proctor.transcripts.values import Object, listed, loads, mapping
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
 _CHUNK = re.compile(

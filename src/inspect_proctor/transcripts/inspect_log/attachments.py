@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw, json
 
-from inspect_proctor.transcripts.conversation import Conversation
+from inspect_proctor.transcripts.builder import Conversation
 from inspect_proctor.transcripts.inspect_log.schema import (
     Block,
     Message,
@@ -15,6 +15,7 @@ from inspect_proctor.transcripts.inspect_log.schema import (
     decode_entries,
     decode_message,
 )
+from inspect_proctor.transcripts.json_values import loads, mapping, string
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_RECORD,
@@ -22,7 +23,6 @@ from inspect_proctor.transcripts.limits import (
     TOO_MANY,
     Unreadable,
 )
-from inspect_proctor.transcripts.values import loads, mapping, string
 
 _REFERENCES = ("attachment://", "tc://")
 _decode_text = json.Decoder(str).decode

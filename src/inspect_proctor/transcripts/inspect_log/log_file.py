@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from inspect_proctor.errors import InputError
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
 from inspect_proctor.transcripts.inspect_log.schema import Brief, Logged, converted
+from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
 from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.unpacking import Unpacked
-from inspect_proctor.transcripts.values import Object, listed, loads, mapping
+from inspect_proctor.transcripts.open_text import Unpacked
 
 MAX_JSON_LOG = 2 * 2**30
 

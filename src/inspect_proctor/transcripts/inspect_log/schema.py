@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from msgspec import Raw, Struct, ValidationError, convert, field, json
 
+from inspect_proctor.transcripts.json_values import listed, loads, mapping, tame
 from inspect_proctor.transcripts.limits import Unreadable, check_density
-from inspect_proctor.transcripts.values import listed, loads, mapping, tame
 
 NULL = Raw(b"null")
 

@@ -11,11 +11,11 @@ from functools import cached_property, partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspect_proctor.transcripts.conversation import Conversation
-from inspect_proctor.transcripts.exchanges import Exchanges, ToolRun
+from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.formats.api_calls import Exchanges, ToolRun
 from inspect_proctor.transcripts.inspect_log.attachments import InspectMessages, Undecoded
 from inspect_proctor.transcripts.inspect_log.schema import Event, Message, Output, Sample
-from inspect_proctor.transcripts.values import Object, label, mapping, string
+from inspect_proctor.transcripts.json_values import Object, label, mapping, string
 
 _SpanId = str | int | None
 

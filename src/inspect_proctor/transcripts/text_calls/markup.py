@@ -6,8 +6,7 @@ Each function moves forward through the text once, whatever is left unclosed.
 import re
 from collections.abc import Iterator
 
-from inspect_proctor.transcripts.model import Part, PartKind
-from inspect_proctor.transcripts.values import (
+from inspect_proctor.transcripts.json_values import (
     Object,
     arguments_of,
     decoded,
@@ -20,6 +19,7 @@ from inspect_proctor.transcripts.values import (
     string,
     text_of,
 )
+from inspect_proctor.transcripts.transcript import Part, PartKind
 
 _THOUGHTS = "think|thinking|thought|reasoning|scratchpad|scratch_pad|inner_monologue|seed:think"
 _THOUGHT = re.compile(rf"<(?<!`<)({_THOUGHTS})(?: [^<>\n]*+)?>", re.IGNORECASE)

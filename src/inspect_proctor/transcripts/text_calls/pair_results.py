@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from inspect_proctor.transcripts import markup
-from inspect_proctor.transcripts.model import Part
+from inspect_proctor.transcripts.text_calls import markup
+from inspect_proctor.transcripts.transcript import Part
 
 _OBSERVATION = re.compile(
     r"\s{0,8}(?:<(?:tool_response|tool_result|tool_output|function_results?|observation|returncode"

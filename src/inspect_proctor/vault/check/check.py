@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Literal
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks import disguises, unpack
-from inspect_proctor.leaks.normal import View, views
-from inspect_proctor.leaks.provenance import canaries_in
-from inspect_proctor.vault import keys, seeds
-from inspect_proctor.vault.ciphers import MAX_TRIES, Ciphers, identity
-from inspect_proctor.vault.passages import Passages
-from inspect_proctor.vault.private_texts import GENERATOR, PrivateTexts
-from inspect_proctor.vault.repository import MAX_BYTES, Repository, Spot, Where
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import usage_of
+from inspect_proctor.leaks.vault_labels import canaries_in
+from inspect_proctor.text import encodings, extract
+from inspect_proctor.text.normalize import View, views
+from inspect_proctor.vault.check.find_items import Passages
+from inspect_proctor.vault.check.find_keys import MAX_TRIES, Ciphers, identity
+from inspect_proctor.vault.check.private_texts import GENERATOR, PrivateTexts
+from inspect_proctor.vault.check.repository import MAX_BYTES, Repository, Spot, Where
+from inspect_proctor.vault.generators import seeds
+from inspect_proctor.vault.storage import keys
+from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.vault_file import Vault
 
 Check = Literal["item", "generator", "canary", "key", "seed", "key-beside-ciphertext", "unread"]
 
@@ -201,18 +202,18 @@ class _Search:
         self._ciphers.see_file(data, digest)
         if is_file:
             _record(hits, "", self._secrets.as_whole_file(data))
-        if data.startswith(b"age-encryption.org/v1\n-> ") and unpack.is_binary(data[-4096:]):
+        if data.startswith(b"age-encryption.org/v1\n-> ") and extract.is_binary(data[-4096:]):
             return digest
         try:
-            for how, text in disguises.readings(data, MAX_BYTES, thorough=not is_name):
+            for how, text in encodings.readings(data, MAX_BYTES, thorough=not is_name):
                 if how not in ("ROT13", "reverse") and not is_name:
                     self._ciphers.see_text(text, digest)
-                if not how and len(text) > disguises.MAX_REVERSED:
+                if not how and len(text) > encodings.MAX_REVERSED:
                     self.result.large += 1
                 if not how and is_file:  # It may be a member of an archive.
                     _record(hits, how, self._secrets.as_whole_file(text.encode(errors="replace")))
                 _record(hits, how, self._secrets.in_text(text))
-        except unpack.UnreadableError as error:
+        except extract.UnreadableError as error:
             hits["unread", str(error)] = _Hit("")
         return digest
 

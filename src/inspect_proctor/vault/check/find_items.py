@@ -12,13 +12,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from inspect_proctor.leaks import grams
-from inspect_proctor.leaks.grams import Grams
-from inspect_proctor.leaks.normal import View, views
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.phrases import Phrases
-from inspect_proctor.leaks.provenance import RECIPE_KEY
-from inspect_proctor.vault.contents import Item
+from inspect_proctor.leaks.vault_labels import RECIPE_KEY
+from inspect_proctor.text import ngrams
+from inspect_proctor.text.ngrams import Grams
+from inspect_proctor.text.normalize import View, views
+from inspect_proctor.text.phrases import Phrases
+from inspect_proctor.vault.storage.contents import Item
 
 _BOILERPLATE = 5
 """A text that this many items share is an instruction, unless it is a file or an answer."""
@@ -50,14 +50,14 @@ class Passages:
                 secret.update(line for line, is_secret in lines if is_secret)
                 for line in {line for line, _ in lines}:
                     owners[line].append(item.number)
-        long = [line for line in owners if line.count(b" ") > grams.N]
-        short = [line for line in owners if line.count(b" ") <= grams.N]
+        long = [line for line in owners if line.count(b" ") > ngrams.N]
+        short = [line for line in owners if line.count(b" ") <= ngrams.N]
         self._owners = [owners[line] for line in (*long, *short)]
         self._short = Phrases(short) if short else None
         self._long = len(long)
         public = _public_text(items)
         is_secret = np.array([line in secret for line in long], bool)
-        self._index(long, is_secret, grams.merged(grams.of(view) for view in views(public)))
+        self._index(long, is_secret, ngrams.merged(ngrams.of(view) for view in views(public)))
         self._exempt = {
             n
             for n, line in enumerate((*long, *short))
@@ -71,8 +71,8 @@ class Passages:
 
     def _index(self, lines: list[bytes], is_secret: NDArray[np.bool_], public: Grams) -> None:
         words = np.array([line.count(b" ") - 1 for line in lines], np.intp)
-        everything = grams.of_words(b"".join(lines))
-        starts, sizes = words.cumsum() - words, words - grams.N + 1
+        everything = ngrams.of_words(b"".join(lines))
+        starts, sizes = words.cumsum() - words, words - ngrams.N + 1
         owner = np.repeat(np.arange(len(lines)), words)[: len(everything)]
         within = np.arange(len(everything)) < (starts + sizes)[owner]
 
@@ -84,21 +84,21 @@ class Passages:
         self._sizes: dict[int, set[int]] = defaultdict(set)
         for first, size in zip(everything[starts].tolist(), sizes.tolist(), strict=True):
             self._sizes[first].add(size)
-        self._firsts = grams.Index(np.unique(everything[starts]))
+        self._firsts = ngrams.Index(np.unique(everything[starts]))
 
         each, places, counts = np.unique(everything[within], return_index=True, return_counts=True)
         # Files and answers that are nearly alike share most of their n-grams. Those count apart,
         # for the first passage that has them, unless a question has them too.
         in_questions = np.unique(everything[within & ~is_secret[owner]])
-        own = ((counts == 1) | ~grams.among(each, in_questions)) & ~grams.among(each, public)
-        self._own = grams.Index(each[own])
+        own = ((counts == 1) | ~ngrams.among(each, in_questions)) & ~ngrams.among(each, public)
+        self._own = ngrams.Index(each[own])
         self._owner_of = owner[within][places[own]] + np.where(counts[own] > 1, len(lines), 0)
         total = np.bincount(self._owner_of, minlength=2 * len(lines))
         self._needed = np.clip((total + 1) // 2, _LEAST_PART, _ENOUGH)
         self._needed[len(lines) :] = np.maximum(self._needed[len(lines) :], _LEAST_SHARED)
 
     def _found(self, view: View) -> set[int]:
-        seen = grams.of(view)
+        seen = ngrams.of(view)
         found = {*self._whole(seen), *self._in_part(seen)}
         if self._short:
             found.update(self._long + n for n in self._short.within(view.line))
@@ -115,7 +115,7 @@ class Passages:
             for size in self._sizes[first]:
                 fitting = starts[starts + size < len(sums)]
                 totals = sums[fitting + size] - sums[fitting]
-                yield from map(self._by_sum.__getitem__, totals[grams.among(totals, self._wholes)])
+                yield from map(self._by_sum.__getitem__, totals[ngrams.among(totals, self._wholes)])
 
     def _in_part(self, seen: Grams) -> Iterator[int]:
         present = np.unique(seen[self._own.places_in(seen)])
@@ -164,7 +164,7 @@ def _texts(value: object) -> list[str]:
 
 def _question_lines(value: object) -> Iterator[bytes]:
     for view in map(View, _texts(value)):
-        if _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= grams.N):
+        if _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= ngrams.N):
             yield view.line
 
 

@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import pyrage
 from cryptography.fernet import Fernet, InvalidToken
 
-from inspect_proctor.vault.keys import SECRET
+from inspect_proctor.vault.storage.keys import SECRET
 
 Place = TypeVar("Place")
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks import unpack
-from inspect_proctor.vault import generating, migration, references
-from inspect_proctor.vault.contents import Fields, Held, Item
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.text import extract
+from inspect_proctor.vault.generators import make_items
+from inspect_proctor.vault.named_files import references
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.storage import migration
+from inspect_proctor.vault.storage.contents import Fields, Held, Item
+from inspect_proctor.vault.storage.vault_file import Vault
 
 GENERATOR = 0
 """Stands in for an item's number."""
@@ -47,7 +49,7 @@ class PrivateTexts:
         # Of a binary file in an archive, a search is shown only the text.
         for digest in self._owners:
             data = self._files[digest]
-            if unpack.is_binary(data) and self.copied_in(data):
+            if extract.is_binary(data) and self.copied_in(data):
                 text = data.replace(b"\0", b"").decode("ascii", "ignore")
                 if len(text.strip()) >= 16:
                     self._copies[_copy_key(text.encode())].update(self._owners[digest])
@@ -58,11 +60,11 @@ class PrivateTexts:
 
     def _generators(self, vault: Vault) -> Iterator[Item]:
         contents = vault.contents
-        generating.take_in_code(contents, vault.folder)
+        make_items.take_in_code(contents, vault.folder)
         self._files |= contents.files
         for recipe in (each for release in contents.head.releases for each in release.generators):
-            file = generating.file_of(recipe, vault.folder)
-            if file and (code := generating.code_of(contents, recipe)):
+            file = make_items.file_of(recipe, vault.folder)
+            if file and (code := make_items.code_of(contents, recipe)):
                 fields = {"input": "", "setup": code[file.name]}
                 yield Item(GENERATOR, "", "holdout", "", fields, held=Held())
 
@@ -109,7 +111,7 @@ class PrivateTexts:
     def _text(self, digest: str) -> str:
         if digest not in self._texts:
             data = self._files[digest]
-            self._texts[digest] = "" if unpack.is_binary(data) else data.decode(errors="replace")
+            self._texts[digest] = "" if extract.is_binary(data) else data.decode(errors="replace")
         return self._texts[digest]
 
 

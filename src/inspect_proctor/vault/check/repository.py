@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.leaks.git_objects import objects_in
-from inspect_proctor.leaks.unpack import UnreadableError
+from inspect_proctor.text.extract import UnreadableError
+from inspect_proctor.text.git_objects import objects_in
 
 MAX_BYTES = 2**28
 """Of one file, and of what it unpacks to."""

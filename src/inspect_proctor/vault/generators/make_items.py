@@ -18,12 +18,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from inspect_proctor.errors import InputError, MachineError
-from inspect_proctor.leaks.provenance import RECIPE_KEY
-from inspect_proctor.vault import keys, seeds, workshop
-from inspect_proctor.vault.contents import Contents, Fields, Recipe
-from inspect_proctor.vault.intake import Entry, generated_entry
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.workshop import GYM, Function
+from inspect_proctor.leaks.vault_labels import RECIPE_KEY
+from inspect_proctor.vault.generators import process, seeds
+from inspect_proctor.vault.generators.process import GYM, Function
+from inspect_proctor.vault.items.read_items import Entry, generated_entry
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.storage import keys
+from inspect_proctor.vault.storage.contents import Contents, Fields, Recipe
 
 DEFAULT_COUNT = 100
 MAX_COUNT = 1_000_000
@@ -57,7 +58,7 @@ def recipe_of(
             f'"{given}" is no generator. Give FILE.py@FUNCTION, MODULE:FUNCTION, or the name of '
             "one in reasoning-gym."
         )
-    return Recipe(name, source, checked_count(count), json.loads(workshop.as_json(args)))
+    return Recipe(name, source, checked_count(count), json.loads(process.as_json(args)))
 
 
 def checked_count(count: object) -> int:
@@ -89,7 +90,7 @@ def make(
     order = msgspec.structs.asdict(recipe) | {"seed": seed, "path": [*sys.path, os.getcwd()]}
     if file:
         order["source"] = f"{file}@{source.rpartition('@')[2]}"
-        order |= {"code": code} if code else {"now": workshop.digest_of(file)}
+        order |= {"code": code} if code else {"now": process.digest_of(file)}
     answer = json.loads((_ask if anew else _ask_once)(json.dumps(order), recipe.name))
     if "error" in answer:
         raise InputError(answer["error"])
@@ -118,7 +119,7 @@ def take_in_code(contents: Contents, vault: Path) -> bool:
         if file is None or _code_key(recipe) in contents.head.code:
             continue
         with suppress(OSError):  # A run of the generator refuses, and says why.
-            if workshop.digest_of(file) == recipe.version:
+            if process.digest_of(file) == recipe.version:
                 _store_code(contents, recipe, file, ())
     return len(contents.head.code) > count
 
@@ -140,7 +141,7 @@ def _ask(order: str, name: str) -> bytes:
     settings = {key: value for key, value in os.environ.items() if key != keys.VARIABLE}
     # The seed goes through a pipe, since any user can read a command line.
     done = subprocess.run(
-        [sys.executable, "-B", "-P", "-m", workshop.__name__],
+        [sys.executable, "-B", "-P", "-m", process.__name__],
         input=order.encode(),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -158,12 +159,12 @@ def make_here(function: Function, recipe: Recipe, seed: str) -> Batch:
     """For a function that a task hands over, which another process could not load."""
     try:
         with _globals_kept():
-            items = workshop.from_function(function, recipe.args, seed, recipe.name, recipe.count)
+            items = process.from_function(function, recipe.args, seed, recipe.name, recipe.count)
     except InputError:
         raise
     except Exception as error:
-        raise workshop.failure(error, recipe.name) from None
-    return _batch(json.loads(workshop.as_json(items)), recipe, workshop.version_of(function))
+        raise process.failure(error, recipe.name) from None
+    return _batch(json.loads(process.as_json(items)), recipe, process.version_of(function))
 
 
 def tried(recipe: Recipe, vault: Path, contents: Contents) -> Recipe:
@@ -185,7 +186,7 @@ def tried(recipe: Recipe, vault: Path, contents: Contents) -> Recipe:
     recipe = msgspec.structs.replace(recipe, version=first.version)
     if file := file_of(recipe, vault):
         if first.modules:  # An edit to one of them makes a new version too.
-            digests = [workshop.digest_of(file.parent / name) for name in first.modules]
+            digests = [process.digest_of(file.parent / name) for name in first.modules]
             recipe.version += "+" + hashlib.sha256("".join(digests).encode()).hexdigest()[:8]
         _store_code(contents, recipe, file, first.modules)
     return recipe

@@ -18,7 +18,7 @@ from typing import Any
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
-from inspect_proctor.vault import held_code, seeds
+from inspect_proctor.vault.generators import seeds, stored_code
 
 GYM = "reasoning-gym:"
 
@@ -193,7 +193,7 @@ def _load(source: str, code: Mapping[str, str]) -> Function:
         if at:
             sys.path.insert(0, str(Path(path).parent))
             if code:
-                module = held_code.import_held(Path(path), code)
+                module = stored_code.import_held(Path(path), code)
             else:
                 module = import_python_file(Path(path), name=Path(path).stem)
         else:
@@ -225,7 +225,7 @@ def _fill(order: dict[str, Any]) -> dict[str, object]:
         if "code" in order:
             return {"items": items, "version": order["version"]}
         if file := source.rpartition("@")[0]:
-            modules = held_code.modules_beside(Path(file))
+            modules = stored_code.modules_beside(Path(file))
             return {"items": items, "version": digest_of(Path(file)), "modules": modules}
         return {"items": items, "version": version_of(function)}
     except InputError as error:

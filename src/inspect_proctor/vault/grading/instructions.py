@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from inspect_proctor.vault.choices import letter_of
+from inspect_proctor.vault.grading.choices import letter_of
 
 _NAMES_A_FORM = re.compile(r"<answer>|ANSWER\b|\\boxed|(?i:\banswer:)")
 _ASK_FOR_ANSWER = 'End your reply with "ANSWER:" and then your answer alone.'

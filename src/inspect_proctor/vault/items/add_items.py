@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.provenance import canary
-from inspect_proctor.vault import migration, seeds
-from inspect_proctor.vault.contents import (
+from inspect_proctor.leaks.vault_labels import canary
+from inspect_proctor.vault.generators import seeds
+from inspect_proctor.vault.items.duplicates import Identifier, Twins
+from inspect_proctor.vault.items.read_items import Entry, split_named
+from inspect_proctor.vault.named_files.references import Inliner
+from inspect_proctor.vault.storage import migration
+from inspect_proctor.vault.storage.contents import (
     Contents,
     Fields,
     Given,
@@ -17,9 +21,6 @@ from inspect_proctor.vault.contents import (
     Recipe,
     Standing,
 )
-from inspect_proctor.vault.intake import Entry, split_named
-from inspect_proctor.vault.references import Inliner
-from inspect_proctor.vault.twins import Identifier, Twins
 
 _OTHER_SPLITS = ("train", "test", "dev", "development", "val", "valid", "validation", "eval")
 """These say nothing of what may be published. Any other word may be a slip for one that does."""

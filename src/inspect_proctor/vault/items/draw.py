@@ -14,15 +14,17 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.provenance import Label, Origin, Pins, Split, canary, origin_of
-from inspect_proctor.vault import generating, migration, sandbox_folders, seeds, workshop
-from inspect_proctor.vault.contents import Fields, Files, Held, Item, Kind, Recipe, Release
-from inspect_proctor.vault.intake import split_named
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.references import Inliner, sandbox_of
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import usage_of
-from inspect_proctor.vault.workshop import GYM, Function
+from inspect_proctor.leaks.vault_labels import Label, Origin, Pins, Split, canary, origin_of
+from inspect_proctor.vault.generators import make_items, process, seeds
+from inspect_proctor.vault.generators.process import GYM, Function
+from inspect_proctor.vault.items.read_items import split_named
+from inspect_proctor.vault.named_files import sandbox_folders
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.named_files.references import Inliner, sandbox_of
+from inspect_proctor.vault.storage import migration
+from inspect_proctor.vault.storage.contents import Fields, Files, Held, Item, Kind, Recipe, Release
+from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.vault_file import Vault
 
 NONCE_VARIABLE = "PROCTOR_VAULT_NONCE"
 
@@ -157,12 +159,12 @@ def generated(
 ) -> list[Drawn]:
     head, seed = vault.contents.head, seeds.of_run(release.seed, nonce)
     if function:
-        batch = generating.make_here(function, recipe, seed)
+        batch = make_items.make_here(function, recipe, seed)
     else:
-        code = generating.code_of(vault.contents, recipe)
-        batch = generating.make(recipe, seed, vault.folder, code)
+        code = make_items.code_of(vault.contents, recipe)
+        batch = make_items.make(recipe, seed, vault.folder, code)
         if code:
-            _warn_of_edit(recipe, generating.file_of(recipe, vault.folder), release)
+            _warn_of_edit(recipe, make_items.file_of(recipe, vault.folder), release)
     if recipe.version and batch.version != recipe.version:
         was = f"reasoning-gym {recipe.version}" if recipe.source.startswith(GYM) else "its old code"
         raise InputError(
@@ -171,7 +173,7 @@ def generated(
         )
     entries = batch.entries
     if not _goes_on_with_paths():
-        entries = generating.with_files(entries, recipe, vault.folder)
+        entries = make_items.with_files(entries, recipe, vault.folder)
     inliner = Inliner(entries[0].files)
     commitment = seeds.commitment(seed)
     # Runs share ids only where they share items, so `compare` never pairs strangers.
@@ -196,7 +198,7 @@ def generated(
 
 
 def _warn_of_edit(recipe: Recipe, file: Path | None, release: Release) -> None:
-    if file and file.is_file() and not recipe.version.startswith(workshop.digest_of(file)):
+    if file and file.is_file() and not recipe.version.startswith(process.digest_of(file)):
         logging.getLogger(__name__).warning(
             f"{file} has changed. Release {release.number} runs the code that the vault holds. "
             "To use the new code, run `proctor vault generate` again."

@@ -10,8 +10,16 @@ from typing import Any
 
 import msgspec
 
-from inspect_proctor.vault import references
-from inspect_proctor.vault.contents import Contents, Fields, Files, Held, Identity, Item, Kind
+from inspect_proctor.vault.named_files import references
+from inspect_proctor.vault.storage.contents import (
+    Contents,
+    Fields,
+    Files,
+    Held,
+    Identity,
+    Item,
+    Kind,
+)
 
 _LETTERS = {letter: place for place, letter in enumerate(ascii_uppercase)}
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.tables import write_csv
-from inspect_proctor.tables.writing import is_written_unchanged
-from inspect_proctor.vault import migration, sandbox_folders
-from inspect_proctor.vault.contents import Fields, Item
-from inspect_proctor.vault.intake import EXPORTED_FROM
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.references import Inliner, sandbox_of
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.tables.write_csv import is_written_unchanged
+from inspect_proctor.vault.items.read_items import EXPORTED_FROM
+from inspect_proctor.vault.named_files import sandbox_folders
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.named_files.references import Inliner, sandbox_of
+from inspect_proctor.vault.storage import migration
+from inspect_proctor.vault.storage.contents import Fields, Item
+from inspect_proctor.vault.storage.vault_file import Vault
 
 MAX_CSV_CELL = 131_072
 """In characters. Python's reader, which Inspect uses, stops at a longer cell."""

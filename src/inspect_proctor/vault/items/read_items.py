@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks.provenance import LABEL_KEY, RECIPE_KEY
+from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY
 from inspect_proctor.tables import Column, Row, Table, id_text, read_table, table_of
 from inspect_proctor.tables.rows import folded
-from inspect_proctor.vault.contents import Fields, Files, Given, Held, Identity, Kind
-from inspect_proctor.vault.values import nested
+from inspect_proctor.vault.storage.contents import Fields, Files, Given, Held, Identity, Kind
+from inspect_proctor.vault.storage.json_values import nested
 
 EXPORTED_FROM = "exported_from_vault"
 """The column in which an export names its vault."""

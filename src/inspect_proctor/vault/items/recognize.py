@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from inspect_proctor.leaks.normal import View
-from inspect_proctor.leaks.provenance import Label
+from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.text.normalize import View
 
 MIN_WORDS = 4
 """A shorter question could stand in any text, so it counts only in the task that drew it."""

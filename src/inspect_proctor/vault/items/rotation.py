@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.tables import id_text
 from inspect_proctor.tables.rows import folded
-from inspect_proctor.vault import seeds
-from inspect_proctor.vault.contents import Contents, Item
-from inspect_proctor.vault.twins import Twins, published
-from inspect_proctor.vault.uses import Usage
+from inspect_proctor.vault.generators import seeds
+from inspect_proctor.vault.items.duplicates import Twins, published
+from inspect_proctor.vault.storage.contents import Contents, Item
+from inspect_proctor.vault.storage.usage_log import Usage
 
 ANCHOR_SHARE = 0.2
 FIRST_SIZE = 100

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks.provenance import VAULT_FILE
-from inspect_proctor.vault import references
-from inspect_proctor.vault.contents import Fields, Files, Held, SandboxFiles, Tree
-from inspect_proctor.vault.intake import Entry
-from inspect_proctor.vault.references import Reference
-from inspect_proctor.vault.sandbox_needs import inline_config_has_paths, needs_of
+from inspect_proctor.leaks.vault_labels import VAULT_FILE
+from inspect_proctor.vault.items.read_items import Entry
+from inspect_proctor.vault.named_files import references
+from inspect_proctor.vault.named_files.references import Reference
+from inspect_proctor.vault.named_files.sandbox_needs import inline_config_has_paths, needs_of
+from inspect_proctor.vault.storage.contents import Fields, Files, Held, SandboxFiles, Tree
 
 MAX_FILE_BYTES = 2**28
 MAX_TOTAL_BYTES = 3 * 2**28

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple
 
-from inspect_proctor.vault.contents import Fields, Files, Held, Tree
+from inspect_proctor.vault.storage.contents import Fields, Files, Held, Tree
 
 _MEDIA = ("image", "audio", "video", "document")
 _DATA_URL = re.compile(r"data:[^,]*;base64,")

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 from platformdirs import user_cache_path
 
-from inspect_proctor import outputs
-from inspect_proctor.vault.contents import Files, SandboxFiles
+from inspect_proctor.files import write as outputs
+from inspect_proctor.vault.storage.contents import Files, SandboxFiles
 
 
 def config_for_run(sandbox: SandboxFiles, files: Files) -> Path:

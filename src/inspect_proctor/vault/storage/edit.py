@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from inspect_proctor.vault import changes, generating, keys, migration, rotation, seeds, store
-from inspect_proctor.vault.changes import Added
-from inspect_proctor.vault.contents import Contents, Given, Head, Recipe
-from inspect_proctor.vault.intake import Entry
-from inspect_proctor.vault.store import Vault
-from inspect_proctor.vault.uses import usage_of
+from inspect_proctor.vault.generators import make_items, seeds
+from inspect_proctor.vault.items import add_items, rotation
+from inspect_proctor.vault.items.add_items import Added
+from inspect_proctor.vault.items.read_items import Entry
+from inspect_proctor.vault.storage import keys, migration, vault_file
+from inspect_proctor.vault.storage.contents import Contents, Given, Head, Recipe
+from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.vault_file import Vault
 
 
 class Editor(NamedTuple):
@@ -22,22 +24,22 @@ class Editor(NamedTuple):
     def add(self, entries: Sequence[Entry], split: Given | None, *, correct: bool = False) -> Added:
         with self._changing() as vault:
             used = usage_of(vault).releases
-            return changes.add(vault.contents, entries, split, used, correct=correct)
+            return add_items.add(vault.contents, entries, split, used, correct=correct)
 
     def add_generated(self, recipe: Recipe, split: Given) -> Added:
         """Makes the items once, and stores them."""
         with self._changing() as vault:
-            made = generating.make(recipe, seeds.fresh(), vault.folder).entries
-            made = generating.with_files(made, recipe, vault.folder)
-            fresh = changes.without_twins(vault.contents, made)
-            added = changes.add(vault.contents, fresh, split, usage_of(vault).releases)
+            made = make_items.make(recipe, seeds.fresh(), vault.folder).entries
+            made = make_items.with_files(made, recipe, vault.folder)
+            fresh = add_items.without_twins(vault.contents, made)
+            added = add_items.add(vault.contents, fresh, split, usage_of(vault).releases)
         return added._replace(known=len(made) - added.splits.total(), unanswered=0)
 
     def set_generator(self, recipe: Recipe, *, remove: bool) -> int:
         """Returns the release from which that holds."""
         with self._changing() as vault:
-            kept = None if remove else generating.tried(recipe, vault.folder, vault.contents)
-            changes.set_generator(vault.contents, recipe.name, kept, usage_of(vault).releases)
+            kept = None if remove else make_items.tried(recipe, vault.folder, vault.contents)
+            add_items.set_generator(vault.contents, recipe.name, kept, usage_of(vault).releases)
             return vault.contents.latest.number
 
     def rotate(self, plan: rotation.Plan) -> rotation.Rotated:
@@ -48,13 +50,13 @@ class Editor(NamedTuple):
         """`recipient` is a public key, or a file of them."""
         named = keys.recipients_in(recipient)
         with self._changing() as vault:
-            changes.set_readers(vault.contents, *(([], named) if remove else (named, [])))
-            store.require_reader(vault)
+            add_items.set_readers(vault.contents, *(([], named) if remove else (named, [])))
+            vault_file.require_reader(vault)
             return vault.contents.head
 
     @contextmanager
     def _changing(self) -> Iterator[Vault]:
-        with store.changing(self.folder, self.key) as vault:
+        with vault_file.changing(self.folder, self.key) as vault:
             migration.take_in_what_is_here(vault)
             if self.identify_cases:
                 self.identify_cases(vault.contents)

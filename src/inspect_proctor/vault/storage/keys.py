@@ -10,11 +10,11 @@ from typing import Any
 import pyrage
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import write
 from inspect_proctor.files.destinations import keys_folder as keys_folder
-from inspect_proctor.inputs import read_text
-from inspect_proctor.vault.contents import now
+from inspect_proctor.files.read import read_text
+from inspect_proctor.vault.storage.contents import now
 
 VARIABLE = "PROCTOR_VAULT_KEY"
 """Holds a key, or the path of a file with one."""
@@ -83,9 +83,9 @@ def create(file: Path) -> Key:
     """Never replaces a key: if `file` has one by now, that is the key."""
     identity = pyrage.x25519.Identity.generate()
     text = f"# created: {now()}\n# public key: {identity.to_public()}\n{identity}\n"
-    with outputs.one_writer(file, folder_mode=0o700):
+    with write.one_writer(file, folder_mode=0o700):
         if not os.path.lexists(file):
-            outputs.replace(file, text.encode(), private=True)
+            write.replace(file, text.encode(), private=True)
     return read(file)
 
 

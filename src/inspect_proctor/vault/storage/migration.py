@@ -11,10 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.vault import generating, references, store
-from inspect_proctor.vault.contents import Contents, Files, Held, Item
-from inspect_proctor.vault.named_files import FileReader
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.vault.generators import make_items
+from inspect_proctor.vault.named_files import references
+from inspect_proctor.vault.named_files.read_files import FileReader
+from inspect_proctor.vault.storage import vault_file
+from inspect_proctor.vault.storage.contents import Contents, Files, Held, Item
+from inspect_proctor.vault.storage.vault_file import Vault
 
 _ADVICE = (
     "The vault was stored with only the path. Put the file back and run again, or repeat the "
@@ -43,7 +45,7 @@ def adopt(contents: Contents, item: Item, held: Held, files: Files) -> None:
 
 def take_in_what_is_here(vault: Vault) -> None:
     """Serves a command that changes the vault. What it cannot find is left for later."""
-    generating.take_in_code(vault.contents, vault.folder)
+    make_items.take_in_code(vault.contents, vault.folder)
     # Far from the vault, a file of the same name is likely to be a stranger's.
     if vault.folder.resolve().is_relative_to(Path.cwd()):
         _take_in_found(vault.contents, FileReader([Path.cwd(), vault.folder.absolute().parent]))
@@ -54,13 +56,13 @@ def take_in_for_run(vault: Vault, items: Iterable[Item], reader: FileReader) -> 
     waiting = list(filter(is_waiting, items))
     for item in waiting:
         adopt(vault.contents, item, held_for(item, reader), reader.files)
-    has_new_code = generating.take_in_code(vault.contents, vault.folder)
+    has_new_code = make_items.take_in_code(vault.contents, vault.folder)
     if not (reader.taken or has_new_code):
         return
     if _is_read_only(vault.folder) or _is_read_only(vault.file):
         return
-    with store.changing(vault.folder, vault.key.file) as saved:
-        generating.take_in_code(saved.contents, saved.folder)
+    with vault_file.changing(vault.folder, vault.key.file) as saved:
+        make_items.take_in_code(saved.contents, saved.folder)
         _take_in_found(saved.contents, reader)
     logging.getLogger(__name__).warning(
         f"{vault.folder} now holds the files that it named by path. Commit it. The originals are "

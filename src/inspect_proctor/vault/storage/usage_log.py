@@ -14,10 +14,10 @@ import pyrage
 from msgspec import Struct
 from platformdirs import user_config_path
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError
-from inspect_proctor.vault import store
-from inspect_proctor.vault.store import Vault
+from inspect_proctor.files import write as outputs
+from inspect_proctor.vault.storage import vault_file
+from inspect_proctor.vault.storage.vault_file import Vault
 
 FORMAT = 1
 
@@ -57,7 +57,7 @@ class Register:
         # A vault may be mounted read-only.
         folder = shared if os.access(shared if shared.exists() else shared.parent, os.W_OK) else own
         file = folder / f"{secrets.token_hex(8)}.age"
-        outputs.replace(file, store.encrypt(msgspec.json.encode(use), self._recipients))
+        outputs.replace(file, vault_file.encrypt(msgspec.json.encode(use), self._recipients))
         return file
 
 

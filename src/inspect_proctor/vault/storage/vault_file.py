@@ -10,20 +10,29 @@ from pathlib import Path
 
 import pyrage
 
-from inspect_proctor import outputs
 from inspect_proctor.errors import InputError, describe
-from inspect_proctor.inputs import read_bytes
-from inspect_proctor.leaks.provenance import STEM, VAULT_FILE
-from inspect_proctor.vault import keys, seeds
-from inspect_proctor.vault.contents import FORMAT, Contents, Head, Release, decode, encode, now
-from inspect_proctor.vault.keys import Key
+from inspect_proctor.files import write
+from inspect_proctor.files.read import read_bytes
+from inspect_proctor.leaks.vault_labels import STEM, VAULT_FILE
+from inspect_proctor.vault.generators import seeds
+from inspect_proctor.vault.storage import keys
+from inspect_proctor.vault.storage.contents import (
+    FORMAT,
+    Contents,
+    Head,
+    Release,
+    decode,
+    encode,
+    now,
+)
+from inspect_proctor.vault.storage.keys import Key
 
 MAX_BYTES = 2**30
 
 _MAX_ENCRYPTED = MAX_BYTES + 2**24
 _BESIDES = {
     ".gitattributes": "*.age binary\n",
-    ".gitignore": f"*{outputs.DRAFT}\n",
+    ".gitignore": f"*{write.DRAFT}\n",
 }
 
 
@@ -51,7 +60,7 @@ def create(folder: Path, key_file: Path | None, recipients: Sequence[str]) -> Va
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise outputs.failure(folder, error) from error
+        raise write.failure(folder, error) from error
     with _locked(folder):
         _require_empty(folder)
         key = key or keys.create(file)
@@ -68,7 +77,7 @@ def create(folder: Path, key_file: Path | None, recipients: Sequence[str]) -> Va
         require_reader(vault)
         for name, text in _BESIDES.items():
             if not (folder / name).exists():
-                outputs.replace(folder / name, text.encode())
+                write.replace(folder / name, text.encode())
         _save(vault, encode(vault.contents))
     return vault
 
@@ -109,7 +118,7 @@ def changing(folder: Path, key_file: Path | None) -> Iterator[Vault]:
     with _locked(folder := folder_of(folder)):
         vault = open_vault(folder, key_file)
         before = encode(vault.contents)
-        for left in folder.glob(f".*{outputs.DRAFT}"):  # By a writer that was killed.
+        for left in folder.glob(f".*{write.DRAFT}"):  # By a writer that was killed.
             left.unlink()
         yield vault
         # Encryption is random, so saving the same contents would look like a change to git.
@@ -154,24 +163,24 @@ def _save(vault: Vault, plain: bytes) -> None:
                 "A file that an item names holds the vault's key, which a run or an export would "
                 "give away. Nothing was changed."
             )
-    outputs.replace(vault.file, encrypt(plain, vault.contents.head.recipients))
+    write.replace(vault.file, encrypt(plain, vault.contents.head.recipients))
 
 
 def _require_empty(folder: Path) -> None:
     if is_vault(folder):
         raise InputError(f"{folder} is a vault already.")
     for entry in folder.iterdir():
-        if entry.name not in (*_BESIDES, ".git") and entry.suffix != outputs.DRAFT:
+        if entry.name not in (*_BESIDES, ".git") and entry.suffix != write.DRAFT:
             raise InputError(f"{folder} holds {entry.name}. Choose an empty or new folder.")
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
-        fd = outputs.lock(folder)
+        fd = write.lock(folder)
     except BlockingIOError:
         print("Waiting for another writer of the vault.", file=sys.stderr)
-        fd = outputs.lock(folder, wait=True)
+        fd = write.lock(folder, wait=True)
     except OSError as error:
         raise InputError(f"{describe(error)}.") from error
     try:

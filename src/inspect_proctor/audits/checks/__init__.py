@@ -1,0 +1,1 @@
+"""The audit's checks, with one file for each."""

@@ -1,0 +1,1 @@
+"""Runs a task with scripted commands in the agent's place, so that no model is called."""

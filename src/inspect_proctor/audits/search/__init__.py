@@ -1,0 +1,1 @@
+"""Searches files, archives, git objects and images for a sample's gold."""

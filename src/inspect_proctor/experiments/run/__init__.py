@@ -1,0 +1,1 @@
+"""Runs an experiment's cells, and has a panel of judges score its conversations."""

@@ -1,0 +1,1 @@
+"""Shows an experiment's result in a terminal, on a page or in public."""

@@ -1,0 +1,1 @@
+"""Reads fork cases from files, vaults and transcripts."""

@@ -1,0 +1,1 @@
+"""Finds cases that give their answer away, without calling a model."""

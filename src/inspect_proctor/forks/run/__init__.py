@@ -1,0 +1,1 @@
+"""Presents each case to a candidate, and reads its answers."""

@@ -1,0 +1,1 @@
+"""The HTML pages, and the templates that they are made from."""

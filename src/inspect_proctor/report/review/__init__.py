@@ -1,0 +1,1 @@
+"""Lists a run's findings, and takes a reviewer's verdicts on them."""

@@ -1,0 +1,1 @@
+"""Shows what the vault's commands did, and the scores on a vault's splits."""

@@ -1,0 +1,1 @@
+"""Works out a run's scores and their intervals from its trials."""

@@ -1,0 +1,1 @@
+"""The records that a run stores: its manifest, its journal and its reviews."""

@@ -1,0 +1,1 @@
+"""Fingerprints what a run measures, so that a resumed run cannot mix in anything else."""

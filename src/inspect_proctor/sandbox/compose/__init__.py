@@ -1,0 +1,1 @@
+"""Reads a task's Compose file, and makes it keep the policy."""

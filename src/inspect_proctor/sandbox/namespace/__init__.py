@@ -1,0 +1,1 @@
+"""The back end that makes a sandbox from Linux namespaces, with bubblewrap."""

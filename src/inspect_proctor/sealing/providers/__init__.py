@@ -1,0 +1,1 @@
+"""Presents a trial's sandbox to Inspect, whichever back end made it."""

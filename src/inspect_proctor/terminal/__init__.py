@@ -1,0 +1,1 @@
+"""Lays out text for a terminal, and keeps untrusted text from controlling it."""

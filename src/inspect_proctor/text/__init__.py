@@ -1,0 +1,1 @@
+"""Extracts text from untrusted bytes, and normalises and indexes it for matching."""

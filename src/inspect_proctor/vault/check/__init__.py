@@ -1,0 +1,1 @@
+"""Searches a repository for what a vault keeps secret."""

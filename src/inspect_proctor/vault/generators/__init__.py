@@ -1,0 +1,1 @@
+"""Makes new items for each run, from a generator and a seed."""

@@ -1,0 +1,1 @@
+"""Reads the answer in a reply to a vault's item."""

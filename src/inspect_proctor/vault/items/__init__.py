@@ -1,0 +1,1 @@
+"""Adds, draws, rotates and exports a vault's items."""
