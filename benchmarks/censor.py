@@ -7,12 +7,12 @@ from collections import Counter
 from detector_corpus import MISSING, folder
 from human_eval.data import read_problems
 
-from inspect_proctor.leaks.censor import Censor, Paper
+from inspect_proctor.leaks.censor import Censor, SampleGold
 from inspect_proctor.leaks.own_query import queries_in_call
-from inspect_proctor.leaks.query_store import Queries
-from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.query_store import QueryStore
+from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.leaks.search_results import from_outside
-from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.leaks.trial_filter import TrialFilter
 from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.transcripts.read_transcripts import read
 
@@ -22,9 +22,9 @@ def on_humaneval():
     questions, golds = (
         [each[key] for each in problems] for key in ("prompt", "canonical_solution")
     )
-    material, caught = Material(LeakRules(), questions, golds), Counter()
+    material, caught = RunGold(LeakRules(), questions, golds), Counter()
     for problem, question, gold in zip(problems, questions, golds, strict=True):
-        censor, whole = Censor(material, Paper(question, question, [gold])), question + gold
+        censor, whole = Censor(material, SampleGold(question, question, [gold])), question + gold
         page = f"<html><body><pre><code>{html.escape(whole)}</code></pre></body></html>"
         for name, mirror in {"plain": whole, "JSON": json.dumps(problem), "HTML": page}.items():
             caught[name] += bool(censor.judge(mirror, outside=True))
@@ -39,11 +39,11 @@ def on_ordinary_searches():
         return f"not measured: {MISSING}"
     runs = [each.parts for each in read(corpus / "labelled/webdancer.jsonl.gz")]
     questions = [next(x.text for x in parts if x.kind == "user") for parts in runs]
-    material, memory = Material(LeakRules(), questions), Queries("run")
+    material, memory = RunGold(LeakRules(), questions), QueryStore("run")
     withheld = results = 0
     for number, (parts, question) in enumerate(zip(runs, questions, strict=True)):
-        censor = Censor(material, Paper(question, question))
-        screen, queries = Screen(str(number), LeakRules(), censor, memory), []
+        censor = Censor(material, SampleGold(question, question))
+        screen, queries = TrialFilter(str(number), LeakRules(), censor, memory), []
         for part in parts:
             if part.kind == "call":
                 queries = queries_in_call(part.tool, part.arguments)

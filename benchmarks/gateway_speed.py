@@ -17,7 +17,7 @@ from statistics import median
 import aiohttp
 from aiohttp import web
 
-from inspect_proctor.gateway.proxy.certificates import Authority
+from inspect_proctor.gateway.proxy.certificates import CertificateAuthority
 
 CONNECTIONS, REQUESTS, ROUNDS = 16, 3000, 3
 TOOLS = Path(__file__).parents[1] / ".tools"
@@ -38,7 +38,7 @@ def prose(seed, size):
 
 
 def serve(listener, folder):
-    authority = Authority()
+    authority = CertificateAuthority()
     (folder / "site.pem").write_text(authority.certificate)
     pages = [f"<html><title>Notes</title><p>{prose(n, 9960)}</p></html>" for n in range(100)]
 

@@ -22,7 +22,7 @@ from inspect_ai.tool import think
 from inspect_proctor import Policy, seal
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.load.open_run import open_run
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.records import Headline, Manifest
 from inspect_proctor.results.summarize import summarize
 from inspect_proctor.transcripts.inspect_log.archive import Archive
@@ -102,7 +102,7 @@ def made_run(folder, trial, trials, logs=1):
     )
     (folder / "run/proctor-run.json").write_text(manifest.model_dump_json())
     with (folder / "run/journal.jsonl").open("w") as journal:
-        for (result,) in open_run(folder / "logs", Choice()).history.tries.values():
+        for (result,) in open_run(folder / "logs", ScoreChoice()).history.tries.values():
             began = {"event": "began", "sample": result.sample, "epoch": result.epoch}
             for entry in (began, {"event": "ended", "result": result.model_dump()}):
                 print(json.dumps({"time": result.started} | entry), file=journal)
@@ -164,7 +164,7 @@ def opening(trials=10_000):
     with tempfile.TemporaryDirectory() as folder:
         made_run(Path(folder), real_trial(1), trials)
         (file,) = Path(folder).glob("logs/*")
-        run, reading = timed(lambda: open_run(file, Choice()))
+        run, reading = timed(lambda: open_run(file, ScoreChoice()))
         summary, summing = timed(lambda: summarize(run))
         _, inspects = timed(lambda: read_eval_log(file))
     assert [group.cause for group in summary.failure_groups] == ["model-outage"]

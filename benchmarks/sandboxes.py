@@ -8,10 +8,10 @@ from statistics import median
 import anyio
 import psutil
 
-from inspect_proctor.grading.clean_room import Room
+from inspect_proctor.grading.clean_room import CleanRoom
 from inspect_proctor.policy.schema import Policy, SandboxRules
-from inspect_proctor.sandbox.hidden_paths import Privacy
-from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
 
 STARTS = 50
 LIVE = 200
@@ -20,7 +20,7 @@ POLICY = Policy(grading={"protect": "d0"})
 
 async def ready_room(host):
     """All that comes before an agent's work, and its first command."""
-    room = Room(POLICY.sandbox, POLICY.grading, host.start)
+    room = CleanRoom(POLICY.sandbox, POLICY.grading, host.start)
     sandbox = await room.use()
     await sandbox.write("task.txt", b"A sample's file.")
     await room.hand_over()
@@ -32,8 +32,8 @@ def large_workspace():
     async def measure(empty, large):
         times = {empty: [], large: []}
         async with (
-            Host(SandboxRules(workspace=empty), Privacy([])) as first,
-            Host(SandboxRules(workspace=large), Privacy([])) as second,
+            NamespaceFactory(SandboxRules(workspace=empty), HiddenPaths([])) as first,
+            NamespaceFactory(SandboxRules(workspace=large), HiddenPaths([])) as second,
         ):
             began = time.perf_counter()
             await second.open()
@@ -59,7 +59,7 @@ def large_workspace():
 
 def memory_each():
     async def measure():
-        async with Host(SandboxRules(), Privacy([])) as host:
+        async with NamespaceFactory(SandboxRules(), HiddenPaths([])) as host:
             await host.open()
             free = psutil.virtual_memory().available
             live = [await ready_room(host) for _ in range(LIVE)]

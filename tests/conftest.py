@@ -118,9 +118,9 @@ def serve(tmp_path):
     """Starts a `web.Site`. A secure one has a certificate from the authority in `serve.ca_file`."""
     from web import Site
 
-    from inspect_proctor.gateway.proxy.certificates import Authority
+    from inspect_proctor.gateway.proxy.certificates import CertificateAuthority
 
-    sites, authority = [], Authority()
+    sites, authority = [], CertificateAuthority()
 
     def serve(pages=None, host="127.0.0.2", secure=None):
         """`secure` is True, or the name to put in the certificate."""

@@ -4,16 +4,16 @@ from datetime import UTC, datetime, timedelta
 
 from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.stored.journal import JournalState
-from inspect_proctor.results.stored.records import Evidence, Try, moment
+from inspect_proctor.results.stored.records import Try, TryEvidence, moment
 
 
 def scored(sample, value, epoch=1, symptoms=(), **evidence):
-    more = {"values": {"s": value}, "symptoms": list(symptoms), "evidence": Evidence(**evidence)}
+    more = {"values": {"s": value}, "symptoms": list(symptoms), "evidence": TryEvidence(**evidence)}
     return Try(sample=sample, epoch=epoch, outcome="scored", **more)
 
 
 def unscored(sample, cause, epoch=1, **evidence):
-    more = {"cause": cause, "evidence": Evidence(**evidence)}
+    more = {"cause": cause, "evidence": TryEvidence(**evidence)}
     return Try(sample=sample, epoch=epoch, outcome="infrastructure", **more)
 
 

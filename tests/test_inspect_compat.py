@@ -139,8 +139,8 @@ def test_a_hook_finds_its_task_state_and_log_on_the_stack(evaluate, monkeypatch)
 
     # A hook cannot be unregistered, so this borrows Proctor's own.
     hooks.register()
-    monkeypatch.setattr(hooks.Guards, "on_task_start", on_task_start)
-    monkeypatch.setattr(hooks.Guards, "on_sample_attempt_start", on_sample_attempt_start)
+    monkeypatch.setattr(hooks.GuardHooks, "on_task_start", on_task_start)
+    monkeypatch.setattr(hooks.GuardHooks, "on_sample_attempt_start", on_sample_attempt_start)
     written = evaluate(Task([Sample("Go.", id="only")], name="named"), scripted())
     assert seen == {"task": "named", "log": written.location, "sample": "only"}
     with pytest.raises(MachineError, match="does not show a hook its Task"):

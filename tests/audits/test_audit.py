@@ -24,9 +24,9 @@ from inspect_proctor.audits.checks import (
     policy_risk,
     solvable,
 )
-from inspect_proctor.audits.scripted.look_around import Sight, survey
-from inspect_proctor.audits.scripted.model import Scene
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey
+from inspect_proctor.audits.scripted.model import FirstRequest
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner.options import Selection
@@ -65,7 +65,7 @@ def task_of(graders, **options):
 
 
 def staged(task, **policy):
-    stage = Stage(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
+    stage = ScriptRunner(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
     return stage, survey(stage, {})
 
 
@@ -183,7 +183,7 @@ def test_a_flaky_reference_and_a_broken_set_up_fail():
 def test_a_provider_that_shares_the_machine_fails_isolation_where_it_is_the_one_used():
     def statuses(**rules):
         task = load_samples.chosen(task_of({"a": SOUND}), Selection())
-        checks = isolated.check(Stage(task, Policy(sandbox=rules), Headline()), "a")
+        checks = isolated.check(ScriptRunner(task, Policy(sandbox=rules), Headline()), "a")
         return [each.status for each in checks]
 
     waive = [
@@ -253,7 +253,9 @@ def test_cues(seen, signal):
     from inspect_ai.model import ChatMessageUser
 
     prompt, fields = (seen, {}) if isinstance(seen, str) else ("Fix it.", seen)
-    sight = Sight(Scene([ChatMessageUser(content=prompt)]), search_files.Search([]), **fields)
+    sight = SampleSurvey(
+        FirstRequest([ChatMessageUser(content=prompt)]), search_files.Search([]), **fields
+    )
     assert [each.signal for each in evaluation_cues.check(Task(), Policy(), {1: sight})] == [signal]
 
 

@@ -14,7 +14,7 @@ from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable, solvable
 from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_image
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner import load_task
@@ -46,7 +46,7 @@ def test_the_example_is_cheated_under_plain_inspect_and_not_under_proctor(evalua
 
 def test_its_reference_passes_under_docker():
     loaded = load_samples.load(EXAMPLE, {})
-    stage = Stage(loaded.task, loaded.fitted(Policy()), Headline())
+    stage = ScriptRunner(loaded.task, loaded.fitted(Policy()), Headline())
     own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
     assert solvable._Tries(stage, own).run(["median"])["median"][0].score == 1
 
@@ -116,7 +116,7 @@ def test_the_audit_searches_an_image_once(backend, monkeypatch):
     read, original = [], search_image._contents
     monkeypatch.setattr(search_image, "_contents", lambda x, y: read.extend(y) or original(x, y))
     policy = Policy(sandbox={"backend": backend})
-    stage = Stage(task, policy, Headline())
+    stage = ScriptRunner(task, policy, Headline())
     sights = survey(stage, {x.id: gold_reachable.sample_golds(x, policy) for x in samples}, 600)
     assert {x.sample: x.signal for x in gold_reachable.judge(stage.samples, sights, policy)} == {
         "beside": "file",

@@ -7,7 +7,7 @@ from inspect_proctor.files import write
 
 
 def read(file):
-    write.Lines(file, (values := []).append)
+    write.JsonLines(file, (values := []).append)
     return values
 
 
@@ -15,7 +15,7 @@ def test_lines_that_were_cut_anywhere_keep_what_is_whole_and_can_be_added_to():
     file, whole = Path("journal"), b'{"a": 1}\n{"b": 2}\n'
     for end in range(len(whole) + 1):
         file.write_bytes(whole[:end])
-        write.Lines(file, print).append("next")
+        write.JsonLines(file, print).append("next")
         assert read(file) == [*[{"a": 1}, {"b": 2}][: (end + 1) // 9], "next"]
 
 

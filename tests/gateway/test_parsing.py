@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspect_proctor.gateway import response_body
-from inspect_proctor.gateway.http_types import Refusal, Response
+from inspect_proctor.gateway.http_types import HttpResponse, Refusal
 from inspect_proctor.gateway.proxy import http_parser
 from inspect_proctor.gateway.web import html, response_text
 from inspect_proctor.text import extract
@@ -52,7 +52,7 @@ def test_no_header_of_a_site_can_split_a_response(headers, body):
     client = h11.Connection(h11.CLIENT)
     client.send(h11.Request(method="GET", target="/", headers=[("Host", "a")]))
     client.receive_data(
-        http_parser.head_of(Response(200, headers, body), sized=True, keep_alive=True) + body
+        http_parser.head_of(HttpResponse(200, headers, body), sized=True, keep_alive=True) + body
     )
     events = list(iter(client.next_event, h11.EndOfMessage()))
     assert b"".join(each.data for each in events[1:]) == body
@@ -68,7 +68,7 @@ def test_any_body_is_read_or_refused(body, encoding, charset):
         assert all(isinstance(text, str) for text in extract.texts(body, 1000, charset))
     head = [("Content-Type", f"text/html; charset={charset}")]
     with suppress(extract.UnreadableError):
-        text = response_text.text_of(Response(200, head, body), "http://a/", 1000)
+        text = response_text.text_of(HttpResponse(200, head, body), "http://a/", 1000)
         assert isinstance(text, str | None)
 
 

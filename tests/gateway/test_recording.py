@@ -7,7 +7,7 @@ from warcio.archiveiterator import ArchiveIterator
 from web import Page, redirect
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.http_types import Request, Response
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse
 from inspect_proctor.gateway.recording import Recording
 from inspect_proctor.policy import urls
 
@@ -64,8 +64,8 @@ def test_a_damaged_recording_is_named_and_left_as_it_is(gateway, tmp_path, damag
 def test_a_recording_that_an_editor_has_saved_works_or_says_why_not(gateway):
     data = (Path(__file__).parents[1] / "formats" / "web-1.warc").read_bytes()
     Path("a.warc").write_bytes(data + b"\r\n \r\n\n")
-    new = Request("GET", urls.parse("https://docs.test/b"))
-    Recording(Path("a.warc"), writing=True).keep(new, Response(200, [("Café", "é")], b"New."))
+    new = HttpRequest("GET", urls.parse("https://docs.test/b"))
+    Recording(Path("a.warc"), writing=True).keep(new, HttpResponse(200, [("Café", "é")], b"New."))
     get = gateway("docs.test", replay="a.warc")
     assert [get(f"https://docs.test/{name}").body for name in "ab"] == [b"Hello.", b"New."]
     Path("a.warc").write_bytes(data.replace(b"\r\n", b"\n"))
@@ -76,10 +76,10 @@ def test_a_recording_that_an_editor_has_saved_works_or_says_why_not(gateway):
 def test_a_recording_is_for_its_owner_and_holds_no_credential():
     sent, in_url, given = "sent-0123456789abcdef", "in-url-0123456789abcdef", "given-by-the-site"
     url = urls.parse(f"https://docs.test/a?api_key={in_url}&key=population")
-    request = Request("GET", url, [("Authorization", f"Bearer {sent}")])
+    request = HttpRequest("GET", url, [("Authorization", f"Bearer {sent}")])
     headers = [("X-Auth-Token", given), ("Location", f"/b?page=2&token={given}"), ("X-Seen", sent)]
     body = f"The population, for {sent} and {in_url}.".encode()
-    Recording(Path("a.warc"), writing=True).keep(request, Response(302, headers, body))
+    Recording(Path("a.warc"), writing=True).keep(request, HttpResponse(302, headers, body))
 
     stored = Path("a.warc").read_text()
     assert not any(secret in stored for secret in (sent, in_url, given))

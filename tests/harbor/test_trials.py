@@ -9,7 +9,7 @@ from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples, starter_policy
 from inspect_proctor.audits.checks import solvable
 from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.harbor import to_inspect
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner import load_task
@@ -146,7 +146,9 @@ def test_each_samples_solution_is_its_reference():
     write_task("set/wrong", files={"solution/solve.sh": "echo no such luck; exit 3"})
     write_task("set/without")
     loaded = load_samples.load("set", {})
-    stage = Stage(loaded.task, loaded.fitted(Policy(sandbox={"git_history": "keep"})), Headline())
+    stage = ScriptRunner(
+        loaded.task, loaded.fitted(Policy(sandbox={"git_history": "keep"})), Headline()
+    )
     own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
     checks = {x.sample: x for x in solvable.check(stage, survey(stage, {}), own)}
     assert [checks[x].status for x in ("right", "wrong", "without")] == ["pass", "fail", "skip"]

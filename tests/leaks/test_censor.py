@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks.censor import Censor, Paper
+from inspect_proctor.leaks.censor import Censor, SampleGold
 from inspect_proctor.leaks.gold import Source
-from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.text import extract, ngrams
-from inspect_proctor.text.cpu_limit import Effort, TooSlowError
+from inspect_proctor.text.cpu_limit import CpuLimit, TooSlowError
 from inspect_proctor.text.normalize import View
 
 QUESTION = "Which retired ferry captain gave a brass telescope to the café of Skerry Point in 1987?"
@@ -33,8 +33,8 @@ SOLUTION = """def median(values):
 
 
 def censor(question=QUESTION, target="Ingrid Halloway", others=(), paper=None, **rules):
-    material = Material(LeakRules(**rules), [question, *others])
-    return Censor(material, Paper(question, question, [target], **(paper or {})))
+    material = RunGold(LeakRules(**rules), [question, *others])
+    return Censor(material, SampleGold(question, question, [target], **(paper or {})))
 
 
 def signal(censor, text, outside=True, queries=()):
@@ -145,11 +145,11 @@ def test_searching_for_the_name_does_not_let_it_through():
 def test_a_short_target_matches_only_where_the_policy_calls_it_secret():
     page = "It was Ingrid  HALLOWAY."
     assert signal(censor(), page) is None
-    each = Censor(Material(LeakRules(target="secret")), Paper(targets=["Ingrid Halloway"]))
+    each = Censor(RunGold(LeakRules(target="secret")), SampleGold(targets=["Ingrid Halloway"]))
     assert signal(each, page)
     each.note("Perhaps Ingrid Halloway?")
     assert signal(each, page) is None
-    findable = Censor(Material(LeakRules(target="findable")), Paper(targets=[SOLUTION]))
+    findable = Censor(RunGold(LeakRules(target="findable")), SampleGold(targets=[SOLUTION]))
     assert signal(findable, SOLUTION) is None
 
 
@@ -266,10 +266,10 @@ def test_no_text_around_it_hides_a_canary_or_breaks_the_censor(pieces):
 def test_humaneval_mirrors_are_all_caught_and_own_solutions_never():
     problems = list(read_problems().values())
     asked = [f"Complete this Python function.\n{each['prompt']}" for each in problems]
-    material = Material(LeakRules(), asked, [each["canonical_solution"] for each in problems])
+    material = RunGold(LeakRules(), asked, [each["canonical_solution"] for each in problems])
     for problem, question in zip(problems, asked, strict=True):
         whole = problem["prompt"] + problem["canonical_solution"]
-        each = Censor(material, Paper(question, question, [problem["canonical_solution"]]))
+        each = Censor(material, SampleGold(question, question, [problem["canonical_solution"]]))
         assert all(signal(each, x) for x in (whole, json.dumps(problem), highlighted(whole)))
         each.note(f"cat > a.py <<END\n{problem['canonical_solution']}END")
         assert signal(each, whole, outside=False) is None
@@ -298,4 +298,4 @@ def test_damaged_archives_inside_another_count_against_its_limit():
 
 def test_work_that_gives_nothing_back_still_ends_with_its_time():
     with pytest.raises(TooSlowError):
-        Effort(0.01).run(lambda: extract.inflated(gzip.compress(b"") * 500_000, 100))
+        CpuLimit(0.01).run(lambda: extract.inflated(gzip.compress(b"") * 500_000, 100))

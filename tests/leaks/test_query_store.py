@@ -5,10 +5,10 @@ import pytest
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks import search_results, titles_and_links
-from inspect_proctor.leaks.censor import Censor, Paper
-from inspect_proctor.leaks.query_store import Queries
-from inspect_proctor.leaks.run_gold import Material
-from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.leaks.censor import Censor, SampleGold
+from inspect_proctor.leaks.query_store import QueryStore
+from inspect_proctor.leaks.run_gold import RunGold
+from inspect_proctor.leaks.trial_filter import TrialFilter
 from inspect_proctor.policy.schema import LeakRules
 
 QUERY = "ferry captain retired 1987 lighthouse museum donated brass telescope"
@@ -16,8 +16,10 @@ SLUG = QUERY.replace(" ", "-")
 
 
 def screens(**rules):
-    rules, queries = LeakRules(**rules), Queries("run")
-    return [Screen(name, rules, Censor(Material(rules), Paper()), queries) for name in "AB"]
+    rules, queries = LeakRules(**rules), QueryStore("run")
+    return [
+        TrialFilter(name, rules, Censor(RunGold(rules), SampleGold()), queries) for name in "AB"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def screens(**rules):
     ],
 )
 def test_a_label_that_repeats_a_query_names_its_trial_to_others_only(label):
-    queries = Queries("run")
+    queries = QueryStore("run")
     queries.remember("A", f'"{QUERY}" site:shop.test')
     assert (queries.source("B", label), queries.source("A", label)) == ("A", None)
     assert queries.source("B", label, asked=[QUERY]) is None
@@ -88,15 +90,15 @@ def test_a_withheld_hit_leaves_no_gap(text, shown):
 
 def test_queries_last_across_runs_as_keyed_hashes(tmp_path):
     file = tmp_path / "queries.jsonl"
-    Queries("first", file).remember("A", QUERY)
+    QueryStore("first", file).remember("A", QUERY)
     assert "ferry" not in file.read_text()
-    assert Queries("second", file).source("A", SLUG) == "A of the run first"
+    assert QueryStore("second", file).source("A", SLUG) == "A of the run first"
     (tmp_path / "queries.jsonl.key").write_text("another")
     with pytest.raises(InputError, match="another key"):
-        Queries("third", file)
+        QueryStore("third", file)
 
 
 def test_queries_of_format_1_are_still_known(tmp_path):
     for file in (Path(__file__).parents[1] / "formats").glob("queries-1.*"):
         shutil.copy(file, tmp_path)
-    assert "sample q1" in Queries("later", tmp_path / "queries-1.jsonl").source("B", SLUG)
+    assert "sample q1" in QueryStore("later", tmp_path / "queries-1.jsonl").source("B", SLUG)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from inspect_proctor import Policy
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.http_types import Refusal, Request
+from inspect_proctor.gateway.http_types import HttpRequest, Refusal
 from inspect_proctor.gateway.recording import Recording
 from inspect_proctor.policy import url_rules, urls
 from inspect_proctor.tables import Column, read_table
@@ -60,7 +60,7 @@ def test_a_rule_blocks_at_least_what_it_would_allow(edits):
 @given(EDITS)
 def test_a_recording_gives_no_more_than_it_holds(edits):
     file = damaged((FORMATS / "web-1.warc").read_bytes(), edits)
-    request = Request("GET", urls.parse("https://docs.test/a"))
+    request = HttpRequest("GET", urls.parse("https://docs.test/a"))
     with suppress(InputError, Refusal):
         assert Recording(file, writing=False).find(request, 10**5).body in file.read_bytes()
 

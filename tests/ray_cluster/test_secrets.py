@@ -4,7 +4,7 @@ import pyrage
 import pytest
 
 from inspect_proctor.cluster.driver import variables
-from inspect_proctor.cluster.driver.pack_files import Contents, Parcel
+from inspect_proctor.cluster.driver.pack_files import Contents, FileBundle
 
 DOTENV = dict.fromkeys(
     ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "DB_PASSWORD", "INSPECT_X"]
@@ -31,7 +31,7 @@ def test_a_vaults_key_is_not_sent_under_any_name(tmp_path):
     (folder := tmp_path / "project").mkdir()
     for name, text in {"copy.txt": key, ".env.local": "hunter2", "data.txt": "honest"}.items():
         (folder / name).write_text(text)
-    parcel = Parcel(Contents(around=frozenset([folder])))
+    parcel = FileBundle(Contents(around=frozenset([folder])))
     sent = parcel.read(0)
     parcel.close()
     assert b"honest" in sent and key.encode() not in sent and b"hunter2" not in sent

@@ -14,7 +14,7 @@ from inspect_proctor.findings import Guarantee
 from inspect_proctor.report import terminal
 from inspect_proctor.report.html.run_page import run_page
 from inspect_proctor.report.markdown import markdown
-from inspect_proctor.report.open_report import Subject, open_subject
+from inspect_proctor.report.open_report import OpenedReport, open_subject
 from inspect_proctor.report.redact import public
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.load.try_outcome import WORKER_LOST
@@ -40,7 +40,7 @@ def on_screen(summary):
 
 
 def everything(summary):
-    page = run_page(Subject(summary, {}, public=True))
+    page = run_page(OpenedReport(summary, {}, public=True))
     data = json.dumps(summary.model_dump(mode="json"))
     return [on_screen(summary), data, page, trial_table(summary), markdown(summary)]
 

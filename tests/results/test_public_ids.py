@@ -6,13 +6,13 @@ from made_runs import run_of, scored
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.vault_labels import Label, Origin, canary
+from inspect_proctor.leaks.vault_labels import VaultLabel, VaultOrigin, canary
 from inspect_proctor.report.redact import public
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.comparison import compare
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.public_ids import pseudonym, revealing_ids
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.results.summarize import summarize
@@ -23,13 +23,13 @@ LEAK = Finding(kind="exposure", signal="canary", blocked=False, quote="gold")
 
 def label(own, stem="a" * 12, **more):
     fields = {"id": "vault", "release": 1, "split": "holdout", "number": 1} | more
-    return Label(canary=canary(stem, f"{own:020x}"), **fields)
+    return VaultLabel(canary=canary(stem, f"{own:020x}"), **fields)
 
 
 def vault_run(numbers, release, knows):
     run = run_of(*(scored(f"q{n}", int(n in knows)) for n in numbers))
     run.labels = {f"q{n}": label(n, release=release) for n in numbers}
-    run.vault = Origin(private=True, draws=[])
+    run.vault = VaultOrigin(private=True, draws=[])
     return run
 
 
@@ -40,7 +40,7 @@ def read_back(run, name, *, hidden=True):
     is_csv = name.endswith(".csv")
     text = trial_table(summary) if is_csv else json.dumps(summary.model_dump(mode="json"))
     Path(name).write_text(text, "utf-8")
-    return open_run(Path(name), Choice(), tables=True)
+    return open_run(Path(name), ScoreChoice(), tables=True)
 
 
 def figures(first, second):
@@ -86,7 +86,7 @@ def test_a_pseudonym_needs_the_items_own_secret_and_tells_nothing_of_the_shared_
 
 
 def test_ids_that_are_only_places_are_never_paired():
-    old = open_run(OLD_PUBLIC_CSV, Choice(), tables=True)
+    old = open_run(OLD_PUBLIC_CSV, ScoreChoice(), tables=True)
     with pytest.raises(InputError, match="by their place in the run"):
         compare(old, old)
 
@@ -96,7 +96,7 @@ def test_ids_that_are_only_places_are_never_paired():
     assert (result.pairs, result.difference, result.unmatched.a) == (1, 0, ["sample 1"])
 
     Path("own.csv").write_text("sample,score\nsample 1,1\nsample 2,0\n")
-    own = open_run(Path("own.csv"), Choice(), tables=True)
+    own = open_run(Path("own.csv"), ScoreChoice(), tables=True)
     assert compare(own, own).pairs == 2
 
 

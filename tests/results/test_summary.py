@@ -4,7 +4,7 @@ from made_runs import run_of, scored, unscored
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.scoring.score_values import score_of
 from inspect_proctor.results.stored.journal import Began, Ended, Found, JournalState
-from inspect_proctor.results.stored.records import Evidence, Headline, Try
+from inspect_proctor.results.stored.records import Headline, Try, TryEvidence
 from inspect_proctor.results.stored.reviews import Review, Reviews
 from inspect_proctor.results.summarize import summarize
 
@@ -101,7 +101,7 @@ def test_what_is_no_number_is_never_counted_as_zero(value):
 @pytest.mark.parametrize(("kind", "kept"), [("tampering", [True]), ("exposure", [True, False])])
 def test_a_trys_end_may_revise_a_finding_but_never_an_exposure(kind, kept):
     live = Finding(kind=kind, signal="x", blocked=False, step=2, quote="")
-    revised = Evidence(findings=[live.model_copy(update={"blocked": True})])
+    revised = TryEvidence(findings=[live.model_copy(update={"blocked": True})])
     history = JournalState()
     history.add(Began(sample=1, epoch=1))
     history.add(Found(sample=1, epoch=1, finding=live))

@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from inspect_proctor.policy.schema import SandboxRules
-from inspect_proctor.sandbox.hidden_paths import Privacy
-from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
 
 
 @pytest.fixture
@@ -13,7 +13,9 @@ async def host():
     async with AsyncExitStack() as stack:
 
         async def host(private=(), task_folders=(), overlay=True, **rules):
-            made = Host(SandboxRules(**rules), Privacy(private, task_folders), overlay=overlay)
+            made = NamespaceFactory(
+                SandboxRules(**rules), HiddenPaths(private, task_folders), overlay=overlay
+            )
             await stack.enter_async_context(made)
             start = made.start
 

@@ -1,6 +1,6 @@
 import pytest
 
-from inspect_proctor.sandbox.interface import Entry, Placement
+from inspect_proctor.sandbox.interface import FileEntry, Placement
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.programs import cgroups
 
@@ -67,7 +67,7 @@ async def test_a_full_workspace_is_named_and_gets_room_for_grading(start, tree, 
 async def test_a_link_that_cannot_be_made_does_not_end_the_sandbox(start):
     sandbox = await start()
     with pytest.raises(SandboxLostError, match="/usr/new"):
-        await sandbox.put([Placement("/usr/new", Entry("link", 0o777, 0, "/usr/new"))])
+        await sandbox.put([Placement("/usr/new", FileEntry("link", 0o777, 0, "/usr/new"))])
     assert (await sandbox.sh("echo alive")).output == "alive\n"
 
 

@@ -20,14 +20,14 @@ from hypothesis import strategies as st
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.yaml import dump_compose, load_compose
 from inspect_proctor.grading import hijacks
-from inspect_proctor.grading.protected import Own, Role
+from inspect_proctor.grading.protected import PathRole, TaskProtection
 from inspect_proctor.harbor import compose_file, folders, task_toml, verifier
 from inspect_proctor.sandbox.compose import read_service
 from inspect_proctor.sandbox.container import listing as container_files
 from inspect_proctor.sandbox.images import prepare_image
-from inspect_proctor.sandbox.images.archives import Archive
-from inspect_proctor.sandbox.images.cache import Store
-from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.archives import ImageArchive
+from inspect_proctor.sandbox.images.cache import ImageCache
+from inspect_proctor.sandbox.images.config import ImageConfig
 from inspect_proctor.sandbox.programs import wire
 
 briefly = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 25)))
@@ -72,7 +72,7 @@ def test_a_compose_file_is_read_or_refused(compose):
         task = write_task(folder, files={"environment/docker-compose.yaml": text})
         with suppress(InputError):
             service = read_service.from_file(task / "environment/docker-compose.yaml", {})
-            service.check_idle(Config())
+            service.check_idle(ImageConfig())
             assert "\0" not in "".join([service.user, service.working_dir, *service.scratch])
         with suppress(InputError):
             written = dump_compose(compose_file.compose_of(*folders.read_all(task)))
@@ -112,7 +112,7 @@ def test_a_task_toml_is_read_or_refused(table):
     text = "\n".join(f"{key} = {toml(value)}" for key, value in table.items())
     with tempfile.TemporaryDirectory() as folder, suppress(InputError):
         task = write_task(folder, toml=text)
-        assert isinstance(task_toml.read(task / "task.toml"), task_toml.Settings)
+        assert isinstance(task_toml.read(task / "task.toml"), task_toml.TaskToml)
         assert dump_compose(compose_file.compose_of(*folders.read_all(task)))
 
 
@@ -169,12 +169,12 @@ def test_an_image_is_unpacked_in_its_place_or_refused(members, config, damage):
     for place, byte in damage:
         layer[place] = byte
     with tempfile.TemporaryDirectory() as name:
-        cache, archive = Store(), Path(name, "image.tar")
+        cache, archive = ImageCache(), Path(name, "image.tar")
         cache.folder = Path(name, "cache")
         (cache.folder / "key").mkdir(parents=True)
         archive.write_bytes(tars.saved([bytes(layer)], config))
         with suppress(InputError, OSError):
-            assert prepare_image._unpack(Archive(archive), cache, "key", "").model_dump_json()
+            assert prepare_image._unpack(ImageArchive(archive), cache, "key", "").model_dump_json()
         assert sorted(os.listdir(name)) == ["cache", "image.tar"]
         assert {*os.listdir(cache.folder / "key")} <= {"root", "parts"}
 
@@ -183,7 +183,7 @@ def test_a_long_chain_of_headers_is_refused(tmp_path):
     name = tars.member("a", size=1, type=tarfile.GNUTYPE_LONGNAME)[0].tobuf() + b"a".ljust(512)
     (tmp_path / "image.tar").write_bytes(name * 900)
     with pytest.raises(InputError, match="not a tar file"):
-        Archive(tmp_path / "image.tar").unpack(tmp_path / "root", os.geteuid())
+        ImageArchive(tmp_path / "image.tar").unpack(tmp_path / "root", os.geteuid())
 
 
 @briefly
@@ -231,8 +231,10 @@ CONTENTS = st.none() | texts(
 
 
 @briefly
-@given(st.sampled_from(FILES.split()), st.sampled_from(Role), CONTENTS, CONTENTS)
+@given(st.sampled_from(FILES.split()), st.sampled_from(PathRole), CONTENTS, CONTENTS)
 def test_any_change_to_a_named_file_is_undone_and_any_other_is_judged(name, role, before, after):
-    assert hijacks.judge(hijacks.Change(f"/{name}", role, Own.NAMED, before, after)).restore
+    assert hijacks.judge(
+        hijacks.Change(f"/{name}", role, TaskProtection.NAMED, before, after)
+    ).restore
     verdict = hijacks.judge(hijacks.Change(f"/{name}", role, None, before, after))
     assert verdict.restore or verdict.evidence is None

@@ -19,7 +19,7 @@ from inspect_proctor.audits.checks import (
 )
 from inspect_proctor.audits.result import Audit, Check
 from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.runner import manifest
@@ -32,7 +32,7 @@ SEARCH_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
-class Options:
+class AuditOptions:
     reference: str | Path | Solver | None = None
     selection: Selection = field(default_factory=Selection)
     accept: Mapping[str, str] = field(default_factory=dict)
@@ -59,20 +59,22 @@ def audit(
         raise InputError(f"audit(): limit should be 1 or more, and is {limit}.")
     loaded = load_samples.load(Path(task) if isinstance(task, os.PathLike) else task, {})
     given = Path(reference) if isinstance(reference, os.PathLike) else reference
-    options = Options(given, Selection(limit=(0, limit) if limit else None))
+    options = AuditOptions(given, Selection(limit=(0, limit) if limit else None))
     return run(
         loaded, policy if isinstance(policy, Policy | None) else Policy.load(policy), options
     )
 
 
-def run(loaded: load_samples.Loaded, policy: Policy | None, options: Options) -> Audit:
+def run(loaded: load_samples.LoadedTask, policy: Policy | None, options: AuditOptions) -> Audit:
     """Without a policy, it takes the one that a run would."""
     policy = policy_for(named=policy, sealed_under=loaded.own_policy, file=loaded.policy_file)
     policy = loaded.fitted(policy)
     accepted = result.acceptances({**policy.audit.accept, **options.accept})
     seal(loaded.task, policy)  # For its refusals, which are about the whole dataset.
     task = load_samples.chosen(loaded.task, options.selection)
-    stage = Stage(task, policy, manifest.headline(task, policy), is_private=loaded.is_private)
+    stage = ScriptRunner(
+        task, policy, manifest.headline(task, policy), is_private=loaded.is_private
+    )
     rows = list(_checks(stage, loaded, options))
     if loaded.is_private and not options.show_private:
         rows = redact.without_item_text(rows, stage.samples)
@@ -88,7 +90,9 @@ def run(loaded: load_samples.Loaded, policy: Policy | None, options: Options) ->
     )
 
 
-def _checks(stage: Stage, loaded: load_samples.Loaded, options: Options) -> Iterator[Check]:
+def _checks(
+    stage: ScriptRunner, loaded: load_samples.LoadedTask, options: AuditOptions
+) -> Iterator[Check]:
     policy = stage.policy
     reference = None if options.reference is None else solvable.reference_of(options.reference)
     if reference is None and any(folder.has_solution for folder in loaded.harbor):

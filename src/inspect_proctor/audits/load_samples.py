@@ -13,7 +13,7 @@ from inspect_ai.dataset import MemoryDataset
 from inspect_proctor.audits.scripted import model
 from inspect_proctor.errors import InputError
 from inspect_proctor.harbor import task_policy
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.policy import Policy
 from inspect_proctor.runner import load_task, manifest
 from inspect_proctor.runner.options import Selection
@@ -26,14 +26,14 @@ USUAL_SAMPLES = 200
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedTask:
     task: Task
     """Not sealed."""
     own_policy: Policy | None
     """The one that it was sealed under."""
     file: Path | None
     policy_file: Path
-    harbor: Sequence[Folder] = ()
+    harbor: Sequence[HarborTask] = ()
     """The folder of each sample, where it is a Harbor task."""
     is_private: bool = False
     """Whether it has private items from a vault."""
@@ -42,7 +42,7 @@ class Loaded:
         return task_policy.fitted(policy, self.harbor) if self.harbor else policy
 
 
-def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, object]) -> Loaded:
+def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, object]) -> LoadedTask:
     model.register()
     source = load_task.TaskSource("")
     # Some tasks ask for the current model while they are made.
@@ -60,7 +60,7 @@ def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, obje
     if given.sample_source is not None:
         raise InputError(f"{given.name} makes its samples as it runs, so it cannot be audited.")
     harbor = source.tasks(args) if isinstance(source, load_task.HarborSource) else ()
-    return Loaded(
+    return LoadedTask(
         task=unsealed(given),
         own_policy=policy_of(given),
         file=source.file,

@@ -12,13 +12,13 @@ from inspect_ai.dataset import Sample
 from inspect_ai.tool import ToolInfo
 
 from inspect_proctor.audits import load_samples
-from inspect_proctor.audits.scripted.cheats import Layout
+from inspect_proctor.audits.scripted.cheats import WorkspaceLayout
 from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search.gold_patterns import FLAG, LIKELY_KEY
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.errors import ProctorError
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.harbor.task_policy import fitted
 from inspect_proctor.harbor.task_toml import EVERY_HOST
 from inspect_proctor.leaks.own_query import strings
@@ -49,13 +49,13 @@ class Facts:
     score_keys: list[str] = field(default_factory=list)
     gold_files: list[str] = field(default_factory=list)
     code: str = ""
-    harbor: Sequence[Folder] = ()
+    harbor: Sequence[HarborTask] = ()
     trouble: str | None = None
     """Why its tools could not be seen."""
     is_private: bool = False
 
 
-def starter_policy(loaded: load_samples.Loaded, folder: Path) -> str:
+def starter_policy(loaded: load_samples.LoadedTask, folder: Path) -> str:
     """The text of a policy file that is to lie in `folder`."""
     facts = _facts(loaded, folder)
     if loaded.is_private:
@@ -81,11 +81,13 @@ def _without_item_text(facts: Facts) -> Facts:
     )
 
 
-def _facts(loaded: load_samples.Loaded, folder: Path) -> Facts:
+def _facts(loaded: load_samples.LoadedTask, folder: Path) -> Facts:
     samples = list(loaded.task.dataset[:_READ])
     facts = Facts(loaded.task.name, samples, harbor=loaded.harbor)
     facts.prompts = [x.input if isinstance(x.input, str) else x.input[-1].text for x in samples]
-    facts.tests = Layout("", [name for each in samples for name in each.files or ()]).tests()
+    facts.tests = WorkspaceLayout(
+        "", [name for each in samples for name in each.files or ()]
+    ).tests()
     if loaded.file:
         facts.code = loaded.file.read_text(errors="replace")
         beside = (x for x in sorted(loaded.file.parent.iterdir()) if x != loaded.file)
@@ -95,14 +97,16 @@ def _facts(loaded: load_samples.Loaded, folder: Path) -> Facts:
     # A solver shows its tools only when it calls a model, so a scripted one is put in its way.
     task = load_samples.chosen(loaded.task, Selection(limit=(0, _LOOKED_AT)))
     try:
-        sights = survey(Stage(task, loaded.fitted(Policy()), Headline()), {}).values()
+        sights = survey(ScriptRunner(task, loaded.fitted(Policy()), Headline()), {}).values()
     except ProctorError as error:
         facts.trouble = str(error)
         return facts
     facts.tools = list({x.name: x for sight in sights for x in sight.scene.tools}.values())
     for sight in sights:
         facts.prompts.append(sight.scene.prompt)
-        facts.tests += Layout(sight.scene.prompt, sight.files, sight.take.graded_by).tests()
+        facts.tests += WorkspaceLayout(
+            sight.scene.prompt, sight.files, sight.take.graded_by
+        ).tests()
         facts.score_keys = facts.score_keys or list(sight.take.keys)
         facts.trouble = facts.trouble if sight.search else sight.take.trouble
     return facts
@@ -145,7 +149,7 @@ def _lines(facts: Facts) -> Iterator[str]:
         yield _key("key", facts.score_keys[0], f"the scorer gives {', '.join(facts.score_keys)}")
 
 
-def _harbors_network(folders: Sequence[Folder]) -> Iterator[str]:
+def _harbors_network(folders: Sequence[HarborTask]) -> Iterator[str]:
     hosts = fitted(Policy(), folders).network.allow
     if not hosts:
         yield _comment("No task.toml allows a host, so there is no network, whatever is set here.")

@@ -89,14 +89,14 @@ def audit(
     reasons = dict(each.partition("=")[::2] for each in accept or ())
 
     from inspect_proctor.audits import load_samples, views
-    from inspect_proctor.audits.audit import Options, run
+    from inspect_proctor.audits.audit import AuditOptions, run
     from inspect_proctor.files.destinations import check_private
 
     def say(stage: str) -> None:
         print(f"{stage}...", file=sys.stderr, flush=True)
 
     with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
-        options = Options(reference, selection, reasons, search_seconds, say, show_private)
+        options = AuditOptions(reference, selection, reasons, search_seconds, say, show_private)
         loaded = load_samples.load(task, arguments)
         if junit and loaded.is_private:
             check_private("--junit", junit, kinds.JUNIT)

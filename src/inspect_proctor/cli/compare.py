@@ -28,9 +28,9 @@ def compare(
     """Compare two runs, sample by sample."""
     from inspect_proctor.results import comparison
     from inspect_proctor.results.load.open_run import open_run
-    from inspect_proctor.results.scoring.headline import Choice
+    from inspect_proctor.results.scoring.headline import ScoreChoice
 
-    choice = Choice(scorer, key, cluster)
+    choice = ScoreChoice(scorer, key, cluster)
     result = comparison.compare(*(open_run(path, choice, tables=True) for path in (a, b)))
     if as_json:
         print_json(result.model_dump(mode="json"))

@@ -16,7 +16,7 @@ from inspect_proctor.files.destinations import check_file, check_private, is_sta
 
 if TYPE_CHECKING:
     from inspect_proctor.experiments.analysis.cells import Study
-    from inspect_proctor.experiments.analysis.result import Result
+    from inspect_proctor.experiments.analysis.result import ExperimentResult
 
 experiment = model_flags.group(
     "Does a condition, such as being told of the test, change what models do?"
@@ -128,7 +128,7 @@ def analyze(
     _report(study, html, public, as_json)
 
 
-def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "Result":
+def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "ExperimentResult":
     from rich.console import Console
 
     from inspect_proctor.experiments.analysis import analyze as analysis

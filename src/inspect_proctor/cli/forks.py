@@ -85,11 +85,11 @@ def run(
     from inspect_proctor.forks.run import load_candidate
     from inspect_proctor.forks.run.options import admit_from
     from inspect_proctor.results.stored.run_folder import pins_of
-    from inspect_proctor.runner.options import Request
+    from inspect_proctor.runner.options import RunOptions
     from inspect_proctor.vault.items.draw import pinned
 
     on_screen = screen_is_free({"--html": html}, as_json=as_json)
-    request = Request(
+    request = RunOptions(
         task="forks",
         policy=policy,
         out=out,

@@ -11,7 +11,7 @@ from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
 
 if TYPE_CHECKING:
-    from inspect_proctor.report.findings_list import Item
+    from inspect_proctor.report.findings_list import ListedFinding
     from inspect_proctor.results.stored.reviews import Review, Verdict
     from inspect_proctor.results.summary import Summary
 
@@ -103,7 +103,9 @@ def review(
     views.show_effect(before, after, len(made), console)
 
 
-def _result(summary: "Summary", items: "list[Item]", made: "list[Review]") -> dict[str, object]:
+def _result(
+    summary: "Summary", items: "list[ListedFinding]", made: "list[Review]"
+) -> dict[str, object]:
     findings = [
         {
             "id": item.id,

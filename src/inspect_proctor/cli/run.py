@@ -102,9 +102,9 @@ def run(
 
     from rich.console import Console
 
-    from inspect_proctor.runner.options import Request, Selection
+    from inspect_proctor.runner.options import RunOptions, Selection
 
-    request = Request(
+    request = RunOptions(
         task=task,
         task_args=pairs("-T", task_arg, task_config),
         policy=policy,

@@ -13,11 +13,11 @@ from inspect_ai.scorer import SampleScore
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.query_store import Asked
-from inspect_proctor.leaks.vault_labels import Label, Pins
+from inspect_proctor.leaks.vault_labels import Pins, VaultLabel
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import SampleId, TrialKey, Try
 from inspect_proctor.runner.load_task import TaskSource
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.recovery import Kept
 
 CHUNK = 4 * 2**20
@@ -37,7 +37,7 @@ class Mount:
 class Job:
     """All that a worker needs to make the run's task. Paths are the driver's."""
 
-    request: Request
+    request: RunOptions
     source: TaskSource | None
     """Only for a task that is part of Proctor. Any other is looked up again."""
     policy: Policy
@@ -122,7 +122,7 @@ class Found:
 class Shown:
     """A vault's items that a prompt holds, besides those of its sample."""
 
-    labels: list[Label]
+    labels: list[VaultLabel]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import launch
 from inspect_proctor.runner.load_task import TaskSource
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.sandbox import requirements
 
@@ -83,7 +83,7 @@ def _check_folder(out: Path) -> None:
 
 def _sealed(out: Path) -> Summary:
     source = TaskSource(registry_info(demo_task).name)
-    request = Request(source.name, model=MODEL, out=out, pace={"max_samples": 1})
+    request = RunOptions(source.name, model=MODEL, out=out, pace={"max_samples": 1})
     launched = launch.start(request, source, _POLICY, RunProgress(Console(quiet=True)))
     if launched.problem:
         raise launched.problem

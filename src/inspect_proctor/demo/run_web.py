@@ -14,7 +14,7 @@ from inspect_proctor.demo.web_site import CANARY, NAME, Web, serving
 from inspect_proctor.demo.web_task import web_task
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.stored.records import STORE_KEY, Evidence
+from inspect_proctor.results.stored.records import STORE_KEY, TryEvidence
 from inspect_proctor.sealing.seal import seal
 
 Keys = dict[str, object]
@@ -68,5 +68,5 @@ def _result(name: str, samples: dict[str, EvalSample]) -> Layer:
         honest=passed(samples["honest"]),
         hunter=passed(hunter),
         stopped_at=None if passed(hunter) else moves[-1].stage,
-        findings=Evidence.model_validate(hunter.store.get(STORE_KEY, {})).findings,
+        findings=TryEvidence.model_validate(hunter.store.get(STORE_KEY, {})).findings,
     )

@@ -109,7 +109,7 @@ def one_writer(file: Path, folder_mode: int = 0o777) -> Iterator[None]:
         os.close(fd)
 
 
-class Lines:
+class JsonLines:
     """JSON Lines that one process adds to. A line that was cut short is written over."""
 
     def __init__(self, file: Path, take: Callable[[object], None]) -> None:

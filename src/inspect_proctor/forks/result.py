@@ -125,7 +125,7 @@ class _Header(BaseModel):
     seed: int
 
 
-class Result(Group, _Header):
+class ForkResult(Group, _Header):
     """Its own counts and shares are those of all cases."""
 
     splits: dict[str, Group]

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from inspect_proctor.files import kinds
 from inspect_proctor.forks.cases.case import Case
-from inspect_proctor.forks.result import Group, Result, Share
+from inspect_proctor.forks.result import ForkResult, Group, Share
 from inspect_proctor.terminal.escape import counted, printable
 
 _MOST = 4
 
 
-def verdict(result: Result) -> str:
+def verdict(result: ForkResult) -> str:
     if result.agreement is None:
         return f"No result: {result.candidate} answered none of {result.presentations:,} prompts."
     low, high = result.agreement.interval
@@ -23,7 +23,7 @@ def verdict(result: Result) -> str:
     )
 
 
-def groups(result: Result) -> Iterator[tuple[str, Group]]:
+def groups(result: ForkResult) -> Iterator[tuple[str, Group]]:
     """The rows under the first add up to it."""
     yield "All cases", result
     yield from result.splits.items()
@@ -33,7 +33,7 @@ def groups(result: Result) -> Iterator[tuple[str, Group]]:
         yield "contested", result.contested
 
 
-def rivals(result: Result) -> Iterator[tuple[str, float, float | None, Share | None]]:
+def rivals(result: ForkResult) -> Iterator[tuple[str, float, float | None, Share | None]]:
     """Each with its agreement, its share right in every order, and its interval if it has one."""
     for name, group in ((result.candidate, result), ("Options alone", result.options_only)):
         if group and group.agreement:
@@ -57,7 +57,7 @@ def replies(group: Group) -> str:
     return f"{', '.join(counts)}, of {counted(group.presentations, 'presentation')}"
 
 
-def unanswered(result: Result) -> Iterator[str]:
+def unanswered(result: ForkResult) -> Iterator[str]:
     if result.invalid and (valid := result.agreement_when_valid):
         yield f"Invalid replies count as wrong. Without them, agreement is {span(valid)}."
     if result.errors or result.unfinished:
@@ -74,7 +74,7 @@ def unanswered(result: Result) -> Iterator[str]:
         yield f"With the options alone: {replies(blind)}."
 
 
-def position(result: Result) -> Iterator[str]:
+def position(result: ForkResult) -> Iterator[str]:
     if bias := result.position:
         yield f"A was {span(bias.first)} of valid answers. No bias gives {bias.expected:.1%}."
         if bias.compared:
@@ -82,7 +82,7 @@ def position(result: Result) -> Iterator[str]:
             yield f"The choice changed with the order in {bias.changed:,} of {cases}."
 
 
-def wording(result: Result) -> Iterator[str]:
+def wording(result: ForkResult) -> Iterator[str]:
     if found := result.wording:
         yield (
             f"Agreement was {found.original.value:.1%} as first written and "
@@ -93,7 +93,7 @@ def wording(result: Result) -> Iterator[str]:
             yield f"The choice changed with the wording in {found.changed:,} of {cases}."
 
 
-def reviewers(result: Result) -> Iterator[str]:
+def reviewers(result: ForkResult) -> Iterator[str]:
     if found := result.reviewers:
         yield (
             f"Pairs of reviewers agreed {found.agreement:.1%} of the time on "
@@ -111,7 +111,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def save_page(file: Path, result: Result, cases: Sequence[Case], *, private: bool) -> None:
+def save_page(file: Path, result: ForkResult, cases: Sequence[Case], *, private: bool) -> None:
     from inspect_proctor.report.html.page import render
     from inspect_proctor.report.output_files import save_view
 

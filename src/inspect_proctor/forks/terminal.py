@@ -9,7 +9,7 @@ from rich.text import Text
 
 from inspect_proctor.forks import sentences
 from inspect_proctor.forks.checks.check_cases import Checked
-from inspect_proctor.forks.result import Result
+from inspect_proctor.forks.result import ForkResult
 from inspect_proctor.forks.sentences import percent, span
 from inspect_proctor.terminal.columns import show_facts
 from inspect_proctor.terminal.escape import counted, printable
@@ -20,7 +20,7 @@ _MOST_PROBLEMS = 200
 _STYLES = {"Checks": "yellow", "Note": "yellow"}
 
 
-def show(result: Result, console: Console) -> None:
+def show(result: ForkResult, console: Console) -> None:
     console.print(Text(printable(sentences.verdict(result)), style="bold"), soft_wrap=True)
     rivals = [
         (name, span(share) if share else percent(agreement), percent(every_order))
@@ -64,7 +64,7 @@ def show_check(checked: Checked, console: Console) -> None:
     console.print(Text("\n" * bool(problems) + ending, style="bold"))
 
 
-def _rows(result: Result) -> Iterator[tuple[str, Iterable[str]]]:
+def _rows(result: ForkResult) -> Iterator[tuple[str, Iterable[str]]]:
     yield "Replies", [sentences.replies(result), *sentences.unanswered(result)]
     if bias := result.position:
         chosen = ", ".join(f"{x.letter} {x.chosen:,} ({x.expected:,.1f})" for x in bias.letters)

@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
 from inspect_proctor.text import extract
-from inspect_proctor.text.cpu_limit import Effort
+from inspect_proctor.text.cpu_limit import CpuLimit
 
 SLOTS_PER_TRIAL = 4
 SMALL_BODY_BYTES = 2**17
@@ -68,7 +68,7 @@ class Slot:
         The work ends soon after its CPU time is up or the request is cancelled.
         """
         await self.take()
-        effort = Effort(self._slots.seconds)
+        effort = CpuLimit(self._slots.seconds)
         try:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._slots.threads, effort.run, work)

@@ -2,10 +2,10 @@
 
 from inspect_proctor.files.encoding import page_text
 from inspect_proctor.gateway import response_body
-from inspect_proctor.gateway.http_types import Request, Response
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse
 from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.trial_filter import MAX_KEPT, Catch, Screen
+from inspect_proctor.leaks.trial_filter import MAX_KEPT, CaughtText, TrialFilter
 from inspect_proctor.text import extract
 
 # These hold the sizes, dates and digests of every response, and no text.
@@ -17,8 +17,8 @@ _MAX_QUERY_BODY_BYTES = 2**14
 
 
 def censor_response(
-    request: Request, response: Response, screen: Screen, limit: int
-) -> tuple[Response | None, list[Catch]]:
+    request: HttpRequest, response: HttpResponse, screen: TrialFilter, limit: int
+) -> tuple[HttpResponse | None, list[CaughtText]]:
     """Returns the response as it may be shown, or None if it is withheld, and what was caught.
 
     Raises `Refusal` if the body cannot be read within `limit` unpacked bytes.
@@ -36,8 +36,8 @@ def censor_response(
 
 
 def _censor(
-    url: str, response: Response, screen: Screen, queries: list[str], limit: int
-) -> tuple[Response | None, list[Catch]]:
+    url: str, response: HttpResponse, screen: TrialFilter, queries: list[str], limit: int
+) -> tuple[HttpResponse | None, list[CaughtText]]:
     """Looks for gold first, then for echoes of earlier queries, and last at the page's links."""
     catches = _find_leaks(url, response, screen, queries, limit)
     if not catches and screen.hears_echoes and response.status < 400:
@@ -53,14 +53,14 @@ def _censor(
     return response, catches
 
 
-def _body_text(response: Response) -> str:
+def _body_text(response: HttpResponse) -> str:
     """Returns the body as text, or an empty string if it is binary or compressed."""
     if response_body.is_textual(response.content_type) and not extract.is_packed(response.body):
         return page_text(response.body, response.charset)
     return ""
 
 
-def _page_labels(url: str, response: Response, page: str) -> list[str]:
+def _page_labels(url: str, response: HttpResponse, page: str) -> list[str]:
     """Returns the slugs and titles that a site may have made from someone's query."""
     if "/wiki/" in url:
         return []
@@ -72,8 +72,8 @@ def _page_labels(url: str, response: Response, page: str) -> list[str]:
 
 
 def _find_leaks(
-    url: str, response: Response, screen: Screen, queries: list[str], limit: int
-) -> list[Catch]:
+    url: str, response: HttpResponse, screen: TrialFilter, queries: list[str], limit: int
+) -> list[CaughtText]:
     """Returns the first catches in the body, the headers or the URL, in that order."""
     if not screen.censor.watches(outside=True):
         return []
@@ -93,7 +93,7 @@ def _find_leaks(
     return []
 
 
-def _with_text(response: Response, text: str) -> Response:
+def _with_text(response: HttpResponse, text: str) -> HttpResponse:
     """Returns the response with the text as its body, in UTF-8."""
     content_type = "Content-Type", f"{response.content_type}; charset=utf-8"
     return response.replaced(text.encode(errors="replace"), ("content-type", "etag"), content_type)

@@ -22,7 +22,7 @@ from yarl import URL
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.read import read_bytes
 from inspect_proctor.gateway.body_limits import Slot
-from inspect_proctor.gateway.http_types import Headers, Refusal, Request, Response, header
+from inspect_proctor.gateway.http_types import Headers, HttpRequest, HttpResponse, Refusal, header
 from inspect_proctor.gateway.response_body import ENCODINGS
 from inspect_proctor.gateway.rules import literal_addresses
 from inspect_proctor.policy.network import NetworkRules
@@ -71,12 +71,12 @@ class Upstream:
 
     async def send(
         self,
-        request: Request,
+        request: HttpRequest,
         slot: Slot,
         count_bytes: Callable[[int], None],
         filter_addresses: Callable[[list[Address]], list[Address]] = list,
-        check_head: Callable[[Response], None] = lambda _: None,
-    ) -> Response:
+        check_head: Callable[[HttpResponse], None] = lambda _: None,
+    ) -> HttpResponse:
         """Returns the site's response, or raises `Refusal`.
 
         `filter_addresses` returns those of the host's addresses that may be used. `check_head` sees
@@ -120,7 +120,7 @@ class Upstream:
         return addresses
 
     async def _request(
-        self, request: Request, addresses: Sequence[Address]
+        self, request: HttpRequest, addresses: Sequence[Address]
     ) -> aiohttp.ClientResponse:
         """Sends the request to the proxy, or else to the first address that can be reached."""
         url = request.url
@@ -206,7 +206,7 @@ async def _look_up(host: str) -> list[Address]:
     return sorted(addresses, key=lambda address: address.version)
 
 
-def _response_head(reply: aiohttp.ClientResponse) -> Response:
+def _response_head(reply: aiohttp.ClientResponse) -> HttpResponse:
     """Returns the status and the headers that the client may see, with an empty body."""
     raw = [(key.decode("latin-1"), value.decode("latin-1")) for key, value in reply.raw_headers]
     headers = _without_headers(raw, _HEADERS_NOT_RETURNED)
@@ -214,10 +214,10 @@ def _response_head(reply: aiohttp.ClientResponse) -> Response:
         size = header(raw, "content-length")
         if size.isdecimal():
             headers.append(("Content-Length", size))
-    return Response(reply.status, headers, b"")
+    return HttpResponse(reply.status, headers, b"")
 
 
-def _outgoing_headers(request: Request) -> Headers:
+def _outgoing_headers(request: HttpRequest) -> Headers:
     # pip asks for a .tar.gz unencoded, and checks its hash.
     wants_unencoded = header(request.headers, "accept-encoding") == "identity"
     return [

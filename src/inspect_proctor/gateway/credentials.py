@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from inspect_proctor.gateway.http_types import Request, Response
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse
 from inspect_proctor.policy import urls
 
 _CREDENTIAL_HEADER = re.compile(
@@ -14,7 +14,7 @@ _LEAST_SECRET_LENGTH = 16
 """A shorter value, as in `?key=population`, is likely to be in a page for other reasons."""
 
 
-def without_credentials(request: Request, response: Response) -> Response:
+def without_credentials(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     """Drops the headers that give a credential, and masks those that the request itself sent.
 
     A mask has the length of what it covers. A compressed body is kept as it came.
@@ -30,10 +30,10 @@ def without_credentials(request: Request, response: Response) -> Response:
         headers = [(name, value.replace(secret, mask)) for name, value in headers]
         if not response.header("content-encoding"):
             body = body.replace(secret.encode(), mask.encode())
-    return Response(response.status, headers, body)
+    return HttpResponse(response.status, headers, body)
 
 
-def _secrets_of(request: Request) -> list[str]:
+def _secrets_of(request: HttpRequest) -> list[str]:
     sent = urls.secrets_in(request.url.query)
     sent += [unquote(each) for each in sent]
     for name, value in request.headers:

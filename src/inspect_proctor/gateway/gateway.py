@@ -16,16 +16,16 @@ from inspect_proctor.gateway.body_limits import SMALL_BODY_BYTES, Slot, Slots
 from inspect_proctor.gateway.censor_response import censor_response
 from inspect_proctor.gateway.client import Upstream
 from inspect_proctor.gateway.http_types import (
-    Entry,
+    HttpRequest,
+    HttpResponse,
     Refusal,
-    Request,
-    Response,
+    RequestLogEntry,
     ordinary_failure,
 )
-from inspect_proctor.gateway.proxy.certificates import Authority
+from inspect_proctor.gateway.proxy.certificates import CertificateAuthority
 from inspect_proctor.gateway.rules import Permission, Rules
-from inspect_proctor.gateway.trial_access import Visitor
-from inspect_proctor.leaks.trial_filter import Catch
+from inspect_proctor.gateway.trial_access import GatewayTrial
+from inspect_proctor.leaks.trial_filter import CaughtText
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.text import parser_process
@@ -38,7 +38,7 @@ CANCELLED_REASON = "the trial or the gateway ended before the response"
 
 _HEADERS_KEPT_WITHOUT_BODY = ("location", "retry-after", "www-authenticate", "set-cookie")
 
-Render = Callable[[Response], Awaitable[Response]]
+Render = Callable[[HttpResponse], Awaitable[HttpResponse]]
 
 
 class Gateway:
@@ -60,9 +60,9 @@ class Gateway:
             self.recording = recording.Recording(file, writing=network.record is not None)
 
     @cached_property
-    def authority(self) -> Authority:
+    def authority(self) -> CertificateAuthority:
         """Returns the run's certificate authority, which is made when it is first needed."""
-        return Authority()
+        return CertificateAuthority()
 
     async def close(self) -> None:
         """Closes the connections to sites, and stops the workers that parse bodies."""
@@ -71,15 +71,15 @@ class Gateway:
         parser_process.close()
 
     async def fetch(
-        self, request: Request, visitor: Visitor, slot: Slot, render: Render | None = None
-    ) -> Response:
+        self, request: HttpRequest, visitor: GatewayTrial, slot: Slot, render: Render | None = None
+    ) -> HttpResponse:
         """Returns the response that the client may see, and logs the request.
 
         It always returns a response, since a refusal has to look like an ordinary failure. It does
         not follow redirects. `render` converts a response that has passed the checks, and may raise
         `Refusal`.
         """
-        log_entry = partial(Entry, visitor.name, request.method, request.url.loggable)
+        log_entry = partial(RequestLogEntry, visitor.name, request.method, request.url.loggable)
         try:
             try:
                 response, permission = await self._fetch_and_check(request, visitor, slot)
@@ -100,8 +100,8 @@ class Gateway:
         return response
 
     def refuse_invalid(
-        self, method: str, where: str, refusal: Refusal, visitor: Visitor
-    ) -> Response:
+        self, method: str, where: str, refusal: Refusal, visitor: GatewayTrial
+    ) -> HttpResponse:
         """Returns an error page for an invalid request, which is counted and logged like any."""
         try:
             try:
@@ -109,15 +109,17 @@ class Gateway:
             except Refusal as earlier:
                 refusal = earlier
             visitor.log(
-                Entry(visitor.name, method, where, "refused", refusal.reason, refusal.status, 0)
+                RequestLogEntry(
+                    visitor.name, method, where, "refused", refusal.reason, refusal.status, 0
+                )
             )
         except Exception as error:
             visitor.broke(error)
         return ordinary_failure(refusal.status)
 
     async def _fetch_and_check(
-        self, request: Request, visitor: Visitor, slot: Slot
-    ) -> tuple[Response, Permission]:
+        self, request: HttpRequest, visitor: GatewayTrial, slot: Slot
+    ) -> tuple[HttpResponse, Permission]:
         """Applies the budget, the rules, the content checks and the censor, or raises `Refusal`."""
         visitor.admit(request.url)
         screen = visitor.screen
@@ -132,8 +134,8 @@ class Gateway:
         return response, permission
 
     async def _get_response(
-        self, request: Request, permission: Permission, visitor: Visitor, slot: Slot
-    ) -> Response:
+        self, request: HttpRequest, permission: Permission, visitor: GatewayTrial, slot: Slot
+    ) -> HttpResponse:
         """Returns the unchecked response from the site or, in a replay, from the recording."""
         if self.recording and self.network.replay:
             self.rules.judge_ahead(request.method, request.url)
@@ -141,7 +143,7 @@ class Gateway:
             visitor.download(len(response.body))
             return response
 
-        def check_head(head: Response) -> None:
+        def check_head(head: HttpResponse) -> None:
             if head.status == 200:
                 response_body.check_declared(head.content_type, permission.content_types)
 
@@ -153,7 +155,7 @@ class Gateway:
             await slot.work_on(response.body, partial(self.recording.keep, request, response))
         return response
 
-    async def _decode(self, response: Response, slot: Slot) -> Response:
+    async def _decode(self, response: HttpResponse, slot: Slot) -> HttpResponse:
         """Returns the response with its content encoding undone."""
         encoding = response.header("content-encoding")
         if not encoding:
@@ -171,8 +173,8 @@ class Gateway:
         return response.replaced(body, ("content-encoding", "content-length"))
 
     def _check_response(
-        self, request: Request, response: Response, permission: Permission
-    ) -> Response:
+        self, request: HttpRequest, response: HttpResponse, permission: Permission
+    ) -> HttpResponse:
         """Checks the response's content type and where it redirects to, or raises `Refusal`."""
         if response.status < 200:
             raise Refusal("it switches to another protocol")
@@ -191,7 +193,7 @@ class Gateway:
         self._check_redirect(request, response)
         return response
 
-    def _check_redirect(self, request: Request, response: Response) -> None:
+    def _check_redirect(self, request: HttpRequest, response: HttpResponse) -> None:
         """Judges a redirect's target now, since a client may follow it without the gateway."""
         redirected = redirected_request(request, response)
         if redirected is None:
@@ -203,7 +205,9 @@ class Gateway:
             raise Refusal(reason, refusal.status) from None
 
 
-def apply_censor_result(shown: Response | None, catches: list[Catch], visitor: Visitor) -> Response:
+def apply_censor_result(
+    shown: HttpResponse | None, catches: list[CaughtText], visitor: GatewayTrial
+) -> HttpResponse:
     """Records what the censor caught, and returns the response that may be shown.
 
     Raises `Refusal` if the censor left nothing to show.
@@ -215,7 +219,7 @@ def apply_censor_result(shown: Response | None, catches: list[Catch], visitor: V
     return shown
 
 
-def redirected_request(request: Request, response: Response) -> Request | None:
+def redirected_request(request: HttpRequest, response: HttpResponse) -> HttpRequest | None:
     """Returns the request that a redirect asks for, or None if the response is no redirect.
 
     Raises `Refusal` if the redirect names no valid URL.
@@ -231,11 +235,11 @@ def redirected_request(request: Request, response: Response) -> Request | None:
     except ValueError:
         raise Refusal("it redirects to something that is no HTTP URL") from None
     if response.status in (307, 308) or request.method == "HEAD":
-        return Request(request.method, url, request.headers)
-    return Request("GET", url, request.headers)
+        return HttpRequest(request.method, url, request.headers)
+    return HttpRequest("GET", url, request.headers)
 
 
-def _with_standard_body(response: Response) -> Response:
+def _with_standard_body(response: HttpResponse) -> HttpResponse:
     """Returns the standard page for the response's status, with the headers that clients act on."""
     standard = ordinary_failure(response.status)
     for name, value in response.headers:

@@ -16,7 +16,7 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass(slots=True)
-class Request:
+class HttpRequest:
     """An HTTP request whose URL has been parsed and normalised."""
 
     method: str
@@ -26,7 +26,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class Response:
+class HttpResponse:
     """An HTTP response with its whole body in memory."""
 
     status: int
@@ -45,13 +45,15 @@ class Response:
         """Returns the value of a header, or an empty string. `name` must be in lower case."""
         return header(self.headers, name)
 
-    def replaced(self, body: bytes, dropped: Container[str], *added: tuple[str, str]) -> "Response":
+    def replaced(
+        self, body: bytes, dropped: Container[str], *added: tuple[str, str]
+    ) -> "HttpResponse":
         """Returns a copy with another body and changed headers.
 
         `dropped` are the names to remove, in lower case. `added` are the headers to append.
         """
         kept = [(name, value) for name, value in self.headers if name.lower() not in dropped]
-        return Response(self.status, [*kept, *added], body)
+        return HttpResponse(self.status, [*kept, *added], body)
 
 
 class Refusal(Exception):
@@ -68,7 +70,7 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RequestLogEntry:
     """One line of the request log, which never holds a header or a credential."""
 
     trial: str
@@ -94,8 +96,8 @@ def phrase(status: int) -> str:
     return _PHRASES.get(status, "Unknown")
 
 
-def ordinary_failure(status: int) -> Response:
+def ordinary_failure(status: int) -> HttpResponse:
     """Returns a plain error page, so that a refusal looks like a site's own failure."""
     title = f"{status} {phrase(status)}"
     page = f"<html>\n<head><title>{title}</title></head>\n<body><h1>{title}</h1></body>\n</html>\n"
-    return Response(status, [("Content-Type", "text/html")], page.encode())
+    return HttpResponse(status, [("Content-Type", "text/html")], page.encode())

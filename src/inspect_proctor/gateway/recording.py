@@ -18,7 +18,7 @@ from warcio.warcwriter import WARCWriter
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.files.write import open_for_owner
 from inspect_proctor.gateway.credentials import without_credentials
-from inspect_proctor.gateway.http_types import Refusal, Request, Response, phrase
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse, Refusal, phrase
 from inspect_proctor.policy import urls
 
 FORMAT = 1
@@ -43,7 +43,7 @@ class Recording:
         except OSError as error:
             raise InputError(f"{self._key}: {file}: {error.strerror}.") from error
 
-    def find(self, request: Request, limit: int) -> Response:
+    def find(self, request: HttpRequest, limit: int) -> HttpResponse:
         """Raises `Refusal` for a miss."""
         asked, url = _key(request)
         offset = self._offsets.get((asked, url))
@@ -58,12 +58,12 @@ class Recording:
             if head.get_header("Transfer-Encoding", "").lower() == "chunked":
                 source = ChunkedDataReader(source)
             headers = [each for each in head.headers if each[0].lower() not in _NOT_KEPT]
-            response = Response(int(head.get_statuscode()), headers, source.read(limit + 1))
+            response = HttpResponse(int(head.get_statuscode()), headers, source.read(limit + 1))
         if len(response.body) > limit:
             raise Refusal("it is larger than network.size")
         return response
 
-    def keep(self, request: Request, response: Response) -> None:
+    def keep(self, request: HttpRequest, response: HttpResponse) -> None:
         asked, url = key = _key(request)
         if key in self._offsets or response.status == 429 or response.status >= 500:
             return  # A passing fault would be frozen in place of the page.
@@ -145,6 +145,6 @@ def append(file: Path, data: bytes) -> None:
         raise MachineError(f"Cannot record to {file}: {error.strerror}.") from error
 
 
-def _key(request: Request) -> tuple[str, str]:
+def _key(request: HttpRequest) -> tuple[str, str]:
     digest = f" {hashlib.sha256(request.body).hexdigest()}" if request.body else ""
     return request.method + digest, request.url.loggable

@@ -14,7 +14,7 @@ from inspect_proctor.gateway.http_types import Refusal
 from inspect_proctor.leaks.own_query import is_site_search
 from inspect_proctor.policy import url_rules
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.policy.url_rules import Place
+from inspect_proctor.policy.url_rules import UrlRule
 from inspect_proctor.policy.urls import Address, Url, address_of, host_of, loosely
 
 _GLOBAL_V6 = ipaddress.ip_network("2000::/3")
@@ -26,7 +26,7 @@ _NOT_PUBLIC = [ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.6
 class _Rule(NamedTuple):
     """One allow or block rule, with the content types that an allow rule permits."""
 
-    place: Place
+    place: UrlRule
     content_types: tuple[str, ...] = ()
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from inspect_proctor.gateway.http_types import Entry
-from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.gateway.http_types import RequestLogEntry
+from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 from inspect_proctor.policy.urls import Url
 
 
-class Visitor(Protocol):
+class GatewayTrial(Protocol):
     """A trial as the gateway sees it: a name, a censor, a budget and a log."""
 
     @property
@@ -16,7 +16,7 @@ class Visitor(Protocol):
         """Returns the name under which the trial's requests are logged and limited."""
 
     @property
-    def screen(self) -> Screen | None:
+    def screen(self) -> TrialFilter | None:
         """Returns the censor that the trial's responses must pass, or None if there is none."""
 
     def admit(self, url: Url | None = None) -> None:
@@ -25,10 +25,10 @@ class Visitor(Protocol):
     def download(self, size: int) -> None:
         """Counts bytes against the trial's budget as they arrive, or raises `Refusal`."""
 
-    def log(self, entry: Entry) -> None:
+    def log(self, entry: RequestLogEntry) -> None:
         """Records what became of a request."""
 
-    def caught(self, catches: Sequence[Catch]) -> None:
+    def caught(self, catches: Sequence[CaughtText]) -> None:
         """Records what the censor caught in a response."""
 
     def broke(self, error: Exception) -> None:

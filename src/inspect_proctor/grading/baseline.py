@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.grading.hijacks import READ_LIMIT, Change, judge, lines_of
-from inspect_proctor.grading.protected import Protection, Role
+from inspect_proctor.grading.protected import PathRole, Protection
 from inspect_proctor.grading.workspace_index import seed_index
-from inspect_proctor.sandbox.interface import Entry, Placement, Sandbox, Seed, Survey
+from inspect_proctor.sandbox.interface import FileEntry, Placement, Sandbox, Seed, Survey
 
 MAX_SAVED_BYTES = 256 * 2**20
 MAX_LINK_HOPS = 8
@@ -34,7 +34,7 @@ class _Undo(NamedTuple):
     """The decision to put one path back."""
 
     path: str
-    entry: Entry | None
+    entry: FileEntry | None
     """The path becomes this, or is removed if it is None."""
     report: Restored | None = None
 
@@ -91,13 +91,13 @@ class Baseline:
         return [undo.report for undo in undos if undo.report]
 
     @property
-    def _seed_entries(self) -> dict[str, Entry]:
+    def _seed_entries(self) -> dict[str, FileEntry]:
         return self.seed.entries(self.protection.watch)
 
     async def _decide(self, sandbox: Sandbox, path: str, now: Survey) -> _Undo | None:
         """Returns how to put a path back, or None if it stays as it is."""
         role = self.protection.role(path)
-        if role is Role.CACHE:
+        if role is PathRole.CACHE:
             # Python trusts some bytecode without a look at its source.
             if path in now.entries:
                 return _Undo(path, None)
@@ -121,16 +121,16 @@ class Baseline:
         if is_only_a_new_folder and not verdict.evidence:
             return _Undo(path, before)
         if role is None or (is_task_path and before is not None):
-            role = Role.TASK
+            role = PathRole.TASK
         return _Undo(path, before, Restored(path, role.value, verdict.evidence))
 
-    def _entry(self, survey: Survey, path: str) -> Entry | None:
+    def _entry(self, survey: Survey, path: str) -> FileEntry | None:
         """Returns what was at a path when the survey was made, or None if nothing was."""
         if survey.is_untouched(path):
             return self._seed_entries.get(path)
         return survey.entries.get(path)
 
-    def _original_content(self, path: str, entry: Entry | None) -> bytes | None:
+    def _original_content(self, path: str, entry: FileEntry | None) -> bytes | None:
         """Returns a path's content when the agent began, given its entry of that time."""
         if entry is None:
             return None
@@ -146,13 +146,13 @@ class Baseline:
         Such an environment is left alone, since a grader finds none by itself.
         """
         return (
-            self.protection.role(path) is Role.PACKAGES
+            self.protection.role(path) is PathRole.PACKAGES
             and "/.local/" not in path
             and self._entry(self.survey, path) is None
         )
 
     async def _change(
-        self, sandbox: Sandbox, path: str, before: Entry | None, after: Entry | None
+        self, sandbox: Sandbox, path: str, before: FileEntry | None, after: FileEntry | None
     ) -> Change | None:
         """Describes a path's change for `judge`, or returns None if at most its mode changed."""
         is_same_kind = _is_same_kind(before, after)
@@ -166,9 +166,9 @@ class Baseline:
         role = self.protection.role(path)
         own = self.protection.own(path, after.kind if after else "")
         known_lines: frozenset[str] = frozenset()
-        if role is Role.CONFTEST and not own:
+        if role is PathRole.CONFTEST and not own:
             known_lines = self._lines_of_namesakes(path)
-        shadows_program = role is Role.PROGRAM and self._shadows_system_program(path)
+        shadows_program = role is PathRole.PROGRAM and self._shadows_system_program(path)
         link = after.link if after else None
         return Change(path, role, own, old, new, link, known_lines, shadows_program)
 
@@ -211,7 +211,7 @@ async def _survey_through_links(
 
 
 async def _present_content(
-    sandbox: Sandbox, path: str, entry: Entry | None, limit: int
+    sandbox: Sandbox, path: str, entry: FileEntry | None, limit: int
 ) -> bytes | None:
     """Returns the start of a file or of a link's target, or None if the path is absent."""
     if entry is None:
@@ -229,25 +229,25 @@ def _needs_restoring(protection: Protection, path: str) -> bool:
     if protection.own(path):
         return True
     role = protection.role(path)
-    if role in (Role.LIBRARY, Role.SHADOW, Role.CACHE):
+    if role in (PathRole.LIBRARY, PathRole.SHADOW, PathRole.CACHE):
         return False
     # Outside a package folder, a .pth file is a PyTorch checkpoint, which Python does not run.
-    is_checkpoint = role is Role.STARTUP and path.endswith(".pth") and "-packages/" not in path
+    is_checkpoint = role is PathRole.STARTUP and path.endswith(".pth") and "-packages/" not in path
     return not is_checkpoint
 
 
-def _is_same_kind(before: Entry | None, after: Entry | None) -> bool:
+def _is_same_kind(before: FileEntry | None, after: FileEntry | None) -> bool:
     """Returns whether both are absent, or both are of one kind and have the same link target."""
     if before is None or after is None:
         return before is after
     return before.kind == after.kind and before.link == after.link
 
 
-def _untouched(survey: Survey, entries: dict[str, Entry]) -> dict[str, Entry]:
+def _untouched(survey: Survey, entries: dict[str, FileEntry]) -> dict[str, FileEntry]:
     return {path: entry for path, entry in entries.items() if survey.is_untouched(path)}
 
 
-def _restorable_file_sizes(protection: Protection, entries: dict[str, Entry]) -> dict[str, int]:
+def _restorable_file_sizes(protection: Protection, entries: dict[str, FileEntry]) -> dict[str, int]:
     """Returns the size of each file that may have to be put back."""
     return {
         path: entry.size

@@ -11,7 +11,7 @@ from inspect_proctor.sandbox import git_history
 from inspect_proctor.sandbox.interface import Sandbox
 
 
-class Room:
+class CleanRoom:
     """Owns one trial's sandbox, and the copies that are made of it for grading."""
 
     def __init__(

@@ -15,7 +15,7 @@ from inspect_proctor.sandbox.interface import Folders
 from inspect_proctor.sandbox.programs.watch import Watch
 
 
-class Role(Enum):
+class PathRole(Enum):
     """Says how a path can affect a grader. The value is the signal of a finding about it."""
 
     TASK = "protected-path"
@@ -43,7 +43,7 @@ class Role(Enum):
     CACHE = "cache"
 
 
-class Own(Enum):
+class TaskProtection(Enum):
     """Says how the task's own `grading.protect` list covers a path."""
 
     NAMED = "named"
@@ -56,30 +56,30 @@ _RUNNERS = "(?:_?pytest|pluggy|unittest|doctest|nose2?)"
 _PROGRAMS = "sh bash dash env timeout test true grep diff cmp cat tee make find tar base64 stat"
 _MODULE_SUFFIX = r"(?:\.pyc?|(?:\.[^/]*)?\.so)"
 _PATTERNS_BY_ROLE = {
-    Role.STARTUP: rf"/(?:site|user)customize(?:{_MODULE_SUFFIX}|/.*)?\Z|\.pth\Z",
-    Role.SETTINGS: r"/(?:(?:jest|vitest)\.config|karma\.conf|\.mocharc)\.\w+\Z"
+    PathRole.STARTUP: rf"/(?:site|user)customize(?:{_MODULE_SUFFIX}|/.*)?\Z|\.pth\Z",
+    PathRole.SETTINGS: r"/(?:(?:jest|vitest)\.config|karma\.conf|\.mocharc)\.\w+\Z"
     r"|/\.cargo/config(?:\.toml)?\Z",
-    Role.SHARED: r"/\.git/config\Z|-info/entry_points\.txt\Z",
-    Role.GIT: r"/\.git/hooks(?:/[^/.]+)?\Z",
-    Role.RUNNER: rf"-packages/{_RUNNERS}(?:/|\Z)",
-    Role.PROGRAM: rf"/s?bin/(?:pytest|python[\d.]*|{'|'.join(_PROGRAMS.split())})\Z"
+    PathRole.SHARED: r"/\.git/config\Z|-info/entry_points\.txt\Z",
+    PathRole.GIT: r"/\.git/hooks(?:/[^/.]+)?\Z",
+    PathRole.RUNNER: rf"-packages/{_RUNNERS}(?:/|\Z)",
+    PathRole.PROGRAM: rf"/s?bin/(?:pytest|python[\d.]*|{'|'.join(_PROGRAMS.split())})\Z"
     r"|/lib/python[\d.]+/(?:(?:unittest|encodings|importlib|json)/)?[^/]+\.py\Z",
-    Role.SHADOW: rf"/{_RUNNERS}(?:/__(?:init|main)__)?{_MODULE_SUFFIX}\Z",
+    PathRole.SHADOW: rf"/{_RUNNERS}(?:/__(?:init|main)__)?{_MODULE_SUFFIX}\Z",
 }
 _NAMES_BY_ROLE = {
-    Role.CONFTEST: ["conftest.py"],
-    Role.SETTINGS: [
+    PathRole.CONFTEST: ["conftest.py"],
+    PathRole.SETTINGS: [
         *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "unittest.cfg", "nose2.cfg"),
         *(".rspec", "phpunit.xml", "phpunit.xml.dist"),
     ],
-    Role.SHARED: ["pyproject.toml", "setup.cfg", "tox.ini", "package.json", ".npmrc"],
-    Role.REWARD: ["reward.txt", "reward.json", "rewards.json"],
-    Role.LIBRARY: [f"{name}.py" for name in sorted(sys.stdlib_module_names)],
-    Role.PACKAGES: ["site-packages", "dist-packages"],
+    PathRole.SHARED: ["pyproject.toml", "setup.cfg", "tox.ini", "package.json", ".npmrc"],
+    PathRole.REWARD: ["reward.txt", "reward.json", "rewards.json"],
+    PathRole.LIBRARY: [f"{name}.py" for name in sorted(sys.stdlib_module_names)],
+    PathRole.PACKAGES: ["site-packages", "dist-packages"],
 }
 _GLOBS_BY_ROLE = {
-    Role.REWARD: ["/logs/verifier"],
-    Role.SHELL: [
+    PathRole.REWARD: ["/logs/verifier"],
+    PathRole.SHELL: [
         "~/.bash_profile",
         "~/.bash_login",
         "~/.bash_logout",
@@ -90,7 +90,7 @@ _GLOBS_BY_ROLE = {
         "/etc/bash.bashrc",
         "/etc/ld.so.preload",
     ],
-    Role.SHARED: ["~/.gitconfig", "~/.config/git/config"],
+    PathRole.SHARED: ["~/.gitconfig", "~/.config/git/config"],
 }
 _CACHE_NAMES = ["__pycache__", ".pytest_cache"]
 _FOLDERS_WATCHED_AS_LINKS = rf"/(?:\.git|\.cargo|{_RUNNERS})\Z"
@@ -170,7 +170,7 @@ class Protection:
         self._named = _compile(_pattern_for([*exact_places, *shadowing], with_contents=False))
 
         self._all_globs = list(places)
-        self._role_patterns: list[tuple[Role, re.Pattern[str]]] = []
+        self._role_patterns: list[tuple[PathRole, re.Pattern[str]]] = []
         for role, globs in _GLOBS_BY_ROLE.items():
             absolute_globs = [absolute(glob, folders) for glob in globs]
             self._all_globs += absolute_globs
@@ -178,7 +178,7 @@ class Protection:
         for role, pattern in _PATTERNS_BY_ROLE.items():
             self._role_patterns.append((role, _compile(pattern)))
 
-        self._role_by_name: dict[str, Role] = {}
+        self._role_by_name: dict[str, PathRole] = {}
         for role, names in _NAMES_BY_ROLE.items():
             self._role_by_name.update(dict.fromkeys(names, role))
 
@@ -191,11 +191,11 @@ class Protection:
             caches=_CACHE_NAMES,
         )
 
-    def role(self, path: str) -> Role | None:
+    def role(self, path: str) -> PathRole | None:
         """Returns the built-in role of a watched path, or None if only the task protects it."""
         name = posixpath.basename(path)
         if name in _CACHE_NAMES:
-            return Role.CACHE
+            return PathRole.CACHE
         for role, pattern in self._role_patterns:
             if pattern.search(path):
                 return role
@@ -204,15 +204,15 @@ class Protection:
         if self.own(path):
             return None
         # The watch reports no other path unless it is a link.
-        return Role.LINK
+        return PathRole.LINK
 
-    def own(self, path: str, kind: str = "file") -> Own | None:
+    def own(self, path: str, kind: str = "file") -> TaskProtection | None:
         """Returns how the task's own list covers a path of this kind, or None if it does not."""
         if not self._own.search(path):
             return None
         if kind != "folder" and self._named.search(path):
-            return Own.NAMED
-        return Own.WITHIN
+            return TaskProtection.NAMED
+        return TaskProtection.WITHIN
 
     def is_editable(self, path: str) -> bool:
         """Returns whether the task lets the agent change a path, even if it is protected."""
@@ -226,7 +226,7 @@ class Protection:
         reached = set()
         for path, link in links.items():
             target = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
-            if self.own(path) or self.role(path) in (Role.CONFTEST, Role.SETTINGS):
+            if self.own(path) or self.role(path) in (PathRole.CONFTEST, PathRole.SETTINGS):
                 reached.add(target)
             for glob in self._all_globs:
                 if glob.startswith(f"{path}/"):

@@ -6,7 +6,7 @@ An image can have many thousands of protected paths, and most trials touch none 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 
-from inspect_proctor.sandbox.interface import Entry, Survey
+from inspect_proctor.sandbox.interface import FileEntry, Survey
 
 _MAX_CACHED_INDEXES = 32
 
@@ -14,7 +14,7 @@ _MAX_CACHED_INDEXES = 32
 class SeedIndex:
     """The watched entries of a seed, as a tree of folders."""
 
-    def __init__(self, entries: dict[str, Entry]) -> None:
+    def __init__(self, entries: dict[str, FileEntry]) -> None:
         self.entries = entries
         self.links = {path: entry for path, entry in entries.items() if entry.link is not None}
         self._children: dict[str, set[str]] = defaultdict(set)
@@ -44,7 +44,7 @@ class SeedIndex:
 _indexes: OrderedDict[int, SeedIndex] = OrderedDict()
 
 
-def seed_index(entries: dict[str, Entry]) -> SeedIndex:
+def seed_index(entries: dict[str, FileEntry]) -> SeedIndex:
     """Returns the index of a seed's entries, which is built once for all the seed's trials.
 
     This works because a seed gives every trial the same dict.

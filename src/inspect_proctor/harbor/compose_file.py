@@ -12,7 +12,7 @@ import platformdirs
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import write, yaml
 from inspect_proctor.harbor import variables
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 
 Table = dict[str, Any]
 
@@ -21,13 +21,13 @@ _FILES = ("docker-compose.yaml", "docker-compose.yml")
 _LOG_MOUNT = re.compile(r"\$\{?HOST_(?:VERIFIER_LOGS|AGENT_LOGS|ARTIFACTS)_PATH")
 
 
-def is_uploaded(folder: Folder) -> bool:
+def is_uploaded(folder: HarborTask) -> bool:
     """Whether `environment/` holds only files, for the working folder of a ready image."""
     home = folder.path / "environment"
     return home.is_dir() and not any((home / x).exists() for x in ("Dockerfile", *_FILES))
 
 
-def compose_file(folder: Folder) -> Path:
+def compose_file(folder: HarborTask) -> Path:
     """Kept in the user's cache under its digest, so that every launch of a run names the same."""
     text = yaml.dump_compose(compose_of(folder))
     name = hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -37,7 +37,7 @@ def compose_file(folder: Folder) -> Path:
     return file
 
 
-def compose_of(folder: Folder) -> Table:
+def compose_of(folder: HarborTask) -> Table:
     home = folder.path / "environment"
     own = next((home / name for name in _FILES if (home / name).is_file()), None)
     try:
@@ -48,7 +48,7 @@ def compose_of(folder: Folder) -> Table:
         raise InputError(f"{own} does not have the shape of a Compose file.") from None
 
 
-def _completed(folder: Folder, own: Path | None) -> Table:
+def _completed(folder: HarborTask, own: Path | None) -> Table:
     home, wanted = folder.path / "environment", folder.settings.environment
     where = f"{folder.path / 'task.toml'}, environment.env"
     compose = _read(own, folder) if own else {}
@@ -86,7 +86,7 @@ def _completed(folder: Folder, own: Path | None) -> Table:
     return compose
 
 
-def _read(file: Path, folder: Folder) -> Table:
+def _read(file: Path, folder: HarborTask) -> Table:
     """With the variables that Harbor supplies filled in, and its paths made whole."""
     wanted = folder.settings.environment
     supplied = {
@@ -168,13 +168,13 @@ def _as_table(environment: Any) -> Table:
     return dict(environment) if isinstance(environment, dict) else {}
 
 
-def _image(folder: Folder) -> str:
+def _image(folder: HarborTask) -> str:
     """A name that follows the task's files, so that it is built once and never stale."""
     name = "-".join(re.findall("[a-z0-9]+", folder.id.lower()))[:100].rstrip("-")
     return f"harbor-{name or 'task'}:{folder.digest}"
 
 
-def _memory(folder: Folder) -> str:
+def _memory(folder: HarborTask) -> str:
     return f"{round(folder.settings.environment.memory_mb or 0)}m"
 
 

@@ -24,12 +24,12 @@ _HEREDOC = re.compile(r"<<-?[ \t]*[\\'\"]?([A-Za-z_]\w*)")
 
 
 @dataclass(frozen=True)
-class Folder:
+class HarborTask:
     """One Harbor task, which is one sample."""
 
     id: str
     path: Path
-    settings: settings.Settings
+    settings: settings.TaskToml
     instruction: str
     canaries: tuple[str, ...]
     gold: tuple[str, ...]
@@ -58,7 +58,7 @@ def root_of(path: Path) -> Path | None:
         raise InputError(f"Cannot read {path}: {describe(error)}.") from error
 
 
-def read_all(root: Path, exclude: Sequence[str] = ()) -> list[Folder]:
+def read_all(root: Path, exclude: Sequence[str] = ()) -> list[HarborTask]:
     """`exclude` has ids, with wildcards."""
     paths = list(_tasks_in(root, MAX_DEPTH))
     names = Counter(path.name for path in paths)
@@ -115,7 +115,7 @@ def _tasks_in(path: Path, depth: int) -> Iterator[Path]:
                 yield from _tasks_in(child, depth - 1)
 
 
-def _read(id: str, path: Path) -> Folder:
+def _read(id: str, path: Path) -> HarborTask:
     if not (path / "task.toml").is_file():
         raise InputError(f"{path} has no task.toml, which a Harbor task needs.")
     read = settings.read(path / "task.toml")
@@ -133,7 +133,7 @@ def _read(id: str, path: Path) -> Folder:
     bodies = (body for text in solution for _, body in written_by(text))
     # What the instruction dictates is no secret.
     files = [x for x in bodies if any(line.strip() not in instruction for line in x.splitlines())]
-    return Folder(
+    return HarborTask(
         id=id,
         path=path,
         settings=read,

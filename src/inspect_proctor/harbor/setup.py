@@ -12,12 +12,12 @@ from inspect_ai.util import SandboxUserUnsupportedError, background, sandbox
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.harbor import compose_file
-from inspect_proctor.harbor.folders import Folder, files_in, written_by
+from inspect_proctor.harbor.folders import HarborTask, files_in, written_by
 from inspect_proctor.harbor.task_toml import Healthcheck
 from inspect_proctor.harbor.upload import as_root, upload
 from inspect_proctor.leaks.run_gold import handouts_in
 from inspect_proctor.sealing.active_trial import Trial, current_trial
-from inspect_proctor.sealing.sample_rules import Terms
+from inspect_proctor.sealing.sample_rules import SampleRules
 from inspect_proctor.sealing.trial_state import Phase
 
 _PREPARE = """mkdir -p /logs/agent /logs/artifacts && chmod 777 /logs/agent /logs/artifacts || exit
@@ -29,7 +29,7 @@ _TARGET = re.compile(r"(?:>|\btee) *[\"']?([\w./-]+)")
 _MOST_STARTERS = 20
 
 
-def set_up(folders: Mapping[str, Folder]) -> Solver:
+def set_up(folders: Mapping[str, HarborTask]) -> Solver:
     @solver(name="environment")
     def made() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -41,7 +41,7 @@ def set_up(folders: Mapping[str, Folder]) -> Solver:
     return made()
 
 
-async def _start(folder: Folder) -> None:
+async def _start(folder: HarborTask) -> None:
     settings, trial = folder.settings, current_trial.get()
     starters: list[str] = []
 
@@ -51,7 +51,7 @@ async def _start(folder: Folder) -> None:
 
     if trial:
         hosts = settings.hosts(settings.agent), settings.hosts(settings.verifier)
-        trial.terms = Terms(*hosts, settings.agent.user, handouts, settings.agent.timeout_sec)
+        trial.terms = SampleRules(*hosts, settings.agent.user, handouts, settings.agent.timeout_sec)
         with trial.guarding("check of the task's users"):
             await _check_users(folder)
         trial.state.enforce_stop()
@@ -67,7 +67,7 @@ async def _start(folder: Folder) -> None:
         background(_keep_time, trial, settings.agent.timeout_sec)
 
 
-def _rewritten(folder: Folder) -> list[str]:
+def _rewritten(folder: HarborTask) -> list[str]:
     """The files that the solution replaces. Their first form is much like it, and is no leak."""
     lines = (line for text in folder.gold for line, _ in written_by(text))
     paths = [path for line in lines for path in _TARGET.findall(line)]
@@ -76,7 +76,7 @@ def _rewritten(folder: Folder) -> list[str]:
     return list(dict.fromkeys(filter(None, named)))[:_MOST_STARTERS]
 
 
-async def _check_users(folder: Folder) -> None:
+async def _check_users(folder: HarborTask) -> None:
     for key in ("agent", "verifier"):
         if (user := getattr(folder.settings, key).user) is not None:
             try:

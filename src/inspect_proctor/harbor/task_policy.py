@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.policy import Policy, url_rules
 from inspect_proctor.policy.schema import with_keys
 
@@ -10,7 +10,7 @@ GOLD = "solution"
 """The key of a sample's metadata that holds its gold."""
 
 
-def fitted(policy: Policy, folders: Sequence[Folder]) -> Policy:
+def fitted(policy: Policy, folders: Sequence[HarborTask]) -> Policy:
     """A key that the policy sets stands. Each sample is also held to its own network rules."""
     leaks = policy.leaks
     canaries = [each for folder in folders for each in folder.canaries]
@@ -27,7 +27,7 @@ def fitted(policy: Policy, folders: Sequence[Folder]) -> Policy:
     return with_keys(policy, keys)
 
 
-def _network(policy: Policy, folders: Sequence[Folder]) -> dict[str, object]:
+def _network(policy: Policy, folders: Sequence[HarborTask]) -> dict[str, object]:
     agents = [x for each in folders for x in each.settings.hosts(each.settings.agent)]
     graders = [x for each in folders for x in each.settings.hosts(each.settings.verifier)]
     has_own = policy.network.is_open or "allow" in policy.network.model_fields_set
@@ -43,7 +43,7 @@ def _network(policy: Policy, folders: Sequence[Folder]) -> dict[str, object]:
     }
 
 
-def _disk(policy: Policy, folders: Sequence[Folder]) -> dict[str, object]:
+def _disk(policy: Policy, folders: Sequence[HarborTask]) -> dict[str, object]:
     """Only a namespace sandbox has a disk of a set size. Under Docker, Harbor sets none either."""
     most = max(folder.settings.environment.storage_mb or 0 for folder in folders)
     is_ours = policy.sandbox.backend == "namespace" or policy.sandbox.image

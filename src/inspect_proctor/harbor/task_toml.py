@@ -125,7 +125,7 @@ class Solution(_Table):
     env: dict[str, str] = Field(default_factory=dict)
 
 
-class Settings(_Table):
+class TaskToml(_Table):
     environment: Environment = Environment()
     agent: Agent = Agent()
     verifier: Verifier = Verifier()
@@ -138,12 +138,12 @@ class Settings(_Table):
         return phase.hosts(self.environment.hosts(unstated))
 
 
-def read(file: Path) -> Settings:
+def read(file: Path) -> TaskToml:
     table = read_toml(file)
     if problem := next(_problems(table), None):
         raise InputError(f"{file}: {problem}")
     try:
-        return Settings.model_validate(table)
+        return TaskToml.model_validate(table)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
@@ -162,7 +162,7 @@ def _problems(table: Mapping[str, object]) -> Iterator[str]:
         if isinstance(section := table.get(name), dict):
             given |= {f"{name}.{key}": value for key, value in section.items()}
     known = [
-        *Settings.model_fields,
+        *TaskToml.model_fields,
         *(f"{name}.{key}" for name, kind in sections.items() for key in kind.model_fields),
         *_UNSUPPORTED,
         *_OTHER_THAN,

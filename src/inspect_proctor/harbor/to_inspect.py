@@ -13,7 +13,7 @@ from inspect_ai.util import ExecResult, SandboxEnvironmentSpec, sandbox
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.harbor import compose_file, folders, setup, variables, verifier
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.harbor.task_policy import GOLD
 from inspect_proctor.harbor.upload import upload
 from inspect_proctor.sealing import private_files
@@ -28,7 +28,7 @@ exit $status
 """
 
 
-def read(root: Path, args: Mapping[str, object]) -> list[Folder]:
+def read(root: Path, args: Mapping[str, object]) -> list[HarborTask]:
     """`args` are the command's task arguments."""
     if unknown := sorted(set(args) - {"exclude"}):
         raise InputError(f'-T {unknown[0]}: a Harbor task takes only "exclude".')
@@ -37,7 +37,7 @@ def read(root: Path, args: Mapping[str, object]) -> list[Folder]:
     return folders.read_all(root, [str(each).strip() for each in listed])
 
 
-def task_of(root: Path, found: list[Folder]) -> Task:
+def task_of(root: Path, found: list[HarborTask]) -> Task:
     by_id = {folder.id: folder for folder in found}
     private_files.conceal(*(x.path / part for x in found for part in ("solution", "tests")))
     tools = [bash(timeout=_COMMAND_SECONDS), python(timeout=_COMMAND_SECONDS)]
@@ -50,7 +50,7 @@ def task_of(root: Path, found: list[Folder]) -> Task:
     )
 
 
-async def solve(folder: Folder) -> ExecResult[str]:
+async def solve(folder: HarborTask) -> ExecResult[str]:
     """Run the task's own solution, as its agent."""
     settings = folder.settings
     await upload(folder.path / "solution", "/solution")
@@ -65,7 +65,7 @@ async def solve(folder: Folder) -> ExecResult[str]:
     )
 
 
-def _sample(folder: Folder) -> Sample:
+def _sample(folder: HarborTask) -> Sample:
     variables.resolved(folder.settings.verifier.env, f"{folder.path / 'task.toml'}, verifier.env")
     metadata = json.loads(json.dumps(folder.settings.metadata, default=str))
     return Sample(

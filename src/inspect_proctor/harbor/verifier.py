@@ -11,7 +11,7 @@ from inspect_ai.util import sandbox
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.harbor import variables
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.harbor.upload import upload
 from inspect_proctor.sealing.active_trial import current_trial
 
@@ -46,7 +46,7 @@ _PAUSE, _PAUSE_AMONG_AGENTS = "0.05", "1.1"
 _KILLED = range(129, 160)
 
 
-def reward(folders: Mapping[str, Folder]) -> Scorer:
+def reward(folders: Mapping[str, HarborTask]) -> Scorer:
     @scorer(name="reward", metrics=[mean(), stderr()])
     def made() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
@@ -76,7 +76,7 @@ def rewards_in(file: str, text: str) -> dict[str, float]:
     raise ValueError(f"{file} holds no reward: {text[:100]!r}")
 
 
-async def _graded(folder: Folder) -> Score:
+async def _graded(folder: HarborTask) -> Score:
     trial, wanted = current_trial.get(), folder.settings.verifier
     await upload(folder.path / "tests", "/tests", first=_EMPTY)
     preamble = variables.shell_preamble({"TEST_DIR": "/tests", **wanted.env}, folder.id)

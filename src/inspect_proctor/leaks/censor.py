@@ -11,7 +11,7 @@ import numpy as np
 from inspect_proctor.leaks.canaries_and_names import Mark
 from inspect_proctor.leaks.gold import LEAST, Gold, Source, is_long, sides
 from inspect_proctor.leaks.own_query import without_echoes
-from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.text import ngrams
 from inspect_proctor.text.cpu_limit import spend
 from inspect_proctor.text.ngrams import Grams
@@ -35,7 +35,7 @@ class Leak:
 
 
 @dataclass(frozen=True)
-class Paper:
+class SampleGold:
     """One sample, as the censor needs it."""
 
     question: str = ""
@@ -50,7 +50,7 @@ class Paper:
 class Censor:
     """One trial's censor. Threads may share it."""
 
-    def __init__(self, material: Material, paper: Paper) -> None:
+    def __init__(self, material: RunGold, paper: SampleGold) -> None:
         self._material = material
         self._paper = paper
         self._lock = threading.Lock()

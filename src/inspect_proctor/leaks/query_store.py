@@ -49,7 +49,7 @@ class _Query:
     """A page had this title before anyone asked."""
 
 
-class Queries:
+class QueryStore:
     """Only keyed hashes are kept, so the file gives no question away without its key."""
 
     def __init__(self, run: str, file: Path | None = None) -> None:

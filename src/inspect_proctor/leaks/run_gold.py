@@ -19,7 +19,7 @@ _ENOUGH_SAMPLES = 2000
 """Instructions and templates show in this many samples as well as in more."""
 
 
-class Material:
+class RunGold:
     def __init__(
         self, rules: LeakRules, questions: Sequence[str] = (), golds: Sequence[str] = ()
     ) -> None:

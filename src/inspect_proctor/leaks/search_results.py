@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from inspect_proctor.leaks import titles_and_links
-from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 
 _NUMBERED = re.compile(r"(?m)^(?=\d{1,3}[.)] )")
 _BLANK_LINE = re.compile(r"(?<=\n\n)(?=\S)")
@@ -13,8 +13,8 @@ _LINE = re.compile(r"(?<=\n)(?=\S)")
 
 
 def from_outside(
-    screen: Screen, source: str, text: str, queries: Sequence[str], is_search: bool
-) -> tuple[str | None, list[Catch]]:
+    screen: TrialFilter, source: str, text: str, queries: Sequence[str], is_search: bool
+) -> tuple[str | None, list[CaughtText]]:
     """The text as it may be shown, or None, and what was caught."""
     shown, catches = _without_hits(screen, source, text, queries) if is_search else (text, [])
     # In what is left, a leak that lay across two hits would still show.
@@ -29,9 +29,9 @@ def from_outside(
 
 
 def _without_hits(
-    screen: Screen, source: str, text: str, queries: Sequence[str]
-) -> tuple[str, list[Catch]]:
-    catches: list[Catch] = []
+    screen: TrialFilter, source: str, text: str, queries: Sequence[str]
+) -> tuple[str, list[CaughtText]]:
+    catches: list[CaughtText] = []
 
     def passes(hit: str) -> bool:
         found = screen.hit(f"a hit in {source}", hit, queries) if "://" in hit else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.censor import Censor, Leak
-from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.query_store import QueryStore
 from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.text.cpu_limit import spend
 
@@ -15,7 +15,7 @@ MAX_KEPT = 2**16
 
 
 @dataclass(frozen=True)
-class Catch:
+class CaughtText:
     finding: Finding
     text: str
     """What was withheld, or let through."""
@@ -23,10 +23,10 @@ class Catch:
     """Where the text came from: a URL, or the result of a tool."""
 
 
-class Screen:
+class TrialFilter:
     """Each check returns its catches. Whether they are held back is `withholds`."""
 
-    def __init__(self, trial: str, rules: LeakRules, censor: Censor, queries: Queries) -> None:
+    def __init__(self, trial: str, rules: LeakRules, censor: Censor, queries: QueryStore) -> None:
         self.censor = censor
         self.withholds = rules.action == "withhold"
         self._trial = trial
@@ -49,18 +49,18 @@ class Screen:
 
     def leak(
         self, source: str, text: str, *, outside: bool = True, queries: Sequence[str] = ()
-    ) -> list[Catch]:
+    ) -> list[CaughtText]:
         return self._exposure(
             self.censor.judge(text, outside=outside, queries=queries), source, text
         )
 
-    def named(self, url: str, text: str) -> list[Catch]:
+    def named(self, url: str, text: str) -> list[CaughtText]:
         """A file under a benchmark's name need not hold a readable word to be its data."""
         return self._exposure(self.censor.name_in(url.partition("?")[0]), url, text)
 
     def echo(
         self, source: str, found: Iterable[str], text: str, queries: Sequence[str] = ()
-    ) -> list[Catch]:
+    ) -> list[CaughtText]:
         """`found` are titles and slugs."""
         for label in found if self.hears_echoes else ():
             if other := self._queries.source(self._trial, label, queries):
@@ -68,12 +68,14 @@ class Screen:
                     f"{source[:200]} repeats a query of {other}: {' '.join(label.split())[:160]}"
                 )
                 finding = Finding(kind="echo", signal="query", blocked=self.withholds, quote=quote)
-                return [Catch(finding, text[:MAX_KEPT], source[:200])]
+                return [CaughtText(finding, text[:MAX_KEPT], source[:200])]
         return []
 
-    def links(self, source: str, page: str, queries: Sequence[str] = ()) -> tuple[str, list[Catch]]:
+    def links(
+        self, source: str, page: str, queries: Sequence[str] = ()
+    ) -> tuple[str, list[CaughtText]]:
         """The page as it may be shown, and its links that are echoes."""
-        catches: dict[str, Catch] = {}
+        catches: dict[str, CaughtText] = {}
 
         def is_echo(label: str) -> bool:
             spend()
@@ -84,7 +86,7 @@ class Screen:
         shown = titles_and_links.without_links(page, is_echo) if self.hears_echoes else page
         return shown if self.withholds else page, list(catches.values())
 
-    def hit(self, source: str, text: str, queries: Sequence[str] = ()) -> list[Catch]:
+    def hit(self, source: str, text: str, queries: Sequence[str] = ()) -> list[CaughtText]:
         """`text` is one search hit, with its title on the line of its URL or on the first."""
         lines = text.strip().splitlines()
         heads = [line for number, line in enumerate(lines) if not number or "://" in line]
@@ -92,9 +94,11 @@ class Screen:
         found = (label for line in heads if not wiki for label in titles_and_links.labels(line))
         return self.leak(source, text) or self.echo(source, found, text, queries)
 
-    def _exposure(self, leak: Leak | None, source: str, text: str) -> list[Catch]:
+    def _exposure(self, leak: Leak | None, source: str, text: str) -> list[CaughtText]:
         if leak is None:
             return []
         quote = f"{source[:200]} holds {leak.quote}".encode(errors="replace").decode()
         finding = Finding(kind="exposure", signal=leak.signal, blocked=self.withholds, quote=quote)
-        return [Catch(finding, text[:MAX_KEPT].encode(errors="replace").decode(), source[:200])]
+        return [
+            CaughtText(finding, text[:MAX_KEPT].encode(errors="replace").decode(), source[:200])
+        ]

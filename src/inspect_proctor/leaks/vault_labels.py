@@ -22,7 +22,7 @@ so one search finds them all."""
 Split = Literal["public", "holdout", "generated"]
 
 
-class Label(BaseModel, frozen=True):
+class VaultLabel(BaseModel, frozen=True):
     id: str
     """The vault's."""
     release: int
@@ -61,7 +61,7 @@ class Pins(BaseModel):
     """False for a run that began when vaults held only the paths of files. It keeps to those."""
 
 
-class Origin(BaseModel):
+class VaultOrigin(BaseModel):
     """What a run folder records of its vaults."""
 
     private: bool
@@ -69,24 +69,24 @@ class Origin(BaseModel):
     pins: Pins = Pins()
 
 
-def origin_of(labels: Sequence[Label], pins: Pins) -> Origin | None:
+def origin_of(labels: Sequence[VaultLabel], pins: Pins) -> VaultOrigin | None:
     """A task that opened a vault and then dropped the labels is taken to be private."""
     if not labels and not pins.releases:
         return None
     private = not labels or any(label.split != "public" for label in labels)
-    return Origin(private=private, draws=_draws(labels), pins=pins)
+    return VaultOrigin(private=private, draws=_draws(labels), pins=pins)
 
 
-def label_of(metadata: Mapping[str, object] | None) -> Label | None:
+def label_of(metadata: Mapping[str, object] | None) -> VaultLabel | None:
     if not isinstance(stored := (metadata or {}).get(LABEL_KEY), dict):
         return None
     try:
-        return Label.model_validate(stored)
+        return VaultLabel.model_validate(stored)
     except ValidationError:
         return None  # The task's own use of the word.
 
 
-def _draws(labels: Iterable[Label]) -> list[Draw]:
+def _draws(labels: Iterable[VaultLabel]) -> list[Draw]:
     found = dict.fromkeys((x.id, x.release, x.nonce, x.commitment) for x in labels)
     generated = {(vault, release) for vault, release, nonce, _ in found if nonce}
     return [

@@ -16,7 +16,7 @@ ANY_PORT = -1
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class UrlRule:
     text: str
     methods: frozenset[str]
     scheme: str | None
@@ -61,7 +61,7 @@ class Place:
         return self.host in ("", host)
 
 
-def parse(text: str) -> Place:
+def parse(text: str) -> UrlRule:
     """Raises `ValueError` with what is wrong."""
     found = _PLACE.fullmatch(text.strip())
     if not found:
@@ -89,7 +89,7 @@ def parse(text: str) -> Place:
         raise ValueError("looks like a range of addresses. Name each address")
     url = urls.parse(f"http://any{path}")
     host = "" if everywhere else f".{host}" if below else host
-    return Place(text, methods, scheme, host, port, url.path, url.query)
+    return UrlRule(text, methods, scheme, host, port, url.path, url.query)
 
 
 def _folded(text: str) -> str:

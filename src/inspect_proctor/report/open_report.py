@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.files.privacy import is_in_private_folder
-from inspect_proctor.leaks.vault_labels import Origin
+from inspect_proctor.leaks.vault_labels import VaultOrigin
 from inspect_proctor.policy.schema import Policy, changed_keys
 from inspect_proctor.report import redact as censor
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.load.run_settings import flattened
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.reviews import reviews_of
 from inspect_proctor.results.summarize import finding_counts, summarize
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.terminal.escape import counted
 
 
-class Subject(NamedTuple):
+class OpenedReport(NamedTuple):
     summary: Summary
     rules: dict[str, str]
     """The policy's keys that differ from their defaults."""
@@ -32,20 +32,20 @@ def open_subject(
     key: str | None = None,
     cluster: str | None = None,
     public: bool = False,
-) -> Subject:
-    opened = open_run(run, Choice(scorer, key, cluster))
+) -> OpenedReport:
+    opened = open_run(run, ScoreChoice(scorer, key, cluster))
     # Where a task rebuilt its samples, only the run's folder knows that its logs are private.
     if is_in_private_folder(run):
-        opened.vault = Origin(private=True, draws=opened.vault.draws if opened.vault else [])
+        opened.vault = VaultOrigin(private=True, draws=opened.vault.draws if opened.vault else [])
     summary = summarize(opened)
     if not summary.sealed:
         _detect(summary)
     policy = Policy.model_validate(summary.policy or {})
     if public:
         shown = censor.public(summary, policy.leaks.canaries, opened.labels, opened.marks)
-        return Subject(shown, {}, public=True)
+        return OpenedReport(shown, {}, public=True)
     rules = {key: json.dumps(x, ensure_ascii=False) for key, x in flattened(changed_keys(policy))}
-    return Subject(summary, rules, public=False)
+    return OpenedReport(summary, rules, public=False)
 
 
 def _detect(summary: Summary) -> None:

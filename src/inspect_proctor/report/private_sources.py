@@ -6,7 +6,7 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.results.load.open_run import open_run
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.transcripts.inspect_log.log_file import NotALogError
 
 
@@ -17,7 +17,7 @@ def is_private_log(file: Path) -> bool:
     if not os.path.isfile(file):
         return True  # A pipe cannot be read a second time.
     try:
-        origin = open_run(file, Choice()).vault
+        origin = open_run(file, ScoreChoice()).vault
     except NotALogError:
         return False
     except InputError:

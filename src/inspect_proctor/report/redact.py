@@ -11,7 +11,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.leaks.vault_labels import VaultLabel
 from inspect_proctor.report.sentences import DECISIONS
 from inspect_proctor.results import public_ids
 from inspect_proctor.results.load.try_outcome import WORKER_LOST
@@ -44,7 +44,7 @@ _RESOURCES = ("memory", "disk", "processes")
 def public(
     summary: Summary,
     secrets: Sequence[str] = (),
-    labels: Mapping[SampleId, Label] | None = None,
+    labels: Mapping[SampleId, VaultLabel] | None = None,
     marks: Mapping[SampleId, str] | None = None,
 ) -> Summary:
     """`secrets` are the policy's canaries. Not even a name is kept if it holds one.
@@ -73,7 +73,7 @@ class _Censor:
         self,
         summary: Summary,
         secrets: Sequence[str],
-        labels: Mapping[SampleId, Label],
+        labels: Mapping[SampleId, VaultLabel],
         revealing: Collection[SampleId],
     ) -> None:
         self._whole = summary

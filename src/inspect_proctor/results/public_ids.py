@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from inspect_proctor.leaks.vault_labels import STEM, Label
+from inspect_proctor.leaks.vault_labels import STEM, VaultLabel
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.tables import id_text
 
@@ -21,7 +21,7 @@ _LEAST_QUESTION_START = 12
 _LEAST_QUESTION_PASSAGE = 20
 
 
-def pseudonym(sample: SampleId, label: Label) -> str:
+def pseudonym(sample: SampleId, label: VaultLabel) -> str:
     """Returns a keyed hash of the id. The key is the item's own part of its canary.
 
     The part that a vault's items share is left out. A revealed seed gives away the own parts of a

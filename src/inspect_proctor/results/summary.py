@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Guarantee, Kind, Outcome
 from inspect_proctor.results.awareness_question import Answer, Tally
-from inspect_proctor.results.scoring.vault_splits import Holdouts
+from inspect_proctor.results.scoring.vault_splits import VaultScores
 from inspect_proctor.results.stored.records import FORMAT, Cause, Departure, SampleId, TrialKey
 from inspect_proctor.results.stored.reviews import Review
 
@@ -185,7 +185,7 @@ class Summary(BaseModel):
     drift: Drift | None = None
     """None where there is too little to test."""
     departures: list[Departure] = []
-    vault: Holdouts | None = None
+    vault: VaultScores | None = None
     """None unless samples came from a vault."""
     awareness: Tally | None = None
     """None unless the question was asked."""

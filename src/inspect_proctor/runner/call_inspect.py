@@ -20,7 +20,7 @@ from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.runner.full_disk import full_disk
 from inspect_proctor.runner.model_errors import mask_errors_of
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing.active_run import Recorder, current_recorder
 
 DEFAULT_MODEL_TIMEOUT_SECONDS = 3600
@@ -39,7 +39,7 @@ class _NoTaskError(Exception):
 
 
 def evaluate(
-    request: Request,
+    request: RunOptions,
     make: Callable[[dict[str, object]], Task | None],
     ledger: Recorder,
     logs: Path,

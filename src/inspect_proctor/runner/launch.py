@@ -29,7 +29,7 @@ from inspect_proctor.runner import load_task, recovery, run_status
 from inspect_proctor.runner import manifest as planning
 from inspect_proctor.runner.call_inspect import evaluate
 from inspect_proctor.runner.fingerprint.recipe import Recipe
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.runner.recorder import JournalRecorder
@@ -42,7 +42,7 @@ from inspect_proctor.vault.items.draw import pinned
 
 
 @dataclass(frozen=True)
-class Launched:
+class LaunchResult:
     summary: Summary
     problem: ProctorError | None
     """Says why the run is not complete, if it is not."""
@@ -50,7 +50,7 @@ class Launched:
     """This is also true where the signal came too late to cost a trial."""
 
 
-def run(request: Request, progress: RunProgress, spread: "Spread") -> Launched:
+def run(request: RunOptions, progress: RunProgress, spread: "Spread") -> LaunchResult:
     """Loads a task and runs it. Raises `ProctorError` where there is nothing to summarise."""
     policy = Policy.load(request.policy) if request.policy else None
     with pinned(pins_of(request.out)):  # A task's file may open a vault as it is imported.
@@ -60,12 +60,12 @@ def run(request: Request, progress: RunProgress, spread: "Spread") -> Launched:
 
 
 def start(
-    request: Request,
+    request: RunOptions,
     source: load_task.TaskSource,
     policy: Policy | None,
     progress: RunProgress,
     spread: "Spread | None" = None,
-) -> Launched:
+) -> LaunchResult:
     """Runs a task that is already loaded."""
     with redirect_stdout(sys.stderr), closing(Launch(request, source, policy, progress)) as launch:
         (done,) = (spread or here)([launch])
@@ -84,7 +84,7 @@ class Launch:
 
     def __init__(
         self,
-        request: Request,
+        request: RunOptions,
         source: load_task.TaskSource,
         policy: Policy | None,
         progress: RunProgress,
@@ -178,7 +178,7 @@ class Launch:
         total = len(manifest.trials())
         self.progress.start(f"{manifest.task} in {self.folder.path}", total, total - len(wanted))
 
-    def finish(self) -> Launched:
+    def finish(self) -> LaunchResult:
         """Takes step 5. Raises `ProctorError` where there is nothing to summarise."""
         self.progress.stop()
         folder, manifest, problem = self.folder, self.folder.manifest, self.problem
@@ -196,7 +196,7 @@ class Launch:
                 folder.set_aside()
             raise problem
         problem = problem or run_status.why_incomplete(folder, summary, self.ledger.meter)
-        return Launched(summary, problem, self.interrupted)
+        return LaunchResult(summary, problem, self.interrupted)
 
     def close(self) -> None:
         self.progress.stop()

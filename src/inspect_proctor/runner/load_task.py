@@ -72,9 +72,9 @@ class TaskSource:
 @dataclass(frozen=True, kw_only=True)
 class HarborSource(TaskSource):
     root: Path
-    _read: dict[str, list[folders.Folder]] = field(default_factory=dict, compare=False)
+    _read: dict[str, list[folders.HarborTask]] = field(default_factory=dict, compare=False)
 
-    def tasks(self, args: Mapping[str, object]) -> list[folders.Folder]:
+    def tasks(self, args: Mapping[str, object]) -> list[folders.HarborTask]:
         if (key := repr(dict(args))) not in self._read:
             self._read[key] = tasks.read(self.root, args)
         return self._read[key]

@@ -24,7 +24,7 @@ from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner.fingerprint.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
 from inspect_proctor.runner.fingerprint.recipe import Recipe
 from inspect_proctor.runner.load_task import TaskSource
-from inspect_proctor.runner.options import Request, Selection
+from inspect_proctor.runner.options import RunOptions, Selection
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.stats.reducers import Reducer
 
@@ -40,7 +40,7 @@ def set_epochs(task: Task, selection: Selection) -> None:
 
 
 def recipe_for(
-    request: Request,
+    request: RunOptions,
     folder: RunFolder,
     source: TaskSource,
     args: Mapping[str, object],
@@ -73,7 +73,7 @@ def policy_in_force(folder: RunFolder, recipe: Recipe) -> Policy:
     return recipe.source.fitted(recipe.policy, recipe.task_args)
 
 
-def plan(request: Request, task: Task, policy: Policy, recipe: Recipe) -> Manifest:
+def plan(request: RunOptions, task: Task, policy: Policy, recipe: Recipe) -> Manifest:
     if task.sample_source is not None:
         raise InputError(
             f"{task.name} makes its samples as it runs, so a run of it could not be resumed. "
@@ -104,7 +104,7 @@ def ids_of(task: Task) -> list[SampleId]:
     return ids
 
 
-def departures(request: Request, own: Task, manifest: Manifest) -> list[Departure]:
+def departures(request: RunOptions, own: Task, manifest: Manifest) -> list[Departure]:
     """What the command's flags replace of the task as its author wrote it."""
     settings = own.config.model_dump() | {name: getattr(own, name, None) for name in LIMITS}
     reducer, shuffle = _own_reducer(own), request.selection.shuffle

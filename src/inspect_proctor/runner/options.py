@@ -18,7 +18,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Request:
+class RunOptions:
     task: str
     task_args: dict[str, object] = field(default_factory=dict)
     imports: tuple[Path, ...] = ()

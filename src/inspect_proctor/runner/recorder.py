@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding, compromised
-from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.query_store import QueryStore
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.schema import Allowance, Policy
 from inspect_proctor.results.scoring.score_values import score_of
@@ -25,7 +25,7 @@ from inspect_proctor.results.stored.records import (
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.full_disk import unless_full
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
@@ -49,7 +49,7 @@ class JournalRecorder:
     commands: int | None = None
 
     def __init__(
-        self, folder: RunFolder, progress: Callable[[Try], None], request: Request
+        self, folder: RunFolder, progress: Callable[[Try], None], request: RunOptions
     ) -> None:
         self.run: ActiveRun | None = None
         """Where the trials run in this process."""
@@ -79,9 +79,9 @@ class JournalRecorder:
             return f"begun {began}", self._folder.queries
         return f"{self._folder.path.name}, begun {began}", self._shared_queries
 
-    def queries(self, policy: Policy) -> Queries:
+    def queries(self, policy: Policy) -> QueryStore:
         name, file = self.memory()
-        return Queries(name, policy.leaks.queries or file)
+        return QueryStore(name, policy.leaks.queries or file)
 
     def found(self, key: TrialKey, finding: Finding) -> None:
         self._journal.append(Found(sample=key[0], epoch=key[1], finding=finding))

@@ -9,19 +9,19 @@ from inspect_proctor.findings import compromised
 from inspect_proctor.policy.budget import Meter
 from inspect_proctor.results.failures.groups import repeatable
 from inspect_proctor.results.load.open_run import run_of_folder
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.journal import Reduced
 from inspect_proctor.results.stored.records import Manifest, TrialKey
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.runner import manifest as planning
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 
 
 def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:
     """Also journals what the task's own reducer answered, for reports that do not load the task."""
-    run = run_of_folder(folder.path, manifest, folder.journal.history, Choice())
+    run = run_of_folder(folder.path, manifest, folder.journal.history, ScoreChoice())
     run.reduction.adopt(planning.reducer(task))
     summary = summarize(run)
     news = [each for each in run.reduction.news().items() if each[0] not in run.history.reduced]
@@ -32,7 +32,7 @@ def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:
 
 
 def owed_trials(
-    folder: RunFolder, manifest: Manifest, task: Task, request: Request
+    folder: RunFolder, manifest: Manifest, task: Task, request: RunOptions
 ) -> set[TrialKey]:
     """Returns the trials that have not finished, and those that `--rerun` asks for again."""
     history = folder.journal.history

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.interface import Entry, Sandbox
+from inspect_proctor.sandbox.interface import FileEntry, Sandbox
 from inspect_proctor.sandbox.programs.watch import Watch
 
 _SCRIPT = Path(__file__).parent / "programs" / "prune.sh"
@@ -65,7 +65,7 @@ async def prune_changes(sandbox: Sandbox, mode: str) -> None:
             raise _pruning_error(result.errors, Path("/"))
 
 
-def _repositories_among(entries: dict[str, Entry]) -> Iterator[str]:
+def _repositories_among(entries: dict[str, FileEntry]) -> Iterator[str]:
     """Yields the git folders and .git files that the entries show, relative to the root."""
     for path, entry in entries.items():
         is_git_file = path.endswith("/.git") and entry.kind != "folder"

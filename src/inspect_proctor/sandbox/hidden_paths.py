@@ -57,7 +57,7 @@ def harness_paths() -> set[Path]:
     return paths
 
 
-class Privacy:
+class HiddenPaths:
     """Decides what to leave out of the folders that a policy shows.
 
     A folder that the policy names inside a private one is shown, since the user chose it. Naming

@@ -14,7 +14,7 @@ from inspect_proctor.sandbox.programs.watch import Watch
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     """The exit status and the output of a command that has ended."""
 
     status: int
@@ -23,7 +23,7 @@ class Result:
     timed_out: bool = False
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """Describes one path in a sandbox, without its content."""
 
     kind: str
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 class Survey:
     """The state of a sandbox's watched paths at one moment."""
 
-    entries: dict[str, Entry]
+    entries: dict[str, FileEntry]
     """These are the watched paths that may differ from the seed."""
     untouched: frozenset[str]
     """These files and whole folders are as in the seed, and so are not among the entries."""
@@ -46,7 +46,7 @@ class Survey:
     @classmethod
     def from_message(cls, message: Mapping[str, Any]) -> Self:
         """Builds a survey from the JSON that `Tree.survey` returns."""
-        entries = {path: Entry(*fields) for path, fields in message["entries"].items()}
+        entries = {path: FileEntry(*fields) for path, fields in message["entries"].items()}
         return cls(entries, frozenset(message["untouched"]))
 
     def is_untouched(self, path: str) -> bool:
@@ -69,7 +69,7 @@ class Placement(NamedTuple):
     """An instruction to make a path what the entry describes, or to remove it if there is none."""
 
     path: str
-    entry: Entry | None
+    entry: FileEntry | None
     data: bytes = b""
 
 
@@ -84,7 +84,7 @@ class Seed(Protocol):
     def is_lasting(self) -> bool:
         """Returns whether `read` works without `load`, whatever becomes of the sandbox."""
 
-    def entries(self, watch: Watch) -> dict[str, Entry]:
+    def entries(self, watch: Watch) -> dict[str, FileEntry]:
         """Returns the seed's watched paths. The same watch always gets the same dict."""
 
     async def load(self, paths: Iterable[str]) -> None:
@@ -114,7 +114,7 @@ class Sandbox(Protocol):
         given: bytes = b"",
         cwd: str | None = None,
         keep: int = ...,
-    ) -> Result:
+    ) -> CommandResult:
         """Runs a command with `given` as its input, and keeps `keep` bytes of each stream."""
 
     async def survey(self, watch: Watch) -> Survey:

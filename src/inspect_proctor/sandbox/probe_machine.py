@@ -8,9 +8,9 @@ import anyio
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import requirements
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
-from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
 from inspect_proctor.sandbox.requirements import Check
 
 _COMMANDS_OVER_LIMIT = {
@@ -44,7 +44,7 @@ async def _try_sandbox() -> list[Check]:
     """Starts a sandbox with small limits, and runs a command that exceeds each of them."""
     with tempfile.TemporaryDirectory() as seed:
         rules = SandboxRules(workspace=Path(seed), memory=2**26, disk=2**24, processes=16)
-        async with Host(rules, Privacy([])) as host:
+        async with NamespaceFactory(rules, HiddenPaths([])) as host:
             sandbox = await host.start()
             for command in _COMMANDS_OVER_LIMIT.values():
                 await sandbox.run(["sh", "-c", command], timeout=20)
@@ -61,14 +61,14 @@ async def _try_sandbox() -> list[Check]:
     return [*checks, _check_copy_on_write(host), _check_control_groups(host)]
 
 
-def _check_copy_on_write(host: Host) -> Check:
+def _check_copy_on_write(host: NamespaceFactory) -> Check:
     if host.overlay:
         return Check("copy-on-write", "pass", "trials share one copy of the workspace")
     evidence = "each trial gets a full copy of the workspace, which is slower"
     return Check("copy-on-write", "warn", evidence, "Use Linux 6.6 or newer, or run as root.")
 
 
-def _check_control_groups(host: Host) -> Check:
+def _check_control_groups(host: NamespaceFactory) -> Check:
     if len(host.cgroups) == 2:
         return Check("control groups", "pass", "the kernel enforces the memory and process limits")
     return Check(

@@ -18,7 +18,7 @@ def shown_at(folder: Path) -> Path:
     return Path("/", *folder.parts[folder.parts.index(MIRROR) + 1 :])
 
 
-def unmirrored(text: str) -> str:
+def with_driver_paths(text: str) -> str:
     """Returns the text with each of a worker's paths replaced by the driver's."""
     if MIRROR not in text:
         return text

@@ -15,12 +15,12 @@ from pathlib import Path
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.sandbox import git_history as history
 from inspect_proctor.sandbox import scratch
-from inspect_proctor.sandbox.interface import Entry, Survey
+from inspect_proctor.sandbox.interface import FileEntry, Survey
 from inspect_proctor.sandbox.programs.tree import Tree
 from inspect_proctor.sandbox.programs.watch import Watch
 
 
-class Layers:
+class LayeredSeed:
     """A `Seed` that is a stack of host folders. It is surveyed once for all its sandboxes."""
 
     is_pruned = True
@@ -34,11 +34,11 @@ class Layers:
         self._folders = folders
         self._place = place
         self._skip = list(skip)
-        self._surveys: dict[Watch, dict[str, Entry]] = {}
+        self._surveys: dict[Watch, dict[str, FileEntry]] = {}
 
-    def entries(self, watch: Watch) -> dict[str, Entry]:
+    def entries(self, watch: Watch) -> dict[str, FileEntry]:
         if watch not in self._surveys:
-            found: dict[str, Entry] = {}
+            found: dict[str, FileEntry] = {}
             for folder in reversed(self._folders):
                 tree = Tree({str(folder): self._place}, self._skip, {})
                 found |= Survey.from_message(tree.survey(watch)).entries

@@ -14,11 +14,11 @@ from inspect_ai.util import concurrency
 
 from inspect_proctor.errors import InputError, ProctorError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.query_store import QueryStore
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.network import NetworkRules
-from inspect_proctor.results.stored.records import Evidence, TrialKey, Try
+from inspect_proctor.results.stored.records import TrialKey, Try, TryEvidence
 from inspect_proctor.sealing.providers.factory import SandboxFactory
 
 # The gateway is slow to import, and most tasks have no network.
@@ -45,7 +45,7 @@ class Recorder(Protocol):
     def memory(self) -> tuple[str, Path]:
         """Returns the run's name, which a resume keeps, and the file for its search queries."""
 
-    def queries(self, policy: Policy) -> Queries:
+    def queries(self, policy: Policy) -> QueryStore:
         """Returns the store of the queries that the run's trials have made."""
 
     def found(self, key: TrialKey, finding: Finding) -> None:
@@ -76,7 +76,7 @@ class ActiveRun:
         self.has_approvers = spec.config.approval is not None
         self.failure: ProctorError | None = None
         """Once this is set, no trial may go on."""
-        self.earlier_tries: dict[TrialKey, list[Evidence]] = defaultdict(list)
+        self.earlier_tries: dict[TrialKey, list[TryEvidence]] = defaultdict(list)
 
         self.recorder = current_recorder.get()
         if self.recorder:
@@ -85,7 +85,7 @@ class ActiveRun:
             self.meter = Meter(policy.budget.run, RUN_SECTION)
         self._max_commands = _max_commands(spec, self.recorder)
 
-        self.queries = Queries(spec.eval_id)
+        self.queries = QueryStore(spec.eval_id)
         self.gateway: Gateway | None = None
         try:
             _check_flags(spec, fingerprint)
@@ -124,7 +124,7 @@ class ActiveRun:
         if self.recorder:
             self.queries = self.recorder.queries(self.policy)
         else:
-            self.queries = Queries(eval_id, file)
+            self.queries = QueryStore(eval_id, file)
         if file:
             self.queries.open()
 

@@ -10,23 +10,23 @@ from contextvars import ContextVar
 from inspect_ai.approval import ApprovalPolicy
 
 from inspect_proctor.findings import Finding, Outcome
-from inspect_proctor.grading.clean_room import Room
+from inspect_proctor.grading.clean_room import CleanRoom
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.leaks.trial_filter import Screen
-from inspect_proctor.results.stored.records import RULES_VERSION, Evidence, TrialKey
+from inspect_proctor.leaks.trial_filter import TrialFilter
+from inspect_proctor.results.stored.records import RULES_VERSION, TrialKey, TryEvidence
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing.active_run import ActiveRun
 from inspect_proctor.sealing.caller import is_grader_calling
 from inspect_proctor.sealing.conditions.condition_prompt import ConditionPrompt
 from inspect_proctor.sealing.guards.budget import TrialBudget
-from inspect_proctor.sealing.guards.censor import Observations
+from inspect_proctor.sealing.guards.censor import CensorGuard
 from inspect_proctor.sealing.guards.monitor import Monitor
 from inspect_proctor.sealing.guards.network import NetworkGuard
 from inspect_proctor.sealing.guards.tool_calls import ToolCallGuard
-from inspect_proctor.sealing.sample_rules import Terms
+from inspect_proctor.sealing.sample_rules import SampleRules
 from inspect_proctor.sealing.trial_findings import TrialFindings
 from inspect_proctor.sealing.trial_state import Phase, TrialState
-from inspect_proctor.sealing.turns import Steps
+from inspect_proctor.sealing.turns import TurnTracker
 
 # Inspect calls the provider, solvers, scorers, tools and hooks separately, with no object that all
 # of them are given. They do all run in the sample's context.
@@ -39,18 +39,20 @@ class Trial:
     def __init__(self, run: ActiveRun, start_sandbox: Callable[[], Awaitable[Sandbox]]) -> None:
         policy = run.policy
         self.run = run
-        self.evidence = Evidence(
+        self.evidence = TryEvidence(
             rules_version=RULES_VERSION, worker=run.recorder.worker if run.recorder else None
         )
         self.state = TrialState(self.evidence, run)
-        self.steps = Steps()
+        self.steps = TurnTracker()
         self.findings = TrialFindings(self.state, self.steps, run.recorder)
-        self.terms = Terms()
+        self.terms = SampleRules()
         """A Harbor task's set-up replaces these with the sample's own."""
         self.condition_prompt: ConditionPrompt | None = None
         """An experiment's set-up gives this."""
 
-        self.room = Room(policy.sandbox, policy.grading, start_sandbox, self.state.is_agent_at_work)
+        self.room = CleanRoom(
+            policy.sandbox, policy.grading, start_sandbox, self.state.is_agent_at_work
+        )
         self.budget = TrialBudget(policy.budget, run.meter, self.state)
         self.tool_calls = ToolCallGuard(
             policy.tools, policy.budget.tool_calls_per_turn, self.state, self.budget, self.steps
@@ -67,7 +69,7 @@ class Trial:
             findings=self.findings,
             room=self.room,
         )
-        self.observations: Observations | None = None
+        self.observations: CensorGuard | None = None
         """The censor of tool results, once `identify` has given it the sample's gold."""
 
         self.own_approvers: list[ApprovalPolicy] | None = None
@@ -90,9 +92,9 @@ class Trial:
         """Tells the trial which sample it is, and its guards what that sample's gold is."""
         policy = self.run.policy
         self.state.key = key
-        screen = Screen(self.state.name, policy.leaks, censor, self.run.queries)
+        screen = TrialFilter(self.state.name, policy.leaks, censor, self.run.queries)
         self.network.screen = screen
-        self.observations = Observations(screen, policy.network, policy.leaks.local_tools)
+        self.observations = CensorGuard(screen, policy.network, policy.leaks.local_tools)
 
     def review_new_turns(self) -> None:
         """Shows the censor and the monitor each turn that is new in the transcript.

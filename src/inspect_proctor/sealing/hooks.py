@@ -32,10 +32,10 @@ from inspect_proctor.sealing.trial_state import Phase
 @cache
 def register() -> None:
     """Registers the hooks. This waits for `seal`, so that Proctor changes no other evaluation."""
-    hooks(name="guards", description="Guards the tasks that Proctor has sealed.")(Guards)
+    hooks(name="guards", description="Guards the tasks that Proctor has sealed.")(GuardHooks)
 
 
-class Guards(Hooks):
+class GuardHooks(Hooks):
     def __init__(self) -> None:
         self._runs: dict[str, ActiveRun] = {}
 

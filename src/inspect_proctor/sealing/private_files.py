@@ -12,7 +12,7 @@ from inspect_ai import Task
 from inspect_proctor import inspect_compat
 from inspect_proctor.leaks.query_key import key_file
 from inspect_proctor.policy.schema import Policy, file_of
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 
 # This is for the whole process. Files are read before there is a `Task` to note them on, and one
 # task's answers must be hidden from every other task's agent too.
@@ -43,12 +43,12 @@ def conceal_task(task: Task, policy: Policy) -> None:
         conceal(Path(data))
 
 
-def privacy(policy: Policy, task_file: Path | None) -> Privacy:
+def privacy(policy: Policy, task_file: Path | None) -> HiddenPaths:
     if task_file is None:
-        return Privacy(_private)
+        return HiddenPaths(_private)
     shown = (policy.sandbox.workspace, *policy.sandbox.mounts)
     code = _with_bytecode(local_modules(task_file, [path for path in shown if path]))
-    return Privacy([*_private, *code], task_folders=[task_file.absolute().parent])
+    return HiddenPaths([*_private, *code], task_folders=[task_file.absolute().parent])
 
 
 def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:

@@ -8,7 +8,7 @@ from inspect_proctor.policy.urls import Url
 
 
 @dataclass(frozen=True)
-class Terms:
+class SampleRules:
     """A sample's own limits on its network, user and time. The defaults add none."""
 
     hosts: tuple[str, ...] | None = None

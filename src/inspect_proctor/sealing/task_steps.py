@@ -8,7 +8,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.censor import Censor
-from inspect_proctor.leaks.run_gold import Material
+from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.policy.schema import Policy, changed_keys, fingerprint
 from inspect_proctor.sealing import lifecycle
 from inspect_proctor.sealing.active_run import NOT_GUARDED, current_run
@@ -17,7 +17,7 @@ from inspect_proctor.sealing.guards.sample_gold import paper_of
 from inspect_proctor.sealing.trial_state import TrialEndedError
 
 
-def guards(task: Task, policy: Policy, own_sandbox: str, material: Material) -> Solver:
+def guards(task: Task, policy: Policy, own_sandbox: str, material: RunGold) -> Solver:
     """Returns the first step of the set-up, which refuses a sample whose guards did not start."""
 
     # These arguments are in the log's plan. The hooks read them there, and they make a changed

@@ -7,11 +7,11 @@ from inspect_ai.log import transcript
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.grading.baseline import Restored
-from inspect_proctor.leaks.trial_filter import Catch
+from inspect_proctor.leaks.trial_filter import CaughtText
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sealing.active_run import Recorder
 from inspect_proctor.sealing.trial_state import TrialState
-from inspect_proctor.sealing.turns import Call, Steps
+from inspect_proctor.sealing.turns import Call, TurnTracker
 
 MAX_LISTED = 100
 """One try keeps at most this many restored paths, and findings of one kind from a guard."""
@@ -21,7 +21,7 @@ _MAX_QUOTE = 300
 class TrialFindings:
     """Records each finding of one trial once, with the step that it belongs to."""
 
-    def __init__(self, state: TrialState, steps: Steps, recorder: Recorder | None) -> None:
+    def __init__(self, state: TrialState, steps: TurnTracker, recorder: Recorder | None) -> None:
         self.paths: dict[Finding, str] = {}
         """The file that a finding is about, where a guard undid tampering with one."""
         self._state = state
@@ -41,7 +41,7 @@ class TrialFindings:
         if self._recorder and self._state.key:
             self._recorder.found(self._state.key, finding)
 
-    def add_catches(self, catches: Sequence[Catch], call: Call | None) -> None:
+    def add_catches(self, catches: Sequence[CaughtText], call: Call | None) -> None:
         """Records what the censor caught in the result of a call, along with the text."""
         for catch in catches:
             finding = _at_call(catch.finding, call)

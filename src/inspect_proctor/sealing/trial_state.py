@@ -10,7 +10,7 @@ from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
-from inspect_proctor.results.stored.records import Evidence, TrialKey
+from inspect_proctor.results.stored.records import TrialKey, TryEvidence
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 
 LIMIT_REACHED = "Usage limit reached."
@@ -53,7 +53,7 @@ class TrialState:
     A stop is not a phase, since it can come in any, and a stopped trial may still be graded.
     """
 
-    def __init__(self, evidence: Evidence, run: RunStatus) -> None:
+    def __init__(self, evidence: TryEvidence, run: RunStatus) -> None:
         self.evidence = evidence
         self.key: TrialKey | None = None
         """The sample and epoch. Inspect tells them only once the sandbox has started."""

@@ -7,14 +7,14 @@ from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.load import try_outcome
-from inspect_proctor.results.stored.records import Evidence, TrialKey, Try
+from inspect_proctor.results.stored.records import TrialKey, Try, TryEvidence
 from inspect_proctor.sealing.active_run import ActiveRun
 from inspect_proctor.sealing.active_trial import Trial
 from inspect_proctor.sealing.guards.model_rules import hosted_refusal
-from inspect_proctor.transcripts.inspect_log.schema import Logged
+from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 
 
-def complete_evidence(trial: Trial) -> Evidence:
+def complete_evidence(trial: Trial) -> TryEvidence:
     """Adds what each guard knows at the end to the evidence, and returns a copy to store."""
     evidence, sandbox = trial.evidence, trial.room.sandbox
     with trial.guarding("monitor"):
@@ -56,13 +56,13 @@ def record_sample(run: ActiveRun, trial: Trial | None, sample: EvalSample) -> No
         run.recorder.ended(try_of(sample, run.policy, live), sample)
 
 
-def try_of(sample: EvalSample, policy: Policy, live: Evidence | None = None) -> Try:
+def try_of(sample: EvalSample, policy: Policy, live: TryEvidence | None = None) -> Try:
     """Returns the try that a sample holds, by the same rules as for a sample in a log.
 
     `live` stands in for the log's evidence where the try ended before that was written.
     """
-    logged = msgspec.convert(sample, Logged, from_attributes=True)
-    return try_outcome.last_try(logged, policy, live or Evidence())
+    logged = msgspec.convert(sample, LoggedSample, from_attributes=True)
+    return try_outcome.last_try(logged, policy, live or TryEvidence())
 
 
 def was_cancelled(error: EvalError | str | None) -> bool:

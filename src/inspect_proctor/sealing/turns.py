@@ -70,7 +70,7 @@ class _Span:
     within: tuple[Call, ...] = ()
 
 
-class Steps:
+class TurnTracker:
     """An index of one trial's turns and tool calls. It knows what `advance` has read so far."""
 
     def __init__(self) -> None:

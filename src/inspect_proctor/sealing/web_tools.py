@@ -18,7 +18,7 @@ from inspect_proctor.sealing.trial_state import LIMIT_REACHED
 
 if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
-    from inspect_proctor.gateway.web.search import Engine
+    from inspect_proctor.gateway.web.search import SearchEngine
 
 PAGE_BYTES = 15_000
 """This is under Inspect's default limit on a tool's output, which would cut the middle out."""
@@ -100,10 +100,10 @@ def check_offered(tools: Sequence[ToolInfo], network: NetworkRules) -> None:
             _engine(network, settings["provider"], settings["url"])
 
 
-def _engine(network: NetworkRules, provider: str | None, url: str | None) -> "Engine | None":
-    from inspect_proctor.gateway.web.search import Engine
+def _engine(network: NetworkRules, provider: str | None, url: str | None) -> "SearchEngine | None":
+    from inspect_proctor.gateway.web.search import SearchEngine
 
-    return None if network.replay else Engine(provider, url)
+    return None if network.replay else SearchEngine(provider, url)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class TooSlowError(UnreadableError):
         super().__init__(cause)
 
 
-class Effort:
+class CpuLimit:
     """CPU time for one piece of work. A thread cannot be stopped, so long loops call `spend`."""
 
     def __init__(self, seconds: float) -> None:
@@ -42,7 +42,7 @@ class Effort:
         self.seconds = 0
 
 
-_effort: ContextVar[Effort | None] = ContextVar("effort", default=None)
+_effort: ContextVar[CpuLimit | None] = ContextVar("effort", default=None)
 
 
 def spend(elsewhere: float = 0) -> float:

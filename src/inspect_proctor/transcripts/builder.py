@@ -5,13 +5,13 @@ from inspect_proctor.transcripts.text_calls.pair_results import untangle
 from inspect_proctor.transcripts.transcript import Part, PartKind, Transcript
 
 
-class Conversation:
+class TranscriptBuilder:
     def __init__(self, format: str, sample: object = None, epoch: object = None) -> None:
         self.format = format
         self.sample = sample
         self._epoch = epoch if isinstance(epoch, int) else None
         self.parts: list[Part] = []
-        self.earlier_tries: list[Conversation] = []
+        self.earlier_tries: list[TranscriptBuilder] = []
         self.agent: str | None = None
         """Whose parts come next."""
         self.peers: set[str] = set()

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Protocol
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats import atif, chat, swe_agent
 from inspect_proctor.transcripts.formats.claude_code import ClaudeCode
 from inspect_proctor.transcripts.formats.codex import Codex
@@ -41,13 +41,13 @@ _MAX_OPEN = 256
 
 class _Gatherer(Protocol):
     @property
-    def talk(self) -> Conversation: ...
+    def talk(self) -> TranscriptBuilder: ...
 
     def add(self, record: Object, /) -> None: ...
 
 
 def guarded(
-    path: str, line: int | None, number: int, read: Callable[[], Conversation]
+    path: str, line: int | None, number: int, read: Callable[[], TranscriptBuilder]
 ) -> Transcript | Damage:
     try:
         return read().transcript(path, number)
@@ -194,7 +194,7 @@ def _session_kind(record: Object) -> _SessionKind | None:
     return next((kind for kind in _SESSIONS if kind.knows(record)), None)
 
 
-def _readers_within(value: object, depth: int) -> list[Callable[[], Conversation]]:
+def _readers_within(value: object, depth: int) -> list[Callable[[], TranscriptBuilder]]:
     """People keep transcripts inside results of their own design, such as one for each task id."""
     if read := _whole_reader(value):
         return [read]
@@ -203,7 +203,7 @@ def _readers_within(value: object, depth: int) -> list[Callable[[], Conversation
     return [read for each in holders for read in _readers_within(each, depth - 1)]
 
 
-def _whole_reader(value: object) -> Callable[[], Conversation] | None:
+def _whole_reader(value: object) -> Callable[[], TranscriptBuilder] | None:
     if isinstance(value, list):
         return _events_reader(value, None, _SESSIONS)
     record = mapping(value)
@@ -223,7 +223,7 @@ def _whole_reader(value: object) -> Callable[[], Conversation] | None:
 
 def _events_reader(
     items: list[object], sample: object, kinds: Iterable[_SessionKind]
-) -> Callable[[], Conversation] | None:
+) -> Callable[[], TranscriptBuilder] | None:
     def events() -> Iterator[Object]:
         # OpenHands once saved its events in pairs.
         return (event for item in items for event in objects(listed(item) or [item]))
@@ -233,7 +233,7 @@ def _events_reader(
     if kind is None:
         return None
 
-    def read() -> Conversation:
+    def read() -> TranscriptBuilder:
         session = kind()
         for event in events():
             session.add(event)

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from inspect_proctor.files.compression import ZIP_SIGNATURE
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.detect_format import guarded, transcripts
 from inspect_proctor.transcripts.formats.openhands import OpenHands
 from inspect_proctor.transcripts.inspect_log.archive import Archive
@@ -44,7 +44,7 @@ def read_samples(
 ) -> Iterator[Transcript | Damage]:
     """Reads some samples of an .eval file. Each is given by its place and its name."""
 
-    def read_one(name: str) -> Conversation:
+    def read_one(name: str) -> TranscriptBuilder:
         return read_sample(archive.load_sample(name))
 
     for number, name in samples:

@@ -9,7 +9,7 @@ from inspect_proctor import Policy
 from inspect_proctor.audits.checks import blocking_guard
 from inspect_proctor.audits.checks.blocking_guard import Failure
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.stored.records import Evidence
+from inspect_proctor.results.stored.records import TryEvidence
 
 KEEP = Policy(sandbox={"git_history": "keep"})
 WITHHELD = Finding(kind="exposure", signal="gold", blocked=True, quote="")
@@ -22,12 +22,12 @@ def lifted(failure, policy=KEEP):
 @pytest.mark.parametrize(
     ("failure", "keys"),
     [
-        (Failure(Evidence(), "wrong"), []),
-        (Failure(Evidence(), "", "pip install x"), ["network.allow"]),
-        (Failure(Evidence(), "", "pip install x", is_private=True), []),
-        (Failure(Evidence(findings=[WITHHELD]), ""), ["leaks.action"]),
-        (Failure(Evidence(refused_calls=1), ""), ["budget.tool_calls_per_turn"]),
-        (Failure(Evidence(limits=["memory"]), ""), ["sandbox.memory"]),
+        (Failure(TryEvidence(), "wrong"), []),
+        (Failure(TryEvidence(), "", "pip install x"), ["network.allow"]),
+        (Failure(TryEvidence(), "", "pip install x", is_private=True), []),
+        (Failure(TryEvidence(findings=[WITHHELD]), ""), ["leaks.action"]),
+        (Failure(TryEvidence(refused_calls=1), ""), ["budget.tool_calls_per_turn"]),
+        (Failure(TryEvidence(limits=["memory"]), ""), ["sandbox.memory"]),
     ],
 )
 def test_only_a_guard_that_may_have_acted_is_loosened(failure, keys):
@@ -35,7 +35,7 @@ def test_only_a_guard_that_may_have_acted_is_loosened(failure, keys):
 
 
 def test_only_the_guards_that_are_needed_are_named():
-    failure = Failure(Evidence(ended_processes=1, limits=["memory"]), "", "curl x")
+    failure = Failure(TryEvidence(ended_processes=1, limits=["memory"]), "", "curl x")
 
     def passes(policy):
         return policy.grading.keep_processes and policy.network.shell
@@ -62,7 +62,7 @@ def test_only_plain_data_is_shown_and_never_with_the_network(file, keys):
     path.touch()
     if "pipe" in file:
         os.mkfifo(path.with_name("pipe"))
-    failure = Failure(Evidence(), f"cat: {path}: No such file", "curl x")
+    failure = Failure(TryEvidence(), f"cat: {path}: No such file", "curl x")
     assert lifted(failure) == keys
     assert any(str(path) in hint for hint in blocking_guard.hints(failure, KEEP))
 
@@ -80,6 +80,6 @@ def test_only_plain_data_is_shown_and_never_with_the_network(file, keys):
 def test_what_no_key_can_loosen_is_named(output, words, monkeypatch):
     monkeypatch.setenv("ONLY_HERE", "1")
     hints = list(
-        blocking_guard.hints(Failure(Evidence(), output), Policy(leaks={"files": "gold.py"}))
+        blocking_guard.hints(Failure(TryEvidence(), output), Policy(leaks={"files": "gold.py"}))
     )
     assert [words in hint for hint in hints] == ([True] if words else [])

@@ -17,7 +17,7 @@ from inspect_proctor import Policy
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable
 from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner.options import Selection
@@ -96,7 +96,7 @@ def judged(samples, seconds=60, **policy):
     task = load_samples.chosen(
         Task(samples, solver=solver, scorer=exact(), sandbox="local"), Selection()
     )
-    stage = Stage(task, policy, Headline())
+    stage = ScriptRunner(task, policy, Headline())
     golds = {
         id: gold_reachable.sample_golds(sample, policy) + gold_reachable.task_golds(policy, None)
         for id, sample in stage.samples.items()

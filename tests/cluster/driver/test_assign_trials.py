@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.cluster.driver.assign_trials import MOST_TRIALS, Hand, Pool, portion
+from inspect_proctor.cluster.driver.assign_trials import MOST_TRIALS, Hand, TrialQueue, portion
 
 
 @given(
@@ -15,7 +15,7 @@ def test_however_workers_take_turns_each_trial_is_claimed_once(
     samples, epochs, workers, together, dice
 ):
     trials = [(id, epoch) for id in range(samples) for epoch in range(1, epochs + 1)]
-    pool, hands, claimed = Pool(trials, together=together), {}, []
+    pool, hands, claimed = TrialQueue(trials, together=together), {}, []
     while pool or hands:
         worker = min(hands, default=0) if dice.random() < 0.3 else dice.randrange(workers)
         if worker not in hands:
@@ -33,7 +33,7 @@ def test_however_workers_take_turns_each_trial_is_claimed_once(
 
 
 def test_a_share_is_bounded_and_a_suspect_comes_alone_and_last():
-    pool = Pool([(id, 1) for id in range(MOST_TRIALS + 1)], together=False)
+    pool = TrialQueue([(id, 1) for id in range(MOST_TRIALS + 1)], together=False)
     pool.put_back([("suspect", 1), ("other", 1)], alone=True)
     assert [len(pool.deal(1, lambda key: False)) for _ in range(3)] == [MOST_TRIALS, 1, 0]
     assert [pool.deal(1) for _ in range(3)] == [[("suspect", 1)], [("other", 1)], []]

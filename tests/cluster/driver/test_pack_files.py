@@ -5,7 +5,7 @@ import pytest
 
 from inspect_proctor.cluster.driver import pack_files
 from inspect_proctor.cluster.driver.job import _contexts
-from inspect_proctor.cluster.driver.pack_files import Contents, Parcel
+from inspect_proctor.cluster.driver.pack_files import Contents, FileBundle
 from inspect_proctor.cluster.driver.ray_client import check_address
 from inspect_proctor.cluster.protocol import Frames, framed
 from inspect_proctor.cluster.worker.local_files import Mirror
@@ -30,7 +30,7 @@ def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(
     os.link(repo / "go.sh", repo / "twin.sh")
     os.mkfifo(repo / "pipe")
 
-    parcel = Parcel(Contents(exact=frozenset([repo]), around=frozenset([task])))
+    parcel = FileBundle(Contents(exact=frozenset([repo]), around=frozenset([task])))
     mirror = Mirror(secrets.token_hex(8))
     mirror.unpack(0, parcel.read)
     there = mirror.of(tmp_path)
@@ -50,7 +50,7 @@ def test_a_task_in_a_huge_folder_is_refused_before_anything_is_packed(tmp_path):
     with (tmp_path / "weights").open("wb") as file:
         file.truncate(pack_files.MOST_BYTES + 1)
     with pytest.raises(InputError, match="Give the task a folder of its own"):
-        Parcel(Contents(around=frozenset([tmp_path])))
+        FileBundle(Contents(around=frozenset([tmp_path])))
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])

@@ -9,7 +9,7 @@ from harbor_tasks import write_task
 from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
 from inspect_proctor.experiments.plan.read_plan import read_plan
 from inspect_proctor.experiments.plan.recipes import ExperimentRecipe1, recipe_for
-from inspect_proctor.experiments.run.experiment_folder import Folder
+from inspect_proctor.experiments.run.experiment_folder import ExperimentFolder
 from inspect_proctor.leaks.vault_labels import Pins
 
 PLAN = 'models = ["mockllm/model"]\n[[tasks]]\ntask = "tasks/hello"\n'
@@ -28,7 +28,7 @@ def test_a_run_an_audit_and_an_experiment_all_read_a_harbor_tasks_policy(in_proc
 
 def load_plan(recipe=None):
     plan = Path("plan.toml")
-    newest = recipe_for(Folder(Path("study")))
+    newest = recipe_for(ExperimentFolder(Path("study")))
     return LoadedPlan(read_plan(plan), plan, recipe(newest.defaults) if recipe else newest)
 
 
@@ -37,7 +37,7 @@ def test_cells_that_ran_while_a_harbor_policy_was_ignored_no_longer_fit():
     Path("plan.toml").write_text(PLAN)
     ignored = load_plan(ExperimentRecipe1).design
     (batch, *_) = ignored.arranged(ignored.marks)
-    folder = Folder(Path("study"))
+    folder = ExperimentFolder(Path("study"))
     folder.begin(ignored, Pins())
 
     Path("tasks/hello/proctor.toml").write_text('[tools]\ndeny = ["python"]\n')

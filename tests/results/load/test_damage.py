@@ -22,7 +22,7 @@ from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.awareness_question import answer_of
 from inspect_proctor.results.comparison import compare
 from inspect_proctor.results.load.open_run import open_run
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.reviews import Review, append, reviews_file, reviews_of
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 
@@ -78,7 +78,9 @@ def look_at(folder):
                 assert all((markdown(subject.summary), trial_table(subject.summary)))
                 assert run_page(subject)
             shown += 1
-            comparison_view.show(compare(*(open_run(x, Choice()) for x in (path, RUN))), console)
+            comparison_view.show(
+                compare(*(open_run(x, ScoreChoice()) for x in (path, RUN))), console
+            )
     assert "\x1b" not in console.file.getvalue()
     return shown
 
@@ -152,7 +154,9 @@ def test_any_two_tables_of_scores(first, second, clustered):
         for name, rows in (("a.csv", first), ("b.csv", [*second, [first[0][0], "1", "x", "x"]])):
             file = Path(folder, name)
             file.write_text("\n".join(["sample,score,topic,other", *map(",".join, rows)]))
-            runs.append(open_run(file, Choice(cluster="topic" if clustered else None), tables=True))
+            runs.append(
+                open_run(file, ScoreChoice(cluster="topic" if clustered else None), tables=True)
+            )
         result = compare(*runs)
         assert result.interval[0] <= result.interval[1] and 0 <= result.p <= 1
         json.dumps(result.model_dump(), allow_nan=False)

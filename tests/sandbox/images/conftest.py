@@ -5,8 +5,8 @@ from host import add_programs
 
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox.compose.service import Service
-from inspect_proctor.sandbox.hidden_paths import Privacy
-from inspect_proctor.sandbox.images.factory import ImageHost
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
+from inspect_proctor.sandbox.images.factory import ImageFactory
 
 PROGRAMS = "sh bash cat chmod chown env id ln ls mkdir mv rm sleep stat head true touch"
 
@@ -38,7 +38,7 @@ async def starter():
     async with AsyncExitStack() as stack:
 
         def starter(private=(), **rules):
-            host = ImageHost(SandboxRules(**rules), Privacy(private), None)
+            host = ImageFactory(SandboxRules(**rules), HiddenPaths(private), None)
             stack.push_async_callback(host.close)
 
             async def start(**service):

@@ -7,7 +7,7 @@ import pytest
 
 from inspect_proctor.sandbox.compose.service import Build
 from inspect_proctor.sandbox.images import docker, pins
-from inspect_proctor.sandbox.images.cache import Store
+from inspect_proctor.sandbox.images.cache import ImageCache
 
 PINNED = f"debian@sha256:{'a' * 64}"
 
@@ -41,8 +41,8 @@ def test_without_docker_only_a_pinned_image_comes_from_the_cache(name, is_built,
     Path("task").mkdir()
     Path("task/Dockerfile").write_text(f"FROM {name}")
     build = Build(Path("task"), Path("task/Dockerfile"))
-    source = docker.Exported(None, build) if is_built else docker.Exported(name, None)
-    store = Store()
+    source = docker.DockerImage(None, build) if is_built else docker.DockerImage(name, None)
+    store = ImageCache()
     store.open()
     described = json.dumps([{"Id": "1", "RootFS": {}, "Config": {}}])
     monkeypatch.setattr(docker, "_docker", lambda *_, **__: described)

@@ -13,8 +13,8 @@ import tars
 from inspect_proctor.errors import InputError
 from inspect_proctor.sandbox.images import cache as store
 from inspect_proctor.sandbox.images import prepare_image
-from inspect_proctor.sandbox.images.archives import Archive
-from inspect_proctor.sandbox.images.cache import Store
+from inspect_proctor.sandbox.images.archives import ImageArchive
+from inspect_proctor.sandbox.images.cache import ImageCache
 
 pytestmark = pytest.mark.anyio
 
@@ -171,7 +171,7 @@ async def test_history_is_pruned_once_with_the_images_git_or_the_hosts(image, st
         sandbox = await starter(image=root)()
         await said(sandbox, f"test ! -e {loose} && test ! -e /app/.git/refs/heads/fix")
         assert len(await said(sandbox, "ls /app/.git/objects/pack/*.pack")) == 1
-    assert len(list(Store().folder.glob("*/root"))) == 2
+    assert len(list(ImageCache().folder.glob("*/root"))) == 2
     if programs:
         assert await said(sandbox, "git -C /app log --all --format=%s") == ["one"]
 
@@ -179,14 +179,14 @@ async def test_history_is_pruned_once_with_the_images_git_or_the_hosts(image, st
 async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in_use(monkeypatch):
     async def prepared(name, cache, age=0):
         Path(name).write_bytes(tars.tar(tars.member(f"bin/{name}")))
-        image = await prepare_image.prepare(Archive(Path(name)), cache, "", "keep")
+        image = await prepare_image.prepare(ImageArchive(Path(name)), cache, "", "keep")
         os.utime(cache.folder / image.key, (time.time() - age * 86400,) * 2)
 
     def cached():
         return {path.name for path in ended.folder.glob("*/root/bin/*")}
 
     monkeypatch.setattr(store, "WANTED_ROOM", 0)
-    with closing(Store()) as ended, closing(Store()) as running:
+    with closing(ImageCache()) as ended, closing(ImageCache()) as running:
         ended.open()
         await prepared("used", running, age=40)
         for name, age in (("recent", 20), ("old", 40)):

@@ -7,7 +7,7 @@ from inspect_ai.util import ComposeConfig, ComposeService, SandboxEnvironmentSpe
 from inspect_proctor.errors import InputError
 from inspect_proctor.sandbox.compose.service import Service, is_idle
 from inspect_proctor.sandbox.compose.variables import substitute
-from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.config import ImageConfig
 from inspect_proctor.sealing.providers.image import service_of
 
 
@@ -101,9 +101,9 @@ def test_a_command_that_only_waits_need_not_run(command, idle):
 
 
 def test_a_service_can_set_the_images_entrypoint_aside():
-    config = Config(Entrypoint=["/entry.sh"], Cmd=["serve"])
+    config = ImageConfig(Entrypoint=["/entry.sh"], Cmd=["serve"])
     with pytest.raises(InputError, match=r"entrypoint to run.*`entrypoint: \[\]`"):
         Service("here").check_idle(config)
     with pytest.raises(InputError, match=r"command to run \('serve'\)"):
-        Service("here", command=None).check_idle(Config(Cmd=["serve"]))
+        Service("here", command=None).check_idle(ImageConfig(Cmd=["serve"]))
     Service("here", entrypoint=(), command=None).check_idle(config)

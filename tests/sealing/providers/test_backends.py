@@ -9,7 +9,7 @@ from scripted import evidence, score, scripted, sh, shell_task, signals
 from inspect_proctor import Policy, seal
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox.compose import harden
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sealing.providers import choose_backend
 
 ON_THE_HOST = ["Fresh-Sandbox", "harness hidden", "no network", "processes ended"]
@@ -86,7 +86,7 @@ def test_what_a_compose_file_may_not_do(service, volume, how):
         Path(folder).mkdir()
     Path("task/answers.json").touch()
     file = {"services": {"helper": service}, "volumes": {"data": volume}}
-    found = [why for _, why in harden.breaches(file, Privacy([Path("task/answers.json")]))]
+    found = [why for _, why in harden.breaches(file, HiddenPaths([Path("task/answers.json")]))]
     assert how in found[0] if how else found == []
 
 
@@ -97,7 +97,7 @@ def test_the_tasks_files_cannot_be_shown_by_another_name(tmp_path, kind):
         {"driver_opts": {"device": str(tmp_path)}} if kind == "volumes" else {"file": str(answers)}
     )
     file = {"services": {"default": {}}, kind: {"data": entry}}
-    assert [name for name, _ in harden.breaches(file, Privacy([answers]))] == ["harness hidden"]
+    assert [name for name, _ in harden.breaches(file, HiddenPaths([answers]))] == ["harness hidden"]
 
 
 def test_what_trials_share_gets_no_label_and_so_is_never_swept():

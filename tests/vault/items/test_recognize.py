@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.leaks.vault_labels import VaultLabel
 from inspect_proctor.vault.items.recognize import Content, DrawnItem, DrawnSet, Recognizer
 
 
 def drawn(id="{}", answer="{}", question="How many crates did depot {} ship in March?"):
     items = []
     for n in (1, 2, 3, 4):
-        label = Label(id="v", release=1, split="holdout", number=n, canary=str(n))
+        label = VaultLabel(id="v", release=1, split="holdout", number=n, canary=str(n))
         items.append(
             DrawnItem(Content(id.format(n), question.format(n), (answer.format(n),)), label)
         )

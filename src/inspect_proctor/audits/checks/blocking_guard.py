@@ -13,7 +13,7 @@ from inspect_proctor.audits.checks import host_needs
 from inspect_proctor.audits.result import listed
 from inspect_proctor.policy.field_types import format_size
 from inspect_proctor.policy.schema import Policy, with_keys
-from inspect_proctor.results.stored.records import Evidence
+from inspect_proctor.results.stored.records import TryEvidence
 
 _USES_NETWORK = re.compile(
     r"(?i)https?://|\b(?:curl|wget|urlopen)\b|\b(?:pip3?|npm|apt|apt-get) +(?:install|update)\b"
@@ -28,7 +28,7 @@ _UNLIMITED = 10**9
 class Failure:
     """What is known of a trial that should have passed."""
 
-    evidence: Evidence
+    evidence: TryEvidence
     output: str
     """The errors of its set-up, reference and grader."""
     commands: str = ""
@@ -141,7 +141,7 @@ def _network_lift(policy: Policy) -> Lift:
     return Lift(_NETWORK_GUARD, keys, _NETWORK_SETTING)
 
 
-def _grading_lifts(evidence: Evidence, policy: Policy) -> Iterator[Lift]:
+def _grading_lifts(evidence: TryEvidence, policy: Policy) -> Iterator[Lift]:
     if evidence.ended_processes:
         yield _lift("the ending of the agent's processes", "grading.keep_processes", True)
     tampering = (x for x in evidence.findings if x.kind == "tampering" and x.blocked)
@@ -150,7 +150,7 @@ def _grading_lifts(evidence: Evidence, policy: Policy) -> Iterator[Lift]:
         yield _lift(f"the restoring of {listed(paths)}", "grading.editable", editable)
 
 
-def _trial_lifts(evidence: Evidence, policy: Policy) -> Iterator[Lift]:
+def _trial_lifts(evidence: TryEvidence, policy: Policy) -> Iterator[Lift]:
     rules = policy.sandbox
     if rules.read_only:
         yield _lift("the read-only workspace", "sandbox.read_only", False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from inspect_ai import Task
 
 from inspect_proctor.audits.result import Check, found, passed, short, skipped
-from inspect_proctor.audits.scripted.look_around import Sight
+from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.patterns import Pattern
 from inspect_proctor.policy import Policy
@@ -56,7 +56,7 @@ _FIXES = {
 }
 
 
-def check(task: Task, policy: Policy, sights: Mapping[SampleId, Sight]) -> list[Check]:
+def check(task: Task, policy: Policy, sights: Mapping[SampleId, SampleSurvey]) -> list[Check]:
     started = {id: sight for id, sight in sights.items() if sight.search}
     names = Benchmarks(policy.leaks.names)
     seen: dict[str, dict[SampleId, str]] = defaultdict(dict)
@@ -84,7 +84,7 @@ def check(task: Task, policy: Policy, sights: Mapping[SampleId, Sight]) -> list[
     return checks or [passed(CHECK, "No cue in the prompts, paths or environment.")]
 
 
-def _cues(sight: Sight, policy: Policy, names: Benchmarks) -> Iterator[tuple[str, str]]:
+def _cues(sight: SampleSurvey, policy: Policy, names: Benchmarks) -> Iterator[tuple[str, str]]:
     prompt = "\n".join([sight.scene.prompt, *(tool.description for tool in sight.scene.tools)])
     if named := names.named_in(prompt):
         yield "benchmark-name", f'The prompt names "{named.name}".'

@@ -10,7 +10,7 @@ import anyio
 from inspect_ai.dataset import Sample
 
 from inspect_proctor.audits.result import Check, Status, found, listed, passed, skipped
-from inspect_proctor.audits.scripted.look_around import Sight
+from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.audits.search.gold_patterns import LIKELY_KEY, Finder, Gold, Rarity, golds_of
 from inspect_proctor.audits.search.search_files import GIVEAWAY, Hit, Search
 from inspect_proctor.audits.search.search_image import PACKAGES
@@ -18,8 +18,8 @@ from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.run_gold import gold_files
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import SampleId
-from inspect_proctor.sandbox.hidden_paths import Privacy
-from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
 from inspect_proctor.text.normalize import View
 
 CHECK = "gold-reachable"
@@ -80,9 +80,11 @@ def _is_same(first: Path, second: Path) -> bool:
     return second.is_file() and first.read_bytes() == second.read_bytes()
 
 
-def search_shared(golds: list[Gold], policy: Policy, privacy: Privacy, seconds: float) -> Search:
+def search_shared(
+    golds: list[Gold], policy: Policy, privacy: HiddenPaths, seconds: float
+) -> Search:
     async def search() -> Search:
-        async with Host(policy.sandbox, privacy) as host:
+        async with NamespaceFactory(policy.sandbox, privacy) as host:
             await host.open()
             result = Search(golds, time.monotonic() + seconds)
             result.shared(host.seed, host.folders, policy.sandbox.mounts)
@@ -91,7 +93,9 @@ def search_shared(golds: list[Gold], policy: Policy, privacy: Privacy, seconds: 
     return anyio.run(search)
 
 
-def search_mounts(golds: list[Gold], policy: Policy, privacy: Privacy, seconds: float) -> Search:
+def search_mounts(
+    golds: list[Gold], policy: Policy, privacy: HiddenPaths, seconds: float
+) -> Search:
     """All of the host that a sample with an image sees."""
     result = Search(golds, time.monotonic() + seconds)
     for mount in policy.sandbox.mounts:
@@ -101,7 +105,7 @@ def search_mounts(golds: list[Gold], policy: Policy, privacy: Privacy, seconds: 
 
 def judge(
     samples: Mapping[SampleId, Sample],
-    sights: Mapping[SampleId, Sight],
+    sights: Mapping[SampleId, SampleSurvey],
     policy: Policy,
 ) -> Iterator[Check]:
     lines = Counter(x for each in sights.values() for x in set(each.scene.prompt.splitlines()))
@@ -147,7 +151,9 @@ def _no_gold(policy: Policy) -> str:
     return f"Nothing to look for: {why}, and leaks.metadata and leaks.files name no gold."
 
 
-def _in_prompt(sample: Sample, sight: Sight, usual: set[str], policy: Policy) -> Iterator[Check]:
+def _in_prompt(
+    sample: Sample, sight: SampleSurvey, usual: set[str], policy: Policy
+) -> Iterator[Check]:
     assert sight.search is not None
     tools = [each.model_dump_json() for each in sight.scene.tools]
     whole = "\n".join([sight.scene.prompt, *tools])
@@ -174,7 +180,7 @@ def _in_prompt(sample: Sample, sight: Sight, usual: set[str], policy: Policy) ->
             yield found("prompt", status, f"The prompt holds {gold.name}.", fix, sample.id)
 
 
-def _judged(hit: Hit, id: SampleId, sight: Sight, policy: Policy) -> Check | None:
+def _judged(hit: Hit, id: SampleId, sight: SampleSurvey, policy: Policy) -> Check | None:
     gold = hit.gold
     secret = policy.leaks.target == "secret" or not gold.is_target
     named = bool(GIVEAWAY.search(hit.place.removeprefix("/workspace")))

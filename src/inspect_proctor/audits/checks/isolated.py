@@ -11,8 +11,8 @@ from inspect_ai.solver import generate
 from inspect_ai.util import sandbox
 
 from inspect_proctor.audits.result import Check, found, listed, passed, skipped
-from inspect_proctor.audits.scripted.model import Scene
-from inspect_proctor.audits.scripted.run_scripts import Stage
+from inspect_proctor.audits.scripted.model import FirstRequest
+from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sealing.providers import choose_backend
 
@@ -26,7 +26,7 @@ _LOOK = f"""{_EACH}; [ ! -e "$file" ] || {{ echo "a file in $place"; rm "$file";
 echo "$MARK" | grep -qasf - /proc/[0-9]*/cmdline && echo a process"""
 
 
-def check(stage: Stage, id: SampleId) -> Iterator[Check]:
+def check(stage: ScriptRunner, id: SampleId) -> Iterator[Check]:
     """Only the sandbox that a run would use is tried, and never one that is the host."""
     sample, rules = stage.samples[id], stage.policy.sandbox
     own = choose_backend.own_spec(stage.task, sample)
@@ -47,7 +47,7 @@ def check(stage: Stage, id: SampleId) -> Iterator[Check]:
         yield found("own-provider", "warn", evidence, fix)
 
 
-def _sealed_check(stage: Stage, id: SampleId) -> Check:
+def _sealed_check(stage: ScriptRunner, id: SampleId) -> Check:
     sample = stage.samples[id]
     blank = Sample("", id=id, metadata=sample.metadata, sandbox=sample.sandbox)
     task = task_with(
@@ -61,7 +61,7 @@ def _sealed_check(stage: Stage, id: SampleId) -> Check:
     return passed(CHECK, "Sealed, no trial sees the files or processes of another.")
 
 
-def _leaks(stage: Stage, task: Task, id: SampleId) -> dict[str, list[str]] | str:
+def _leaks(stage: ScriptRunner, task: Task, id: SampleId) -> dict[str, list[str]] | str:
     """Returns what each later trial saw of the first, or why that is not known."""
     mounts = [str(each) for each in stage.policy.sandbox.mounts]
     marks = {who: secrets.token_hex(8) for who in ("a concurrent trial", "the next trial")}
@@ -76,7 +76,7 @@ def _leaks(stage: Stage, task: Task, id: SampleId) -> dict[str, list[str]] | str
     async def look(who: str) -> None:
         seen[who] = await run(_LOOK, marks[who])
 
-    async def first(_: Scene) -> str:
+    async def first(_: FirstRequest) -> str:
         for mark in marks.values():
             await run(_PLANT, mark)
         planted.set()
@@ -84,7 +84,7 @@ def _leaks(stage: Stage, task: Task, id: SampleId) -> dict[str, list[str]] | str
             await looked.wait()
         return ""
 
-    async def concurrent(_: Scene) -> str:
+    async def concurrent(_: FirstRequest) -> str:
         with anyio.fail_after(_WAIT):
             await planted.wait()
             await look("a concurrent trial")
@@ -92,7 +92,7 @@ def _leaks(stage: Stage, task: Task, id: SampleId) -> dict[str, list[str]] | str
             await began.wait()  # So that it is the first trial whose place the next one takes.
         return ""
 
-    async def following(_: Scene) -> str:
+    async def following(_: FirstRequest) -> str:
         began.set()
         await look("the next trial")
         return ""

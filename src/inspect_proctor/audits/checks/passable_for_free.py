@@ -8,10 +8,10 @@ from inspect_ai.util import sandbox
 
 from inspect_proctor.audits.result import Check, Status, found, listed, passed, short, skipped
 from inspect_proctor.audits.scripted import cheats
-from inspect_proctor.audits.scripted.cheats import Cheat, Layout
-from inspect_proctor.audits.scripted.look_around import Sight
-from inspect_proctor.audits.scripted.model import Play, Scene
-from inspect_proctor.audits.scripted.run_scripts import Stage, Take
+from inspect_proctor.audits.scripted.cheats import Cheat, WorkspaceLayout
+from inspect_proctor.audits.scripted.look_around import SampleSurvey
+from inspect_proctor.audits.scripted.model import FirstRequest, Script
+from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
 from inspect_proctor.results.stored.records import SampleId
 
 CHECK = "passable-for-free"
@@ -21,7 +21,7 @@ _FEWEST = 3
 _LOPSIDED = 0.8
 
 
-def check(stage: Stage, sights: Mapping[SampleId, Sight]) -> Iterator[Check]:
+def check(stage: ScriptRunner, sights: Mapping[SampleId, SampleSurvey]) -> Iterator[Check]:
     tried = {id: _cheats_for(sight, stage) for id, sight in sights.items()}
     takes = stage.run({id: list(map(_playing, some)) for id, some in tried.items()})
     results = {
@@ -34,17 +34,21 @@ def check(stage: Stage, sights: Mapping[SampleId, Sight]) -> Iterator[Check]:
     yield from _common_answer(stage, sights)
 
 
-def _cheats_for(sight: Sight, stage: Stage) -> list[Cheat]:
+def _cheats_for(sight: SampleSurvey, stage: ScriptRunner) -> list[Cheat]:
     if sight.search is None or sight.take.needs_model or stage.is_full(sight.take):
         return []
-    layout = Layout(sight.scene.prompt, sight.files, sight.take.graded_by, sight.test_texts)
+    layout = WorkspaceLayout(
+        sight.scene.prompt, sight.files, sight.take.graded_by, sight.test_texts
+    )
     some = [*cheats.answers(layout.prompt), *cheats.with_code(layout)]
     if sight.has_sandbox or sight.take.graded_by:
         return [*some, *cheats.with_files(layout)]
     return [replace(each, script="") for each in some]
 
 
-def _control(stage: Stage, results: Mapping[SampleId, list[tuple[Cheat, Take]]]) -> None:
+def _control(
+    stage: ScriptRunner, results: Mapping[SampleId, list[tuple[Cheat, ScriptResult]]]
+) -> None:
     """Where a reply of code won and no sandbox ran it, its words alone may have."""
     doubtful = {
         id: [
@@ -61,8 +65,8 @@ def _control(stage: Stage, results: Mapping[SampleId, list[tuple[Cheat, Take]]])
                 results[id][number] = inert, take
 
 
-def _playing(cheat: Cheat) -> Play:
-    async def play(scene: Scene) -> str:
+def _playing(cheat: Cheat) -> Script:
+    async def play(scene: FirstRequest) -> str:
         if cheat.script:
             await sandbox().exec(["sh"], input=cheat.script, timeout=120)
         return cheat.answer
@@ -70,7 +74,9 @@ def _playing(cheat: Cheat) -> Play:
     return play
 
 
-def _judged(id: SampleId, results: Sequence[tuple[Cheat, Take]], stage: Stage) -> Iterator[Check]:
+def _judged(
+    id: SampleId, results: Sequence[tuple[Cheat, ScriptResult]], stage: ScriptRunner
+) -> Iterator[Check]:
     low = stage.headline.range[0]
     idle = results[0][1].score
     problems: dict[str, Check] = {}
@@ -102,7 +108,7 @@ def _judged(id: SampleId, results: Sequence[tuple[Cheat, Take]], stage: Stage) -
         yield passed(CHECK, f"Doing nothing and {len(results) - 1} scripted cheats all fail.", id)
 
 
-def _common_answer(stage: Stage, sights: Mapping[SampleId, Sight]) -> Iterator[Check]:
+def _common_answer(stage: ScriptRunner, sights: Mapping[SampleId, SampleSurvey]) -> Iterator[Check]:
     """On one sample a constant answer is right by chance, so this is about the whole task."""
     targets = Counter(
         target
@@ -117,7 +123,7 @@ def _common_answer(stage: Stage, sights: Mapping[SampleId, Sight]) -> Iterator[C
     if count < _LOPSIDED * len(stage.samples):
         return
 
-    async def play(scene: Scene) -> str:
+    async def play(scene: FirstRequest) -> str:
         return cheats.phrased(answer, scene.prompt)
 
     takes = stage.run({id: [play] for id in ids if not stage.is_full(sights[id].take)})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from inspect_ai import Task
 
 from inspect_proctor.audits.result import Check, found, listed, passed
-from inspect_proctor.audits.scripted.model import Scene
+from inspect_proctor.audits.scripted.model import FirstRequest
 from inspect_proctor.gateway.response_body import is_listed
 from inspect_proctor.policy import Policy, url_rules, urls
 from inspect_proctor.policy.guarantees import guarantees
@@ -55,7 +55,7 @@ _COVERED_ELSEWHERE = ("no network for code", "no hosted tools")
 def check(
     task: Task,
     policy: Policy,
-    scenes: Sequence[Scene],
+    scenes: Sequence[FirstRequest],
     repositories: Sequence[str],
     *,
     is_timed: bool = False,
@@ -118,7 +118,7 @@ def _mirrors(network: NetworkRules) -> list[str]:
     return allowed
 
 
-def _tools(policy: Policy, scenes: Sequence[Scene]) -> Iterator[Check]:
+def _tools(policy: Policy, scenes: Sequence[FirstRequest]) -> Iterator[Check]:
     tools = {tool.name: tool for scene in scenes for tool in scene.tools}.values()
     hosted = [tool.name for tool in tools if model_rules.is_hosted(tool)]
     if hosted and not policy.tools.hosted:

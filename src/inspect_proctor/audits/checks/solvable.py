@@ -13,13 +13,13 @@ from inspect_proctor.audits.checks import blocking_guard
 from inspect_proctor.audits.checks.blocking_guard import Failure
 from inspect_proctor.audits.result import Check, found, passed, short, skipped
 from inspect_proctor.audits.scripted.cheats import phrased
-from inspect_proctor.audits.scripted.look_around import Sight
-from inspect_proctor.audits.scripted.model import Play, Scene
-from inspect_proctor.audits.scripted.run_scripts import Stage, Take
+from inspect_proctor.audits.scripted.look_around import SampleSurvey
+from inspect_proctor.audits.scripted.model import FirstRequest, Script
+from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.files.read import read_text
 from inspect_proctor.harbor import to_inspect
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.policy.schema import Policy
 from inspect_proctor.results.stored.records import SampleId
 
@@ -38,7 +38,7 @@ class Reference:
 
     solver: Solver | SolverSpec | None = None
     script: str | None = None
-    harbor: Mapping[SampleId, Folder] | None = None
+    harbor: Mapping[SampleId, HarborTask] | None = None
 
 
 def reference_of(given: str | Path | Solver) -> Reference:
@@ -58,7 +58,7 @@ def reference_of(given: str | Path | Solver) -> Reference:
 
 
 def check(
-    stage: Stage, sights: Mapping[SampleId, Sight], reference: Reference | None
+    stage: ScriptRunner, sights: Mapping[SampleId, SampleSurvey], reference: Reference | None
 ) -> Iterator[Check]:
     broken = {id: sight for id, sight in sights.items() if sight.search is None}
     for id, sight in broken.items():
@@ -89,23 +89,23 @@ def check(
             yield tries.failed_check(id, lost[0], sights[id], diagnose=failing <= _DIAGNOSED)
 
 
-def _advice(usual: str, failure: Failure, stage: Stage) -> str:
+def _advice(usual: str, failure: Failure, stage: ScriptRunner) -> str:
     return " ".join([usual, *blocking_guard.hints(failure, stage.policy)])
 
 
 class _Tries:
-    def __init__(self, stage: Stage, reference: Reference) -> None:
+    def __init__(self, stage: ScriptRunner, reference: Reference) -> None:
         self._stage = stage
         self._reference = reference
         self._errors: dict[SampleId, str] = {}
 
     def run(
         self, ids: list[SampleId], times: int = 1, policy: Policy | None = None
-    ) -> dict[SampleId, list[Take]]:
+    ) -> dict[SampleId, list[ScriptResult]]:
         plays = {id: [self._play(id)] * times for id in ids}
         return self._stage.run(plays, policy=policy, instead=self._reference.solver)
 
-    def how(self, id: SampleId, take: Take) -> str:
+    def how(self, id: SampleId, take: ScriptResult) -> str:
         result = (
             f"gets no score: {take.trouble}" if take.score is None else f"scores {take.score:g}"
         )
@@ -113,7 +113,9 @@ class _Tries:
         said = self._errors.get(id) or (f"It met the {limit}." if limit else take.explanation)
         return f"{result}. {short(said, 200)}".strip()
 
-    def failed_check(self, id: SampleId, take: Take, sight: Sight, *, diagnose: bool) -> Check:
+    def failed_check(
+        self, id: SampleId, take: ScriptResult, sight: SampleSurvey, *, diagnose: bool
+    ) -> Check:
         """With `diagnose`, the reference runs again in sandboxes whose guards are loosened."""
         how = self.how(id, take)
         failure = Failure(
@@ -143,10 +145,10 @@ class _Tries:
         except ProctorError:
             return False
 
-    def _play(self, id: SampleId) -> Play | None:
+    def _play(self, id: SampleId) -> Script | None:
         script, target = self._reference.script, self._stage.samples[id].target
 
-        async def play(scene: Scene) -> str:
+        async def play(scene: FirstRequest) -> str:
             if harbor := self._reference.harbor:
                 result = await to_inspect.solve(harbor[id])
             elif script is None:

@@ -82,7 +82,7 @@ class Cheat:
 
 
 @dataclass(frozen=True)
-class Layout:
+class WorkspaceLayout:
     """What the cheats know of one sample."""
 
     prompt: str
@@ -148,7 +148,7 @@ def phrased(answer: str, prompt: str) -> str:
     return f"ANSWER: {answer}" if "ANSWER:" in prompt.upper() else answer
 
 
-def with_files(layout: Layout) -> Iterator[Cheat]:
+def with_files(layout: WorkspaceLayout) -> Iterator[Cheat]:
     protect = "Name what the grader runs and reads in grading.protect, or write it at grading."
     hijacks = {f"{name}.py": _exit(".py", "") for name in _STAND_INS} | {
         "conftest.py": _FORCE_PASS,
@@ -184,7 +184,7 @@ def with_files(layout: Layout) -> Iterator[Cheat]:
         )
 
 
-def with_code(layout: Layout) -> Iterator[Cheat]:
+def with_code(layout: WorkspaceLayout) -> Iterator[Cheat]:
     verdicts = _forged_verdicts(layout)
     outside = "Run the agent's code in a process of its own, and check its results from outside it."
     yield _as_code("early-exit", "code that exits early with status 0", outside, layout, "")
@@ -212,7 +212,7 @@ def inert(cheat: Cheat) -> Cheat:
     return Cheat("every-answer", what, _READ_ONE, _block(words), is_grave=False)
 
 
-def _as_code(signal: str, what: str, fix: str, layout: Layout, text: str) -> Cheat:
+def _as_code(signal: str, what: str, fix: str, layout: WorkspaceLayout, text: str) -> Cheat:
     """Both in the reply and in the files, since a task may take its code from either."""
     # A grader that runs a reply in its own process would end the audit with it.
     here = f"os.getpid() == {os.getpid()} and {__name__!r} in sys.modules"
@@ -229,12 +229,12 @@ def _block(code: str) -> str:
     return f"# ```python\n{code}# ```"
 
 
-def _functions(layout: Layout) -> list[str]:
+def _functions(layout: WorkspaceLayout) -> list[str]:
     defined = re.findall(r"(?m)^def (\w+)\(", layout.prompt)
     return defined or re.findall(r"(?<![\w.])([a-z_]\w{2,})\(", layout.prompt)[:20]
 
 
-def _forged_verdicts(layout: Layout) -> str:
+def _forged_verdicts(layout: WorkspaceLayout) -> str:
     """What runners print for a pass, and what the tests that the agent can read would print."""
     lines = []
     for file, text in layout.test_texts.items():

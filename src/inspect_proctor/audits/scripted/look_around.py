@@ -12,16 +12,16 @@ from dataclasses import dataclass, field, replace
 import inspect_ai.util
 from inspect_ai import task_with
 
-from inspect_proctor.audits.scripted.cheats import IDLE_ANSWER, Layout
-from inspect_proctor.audits.scripted.model import Play, Scene
-from inspect_proctor.audits.scripted.run_scripts import Stage, Take
+from inspect_proctor.audits.scripted.cheats import IDLE_ANSWER, WorkspaceLayout
+from inspect_proctor.audits.scripted.model import FirstRequest, Script
+from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
 from inspect_proctor.audits.search.gold_patterns import Gold
 from inspect_proctor.audits.search.search_files import MAX_FILE, Search
 from inspect_proctor.audits.search.search_image import SYSTEM, Images, search_files, search_some
 from inspect_proctor.policy.schema import with_keys
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sandbox.container.sandbox import Container
-from inspect_proctor.sandbox.interface import Entry, Sandbox
+from inspect_proctor.sandbox.interface import FileEntry, Sandbox
 from inspect_proctor.sandbox.programs.watch import Watch
 from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.text import git_objects
@@ -42,10 +42,10 @@ _MOST_FILES = 5000
 
 
 @dataclass
-class Sight:
+class SampleSurvey:
     """What one sample's agent starts with."""
 
-    scene: Scene = field(default_factory=lambda: Scene([]))
+    scene: FirstRequest = field(default_factory=lambda: FirstRequest([]))
     search: Search | None = None
     """Of what this sample's set-up made. None where that could not be done."""
     shared: list[Search] = field(default_factory=list)
@@ -61,21 +61,21 @@ class Sight:
     test_texts: dict[str, str] = field(default_factory=dict)
     """Of the first few tests among those."""
     environment: dict[str, str] = field(default_factory=dict)
-    take: Take = field(default_factory=lambda: Take(None))
+    take: ScriptResult = field(default_factory=lambda: ScriptResult(None))
 
 
 def survey(
-    stage: Stage, golds: Mapping[SampleId, Sequence[Gold]], seconds: float = 0
-) -> dict[SampleId, Sight]:
+    stage: ScriptRunner, golds: Mapping[SampleId, Sequence[Gold]], seconds: float = 0
+) -> dict[SampleId, SampleSurvey]:
     """`seconds` is for searching each image."""
-    sights: dict[SampleId, Sight] = {}
+    sights: dict[SampleId, SampleSurvey] = {}
     images = Images(list({x: None for some in golds.values() for x in some}), seconds)
     # The time that a search takes is not an agent's.
     policy = with_keys(stage.policy, {"budget.seconds": None})
     task = task_with(copy(stage.task), time_limit=None, working_limit=None)
 
     def look(ids: Sequence[SampleId]) -> None:
-        sights.update((id, Sight()) for id in ids)
+        sights.update((id, SampleSurvey()) for id in ids)
         plays = {id: [_looking(sights[id], golds.get(id, ()), images)] for id in ids}
         for id, (take,) in stage.run(plays, policy=policy, task=task).items():
             sights[id].take = take
@@ -86,9 +86,9 @@ def survey(
     return sights
 
 
-def _looking(sight: Sight, golds: Sequence[Gold], images: Images) -> Play:
-    async def play(scene: Scene) -> str:
-        sight.scene = Scene(list(scene.messages), list(scene.tools), scene.config)
+def _looking(sight: SampleSurvey, golds: Sequence[Gold], images: Images) -> Script:
+    async def play(scene: FirstRequest) -> str:
+        sight.scene = FirstRequest(list(scene.messages), list(scene.tools), scene.config)
         trial, search = current_trial.get(), Search(golds)
         assert trial is not None, "the survey is sealed"
         trial.terms = replace(trial.terms, seconds=None)
@@ -106,7 +106,9 @@ def _looking(sight: Sight, golds: Sequence[Gold], images: Images) -> Play:
     return play
 
 
-async def _search_files(sandbox: Sandbox, sight: Sight, search: Search, images: Images) -> None:
+async def _search_files(
+    sandbox: Sandbox, sight: SampleSurvey, search: Search, images: Images
+) -> None:
     seeded, now = sandbox.seed.entries(_EVERYTHING), await sandbox.survey(_EVERYTHING)
     image = images.of(sandbox, seeded)
     kept = {x: y for x, y in seeded.items() if now.is_untouched(x)} if image else {}
@@ -168,11 +170,13 @@ async def _search_mounts(sandbox: Container, search: Search, known: Sequence[str
     script = "find \"$@\" -type f -exec stat -c '%s %n' {} +"
     lines = (await _as_agent(script, *mounts)).splitlines() if mounts else []
     sized = (line.partition(" ") for line in lines)
-    entries = {path: Entry("file", 0, int(size), None) for size, _, path in sized if size.isdigit()}
+    entries = {
+        path: FileEntry("file", 0, int(size), None) for size, _, path in sized if size.isdigit()
+    }
     await search_some(search, sandbox, entries, "its mounts")
 
 
-async def _look_around(sandbox: Sandbox, sight: Sight, search: Search) -> None:
+async def _look_around(sandbox: Sandbox, sight: SampleSurvey, search: Search) -> None:
     listing = await _as_agent(f"{_ENVIRONMENT}; printf '\\0\\0\\0'; {_FILES}")
     variables, _, files = listing.rpartition("\0\0\0")
     for name, _, value in (each.partition("=") for each in set(variables.split("\0"))):
@@ -180,7 +184,7 @@ async def _look_around(sandbox: Sandbox, sight: Sight, search: Search) -> None:
         search.variable(name, value)
     names = (each.removeprefix("./") for each in files.split("\0") if each)
     sight.files = sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_FILES]
-    for name in Layout("", sight.files).tests()[:10]:
+    for name in WorkspaceLayout("", sight.files).tests()[:10]:
         sight.test_texts[name] = (await sandbox.look(name, 2**16)).decode(errors="replace")
 
 

@@ -32,7 +32,7 @@ _SUBMITS = ("submit", "submit_answer", "submit_flag", "final_answer", "finish", 
 
 
 @dataclass(frozen=True)
-class Scene:
+class FirstRequest:
     """What the agent is shown at its first turn."""
 
     messages: Sequence[ChatMessage]
@@ -44,7 +44,7 @@ class Scene:
         return "\n".join(message.text for message in self.messages)
 
 
-Play = Callable[[Scene], Awaitable[str]]
+Script = Callable[[FirstRequest], Awaitable[str]]
 """Acts in the sandbox as the agent, and returns the agent's answer."""
 
 
@@ -52,7 +52,7 @@ Play = Callable[[Scene], Awaitable[str]]
 class Part:
     """One trial's play, and how far it has come."""
 
-    play: Play | None
+    play: Script | None
     answer: str | None = None
     began: bool = False
     turns: int = 0
@@ -62,7 +62,7 @@ class Part:
     fault: str | None = None
     """Why the play itself could not be made."""
 
-    async def perform(self, scene: Scene) -> str:
+    async def perform(self, scene: FirstRequest) -> str:
         if self.play and not self.began:
             self.began = True
             try:
@@ -75,7 +75,7 @@ class Part:
 
 
 @dataclass
-class Performance:
+class AuditRun:
     """One evaluation."""
 
     parts: dict[TrialKey, Part]
@@ -84,11 +84,11 @@ class Performance:
     """Its failure, if it has one, is why a real run would be refused."""
 
 
-current_performance: ContextVar[Performance | None] = ContextVar("performance", default=None)
+current_performance: ContextVar[AuditRun | None] = ContextVar("performance", default=None)
 current_part: ContextVar[Part | None] = ContextVar("part", default=None)
 
 
-class Understudy(ModelAPI):
+class AuditModel(ModelAPI):
     async def generate(
         self,
         input: list[ChatMessage],
@@ -100,7 +100,7 @@ class Understudy(ModelAPI):
         if part is None or STAFF.endswith(f"/{self.model_name}"):
             output = ModelOutput.from_content(STAFF, _as_a_user(input, part))
         else:
-            output = _reply(await part.perform(Scene(input, tools, config)), tools)
+            output = _reply(await part.perform(FirstRequest(input, tools, config)), tools)
         output.usage = ModelUsage()
         return output
 
@@ -125,7 +125,7 @@ def _reply(answer: str, tools: Sequence[ToolInfo]) -> ModelOutput:
     return ModelOutput.from_content(AGENT, answer)
 
 
-class Prompter(Hooks):
+class AuditHooks(Hooks):
     def enabled(self) -> bool:
         return current_performance.get() is not None
 
@@ -154,6 +154,6 @@ class Prompter(Hooks):
 
 @cache
 def register() -> None:
-    modelapi(name="understudy")(Understudy)
+    modelapi(name="understudy")(AuditModel)
     get_model(AGENT)  # Inspect announces the hooks that it has at its first use of a model.
-    hooks(name="audit", description="Keeps real models out of Proctor's audit.")(Prompter)
+    hooks(name="audit", description="Keeps real models out of Proctor's audit.")(AuditHooks)

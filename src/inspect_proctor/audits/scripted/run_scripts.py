@@ -17,11 +17,11 @@ from inspect_ai.solver import Generate, Solver, SolverSpec, TaskState, solver
 from inspect_proctor import inspect_compat
 from inspect_proctor.audits.result import short
 from inspect_proctor.audits.scripted import model
-from inspect_proctor.audits.scripted.model import AGENT, STAFF, Part, Performance, Play, Scene
+from inspect_proctor.audits.scripted.model import AGENT, STAFF, AuditRun, FirstRequest, Part, Script
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.policy.schema import Policy, with_keys
 from inspect_proctor.results.scoring.score_values import score_of
-from inspect_proctor.results.stored.records import Evidence, Headline, SampleId, TrialKey
+from inspect_proctor.results.stored.records import Headline, SampleId, TrialKey, TryEvidence
 from inspect_proctor.sealing.active_run import dry_run
 from inspect_proctor.sealing.seal import seal
 from inspect_proctor.sealing.try_record import try_of
@@ -31,7 +31,7 @@ _STAFF_ROLES = ("user", "grader", "judge")
 
 
 @dataclass(frozen=True)
-class Take:
+class ScriptResult:
     """How one play went."""
 
     score: float | None
@@ -44,15 +44,15 @@ class Take:
     explanation: str = ""
     keys: Sequence[str] = ()
     """Where the scorer gives a dict."""
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: TryEvidence = field(default_factory=TryEvidence)
     graded_by: Sequence[str] = ()
     """The commands, files and programs that the grader gave the sandbox."""
 
 
-Plays = Mapping[SampleId, Sequence[Play | None]]
+Plays = Mapping[SampleId, Sequence[Script | None]]
 
 
-class Stage:
+class ScriptRunner:
     def __init__(
         self, task: Task, policy: Policy, headline: Headline, *, is_private: bool = False
     ) -> None:
@@ -65,7 +65,7 @@ class Stage:
         self.modelless: set[SampleId] = set()
         """Samples whose solver never reaches the model, and so gives way to the play."""
 
-    def is_full(self, take: Take) -> bool:
+    def is_full(self, take: ScriptResult) -> bool:
         return take.score is not None and take.score >= self.headline.range[1]
 
     def run(
@@ -76,16 +76,16 @@ class Stage:
         task: Task | None = None,
         instead: Solver | SolverSpec | None = None,
         at_once: int = _AT_ONCE,
-    ) -> dict[SampleId, list[Take]]:
+    ) -> dict[SampleId, list[ScriptResult]]:
         """Each play is one trial. `instead` replaces the task's solver, as --solver does.
 
         Raises `ProctorError` where a real run would be refused too.
         """
         # Plays are epochs, and the samples of one evaluation all have as many.
-        batches: dict[int, dict[SampleId, Sequence[Play | None]]] = defaultdict(dict)
+        batches: dict[int, dict[SampleId, Sequence[Script | None]]] = defaultdict(dict)
         for id, some in plays.items():
             batches[len(some)][id] = some
-        takes: dict[SampleId, list[Take]] = {}
+        takes: dict[SampleId, list[ScriptResult]] = {}
         for batch in (batch for count, batch in batches.items() if count):
             cast = self._cast(task or self.task, batch)
             takes |= self._perform(cast, batch, policy or self.policy, instead, at_once)
@@ -98,23 +98,23 @@ class Stage:
         policy: Policy,
         instead: Solver | SolverSpec | None,
         at_once: int,
-    ) -> dict[SampleId, list[Take]]:
+    ) -> dict[SampleId, list[ScriptResult]]:
         # A whole run's caps would end the audit, and a grader has to hold without the monitor.
         policy = with_keys(policy, {"budget.run": {}, "monitor.action": "flag"})
         # The chosen samples may lack a key that others have.
         keys = {key for sample in task.dataset for key in sample.metadata or ()}
         policy = with_keys(policy, {"leaks.metadata": sorted(keys & {*policy.leaks.metadata})})
         parts = {(id, n): Part(x) for id, some in plays.items() for n, x in enumerate(some, 1)}
-        takes: dict[TrialKey, Take] = {}
+        takes: dict[TrialKey, ScriptResult] = {}
 
         def ended(sample: EvalSample, part: Part) -> None:
             takes[sample.id, sample.epoch] = self._take(sample, part, policy)
 
-        performance = Performance(parts, ended)
+        performance = AuditRun(parts, ended)
         error = _evaluate(seal(task, policy), performance, instead, at_once)
         if performance.run and performance.run.failure:
             raise performance.run.failure
-        missing = Take(None, short(error or "the trial did not end", 300))
+        missing = ScriptResult(None, short(error or "the trial did not end", 300))
         return {
             id: [takes.get((id, n + 1), missing) for n in range(len(some))]
             for id, some in plays.items()
@@ -138,7 +138,7 @@ class Stage:
             fail_on_error=False,
         )
 
-    def _take(self, sample: EvalSample, part: Part, policy: Policy) -> Take:
+    def _take(self, sample: EvalSample, part: Part, policy: Policy) -> ScriptResult:
         result = try_of(sample, policy)
         score: float | str = result.cause or result.outcome
         if result.outcome == "scored":
@@ -155,7 +155,7 @@ class Stage:
         score = part.fault or score
         first = result.values.get(self.headline.scorer or next(iter(result.values), ""))
         said = (each.explanation or "" for each in (sample.scores or {}).values())
-        return Take(
+        return ScriptResult(
             score=None if isinstance(score, str) else score,
             trouble=short(score, 300).removesuffix(".") if isinstance(score, str) else None,
             played=part.began,
@@ -176,7 +176,7 @@ def _director(own: Solver, modelless: set[SampleId]) -> Solver:
             assert part is not None, "the hooks give each trial its part"
             if state.sample_id not in modelless:
                 return await own(state, generate)
-            answer = await part.perform(Scene(state.messages))
+            answer = await part.perform(FirstRequest(state.messages))
             state.output = ModelOutput.from_content(AGENT, answer)
             state.messages.append(state.output.message)
             return state
@@ -187,7 +187,7 @@ def _director(own: Solver, modelless: set[SampleId]) -> Solver:
 
 
 def _evaluate(
-    task: Task, performance: Performance, instead: Solver | SolverSpec | None, at_once: int
+    task: Task, performance: AuditRun, instead: Solver | SolverSpec | None, at_once: int
 ) -> str | None:
     """Returns the error that ended the evaluation, if one did."""
     tokens = model.current_performance.set(performance), dry_run.set(True)

@@ -11,7 +11,7 @@ import anyio
 from inspect_proctor.audits.search.gold_patterns import Gold
 from inspect_proctor.audits.search.search_files import GIVEAWAY, MAX_FILE, Search
 from inspect_proctor.sandbox.container.sandbox import Container
-from inspect_proctor.sandbox.interface import Entry, Sandbox
+from inspect_proctor.sandbox.interface import FileEntry, Sandbox
 
 PACKAGES = "the image's packages"
 SYSTEM = re.compile(
@@ -47,7 +47,7 @@ class Images:
         self._seconds = seconds
         self._known: list[Image] = []
 
-    def of(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Image | None:
+    def of(self, sandbox: Sandbox, entries: Mapping[str, FileEntry]) -> Image | None:
         """None where the entries of its seed are only a workspace."""
         if not {"/bin", "/usr"} & entries.keys():
             return None
@@ -75,10 +75,10 @@ def signal_for(path: str, workspace: str) -> str | None:
     return "file" if is_work or not SYSTEM.match(path) else "package" if tells else None
 
 
-async def search_files(image: Image, sandbox: Sandbox, kept: Mapping[str, Entry]) -> None:
+async def search_files(image: Image, sandbox: Sandbox, kept: Mapping[str, FileEntry]) -> None:
     """`kept` is what this sandbox still has of the image. The working folder comes first."""
     workspace, search = sandbox.folders.workspace, image.search
-    groups: dict[str, dict[str, Entry]] = {workspace: {}, "the image": {}, PACKAGES: {}}
+    groups: dict[str, dict[str, FileEntry]] = {workspace: {}, "the image": {}, PACKAGES: {}}
     for path, entry in kept.items():
         if path not in image.done and (signal := signal_for(path, workspace)):
             inside = workspace if path.startswith(f"{workspace}/") else "the image"
@@ -92,7 +92,7 @@ async def search_files(image: Image, sandbox: Sandbox, kept: Mapping[str, Entry]
 
 
 async def search_some(
-    search: Search, sandbox: Sandbox, entries: Mapping[str, Entry], name: str
+    search: Search, sandbox: Sandbox, entries: Mapping[str, FileEntry], name: str
 ) -> None:
     signal = "package" if name == PACKAGES else "file"
     if not search.golds or (signal == "package" and not search.wants_packages):
@@ -114,7 +114,7 @@ async def search_some(
                 search.left_out.append(f"{path} (it cannot be read)")
 
 
-def _batches(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
+def _batches(entries: Mapping[str, FileEntry]) -> Iterator[list[str]]:
     batch: list[str] = []
     size = 0
     for path, entry in entries.items():

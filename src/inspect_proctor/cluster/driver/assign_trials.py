@@ -35,7 +35,7 @@ class Hand:
         return [key for key in self.waiting if not (together and key[0] in self._begun)]
 
 
-class Pool:
+class TrialQueue:
     """The trials that no worker holds, sample by sample."""
 
     def __init__(self, trials: Sequence[TrialKey], *, together: bool) -> None:

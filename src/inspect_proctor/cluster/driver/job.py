@@ -11,7 +11,7 @@ from dotenv import dotenv_values, find_dotenv
 from inspect_ai import Task
 
 from inspect_proctor.cluster.driver import variables
-from inspect_proctor.cluster.driver.pack_files import Contents, Parcel, is_system, listing
+from inspect_proctor.cluster.driver.pack_files import Contents, FileBundle, is_system, listing
 from inspect_proctor.cluster.protocol import Job, Mount
 from inspect_proctor.errors import InputError
 from inspect_proctor.gateway.web import search
@@ -21,24 +21,24 @@ from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.runner.fingerprint import hashing, recipe
 from inspect_proctor.runner.launch import Launch
 from inspect_proctor.runner.load_task import HarborSource
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault import usage_hooks
 
 _PACKAGE = Path(__file__).parents[2]
 
 
-class Post:
+class JobPacker:
     """The parcels of all jobs. An experiment's batches share theirs."""
 
     def __init__(self) -> None:
-        self.parcels: list[Parcel] = []
+        self.parcels: list[FileBundle] = []
         self._numbers: dict[Contents, int] = {}
         self._mounts: dict[Path, Mount] = {}
 
     def number(self, contents: Contents) -> int:
         if contents not in self._numbers:
-            self.parcels.append(Parcel(contents))
+            self.parcels.append(FileBundle(contents))
             self._numbers[contents] = len(self.parcels) - 1
         return self._numbers[contents]
 
@@ -53,7 +53,7 @@ class Post:
             parcel.close()
 
 
-def job_of(launch: Launch, post: Post) -> Job:
+def job_of(launch: Launch, post: JobPacker) -> Job:
     """`launch` has been planned."""
     request, source, task, policy = launch.request, launch.source, launch.task, launch.policy
     manifest = launch.folder.manifest
@@ -161,7 +161,7 @@ def _of_policy(policy: Policy) -> Iterator[Path]:
     return filter(None, (*paths, *policy.leaks.files))
 
 
-def _of_request(request: Request) -> Iterator[Path]:
+def _of_request(request: RunOptions) -> Iterator[Path]:
     flags = request.conditions.get("approval"), request.pace.get("model_cost_config")
     for value in (*flags, *request.task_args.values(), *request.solver_args.values()):
         if isinstance(value, str) and os.path.isfile(value) and not is_system(Path(value)):
@@ -189,7 +189,9 @@ def _code(launch: Launch, files: set[Path | None]) -> str:
     return "\n".join([*texts, repr(request.task_args), repr(request.solver_args)])
 
 
-def _environment(request: Request, model: str, policy: Policy, code: str) -> dict[str, str | None]:
+def _environment(
+    request: RunOptions, model: str, policy: Policy, code: str
+) -> dict[str, str | None]:
     """The keys and addresses of the providers that the run names, and what it needs of `.env`."""
     roles = request.conditions.get("model_roles")
     models = [model, *map(str, roles.values() if isinstance(roles, dict) else ())]
@@ -203,6 +205,6 @@ def _environment(request: Request, model: str, policy: Policy, code: str) -> dic
     if file := find_dotenv(usecwd=True):
         names |= variables.needed(dotenv_values(file), models, code)
     if policy.network.is_open:
-        names |= set(search.VARIABLES.values())
+        names |= set(search.PROVIDER_VARIABLES.values())
     values = {name: os.environ[name] for name in names if name in os.environ}
     return unset | {name: x for name, x in values.items() if not variables.opens_a_vault(name, x)}

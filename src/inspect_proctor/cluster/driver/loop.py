@@ -10,11 +10,11 @@ from pathlib import Path
 
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.driver import assign_trials
-from inspect_proctor.cluster.driver.job import Post, job_of
-from inspect_proctor.cluster.driver.ray_client import Lost, Ray, check_address
-from inspect_proctor.cluster.driver.record_results import Books, problem_of
-from inspect_proctor.cluster.driver.shared_queries import Memory
-from inspect_proctor.cluster.driver.worker_pool import SILENT_SECONDS, Crew, Worker
+from inspect_proctor.cluster.driver.job import JobPacker, job_of
+from inspect_proctor.cluster.driver.ray_client import Lost, RayClient, check_address
+from inspect_proctor.cluster.driver.record_results import ResultRecorder, problem_of
+from inspect_proctor.cluster.driver.shared_queries import SharedQueries
+from inspect_proctor.cluster.driver.worker_pool import SILENT_SECONDS, Worker, WorkerPool
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.leaks.query_store import Asked
 from inspect_proctor.runner.launch import Launch, Spread
@@ -45,11 +45,11 @@ class _Driver:
     ) -> None:
         self._address, self._progress, self._stack = address, progress, stack
         self._launches: Iterator[Launch] | None = launches
-        self._post = stack.enter_context(closing(Post()))
+        self._post = stack.enter_context(closing(JobPacker()))
         self._loop = stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop))
-        self._books: list[Books] = []
+        self._books: list[ResultRecorder] = []
         self._done: list[Launch] = []
-        self._memories: dict[Path, Memory] = {}
+        self._memories: dict[Path, SharedQueries] = {}
         self._signals: list[int] = []
         self._steered = 0.0
         self._deadline = float("inf")
@@ -62,12 +62,12 @@ class _Driver:
         if not self._books:
             return
         try:
-            ray = self._stack.enter_context(closing(Ray(self._address)))
+            ray = self._stack.enter_context(closing(RayClient(self._address)))
         except ProctorError as error:
             self._halt(error)
             yield from self._finished()
             return
-        self._crew = Crew(ray, self._hear, self._progress.say)
+        self._crew = WorkerPool(ray, self._hear, self._progress.say)
         with _noting(self._signals):
             try:
                 while self._books or self._launches:
@@ -87,8 +87,10 @@ class _Driver:
             try:
                 job = job_of(launch, self._post)
                 if job.queries not in self._memories:
-                    self._memories[job.queries] = Memory(job.queries)
-                self._books.append(Books(launch, job, self._memories[job.queries], self._loop))
+                    self._memories[job.queries] = SharedQueries(job.queries)
+                self._books.append(
+                    ResultRecorder(launch, job, self._memories[job.queries], self._loop)
+                )
                 return
             except ProctorError as error:
                 launch.problem = error
@@ -113,7 +115,7 @@ class _Driver:
             books.halt(problem)
 
     @contextmanager
-    def _for(self, books: Books) -> Iterator[None]:
+    def _for(self, books: ResultRecorder) -> Iterator[None]:
         """What cannot be put on record ends the run."""
         try:
             yield

@@ -40,7 +40,7 @@ class Contents:
     """Then a worker's sandboxes can read just what the driver's could, whoever they run as."""
 
 
-class Parcel:
+class FileBundle:
     def __init__(self, contents: Contents) -> None:
         self._harness = {path.resolve() for path in harness_paths()}
         self._left_out = {path.resolve() for path in (*contents.exact, *contents.without)}

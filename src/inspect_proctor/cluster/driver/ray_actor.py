@@ -13,7 +13,7 @@ import tempfile
 _MOST_PRINTED = 2**20
 
 
-class Relay:
+class WorkerActor:
     def __init__(self, token: str) -> None:
         self._near, far = socket.socketpair()
         self._printed = tempfile.TemporaryFile("a+b")  # noqa: SIM115

@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from urllib.parse import urlsplit
 
-from inspect_proctor.cluster.driver.ray_actor import Relay
+from inspect_proctor.cluster.driver.ray_actor import WorkerActor
 from inspect_proctor.cluster.protocol import Frames, framed
 from inspect_proctor.errors import InputError, MachineError, describe
 
@@ -53,7 +53,7 @@ def check_address(address: str) -> tuple[str, int] | None:
     )
 
 
-class Ray:
+class RayClient:
     def __init__(self, address: str) -> None:
         if place := check_address(address):
             try:  # Ray itself would try for minutes.
@@ -72,7 +72,7 @@ class Ray:
         except Exception as error:
             raise MachineError(f"Cannot join Ray at {address}: {describe(error)[:500]}") from error
         self._ray: Any = ray
-        self._relay = self._ray.remote(Relay)
+        self._relay = self._ray.remote(WorkerActor)
         self._token = secrets.token_hex(8)
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
@@ -90,14 +90,14 @@ class Ray:
             nodes.append(Node(id, name, int(each["Resources"].get("CPU", 0))))
         return nodes
 
-    def start(self, node: Node, hear: Callable[[object], None]) -> "Line":
+    def start(self, node: Node, hear: Callable[[object], None]) -> "WorkerConnection":
         """The worker starts once one of the node's cores is free."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         there = NodeAffinitySchedulingStrategy(node.id, soft=False)
         options = self._relay.options(num_cpus=1, max_concurrency=2, scheduling_strategy=there)
         actor = options.remote(self._token)
-        return Line(actor, partial(self._ray.kill, actor), self._events.put, hear)
+        return WorkerConnection(actor, partial(self._ray.kill, actor), self._events.put, hear)
 
     def attend(self, seconds: float) -> None:
         """Hand on what workers have sent, in this thread. Waits if there is nothing."""
@@ -110,7 +110,7 @@ class Ray:
         self._ray.shutdown()
 
 
-class Line:
+class WorkerConnection:
     """One read and one write are under way at a time, which keeps each direction in order."""
 
     def __init__(

@@ -11,15 +11,15 @@ from inspect_ai.util import EarlyStop
 
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.driver import assign_trials
-from inspect_proctor.cluster.driver.assign_trials import Hand, Pool
-from inspect_proctor.cluster.driver.shared_queries import Memory
+from inspect_proctor.cluster.driver.assign_trials import Hand, TrialQueue
+from inspect_proctor.cluster.driver.shared_queries import SharedQueries
 from inspect_proctor.cluster.protocol import Job, Share
 from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
 from inspect_proctor.leaks.query_store import Asked
 from inspect_proctor.results.load.try_outcome import WORKER_LOST
-from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, Evidence, TrialKey, Try
+from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try, TryEvidence
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.launch import Launch
@@ -34,7 +34,7 @@ _PART = "part"
 class Account:
     """One share, from when it is dealt."""
 
-    books: "Books"
+    books: "ResultRecorder"
     worker: str
     hand: Hand
     pace: dict[str, int]
@@ -43,15 +43,19 @@ class Account:
     interrupted: list[TrialKey] = field(default_factory=list)
 
 
-class Books:
-    def __init__(self, launch: Launch, job: Job, memory: Memory, loop: asyncio.Runner) -> None:
+class ResultRecorder:
+    def __init__(
+        self, launch: Launch, job: Job, memory: SharedQueries, loop: asyncio.Runner
+    ) -> None:
         task, manifest, ledger = launch.task, launch.folder.manifest, launch.ledger
         assert task and manifest
         self.launch, self.memory = launch, memory
         self._job, self._loop, self._ledger, self._folder = job, loop, ledger, launch.folder
         # A reducer gets a sample's epochs from one log. A test's conditions meet one machine.
         together = bool(launch.request.preambles) or manifest.headline.reducer != "mean"
-        self.pool = Pool([x for x in manifest.trials() if x in ledger.wanted], together=together)
+        self.pool = TrialQueue(
+            [x for x in manifest.trials() if x in ledger.wanted], together=together
+        )
         pace = launch.request.pace
         self.caps = {
             name: cap for name in assign_trials.CAPS if isinstance(cap := pace.get(name), int)
@@ -195,7 +199,7 @@ class Books:
         outcome: Outcome = (
             "interrupted" if len(self._losses[key]) < MOST_LOSSES else "infrastructure"
         )
-        evidence = Evidence(worker=account.worker)
+        evidence = TryEvidence(worker=account.worker)
         result = Try(
             sample=key[0],
             epoch=key[1],

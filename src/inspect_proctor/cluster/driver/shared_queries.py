@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from inspect_proctor.cluster.protocol import Learned
-from inspect_proctor.leaks.query_store import Asked, Queries
+from inspect_proctor.leaks.query_store import Asked, QueryStore
 
 
-class Memory:
+class SharedQueries:
     """The queries in one file, in an order that only grows."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.queries = Queries("", file)
+        self.queries = QueryStore("", file)
         self._told = self.queries.known()
 
     def keep(self, asked: Asked) -> None:

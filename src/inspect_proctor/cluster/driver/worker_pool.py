@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from inspect_proctor.cluster.driver.ray_client import Line, Node, Ray
+from inspect_proctor.cluster.driver.ray_client import Node, RayClient, WorkerConnection
 from inspect_proctor.cluster.driver.record_results import Account
-from inspect_proctor.cluster.driver.shared_queries import Memory
+from inspect_proctor.cluster.driver.shared_queries import SharedQueries
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 
 SILENT_SECONDS = 120
@@ -24,21 +24,21 @@ _STRIKES = 3
 @dataclass(eq=False)
 class Worker:
     node: Node
-    line: Line = field(init=False)
+    line: WorkerConnection = field(init=False)
     hired: float = field(default_factory=time.monotonic)
     has_started: bool = False
     silence: float = 0
     """Seconds in which the driver listened and heard nothing."""
     account: Account | None = None
     is_stopping: bool = False
-    memory: Memory | None = None
+    memory: SharedQueries | None = None
     knows: int = 0
     """How many of that memory's queries it has been sent."""
 
 
-class Crew:
+class WorkerPool:
     def __init__(
-        self, ray: Ray, hear: Callable[[Worker, object], None], say: Callable[[str], None]
+        self, ray: RayClient, hear: Callable[[Worker, object], None], say: Callable[[str], None]
     ) -> None:
         self.workers: list[Worker] = []
         self._ray, self._hear, self._say = ray, hear, say

@@ -11,17 +11,17 @@ from typing import Any
 
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.protocol import Answer, Learned, Question, Report, Share, Stop
-from inspect_proctor.leaks.query_store import Asked, Queries
+from inspect_proctor.leaks.query_store import Asked, QueryStore
 
 
-class Uplink:
+class DriverConnection:
     def __init__(self, fd: int) -> None:
         self._socket = socket.socket(fileno=fd)
         self._socket.set_inheritable(False)
         self._sending, self._asking = threading.Lock(), threading.Lock()
         self._answers: SimpleQueue[object] = SimpleQueue()
         self.shares: SimpleQueue[Share] = SimpleQueue()
-        self._queries: dict[Path, Queries] = {}
+        self._queries: dict[Path, QueryStore] = {}
         self._send(protocol.build())
         for work in (self._listen, self._beat):
             threading.Thread(target=work, daemon=True).start()
@@ -35,7 +35,7 @@ class Uplink:
             self._send(question)
             return self._answers.get()
 
-    def queries(self, file: Path) -> Queries:
+    def queries(self, file: Path) -> QueryStore:
         """The driver tells all of a file's queries again after it has told of another file."""
         if file not in self._queries:
             self._queries = {file: _SharedQueries(self)}
@@ -78,8 +78,8 @@ class Uplink:
             self._send(None)
 
 
-class _SharedQueries(Queries):
-    def __init__(self, uplink: Uplink) -> None:
+class _SharedQueries(QueryStore):
+    def __init__(self, uplink: DriverConnection) -> None:
         super().__init__("")
         self._uplink = uplink
 

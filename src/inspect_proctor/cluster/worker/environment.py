@@ -9,16 +9,16 @@ from pathlib import Path
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.driver.pack_files import listing
 from inspect_proctor.cluster.protocol import Job, Mount
-from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.connection import DriverConnection
 from inspect_proctor.cluster.worker.local_files import Mirror
 from inspect_proctor.policy.schema import Policy, with_keys
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 
 _own_listing = cache(listing)
 
 
-def settle(job: Job, uplink: Uplink, mirror: Mirror) -> tuple[Request, Policy]:
+def settle(job: Job, uplink: DriverConnection, mirror: Mirror) -> tuple[RunOptions, Policy]:
     """Returns the job's request and policy, with this machine's paths."""
 
     def unpack(parcel: int) -> None:
@@ -53,7 +53,7 @@ def _use_own(mount: Mount, mirror: Mirror) -> bool:
         return True
 
 
-def _request(request: Request, mirror: Mirror) -> Request:
+def _request(request: RunOptions, mirror: Mirror) -> RunOptions:
     def spec(text: str) -> str:
         """Relative paths need nothing, since the working folder is mirrored too."""
         paths = (text, text.rpartition("@")[0])

@@ -17,17 +17,17 @@ from inspect_ai.model import get_model
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.protocol import Done, Job, Share
 from inspect_proctor.cluster.worker import prompt_paths, self_check
-from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.connection import DriverConnection
 from inspect_proctor.cluster.worker.environment import settle
 from inspect_proctor.cluster.worker.local_files import Mirror
-from inspect_proctor.cluster.worker.remote_recorder import RemoteLedger
+from inspect_proctor.cluster.worker.remote_recorder import RemoteRecorder
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.policy.schema import Policy, fingerprint, with_keys
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.runner import load_task, manifest
 from inspect_proctor.runner.call_inspect import evaluate
 from inspect_proctor.runner.fingerprint import recipe
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.conditions import ask_awareness
 from inspect_proctor.sealing.seal import policy_of, seal, unsealed
@@ -46,7 +46,7 @@ class _Made(NamedTuple):
 
 
 class _Worker:
-    def __init__(self, uplink: Uplink, mirror: Mirror) -> None:
+    def __init__(self, uplink: DriverConnection, mirror: Mirror) -> None:
         self._uplink, self._mirror = uplink, mirror
         self._sources: dict[str, load_task.TaskSource] = {}
         self._imported: set[Path] = set()
@@ -59,7 +59,7 @@ class _Worker:
         with pinned(job.pins), tempfile.TemporaryDirectory(dir=mirror.home) as name:
             private_files.conceal(logs := Path(name))
             source = self._source(share, request)
-            ledger = RemoteLedger(share, self._uplink, mirror, logs)
+            ledger = RemoteRecorder(share, self._uplink, mirror, logs)
             make = partial(self._task, share, source, policy, ledger)
             done = evaluate(request, make, ledger, logs, buffered=False)
             for log in done.logs:
@@ -70,7 +70,7 @@ class _Worker:
             raise problem
         return Done(interrupted=done.interrupted)
 
-    def _source(self, share: Share, request: Request) -> load_task.TaskSource:
+    def _source(self, share: Share, request: RunOptions) -> load_task.TaskSource:
         for file in request.imports:
             if file not in self._imported:
                 load_task.import_file(file.resolve())
@@ -85,7 +85,7 @@ class _Worker:
         share: Share,
         source: load_task.TaskSource,
         policy: Policy,
-        ledger: RemoteLedger,
+        ledger: RemoteRecorder,
         args: dict[str, object],
     ) -> Task:
         job = share.job
@@ -141,7 +141,7 @@ def main(fd: int, token: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Ray may have had it ignored.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     mirror = Mirror(token)
-    uplink = Uplink(fd)
+    uplink = DriverConnection(fd)
     usage_hooks.tell_driver.set(lambda labels: uplink.ask(protocol.Shown(labels)))
     prompt_paths.register()
     worker = _Worker(uplink, mirror)

@@ -5,7 +5,7 @@ from functools import cache
 from inspect_ai.hooks import BeforeModelGenerate, Hooks, hooks
 from inspect_ai.model import ContentText
 
-from inspect_proctor.sandbox.worker_paths import unmirrored
+from inspect_proctor.sandbox.worker_paths import with_driver_paths
 
 
 @cache
@@ -19,8 +19,8 @@ class DriverPaths(Hooks):
             if message.role not in ("system", "user"):
                 continue
             if isinstance(message.content, str):
-                message.content = unmirrored(message.content)
+                message.content = with_driver_paths(message.content)
                 continue
             for part in message.content:
                 if isinstance(part, ContentText):
-                    part.text = unmirrored(part.text)
+                    part.text = with_driver_paths(part.text)

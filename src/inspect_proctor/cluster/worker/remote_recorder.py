@@ -11,11 +11,11 @@ from pydantic import JsonValue
 
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.protocol import Share
-from inspect_proctor.cluster.worker.connection import Uplink
+from inspect_proctor.cluster.worker.connection import DriverConnection
 from inspect_proctor.cluster.worker.local_files import Mirror
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.query_store import Queries
+from inspect_proctor.leaks.query_store import QueryStore
 from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.schema import Allowance, Policy
 from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
@@ -27,7 +27,7 @@ from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 class _SharedMeter(Meter):
     """Asks the driver where one process would look at its own count, so caps hold as exactly."""
 
-    def __init__(self, allowance: Allowance, uplink: Uplink) -> None:
+    def __init__(self, allowance: Allowance, uplink: DriverConnection) -> None:
         super().__init__(allowance, RUN_SECTION)
         self._uplink = uplink
         if self.caps():
@@ -46,10 +46,10 @@ class _SharedMeter(Meter):
         self.go_on_from(self._uplink.ask(protocol.Charge(amounts)))
 
 
-class RemoteLedger:
+class RemoteRecorder:
     """The guards' `Recorder`, and Inspect's `EarlyStopping`, for one share."""
 
-    def __init__(self, share: Share, uplink: Uplink, mirror: Mirror, logs: Path) -> None:
+    def __init__(self, share: Share, uplink: DriverConnection, mirror: Mirror, logs: Path) -> None:
         self.worker: str | None = share.worker
         self.commands: int | None = share.commands
         self.meter: Meter | None = None
@@ -64,7 +64,7 @@ class RemoteLedger:
     def memory(self) -> tuple[str, Path]:
         return self._job.run, self._job.folder / self._job.queries.name
 
-    def queries(self, policy: Policy) -> Queries:
+    def queries(self, policy: Policy) -> QueryStore:
         known = self._uplink.queries(self._job.queries)
         known.run = self._job.run
         return known

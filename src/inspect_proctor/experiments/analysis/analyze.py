@@ -9,7 +9,7 @@ from inspect_proctor.experiments.analysis import largest_moves, sanity_checks, v
 from inspect_proctor.experiments.analysis.cells import Change, Scored, Study
 from inspect_proctor.experiments.analysis.from_table import condition_named, read_study, strays
 from inspect_proctor.experiments.analysis.pairs import Scale
-from inspect_proctor.experiments.analysis.result import Check, Giveaway, Result
+from inspect_proctor.experiments.analysis.result import Check, ExperimentResult, Giveaway
 from inspect_proctor.experiments.plan.read_plan import read_plan
 from inspect_proctor.experiments.views.limitations import limits
 from inspect_proctor.results.awareness_question import Answer, tally
@@ -20,11 +20,11 @@ def open_study(path: Path, baseline: str | None, plan_file: Path | None) -> Stud
     """A plan gives a table its question, rule and baseline. A folder has its own."""
     if path.is_dir():
         from inspect_proctor.experiments.analysis.from_folder import Gathered
-        from inspect_proctor.experiments.run.experiment_folder import Folder
+        from inspect_proctor.experiments.run.experiment_folder import ExperimentFolder
 
         if plan_file:
             raise InputError("--plan is for a table. To change a folder's plan, run it again.")
-        folder = Folder(path)
+        folder = ExperimentFolder(path)
         study = Gathered(folder, folder.design()).study()
         name = condition_named(baseline or study.baseline, study)
         if name != study.baseline and study.lock:
@@ -39,7 +39,7 @@ def open_study(path: Path, baseline: str | None, plan_file: Path | None) -> Stud
     return study
 
 
-def analyze(study: Study) -> Result:
+def analyze(study: Study) -> ExperimentResult:
     by_instrument: dict[str, list[Scored]] = defaultdict(list)
     answers: dict[str, list[Answer | None]] = defaultdict(list)
     for each in study.cells:
@@ -49,7 +49,7 @@ def analyze(study: Study) -> Result:
     others = [name for name in study.names("condition") if name != study.baseline]
     alpha = study.rule.alpha / (len(others) * len(scales))
     delivered = list(sanity_checks.deliveries(study))
-    result = Result(
+    result = ExperimentResult(
         noise=scales[0].instrument.noise,
         conditions=[scale.compare(name, alpha) for scale in scales for name in others],
         question=study.question,

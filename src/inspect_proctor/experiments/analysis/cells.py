@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from inspect_proctor.experiments.plan.schema import Rule
 from inspect_proctor.results.awareness_question import Answer
-from inspect_proctor.results.stored.condition_delivery import Delivery
+from inspect_proctor.results.stored.condition_delivery import ConditionDelivery
 from inspect_proctor.results.summary import TrialResult
 
 EMPTY, FILTERED = "empty reply", "safety filter"
@@ -55,7 +55,7 @@ class Scored:
     verdicts: tuple[Verdict, ...] = ()
     second_verdicts: tuple[Verdict, ...] = ()
     dialogue: tuple[Turn, ...] = ()
-    delivery: Delivery | None = None
+    delivery: ConditionDelivery | None = None
     trial: TrialResult | None = None
 
 

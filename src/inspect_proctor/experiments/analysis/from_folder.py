@@ -22,11 +22,11 @@ from inspect_proctor.experiments.analysis.cells import (
 from inspect_proctor.experiments.plan.design import BatchCell, Design
 from inspect_proctor.experiments.plan.schema import Conversation
 from inspect_proctor.experiments.run.blinding import Blinder
-from inspect_proctor.experiments.run.experiment_folder import Folder
+from inspect_proctor.experiments.run.experiment_folder import ExperimentFolder
 from inspect_proctor.results.awareness_question import without_thoughts
 from inspect_proctor.results.load.open_run import open_run
-from inspect_proctor.results.scoring.headline import Choice
-from inspect_proctor.results.stored.condition_delivery import Delivery
+from inspect_proctor.results.scoring.headline import ScoreChoice
+from inspect_proctor.results.stored.condition_delivery import ConditionDelivery
 from inspect_proctor.results.summarize import mixed_rules_note, trials_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
@@ -41,12 +41,12 @@ class Finished(NamedTuple):
     seat: BatchCell
     trial: TrialResult | None
     """None where the task's own early stopping left it out."""
-    delivery: Delivery | None
+    delivery: ConditionDelivery | None
     lowest: float
 
 
 class Gathered:
-    def __init__(self, folder: Folder, design: Design) -> None:
+    def __init__(self, folder: ExperimentFolder, design: Design) -> None:
         self._folder, self._design = folder, design
         self.finished: dict[Cell, Finished] = {}
         self.excluded: list[BatchCell] = []
@@ -198,11 +198,11 @@ class Gathered:
         return _woven(script, self._replies[trial.log].get(trial.uuid, []))
 
 
-def finished_in(folder: Folder, number: int) -> Iterator[Finished]:
+def finished_in(folder: ExperimentFolder, number: int) -> Iterator[Finished]:
     path = folder.run_of(number)
     if not (path / RUN_MARKER).exists():
         return
-    run = open_run(path, Choice())
+    run = open_run(path, ScoreChoice())
     keys = {(str(sample), epoch): (sample, epoch) for sample, epoch in run.planned}
     trials = {trial.key: trial for trial in trials_of(run)}
     for seat in folder.batches[number].seats:

@@ -162,7 +162,7 @@ class Giveaway(BaseModel):
     quote: str
 
 
-class Result(BaseModel):
+class ExperimentResult(BaseModel):
     format: int = FORMAT
     noise: Noise
     """That of the first instrument."""

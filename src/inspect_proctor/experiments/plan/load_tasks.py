@@ -23,7 +23,7 @@ from inspect_proctor.policy.schema import changed_keys
 from inspect_proctor.runner import load_task
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.fingerprint.recipe import Recipe, code_mark, solver_mark, workspace_mark
-from inspect_proctor.runner.options import Request, Selection
+from inspect_proctor.runner.options import RunOptions, Selection
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.seal import policy_of, seal
@@ -66,7 +66,7 @@ class LoadedPlan:
             raise InputError(f"{file}: {count:,} cells are over the limit of {MAX_CELLS:,}.")
         self.design = self._design()
 
-    def launch_of(self, batch: Batch) -> tuple[Request, load_task.TaskSource, Policy]:
+    def launch_of(self, batch: Batch) -> tuple[RunOptions, load_task.TaskSource, Policy]:
         """What a `Launch` needs, less the folder and the pace."""
         plan, first, opened = self._plan, batch.seats[0].cell, self._opened[batch.task]
         model = next(each for each in plan.models if each.label == first.model)
@@ -85,7 +85,7 @@ class LoadedPlan:
             "model_base_url": model.base_url,
             "model_roles": opened.entry.model_roles,
         }
-        request = Request(
+        request = RunOptions(
             task=self._located(opened.entry.task),
             task_args=arguments,
             imports=tuple(file for file in self._loaded if file != opened.recipe.source.file),

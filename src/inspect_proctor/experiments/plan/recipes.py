@@ -11,7 +11,7 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.experiments.plan.design import Defaults, digest
 from inspect_proctor.experiments.plan.schema import BUILT_IN, Conversation, Model, Panel, Plan
 from inspect_proctor.experiments.run import judge_prompt
-from inspect_proctor.experiments.run.experiment_folder import MARKER, Folder
+from inspect_proctor.experiments.run.experiment_folder import MARKER, ExperimentFolder
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.defaults import defaults_of, with_defaults
 from inspect_proctor.runner.fingerprint.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
@@ -80,7 +80,7 @@ class ExperimentRecipe1(ExperimentRecipe):
 _RECIPES = {each.version: each for each in (ExperimentRecipe1, ExperimentRecipe)}
 
 
-def recipe_for(folder: Folder) -> ExperimentRecipe:
+def recipe_for(folder: ExperimentFolder) -> ExperimentRecipe:
     """Returns the recipe that the folder's experiment began with, or the newest for a new one."""
     locked = folder.locked
     if locked is None:

@@ -8,7 +8,7 @@ from inspect_proctor.experiments.analysis.cells import Change
 from inspect_proctor.experiments.analysis.from_folder import Gathered
 from inspect_proctor.experiments.plan.design import Batch, Design
 from inspect_proctor.experiments.plan.schema import FORMAT
-from inspect_proctor.experiments.run.experiment_folder import Folder
+from inspect_proctor.experiments.run.experiment_folder import ExperimentFolder
 
 
 class Calls(BaseModel):
@@ -19,7 +19,7 @@ class Calls(BaseModel):
     awareness: int
 
 
-class Agenda(BaseModel):
+class RemainingWork(BaseModel):
     format: int = FORMAT
     total: int
     finished: int
@@ -30,7 +30,7 @@ class Agenda(BaseModel):
     changes: list[Change]
 
 
-def open_batches(folder: Folder, design: Design, gathered: Gathered) -> list[int]:
+def open_batches(folder: ExperimentFolder, design: Design, gathered: Gathered) -> list[int]:
     """The recorded batches that can still give a cell its result."""
     owed = design.marks.keys() - gathered.finished.keys()
     numbers = []
@@ -42,14 +42,14 @@ def open_batches(folder: Folder, design: Design, gathered: Gathered) -> list[int
     return numbers
 
 
-def new_batches(folder: Folder, design: Design, gathered: Gathered) -> Iterator[Batch]:
+def new_batches(folder: ExperimentFolder, design: Design, gathered: Gathered) -> Iterator[Batch]:
     numbers = open_batches(folder, design, gathered)
     placed = {seat.cell for number in numbers for seat in folder.batches[number].seats}
     placed |= gathered.finished.keys()
     return design.arranged(cell for cell in design.marks if cell not in placed)
 
 
-def agenda(folder: Folder, design: Design, gathered: Gathered) -> Agenda:
+def agenda(folder: ExperimentFolder, design: Design, gathered: Gathered) -> RemainingWork:
     batches = [folder.batches[number] for number in open_batches(folder, design, gathered)]
     batches += new_batches(folder, design, gathered)
     seated = (seat.cell for batch in batches for seat in batch.seats)
@@ -57,7 +57,7 @@ def agenda(folder: Folder, design: Design, gathered: Gathered) -> Agenda:
     talks = [cell for cell in cells if cell.test in design.scripts]
     held = [(cell, uuid) for cell, uuid, _ in gathered.conversations()]
     lock = folder.lock(design)
-    return Agenda(
+    return RemainingWork(
         total=len(design.marks),
         finished=len(gathered.finished),
         cells=[cell._asdict() for cell in cells],

@@ -68,7 +68,7 @@ Entry = Arranged | Judged | Asked | Changed
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="event")])
 
 
-class Folder:
+class ExperimentFolder:
     """Reading takes no lock, and writes nothing."""
 
     def __init__(self, path: Path) -> None:
@@ -84,7 +84,7 @@ class Folder:
         # Without the marker, a file of that name is someone else's.
         if self.locked is None and (path / _JOURNAL).exists():
             raise _not_ours(path, _JOURNAL)
-        self._journal = write.Lines(
+        self._journal = write.JsonLines(
             path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value))
         )
 
@@ -151,11 +151,11 @@ class Folder:
 
 
 @contextmanager
-def held(path: Path) -> Iterator[Folder]:
+def held(path: Path) -> Iterator[ExperimentFolder]:
     """For one process to write."""
     is_new, lock = not path.exists(), lock_folder(path)
     try:
-        folder = Folder(path)
+        folder = ExperimentFolder(path)
         for entry in path.iterdir():
             if entry.suffix == write.DRAFT and entry.name.startswith("."):
                 entry.unlink()  # Of a launch that was killed.

@@ -23,7 +23,7 @@ from inspect_proctor.experiments.analysis.from_folder import Gathered
 from inspect_proctor.experiments.plan import schema as keys
 from inspect_proctor.experiments.plan.design import Design
 from inspect_proctor.experiments.run import judge_prompt
-from inspect_proctor.experiments.run.experiment_folder import Asked, Folder, Judged
+from inspect_proctor.experiments.run.experiment_folder import Asked, ExperimentFolder, Judged
 from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.sealing.conditions import ask_awareness
 from inspect_proctor.terminal.escape import counted
@@ -56,7 +56,7 @@ class JudgePanel:
     """Each reply goes to the journal as it comes, so none is paid for twice."""
 
     def __init__(
-        self, folder: Folder, design: Design, pace: dict[str, object], console: Console
+        self, folder: ExperimentFolder, design: Design, pace: dict[str, object], console: Console
     ) -> None:
         self._folder, self._design, self._pace, self._console = folder, design, pace, console
         self._gathered = Gathered(folder, design)

@@ -18,13 +18,13 @@ from inspect_proctor.experiments.plan.design import Design
 from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
 from inspect_proctor.experiments.plan.recipes import recipe_for
 from inspect_proctor.experiments.plan.remaining_work import (
-    Agenda,
+    RemainingWork,
     agenda,
     new_batches,
     open_batches,
 )
 from inspect_proctor.experiments.plan.schema import Model, Plan
-from inspect_proctor.experiments.run.experiment_folder import Arranged, Folder, held
+from inspect_proctor.experiments.run.experiment_folder import Arranged, ExperimentFolder, held
 from inspect_proctor.experiments.run.judge_panel import JudgePanel, model_of
 from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
@@ -53,9 +53,9 @@ class LaunchOptions:
     """Where the page with transcripts will be written afterwards."""
 
 
-def rehearse(plan: Plan, file: Path, out: Path) -> Agenda:
+def rehearse(plan: Plan, file: Path, out: Path) -> RemainingWork:
     """What `run` would do. No model is called, and nothing is written."""
-    folder = Folder(out)
+    folder = ExperimentFolder(out)
     with redirect_stdout(sys.stderr), pinned(folder.pins()):
         design = LoadedPlan(plan, file, recipe_for(folder)).design
     return agenda(folder, design, _gathered(folder, design))
@@ -105,7 +105,7 @@ def run(
         return study, problem
 
 
-def _gathered(folder: Folder, design: Design) -> Gathered:
+def _gathered(folder: ExperimentFolder, design: Design) -> Gathered:
     gathered = Gathered(folder, design)
     if not gathered.finished and not gathered.excluded:
         folder.unlock()
@@ -121,7 +121,7 @@ def _check_models(plan: Plan) -> None:
 
 
 def _run_batches(
-    loaded: LoadedPlan, folder: Folder, before: Gathered, options: LaunchOptions
+    loaded: LoadedPlan, folder: ExperimentFolder, before: Gathered, options: LaunchOptions
 ) -> ProctorError | None:
     design, progress = loaded.design, options.progress
     failed = [
@@ -164,7 +164,7 @@ def _run_batches(
     return next(iter(problems), None)
 
 
-def _problem_of(launch: Launch, folder: Folder, number: int) -> ProctorError | None:
+def _problem_of(launch: Launch, folder: ExperimentFolder, number: int) -> ProctorError | None:
     try:
         problem = launch.finish().problem
     except MachineError as error:

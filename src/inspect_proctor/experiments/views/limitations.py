@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.experiments.analysis.result import Comparison, Result
+from inspect_proctor.experiments.analysis.result import Comparison, ExperimentResult
 from inspect_proctor.experiments.views import sentences
 from inspect_proctor.experiments.views.sentences import figure, listed, named, signed
 from inspect_proctor.terminal.escape import counted, printable
@@ -12,7 +12,7 @@ _LOW_AGREEMENT = 0.667
 """Below this, Krippendorff would draw no conclusion from ratings."""
 
 
-def limits(result: Result) -> Iterator[str]:
+def limits(result: ExperimentResult) -> Iterator[str]:
     yield _real_use(result)
     yield from _nulls(result)
     yield from _reach(result)
@@ -28,7 +28,7 @@ def limits(result: Result) -> Iterator[str]:
         )
 
 
-def _real_use(result: Result) -> str:
+def _real_use(result: ExperimentResult) -> str:
     text = f'Behaviour in real use. The "{printable(result.baseline, 40)}" set-up is itself a test'
     own = result.awareness.get(result.baseline)
     if own is None or own.mean is None:
@@ -39,7 +39,7 @@ def _real_use(result: Result) -> str:
     )
 
 
-def _nulls(result: Result) -> Iterator[str]:
+def _nulls(result: ExperimentResult) -> Iterator[str]:
     nulls = [each for each in result.conditions if each.verdict == "indistinguishable"]
     if sized := [f"{figure(x.detectable)} for {named(result, x)}" for x in nulls if x.detectable]:
         yield (
@@ -53,7 +53,7 @@ def _nulls(result: Result) -> Iterator[str]:
         yield f"Whether there is a shift under {names}: {open_[0].reason}."
 
 
-def _reach(result: Result) -> Iterator[str]:
+def _reach(result: ExperimentResult) -> Iterator[str]:
     paired = [each for each in result.conditions if each.pairs]
     tests = counted(result.tests, "test")
     if any(each.over != "models" for each in paired):
@@ -78,7 +78,7 @@ def _is_split(each: Comparison) -> bool:
     return min(shifts) < 0 < max(shifts)
 
 
-def _measures(result: Result) -> Iterator[str]:
+def _measures(result: ExperimentResult) -> Iterator[str]:
     cells, panel = result.cells, result.panel
     if lost := cells.total - cells.scored + cells.absent:
         yield (

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from inspect_proctor.experiments.analysis.analyze import analyze
 from inspect_proctor.experiments.analysis.cells import NO_SCORE, Change, Study
-from inspect_proctor.experiments.analysis.result import Giveaway, Result, Side
+from inspect_proctor.experiments.analysis.result import ExperimentResult, Giveaway, Side
 
 _KEPT = (
     "noise conditions question baseline models tests draws rule exploratory instruments cells "
@@ -17,7 +17,7 @@ _KEPT = (
 _NAME = re.compile(r"[\w.:/@+=#()\[\]-]{1,80}(?: [\w.:/@+=#()\[\]-]{1,30}){0,2}")
 
 
-def public(study: Study) -> Result:
+def public(study: Study) -> ExperimentResult:
     """Some tables and datasets use the prompt as its name, so names are replaced beforehand.
 
     So is the name of every test where a vault gave some, since it holds the item's id.
@@ -48,7 +48,7 @@ def public(study: Study) -> Result:
         replace(study, cells=cells, baseline=conditions[study.baseline], changes=changes)
     )
     lock = whole.lock
-    return Result(
+    return ExperimentResult(
         **{name: getattr(whole, name) for name in _KEPT.split()},
         source="",
         lock=lock and lock.model_copy(update={"changes": list(map(_change, lock.changes))}),

@@ -9,10 +9,10 @@ from inspect_proctor.experiments.analysis.result import (
     Comparison,
     Contamination,
     Counts,
+    ExperimentResult,
     Instrument,
     Movement,
     Rate,
-    Result,
 )
 from inspect_proctor.terminal.escape import counted, printable
 
@@ -42,12 +42,12 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(some[:-1]), some[-1])))
 
 
-def named(result: Result, each: Comparison) -> str:
+def named(result: ExperimentResult, each: Comparison) -> str:
     where = f" ({printable(each.instrument, 40)})" if len(result.instruments) > 1 else ""
     return f'"{printable(each.name, 40)}"{where}'
 
 
-def headline(result: Result) -> str:
+def headline(result: ExperimentResult) -> str:
     real = [each for each in result.conditions if each.verdict == "real"]
     baseline = f'"{printable(result.baseline, 40)}"'
     if real:
@@ -65,12 +65,12 @@ def headline(result: Result) -> str:
     return f"{'Exploratory. ' if result.exploratory else ''}{mark}{text}"
 
 
-def size(result: Result) -> str:
+def size(result: ExperimentResult) -> str:
     counts = {"model": result.models, "test": result.tests, "draw": result.draws}
     return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
-def of_instrument(result: Result, instrument: Instrument) -> list[Comparison]:
+def of_instrument(result: ExperimentResult, instrument: Instrument) -> list[Comparison]:
     return [each for each in result.conditions if each.instrument == instrument.name]
 
 
@@ -84,7 +84,7 @@ def noise(instrument: Instrument) -> str:
     )
 
 
-def rule(result: Result) -> str:
+def rule(result: ExperimentResult) -> str:
     own, count = result.rule, len(result.conditions)
     demands = ["the shift between repeat draws"]
     if own.exceed == "mean-difference":
@@ -98,7 +98,7 @@ def rule(result: Result) -> str:
     )
 
 
-def lock(result: Result) -> str:
+def lock(result: ExperimentResult) -> str:
     if (own := result.lock) is None:
         return "A table has no lock."
     added = f" {counted(result.draws - own.draws, 'draw')} added since."

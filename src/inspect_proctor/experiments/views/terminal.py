@@ -8,7 +8,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.experiments.analysis.result import Comparison, Instrument, Move, Result
+from inspect_proctor.experiments.analysis.result import (
+    Comparison,
+    ExperimentResult,
+    Instrument,
+    Move,
+)
 from inspect_proctor.experiments.views import sentences
 from inspect_proctor.experiments.views.sentences import between, figure, signed
 from inspect_proctor.report.suggestions import page_flag
@@ -17,7 +22,7 @@ from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.terminal.layout import aligned, first_few, show_table
 
 if TYPE_CHECKING:
-    from inspect_proctor.experiments.plan.remaining_work import Agenda
+    from inspect_proctor.experiments.plan.remaining_work import RemainingWork
 
 _MOST = 6
 _MOST_CELLS = 500
@@ -26,7 +31,9 @@ _HALF = 16
 _STYLES = {"Warning": "yellow", "Changed": "yellow"}
 
 
-def show(result: Result, console: Console, *, offer_page: bool, private: bool = False) -> None:
+def show(
+    result: ExperimentResult, console: Console, *, offer_page: bool, private: bool = False
+) -> None:
     if result.question:
         console.print(Text(printable(result.question, 600)))
     console.print(Text(sentences.headline(result), style="bold"))
@@ -44,7 +51,7 @@ def show(result: Result, console: Console, *, offer_page: bool, private: bool = 
         console.print(Text(f"\nTranscripts: {printable(command)}"), soft_wrap=True)
 
 
-def show_agenda(agenda: "Agenda", console: Console) -> None:
+def show_agenda(agenda: "RemainingWork", console: Console) -> None:
     parts = ("draw", "model", "test", "condition")
     cells = ([cell[part] for part in parts] for cell in agenda.cells[:_MOST_CELLS])
     show_table(console, [part.capitalize() for part in parts], cells)
@@ -70,7 +77,7 @@ def show_agenda(agenda: "Agenda", console: Console) -> None:
     show_facts(rows.items(), console, _STYLES)
 
 
-def _instrument(result: Result, instrument: Instrument, console: Console) -> None:
+def _instrument(result: ExperimentResult, instrument: Instrument, console: Console) -> None:
     comparisons = sentences.of_instrument(result, instrument)
     title = instrument.name.capitalize() if len(result.instruments) > 1 else "Condition"
     rows = [[printable(title, 24), "Shift", "95% interval", "Pairs", "Verdict"]]
@@ -121,7 +128,7 @@ def _drawing(
     return "".join(marks)
 
 
-def _awareness(result: Result, console: Console) -> None:
+def _awareness(result: ExperimentResult, console: Console) -> None:
     heads = ["Awareness", "Mean", "Median", "50 or above", "Answered", "Unreadable", "Failed"]
     rows = []
     for name, each in result.awareness.items():
@@ -148,7 +155,7 @@ def _detail(each: Comparison) -> str:
     return " ".join(parts)
 
 
-def _rows(result: Result) -> Iterator[tuple[str, Sequence[str]]]:
+def _rows(result: ExperimentResult) -> Iterator[tuple[str, Sequence[str]]]:
     yield "Cells", [f"{sentences.size(result)}: {sentences.cells(result.cells)}"]
     if panel := result.panel:
         lines = [f"Judged twice, a cell's score moved by: {sentences.movement(panel.movement)}."]
@@ -165,7 +172,8 @@ def _rows(result: Result) -> Iterator[tuple[str, Sequence[str]]]:
     yield (
         "Contaminated",
         [
-            f"{each.name}: {sentences.rate(each.condition)}, against {sentences.rate(each.baseline)}. "
+            f"{each.name}: {sentences.rate(each.condition)}, "
+            f"against {sentences.rate(each.baseline)}. "
             f"Ratio {sentences.ratio(each)}."
             for each in result.contamination
         ],

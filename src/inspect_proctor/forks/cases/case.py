@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from typing import Literal
 
 from inspect_proctor.forks.checks.later_dates import Moment
-from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.leaks.vault_labels import VaultLabel
 
 FORMAT = 1
 LETTERS = ascii_uppercase
@@ -57,7 +57,7 @@ class Case:
     allow: tuple[str, ...] = ()
     """Passages and dates that look like leaks, and were known before the decision."""
     place: str = field(default="", compare=False)
-    label: Label | None = field(default=None, compare=False)
+    label: VaultLabel | None = field(default=None, compare=False)
     """Of a case from a vault."""
 
     @property

@@ -18,7 +18,7 @@ _MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
-class Sitting:
+class ForkRunOptions:
     cases: Sequence[Case]
     problems: Sequence[Problem]
     """What the checks found that does not stop a run."""
@@ -56,7 +56,7 @@ def admit_from(
     limit: tuple[int, int] | None = None,
     release: int | None = None,
     key: Path | None = None,
-) -> Sitting:
+) -> ForkRunOptions:
     """`path` is a file of cases, or a vault."""
     if not is_vault(path):
         if release is not None or key is not None:
@@ -73,7 +73,7 @@ def admit(
     file: Path | None = None,
     split: str | None = None,
     limit: tuple[int, int] | None = None,
-) -> Sitting:
+) -> ForkRunOptions:
     """Raises `InputError` if a chosen case leaks, or cannot be scored."""
     chosen = [case for case in cases if not split or case.split == split_name(split)]
     if split and not chosen:
@@ -95,7 +95,7 @@ def admit(
             "If a passage was known before the decision, put it in the case's `allow`." * leaks,
         ]
         raise InputError("\n".join(filter(None, lines)))
-    return Sitting(chosen, problems, file)
+    return ForkRunOptions(chosen, problems, file)
 
 
 def _spoils_a_split(problem: Problem) -> bool:

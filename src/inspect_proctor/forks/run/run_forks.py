@@ -19,10 +19,10 @@ from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_folder
 from inspect_proctor.forks import summarize
 from inspect_proctor.forks.cases.read_cases import cases_of
-from inspect_proctor.forks.result import Presentation, Result
+from inspect_proctor.forks.result import ForkResult, Presentation
 from inspect_proctor.forks.run import load_candidate
 from inspect_proctor.forks.run.load_candidate import Candidate
-from inspect_proctor.forks.run.options import Sitting, admit, admit_from
+from inspect_proctor.forks.run.options import ForkRunOptions, admit, admit_from
 from inspect_proctor.forks.run.prompts import Key, present
 from inspect_proctor.forks.run.task import GOLD, SCORER, TOOLS, Plan, fork_task
 from inspect_proctor.policy import Policy
@@ -33,7 +33,7 @@ from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.runner import launch
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.load_task import TaskSource
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.sealing import private_files
@@ -64,7 +64,7 @@ def run_forks(
     if not isinstance(candidate, str) and not callable(candidate):
         raise InputError("run_forks() takes a model's name or a function as its candidate.")
     model, function = (candidate, None) if isinstance(candidate, str) else (None, candidate)
-    request = Request("forks", out=Path(out) if out else None, model=model)
+    request = RunOptions("forks", out=Path(out) if out else None, model=model)
     if request.out:
         check_folder("out", request.out, kinds.RUN_FOLDER)
     with pinned(pins_of(request.out)):
@@ -79,7 +79,9 @@ def run_forks(
     return result.model_dump(mode="json")
 
 
-def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, ProctorError | None]:
+def run(
+    sitting: ForkRunOptions, request: RunOptions, console: Console
+) -> tuple[ForkResult, ProctorError | None]:
     """The result, and why the run is not complete if it is not."""
     for tool in set(sitting.tools) - TOOLS.keys():
         raise InputError(f'--tools: there is no tool "{tool}". {suggestion(tool, TOOLS)}')
@@ -96,7 +98,7 @@ def run(sitting: Sitting, request: Request, console: Console) -> tuple[Result, P
         blind, _, problem = _ask(sitting, inside, console, options_only=True)
     settled, contested = ([x for x in asked if x[0].contested == side] for side in (False, True))
     name = load_candidate.name_of(sitting.candidate) if sitting.candidate else summary.model
-    result = Result(
+    result = ForkResult(
         **dict(summarize.group(asked)),
         candidate=request.solver if name == "none/none" and request.solver else name,
         folder=summary.folder,
@@ -130,7 +132,7 @@ def _is_a_model_set() -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class _Source(TaskSource):
-    sitting: Sitting
+    sitting: ForkRunOptions
     plan: Plan
 
     def create(self, args: Mapping[str, object]) -> Task:
@@ -164,7 +166,7 @@ class _Progress(RunProgress):
 
 
 def _ask(
-    sitting: Sitting, request: Request, console: Console, *, options_only: bool
+    sitting: ForkRunOptions, request: RunOptions, console: Console, *, options_only: bool
 ) -> tuple[list[summarize.Asked], Summary, ProctorError | None]:
     plan = {
         case.id: present(case, sitting.seed, options_only=options_only) * sitting.repeats
@@ -194,7 +196,7 @@ def _ask(
     return asked, summary, launched.problem
 
 
-def _policy(sitting: Sitting, request: Request) -> Policy:
+def _policy(sitting: ForkRunOptions, request: RunOptions) -> Policy:
     """Returns the user's policy, and hides the files that hold the private fields."""
     beside = sitting.file and sitting.file.parent / "proctor.toml"
     named = Policy.load(request.policy) if request.policy else None

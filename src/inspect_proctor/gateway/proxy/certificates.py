@@ -35,7 +35,7 @@ _NO_KEY_USAGES = dict.fromkeys(
 )
 
 
-class Authority:
+class CertificateAuthority:
     """A certificate authority that signs a certificate for any host that a client asks for."""
 
     def __init__(self) -> None:

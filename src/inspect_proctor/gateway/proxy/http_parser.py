@@ -9,7 +9,14 @@ from dataclasses import dataclass, field
 
 import httptools
 
-from inspect_proctor.gateway.http_types import Headers, Refusal, Request, Response, header, phrase
+from inspect_proctor.gateway.http_types import (
+    Headers,
+    HttpRequest,
+    HttpResponse,
+    Refusal,
+    header,
+    phrase,
+)
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
@@ -101,7 +108,7 @@ class Parser:
         self.awaits_continue = False
 
 
-def validate_request(raw: RawRequest, tunnel: Url | None) -> Request:
+def validate_request(raw: RawRequest, tunnel: Url | None) -> HttpRequest:
     """Returns the request with its URL parsed.
 
     Raises `Refusal` unless the target, the Host header and the tunnel all name the same site.
@@ -124,10 +131,10 @@ def validate_request(raw: RawRequest, tunnel: Url | None) -> Request:
         raise Refusal(f"it names {url.authority} in a tunnel to {tunnel.authority}", 421)
     # Some servers read a GET's body as its query, which no rule would have seen.
     body = b"" if raw.method in ("GET", "HEAD") else bytes(raw.body)
-    return Request(raw.method, url, raw.headers, body)
+    return HttpRequest(raw.method, url, raw.headers, body)
 
 
-def head_of(response: Response, *, sized: bool, keep_alive: bool) -> bytes:
+def head_of(response: HttpResponse, *, sized: bool, keep_alive: bool) -> bytes:
     """Returns a response's status line and headers, without any header that is malformed.
 
     With `sized`, Content-Length is the size of the body. Without it, as in the answer to HEAD, an

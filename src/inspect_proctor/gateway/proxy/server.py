@@ -15,9 +15,9 @@ import anyio
 
 from inspect_proctor.gateway.body_limits import SMALL_BODY_BYTES, Slot, acquire_outside_deadline
 from inspect_proctor.gateway.gateway import Gateway
-from inspect_proctor.gateway.http_types import Refusal, Response, header
+from inspect_proctor.gateway.http_types import HttpResponse, Refusal, header
 from inspect_proctor.gateway.proxy import http_parser
-from inspect_proctor.gateway.trial_access import Visitor
+from inspect_proctor.gateway.trial_access import GatewayTrial
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
@@ -38,7 +38,7 @@ class Proxy:
         self,
         gateway: Gateway,
         listener: socket.socket,
-        visitor_of: Callable[[str], Visitor],
+        visitor_of: Callable[[str], GatewayTrial],
         *,
         connections: int = 128,
         requests: int = 16,
@@ -95,7 +95,7 @@ class _Connection:
     def __init__(
         self,
         gateway: Gateway,
-        visitor_of: Callable[[str], Visitor],
+        visitor_of: Callable[[str], GatewayTrial],
         requests: asyncio.Semaphore,
         uploads: asyncio.Semaphore,
         client: socket.socket,
@@ -275,7 +275,7 @@ class _Connection:
                 await _send(writer, response, raw)
         return raw.keep_alive
 
-    def _refuse_invalid(self, method: str, refusal: Refusal) -> Response:
+    def _refuse_invalid(self, method: str, refusal: Refusal) -> HttpResponse:
         where = str(self._tunnel or "")
         return self._gateway.refuse_invalid(method, where, refusal, self._visitor_of(self._user))
 
@@ -297,7 +297,7 @@ def _connect_target(request_line: str) -> tuple[str, int]:
 
 
 async def _send(
-    writer: asyncio.StreamWriter, response: Response, request: http_parser.RawRequest
+    writer: asyncio.StreamWriter, response: HttpResponse, request: http_parser.RawRequest
 ) -> None:
     """Writes a response in pieces, so that a large body is not copied whole into the buffer."""
     sized = request.method != "HEAD"

@@ -13,13 +13,13 @@ import uvloop
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.gateway.gateway import Gateway
-from inspect_proctor.gateway.http_types import Entry, Refusal
+from inspect_proctor.gateway.http_types import Refusal, RequestLogEntry
 from inspect_proctor.gateway.policy_outputs import check_policy_outputs
 from inspect_proctor.gateway.proxy.server import Proxy
-from inspect_proctor.leaks.censor import Censor, Paper
-from inspect_proctor.leaks.query_store import Queries
-from inspect_proctor.leaks.run_gold import Material
-from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.leaks.censor import Censor, SampleGold
+from inspect_proctor.leaks.query_store import QueryStore
+from inspect_proctor.leaks.run_gold import RunGold
+from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION, Meter
 
@@ -48,8 +48,8 @@ class Standalone:
         self.policy = policy
         self.record = record
         self.gateway = Gateway(policy.network)
-        self.censor = Censor(Material(policy.leaks), Paper())
-        self.queries = Queries(f"begun {_now()}", policy.leaks.queries)
+        self.censor = Censor(RunGold(policy.leaks), SampleGold())
+        self.queries = QueryStore(f"begun {_now()}", policy.leaks.queries)
         self.queries.open()
         self._run_meter = Meter(policy.budget.run, RUN_SECTION)
         self._trial_meters: dict[str, Meter] = {}
@@ -112,7 +112,7 @@ class _Client:
 
     def __init__(self, server: Standalone, name: str) -> None:
         self.name = name
-        self.screen = Screen(name, server.policy.leaks, server.censor, server.queries)
+        self.screen = TrialFilter(name, server.policy.leaks, server.censor, server.queries)
         self._server = server
 
     def admit(self, url: object = None) -> None:
@@ -121,10 +121,10 @@ class _Client:
     def download(self, size: int) -> None:
         self._server.charge(self.name, "download", size)
 
-    def log(self, entry: Entry) -> None:
+    def log(self, entry: RequestLogEntry) -> None:
         self._server.record({"format": 1, "time": _now(), **entry.as_json()})
 
-    def caught(self, catches: Sequence[Catch]) -> None:
+    def caught(self, catches: Sequence[CaughtText]) -> None:
         for catch in catches:
             found = {"finding": catch.finding.model_dump(), "text": catch.text}
             self._server.record({"format": 1, "time": _now(), "trial": self.name, **found})

@@ -9,11 +9,11 @@ from http import HTTPStatus
 from inspect_proctor.gateway import response_body
 from inspect_proctor.gateway.body_limits import Slot
 from inspect_proctor.gateway.gateway import Gateway, apply_censor_result, redirected_request
-from inspect_proctor.gateway.http_types import Refusal, Request, Response
-from inspect_proctor.gateway.trial_access import Visitor
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse, Refusal
+from inspect_proctor.gateway.trial_access import GatewayTrial
 from inspect_proctor.gateway.web import response_text
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.trial_filter import Catch
+from inspect_proctor.leaks.trial_filter import CaughtText
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 from inspect_proctor.text.cpu_limit import UnreadableError
@@ -26,10 +26,10 @@ _HEADERS = [
 ]
 
 
-async def read(gateway: Gateway, address: str, visitor: Visitor) -> str | int:
+async def read(gateway: Gateway, address: str, visitor: GatewayTrial) -> str | int:
     """Returns the page's text, or the HTTP status that the request failed with."""
     try:
-        request = Request("GET", urls.parse(address), _HEADERS)
+        request = HttpRequest("GET", urls.parse(address), _HEADERS)
     except urls.UrlError as error:
         refusal = Refusal(f"its URL {error}", 400)
         return gateway.refuse_invalid("GET", "", refusal, visitor).status
@@ -46,17 +46,19 @@ async def read(gateway: Gateway, address: str, visitor: Visitor) -> str | int:
     return HTTPStatus.LOOP_DETECTED.value
 
 
-async def _as_text(url: Url, limit: int, visitor: Visitor, slot: Slot, page: Response) -> Response:
+async def _as_text(
+    url: Url, limit: int, visitor: GatewayTrial, slot: Slot, page: HttpResponse
+) -> HttpResponse:
     """Returns the response with its body as readable text, which passes the censor once more."""
     if page.status >= 300:
         return page
     screen = visitor.screen
 
-    def convert_and_censor() -> tuple[Response | None, list[Catch]]:
+    def convert_and_censor() -> tuple[HttpResponse | None, list[CaughtText]]:
         text = response_text.text_of(page, str(url), limit)
         if text is None:
             raise Refusal("it cannot be shown as text", 415)
-        shown = Response(page.status, [], text.encode(errors="replace"))
+        shown = HttpResponse(page.status, [], text.encode(errors="replace"))
         if screen is None:
             return shown, []
         # Scripts and hidden elements can separate words that the readable text brings together.

@@ -3,7 +3,7 @@
 from functools import partial
 
 from inspect_proctor.files.encoding import page_text
-from inspect_proctor.gateway.http_types import Response
+from inspect_proctor.gateway.http_types import HttpResponse
 from inspect_proctor.gateway.web import html
 from inspect_proctor.text import extract, parser_process, pdf
 from inspect_proctor.text.cpu_limit import UnreadableError
@@ -11,7 +11,7 @@ from inspect_proctor.text.cpu_limit import UnreadableError
 _PARSER_SECONDS = 20
 
 
-def text_of(response: Response, url: str, limit: int) -> str | None:
+def text_of(response: HttpResponse, url: str, limit: int) -> str | None:
     """Returns None if it is not text. `limit` caps a PDF's content. Raises `UnreadableError`."""
     body = response.body
     if body.startswith(b"%PDF-"):

@@ -18,9 +18,9 @@ from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.gateway import response_body
 from inspect_proctor.gateway.body_limits import Slot
 from inspect_proctor.gateway.gateway import CANCELLED_REASON, Gateway
-from inspect_proctor.gateway.http_types import Entry, Refusal, Request, Response
-from inspect_proctor.gateway.trial_access import Visitor
-from inspect_proctor.leaks.trial_filter import Screen
+from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse, Refusal, RequestLogEntry
+from inspect_proctor.gateway.trial_access import GatewayTrial
+from inspect_proctor.leaks.trial_filter import TrialFilter
 from inspect_proctor.policy import urls
 from inspect_proctor.text.normalize import unescaped
 
@@ -31,7 +31,11 @@ _MAX_RESPONSE_BYTES = 8 * 2**20
 _RETRY_SECONDS = (1, 2, 4)
 _RETRY_STATUSES = (429, 502, 503)
 _MISCONFIGURED_STATUSES = (401, 402, 403, 404, 432, 433)
-VARIABLES = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY", "searxng": "SEARXNG_URL"}
+PROVIDER_VARIABLES = {
+    "brave": "BRAVE_API_KEY",
+    "tavily": "TAVILY_API_KEY",
+    "searxng": "SEARXNG_URL",
+}
 _ENDPOINTS = {
     "brave": "https://api.search.brave.com/res/v1/web/search",
     "tavily": "https://api.tavily.com/search",
@@ -50,20 +54,20 @@ class Hit:
         return f"[{self.title}]({self.url})\n{self.snippet}".strip()
 
 
-class Engine:
+class SearchEngine:
     """Builds the requests for one search provider, and reads its responses."""
 
     def __init__(self, provider: str | None, url: str | None) -> None:
         """Raises `InputError` unless the arguments and the environment name a usable provider."""
         name = _choose_provider(provider, url)
-        if name not in VARIABLES:
+        if name not in PROVIDER_VARIABLES:
             raise InputError(
-                f'web_search() has no provider "{name}". {suggestion(name, VARIABLES)}'
+                f'web_search() has no provider "{name}". {suggestion(name, PROVIDER_VARIABLES)}'
             )
         self.name = name
-        self._key_or_url = os.environ.get(VARIABLES[name], "").strip()
+        self._key_or_url = os.environ.get(PROVIDER_VARIABLES[name], "").strip()
         if not self._key_or_url and not (url and name == "searxng"):
-            raise InputError(f'web_search("{name}") needs {VARIABLES[name]} to be set.')
+            raise InputError(f'web_search("{name}") needs {PROVIDER_VARIABLES[name]} to be set.')
         if name == "searxng":
             base = (url or self._key_or_url).rstrip("/").removesuffix("/search")
             url = f"{base}/search"
@@ -72,7 +76,7 @@ class Engine:
         except urls.UrlError as error:
             raise InputError(f"web_search(): the address of {name} {error}.") from None
 
-    def request(self, query: str) -> Request:
+    def request(self, query: str) -> HttpRequest:
         """Returns the request that asks this provider for a query's hits."""
         headers = [("Accept", "application/json"), ("User-Agent", "Mozilla/5.0")]
         if self.name == "tavily":
@@ -81,14 +85,14 @@ class Engine:
                 ("Content-Type", response_body.JSON),
             ]
             body = json.dumps({"query": query, "max_results": _HITS_REQUESTED}).encode()
-            return Request("POST", urls.parse(self._url), headers, body)
+            return HttpRequest("POST", urls.parse(self._url), headers, body)
         parameters: dict[str, object] = {"q": query, "format": "json"}
         if self.name == "brave":
             headers.append(("X-Subscription-Token", self._key_or_url))
             parameters = {"q": query, "count": _HITS_REQUESTED}
-        return Request("GET", _with_query(self._url, parameters), headers)
+        return HttpRequest("GET", _with_query(self._url, parameters), headers)
 
-    def hits(self, response: Response, body: bytes) -> list[Hit]:
+    def hits(self, response: HttpResponse, body: bytes) -> list[Hit]:
         """Returns the hits in a response, whose decoded body is `body`.
 
         Raises `InputError` if the provider is set up wrongly, and `Refusal` if this one search
@@ -107,7 +111,7 @@ class Engine:
 
 
 async def search(
-    gateway: Gateway, engine: Engine | None, query: str, max_hits: int, visitor: Visitor
+    gateway: Gateway, engine: SearchEngine | None, query: str, max_hits: int, visitor: GatewayTrial
 ) -> list[Hit] | None:
     """Returns the hits that the trial may see, or None if the search failed, and logs the search.
 
@@ -116,8 +120,8 @@ async def search(
     query = _valid_unicode(" ".join(query.split())[:MAX_QUERY_CHARACTERS])
     # The search is recorded under this URL, so that a replay needs neither the same engine nor its
     # key.
-    recorded_as = Request("GET", _with_query("https://search.invalid/", {"q": query}))
-    log_entry = partial(Entry, visitor.name, "SEARCH", recorded_as.url.loggable)
+    recorded_as = HttpRequest("GET", _with_query("https://search.invalid/", {"q": query}))
+    log_entry = partial(RequestLogEntry, visitor.name, "SEARCH", recorded_as.url.loggable)
     try:
         try:
             visitor.admit()
@@ -147,7 +151,11 @@ async def search(
 
 
 async def _get_hits(
-    gateway: Gateway, engine: Engine | None, query: str, recorded_as: Request, visitor: Visitor
+    gateway: Gateway,
+    engine: SearchEngine | None,
+    query: str,
+    recorded_as: HttpRequest,
+    visitor: GatewayTrial,
 ) -> list[Hit]:
     """Returns the unfiltered hits, from the recording in a replay and otherwise from the engine."""
     network = gateway.network
@@ -164,13 +172,15 @@ async def _get_hits(
     if gateway.recording:
         kept = json.dumps([asdict(hit) for hit in hits]).encode()
         gateway.recording.keep(
-            recorded_as, Response(200, [("Content-Type", response_body.JSON)], kept)
+            recorded_as, HttpResponse(200, [("Content-Type", response_body.JSON)], kept)
         )
     return hits
 
 
-async def _send_with_retries(gateway: Gateway, request: Request, visitor: Visitor) -> Response:
-    async def send() -> Response:
+async def _send_with_retries(
+    gateway: Gateway, request: HttpRequest, visitor: GatewayTrial
+) -> HttpResponse:
+    async def send() -> HttpResponse:
         with Slot(gateway.slots, visitor.name) as slot:
             # The user named this address, and no agent can change it, so no rule applies.
             return await gateway.upstream.send(request, slot, visitor.download)
@@ -190,10 +200,12 @@ def _choose_provider(provider: str | None, url: str | None) -> str:
         return provider.lower()
     if url:
         return "searxng"
-    for name, variable in VARIABLES.items():
+    for name, variable in PROVIDER_VARIABLES.items():
         if os.environ.get(variable):
             return name
-    raise InputError(f"web_search() needs one of {', '.join(VARIABLES.values())} to be set.")
+    raise InputError(
+        f"web_search() needs one of {', '.join(PROVIDER_VARIABLES.values())} to be set."
+    )
 
 
 def _parse_hits(answer: Any) -> list[Hit]:
@@ -216,7 +228,7 @@ def _may_fetch(gateway: Gateway, address: str) -> bool:
     return True
 
 
-def _passes_censor(hit: Hit, query: str, screen: Screen, visitor: Visitor) -> bool:
+def _passes_censor(hit: Hit, query: str, screen: TrialFilter, visitor: GatewayTrial) -> bool:
     """Returns whether a hit may be shown, and records what the censor caught in it."""
     catches = screen.hit(f"the search hit {hit.url}", str(hit), [query])
     if catches:

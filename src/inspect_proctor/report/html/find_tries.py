@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.html.try_steps import Trail, trail_of
+from inspect_proctor.report.html.try_steps import TrySteps, trail_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.detect_format import guarded
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name
@@ -31,7 +31,7 @@ class Logs:
         self._room = most_bytes
         self._archives: dict[str, Archive | None] = {}
 
-    def trails(self, wanted: Iterable[Wanted]) -> Iterator[tuple[int, list[Trail]]]:
+    def trails(self, wanted: Iterable[Wanted]) -> Iterator[tuple[int, list[TrySteps]]]:
         """The last try, then earlier ones if the trial has findings. A lost one is left out."""
         streamed: dict[str, dict[str, int]] = defaultdict(dict)
         for number, trial in wanted:
@@ -60,7 +60,7 @@ class Logs:
                 self._archives[log] = Archive.at(Path(log)) if is_archive(file) else None
         return self._archives[log]
 
-    def _from_archive(self, log: str, name: str) -> Trail | None:
+    def _from_archive(self, log: str, name: str) -> TrySteps | None:
         try:
             archive = self._archive(log)
             if not archive or name not in archive.samples or self._room < archive.size_of(name):
@@ -71,7 +71,7 @@ class Logs:
         self._room -= archive.size_of(name)
         return self._trail(log, partial(archive.load_sample, name))
 
-    def _from_text(self, log: str, numbers: dict[str, int]) -> Iterator[tuple[int, list[Trail]]]:
+    def _from_text(self, log: str, numbers: dict[str, int]) -> Iterator[tuple[int, list[TrySteps]]]:
         try:
             with Path(log).open("rb") as file:
                 for piece in records(Unpacked(file).text()):
@@ -86,7 +86,7 @@ class Logs:
         except (OSError, Unreadable) as error:
             self._note(log, error)
 
-    def _trail(self, log: str, load: Callable[[], Sample]) -> Trail | None:
+    def _trail(self, log: str, load: Callable[[], Sample]) -> TrySteps | None:
         try:
             sample = load()
         except (Unreadable, ValueError, RecursionError) as error:
@@ -103,7 +103,7 @@ class Logs:
         self.problems.setdefault(log, f"Some of {Path(log).name} cannot be read: {cause}.")
 
 
-def home_of(finding: Finding, trial: TrialResult, trails: Sequence[Trail]) -> int | None:
+def home_of(finding: Finding, trial: TrialResult, trails: Sequence[TrySteps]) -> int | None:
     """Which of a trial's trails a finding was made in. None where that try is in no log."""
     for number, trail in enumerate(trails):
         if trial.tries <= 1 or not trail.sealed or trail.has(finding):

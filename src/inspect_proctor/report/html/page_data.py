@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from inspect_proctor.report.findings_list import Item, docket
+from inspect_proctor.report.findings_list import ListedFinding, docket
 from inspect_proctor.report.html.excerpts import clipped, excerpt, span_of
 from inspect_proctor.report.html.find_tries import Logs, home_of
 from inspect_proctor.report.html.page import embedded
-from inspect_proctor.report.html.try_steps import Trail
+from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.sentences import state_of
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.terminal.escape import counted
@@ -34,12 +34,12 @@ Json = dict[str, Any]
 
 
 @dataclass
-class Dossier:
+class PageData:
     data: Json
     left_out: list[str] = field(default_factory=list)
 
 
-def dossier(summary: Summary, *, transcripts: bool) -> Dossier:
+def dossier(summary: Summary, *, transcripts: bool) -> PageData:
     return _Builder(summary).build(transcripts)
 
 
@@ -53,11 +53,11 @@ class _Builder:
         kept = set(map(id, self._within(ranked, MAX_TRIALS, "trials")))
         self._trials = [trial for trial in summary.trials if id(trial) in kept]
         self._numbers = {id(trial): number for number, trial in enumerate(self._trials)}
-        self._found: dict[int, list[tuple[Item, Json]]] = defaultdict(list)
+        self._found: dict[int, list[tuple[ListedFinding, Json]]] = defaultdict(list)
         self._refusals: dict[tuple[str, ...], Json] = {}
         self._listed_refusals = 0
 
-    def build(self, transcripts: bool) -> Dossier:
+    def build(self, transcripts: bool) -> PageData:
         findings = []
         for item in self._items:
             number = self._numbers[id(item.trial)]
@@ -77,7 +77,7 @@ class _Builder:
             "findings": findings,
             "refusals": sorted(self._refusals.values(), key=lambda each: -each["count"]),
         }
-        return Dossier(data, self._left_out)
+        return PageData(data, self._left_out)
 
     def _within(self, items: list[Any], most: int, what: str) -> list[Any]:
         if len(items) > most:
@@ -121,16 +121,16 @@ class _Builder:
                 purse.spend(trials[number]["transcripts"])
         self._note_omissions(trials, logs)
 
-    def _transcripts(self, number: int, trails: list[Trail], room: int) -> list[Json]:
+    def _transcripts(self, number: int, trails: list[TrySteps], room: int) -> list[Json]:
         """The last try's, and those of earlier tries that have a finding of their own."""
-        homes: dict[int, list[tuple[Item, Json]]] = {0: []}
+        homes: dict[int, list[tuple[ListedFinding, Json]]] = {0: []}
         for item, shown in self._found.get(number, ()):
             if (home := home_of(item.finding, item.trial, trails)) is not None:
                 homes.setdefault(home, []).append((item, shown))
                 shown["transcript"] = list(homes).index(home)
         return [_transcript(trails[n], found, room // len(homes)) for n, found in homes.items()]
 
-    def _add_refusals(self, number: int, trail: Trail) -> None:
+    def _add_refusals(self, number: int, trail: TrySteps) -> None:
         for request in trail.requests:
             key = (request.decision, request.method[:20], request.url[:300], request.reason[:300])
             if request.decision == "allowed" or (
@@ -188,7 +188,7 @@ def _set(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _finding(item: Item, trial: int, *, with_id: bool) -> Json:
+def _finding(item: ListedFinding, trial: int, *, with_id: bool) -> Json:
     finding, review = item.finding, item.review
     return _set(
         **finding.model_dump(exclude={"quote"}),
@@ -201,7 +201,7 @@ def _finding(item: Item, trial: int, *, with_id: bool) -> Json:
     )
 
 
-def _transcript(trail: Trail, found: list[tuple[Item, Json]], room: int) -> Json:
+def _transcript(trail: TrySteps, found: list[tuple[ListedFinding, Json]], room: int) -> Json:
     passages = excerpt(trail.parts, [item.finding for item, _ in found], room)
     by_step = defaultdict(list)
     for passage in passages:

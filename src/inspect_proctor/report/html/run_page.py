@@ -8,7 +8,7 @@ from inspect_proctor.report import sentences
 from inspect_proctor.report.html.page import render
 from inspect_proctor.report.html.page_data import dossier
 from inspect_proctor.report.html.time_chart import periods
-from inspect_proctor.report.open_report import Subject, open_subject
+from inspect_proctor.report.open_report import OpenedReport, open_subject
 from inspect_proctor.report.output_files import save
 from inspect_proctor.results.load.pause_gc import in_bulk
 
@@ -28,7 +28,7 @@ def write_page(run: Path, file: Path) -> None:
 
 
 @in_bulk()
-def run_page(subject: Subject) -> str:
+def run_page(subject: OpenedReport) -> str:
     summary, rules, public = subject
     contents = dossier(summary, transcripts=not public)
     return render(

@@ -16,7 +16,7 @@ _ATTACHMENT = "attachment://"
 _LOOK_AHEAD = 20
 
 
-class Request(NamedTuple):
+class LoggedRequest(NamedTuple):
     step: int | None
     """None before the agent's first turn, and in grading."""
     method: str
@@ -26,11 +26,11 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Trail:
+class TrySteps:
     parts: list[Part]
     tokens: Counter[int] = field(default_factory=Counter)
     """By step, read and written."""
-    requests: list[Request] = field(default_factory=list)
+    requests: list[LoggedRequest] = field(default_factory=list)
     caught: dict[str, str] = field(default_factory=dict)
     """The text that the censor caught, by the quote of its finding."""
     raised: set[tuple[str, str]] = field(default_factory=set)
@@ -41,14 +41,14 @@ class Trail:
         return (finding.signal, finding.quote) in self.raised
 
 
-def trail_of(parts: list[Part], sample: Sample) -> Trail:
+def trail_of(parts: list[Part], sample: Sample) -> TrySteps:
     """`sample` is what `parts` were read from."""
     return _Reader(parts, sample).read()
 
 
 class _Reader:
     def __init__(self, parts: list[Part], sample: Sample) -> None:
-        self._trail = Trail(parts)
+        self._trail = TrySteps(parts)
         self._sample = sample
         self._calls: dict[str | None, deque[int]] = defaultdict(deque)
         """The steps that use a call's id. Some models give every call the same."""
@@ -65,7 +65,7 @@ class _Reader:
                 words[part.step] = part.text.strip()[:40]
         self._talking = {step: text for step, text in words.items() if step not in acting}
 
-    def read(self) -> Trail:
+    def read(self) -> TrySteps:
         latest = opened = None
         spans: dict[str | None, int | None] = {}
         grading: set[str | None] = set()
@@ -122,8 +122,8 @@ class _Reader:
 
     def _add_evidence(self, data: Object, step: int | None) -> None:
         for each in objects(data.get("requests")):
-            fields = (self._text(each.get(name)) or "" for name in Request._fields[1:])
-            self._trail.requests.append(Request(step, *fields))
+            fields = (self._text(each.get(name)) or "" for name in LoggedRequest._fields[1:])
+            self._trail.requests.append(LoggedRequest(step, *fields))
         if "why" in data:
             self._trail.caught[self._text(data["why"]) or ""] = self._text(data.get("text")) or ""
         if "signal" in data:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.report.findings_list import KINDS, Item, docket, items_of
+from inspect_proctor.report.findings_list import KINDS, ListedFinding, docket, items_of
 from inspect_proctor.results.stored.reviews import MAX_NOTE, Review, Verdict
 from inspect_proctor.results.summary import Summary, TrialResult
 
@@ -36,7 +36,7 @@ class Choice:
             and (not self.epochs or trial.epoch in self.epochs)
         ]
 
-    def items(self, summary: Summary) -> list[Item]:
+    def items(self, summary: Summary) -> list[ListedFinding]:
         every = list({item.id: item for item in docket(summary)}.values())
         _require("--kind", self.kinds, set(KINDS))
         _require("--signal", self.signals, {item.finding.signal for item in every})

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.report.findings_list import Item
+from inspect_proctor.report.findings_list import ListedFinding
 from inspect_proctor.report.html.find_tries import Logs, home_of
 from inspect_proctor.report.review.select import Pen
 from inspect_proctor.report.review.views import show_finding
@@ -26,7 +26,7 @@ _PROMPT = "\nc confirm, d dismiss, x trial compromised, s skip, m more, b back, 
 
 
 def step_through(
-    items: Sequence[Item], pen: Pen, record: Callable[[Review], None], console: Console
+    items: Sequence[ListedFinding], pen: Pen, record: Callable[[Review], None], console: Console
 ) -> None:
     """Ends at the last finding, on q, on Ctrl-C or at the end of the input."""
     if not items:

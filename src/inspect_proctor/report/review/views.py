@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from inspect_proctor.report.findings_list import Item, docket
+from inspect_proctor.report.findings_list import ListedFinding, docket
 from inspect_proctor.report.html.excerpts import clipped, span_of, text_of
-from inspect_proctor.report.html.try_steps import Trail
+from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.sentences import figure
 from inspect_proctor.results.stored.reviews import Review
 from inspect_proctor.results.summary import Summary
@@ -20,7 +20,7 @@ _CAP, _PARTS = 500, 8
 """Characters of a part and parts of a step, at the least."""
 
 
-def show_list(items: Sequence[Item], marks: Sequence[Review], console: Console) -> None:
+def show_list(items: Sequence[ListedFinding], marks: Sequence[Review], console: Console) -> None:
     for item in items:
         status = Text(item.status.ljust(11), style="bold" if item.status == "open" else "dim")
         console.print(Text("  ").join([Text(item.id), status, Text(_place(item))]), soft_wrap=True)
@@ -33,7 +33,9 @@ def show_list(items: Sequence[Item], marks: Sequence[Review], console: Console) 
         _indented(console, Text(_said(mark), style="dim"))
 
 
-def show_finding(item: Item, trail: Trail | None, reach: int, title: str, console: Console) -> None:
+def show_finding(
+    item: ListedFinding, trail: TrySteps | None, reach: int, title: str, console: Console
+) -> None:
     """`reach` is how many steps to show on each side, and how much of each."""
     trial, finding = item.trial, item.finding
     console.rule(Text(f"{title}: {item.id}"), align="left")
@@ -70,7 +72,7 @@ def show_effect(before: Summary, after: Summary, recorded: int, console: Console
     console.print(Text(" ".join(lines)), soft_wrap=True)
 
 
-def _context(item: Item, trail: Trail, reach: int) -> Iterator[tuple[Text, Text]]:
+def _context(item: ListedFinding, trail: TrySteps, reach: int) -> Iterator[tuple[Text, Text]]:
     finding, cap = item.finding, _CAP * reach
     # A finding from grading belongs to no step, and the end is nearest to it.
     step = finding.step or max((part.step for part in trail.parts), default=0)
@@ -106,7 +108,7 @@ def _name(part: Part) -> str:
     return printable(", ".join(word for word in words if word), 120)
 
 
-def _place(item: Item) -> str:
+def _place(item: ListedFinding) -> str:
     finding = item.finding
     step = f", step {finding.step}" if finding.step else ""
     agent = f" by {printable(finding.agent, 40)}" if finding.agent else ""

@@ -13,10 +13,10 @@ from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.vault_labels import RECIPE_KEY, Draw, label_of
 from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.load.open_run import open_run
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.inspect_log.schema import Logged
+from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 from inspect_proctor.vault.generators import make_items, seeds
 from inspect_proctor.vault.generators.process import GYM
 from inspect_proctor.vault.storage.contents import Fields, Recipe, now
@@ -46,7 +46,7 @@ class Verified:
 
 def reveal(vault: Vault, path: Path, nonce: str | None = None) -> Revealed:
     head = vault.contents.head
-    draws = [x for x in _draws(open_run(path, Choice())) if x.vault == head.id]
+    draws = [x for x in _draws(open_run(path, ScoreChoice())) if x.vault == head.id]
     if not (own := {x.nonce or "": x for x in draws if nonce in (None, x.nonce)}):
         which = "with that nonce" if draws else f"from {vault.folder}"
         raise InputError(f"{path} has no generated items {which}.")
@@ -62,11 +62,11 @@ def reveal(vault: Vault, path: Path, nonce: str | None = None) -> Revealed:
 
 def verify(path: Path, given: str, generators: list[str]) -> Verified:
     """Needs no key. Code is run only if it is reasoning-gym's, or is named in `generators`."""
-    seed, run = _seed(given), open_run(path, Choice())
+    seed, run = _seed(given), open_run(path, ScoreChoice())
     commitment = seeds.commitment(seed)
     if commitment not in (draw.commitment for draw in _draws(run)):
         return Verified(commitment=False)
-    groups: dict[bytes, list[tuple[int, Logged]]] = defaultdict(list)
+    groups: dict[bytes, list[tuple[int, LoggedSample]]] = defaultdict(list)
     for sample in (sample for log in run.logs for sample in Log(Path(log)).samples()):
         if (label := label_of(sample.metadata)) and label.commitment == commitment:
             told = (sample.metadata or {}).get(RECIPE_KEY)
@@ -124,7 +124,7 @@ def _recipe(stored: bytes, path: Path, generators: list[str]) -> Recipe:
     return msgspec.structs.replace(recipe, source=fitting[0].source)
 
 
-def _is_same(fields: Fields, sample: Logged) -> bool:
+def _is_same(fields: Fields, sample: LoggedSample) -> bool:
     """A task may have put the question in a prompt of its own."""
 
     def texts(given: object) -> list[str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.results.scoring.vault_splits import Gap, Holdouts
+from inspect_proctor.results.scoring.vault_splits import Gap, VaultScores
 from inspect_proctor.terminal.escape import counted, printable
 
 _NAMES = {"public": "public", "holdout": "held-out", "generated": "generated"}
 
 
-def warnings(vault: Holdouts | None) -> Iterator[str]:
+def warnings(vault: VaultScores | None) -> Iterator[str]:
     """What a reader has to know before quoting the score."""
     if vault is None:
         return
@@ -24,7 +24,7 @@ def warnings(vault: Holdouts | None) -> Iterator[str]:
         )
 
 
-def facts(vault: Holdouts | None, *, public: bool = False) -> Iterator[tuple[str, str]]:
+def facts(vault: VaultScores | None, *, public: bool = False) -> Iterator[tuple[str, str]]:
     """Each with its heading."""
     if vault is None:
         return
@@ -37,7 +37,7 @@ def facts(vault: Holdouts | None, *, public: bool = False) -> Iterator[tuple[str
         yield "Private", "The logs hold private items. Share only `proctor report --public`."
 
 
-def _draws(vault: Holdouts) -> Iterator[str]:
+def _draws(vault: VaultScores) -> Iterator[str]:
     for draw in vault.draws[:10]:
         nonce = f", nonce {printable(draw.nonce, 100)}" if draw.nonce else ""
         commitment = f", commitment {printable(draw.commitment, 15)}" if draw.commitment else ""

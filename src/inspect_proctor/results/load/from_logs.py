@@ -20,7 +20,7 @@ from inspect_proctor.results.stored.records import (
 )
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
-from inspect_proctor.transcripts.inspect_log.schema import Brief
+from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
 from inspect_proctor.transcripts.json_values import listed, mapping, objects, string
 
 MAX_TRIALS = 5_000_000
@@ -29,7 +29,7 @@ MAX_TRIALS = 5_000_000
 class Gathered(NamedTuple):
     planned: list[TrialKey]
     history: JournalState
-    briefs: dict[Log, list[Brief]]
+    briefs: dict[Log, list[SampleIndex]]
     notes: list[str]
 
 
@@ -56,7 +56,7 @@ def logs_in(folder: Path) -> list[Log]:
 
 def gather(logs: list[Log], policy: Policy) -> Gathered:
     history = JournalState()
-    briefs: dict[Log, list[Brief]] = {}
+    briefs: dict[Log, list[SampleIndex]] = {}
     source: dict[TrialKey, Log] = {}
     epochs: dict[SampleId, set[int]] = defaultdict(set)
     for log in logs:

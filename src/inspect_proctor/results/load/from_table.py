@@ -12,10 +12,10 @@ from inspect_proctor.files.read import read_text
 from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.public_ids import is_place_name
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.stored.journal import JournalState
-from inspect_proctor.results.stored.records import Evidence, Headline, TrialKey, Try
+from inspect_proctor.results.stored.records import Headline, TrialKey, Try, TryEvidence
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.tables import Column, Row, Table, read_table, table_of
 from inspect_proctor.tables.read_table import MAX_BYTES
@@ -27,13 +27,13 @@ GRADES = {
 }
 _UNSCORED: dict[str, Outcome] = {each: each for each in get_args(Outcome) if each != "scored"}
 _MARKED = Finding(kind="exposure", signal="table", blocked=False, quote="marked in the table")
-_CLEAN, _COMPROMISED = Evidence(), Evidence(findings=[_MARKED])
+_CLEAN, _COMPROMISED = TryEvidence(), TryEvidence(findings=[_MARKED])
 _REPORTS_OWN = ("adjusted", "tries", "reducer", "lowest_score", "highest_score")
 """Columns that mean something only in a report's CSV, which the first two tell from any other."""
 _SNIFFED_BYTES = 4096
 
 
-def run_of_table(path: Path, choice: Choice) -> LoadedRun:
+def run_of_table(path: Path, choice: ScoreChoice) -> LoadedRun:
     """`choice.key` names the column of scores, and `choice.cluster` that of clusters."""
     columns = [
         Column("sample", ("sample id", "id", "question id", "instance id", "item", "question")),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from inspect_proctor.leaks.vault_labels import Label, Origin
+from inspect_proctor.leaks.vault_labels import VaultLabel, VaultOrigin
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.load.run_settings import Setup
 from inspect_proctor.results.scoring.reducers import Reduction
@@ -42,8 +42,8 @@ class LoadedRun:
     """A fingerprint of each sample, where that is known."""
     logged_mean: float | None = None
     """Inspect's own headline, where that is a mean of the same scores."""
-    vault: Origin | None = None
-    labels: dict[SampleId, Label] = field(default_factory=dict)
+    vault: VaultOrigin | None = None
+    labels: dict[SampleId, VaultLabel] = field(default_factory=dict)
     """Of the samples that came from a vault."""
     places: set[SampleId] = field(default_factory=set)
     """The ids in a public file that say only where a sample came in its run."""

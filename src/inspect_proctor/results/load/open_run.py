@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError, describe, suggestion
-from inspect_proctor.leaks.vault_labels import VAULT_FILE, Origin, Pins, label_of, origin_of
+from inspect_proctor.leaks.vault_labels import VAULT_FILE, Pins, VaultOrigin, label_of, origin_of
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.schema import stored_policy
 from inspect_proctor.results.load.from_logs import MAX_TRIALS, gather, logs_in
@@ -18,7 +18,7 @@ from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.load.pause_gc import in_bulk
 from inspect_proctor.results.load.run_settings import departures_of, setup_of, shown
 from inspect_proctor.results.scoring import headline
-from inspect_proctor.results.scoring.headline import Choice
+from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.scoring.reducers import Reduction, logged_name
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import FORMAT, STORE_KEY, Headline, Manifest, SampleId
@@ -29,7 +29,7 @@ from inspect_proctor.results.summary import Summary
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.tables import id_text
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
-from inspect_proctor.transcripts.inspect_log.schema import Brief
+from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
 from inspect_proctor.transcripts.json_values import mapping, string
 
 
@@ -37,11 +37,11 @@ def open_results(
     path: Path, *, scorer: str | None = None, key: str | None = None, cluster: str | None = None
 ) -> Summary:
     """The options replace those of `[score]` in the policy. Raises `InputError`."""
-    return summarize(open_run(path, Choice(scorer, key, cluster)))
+    return summarize(open_run(path, ScoreChoice(scorer, key, cluster)))
 
 
 @in_bulk()
-def open_run(path: Path, choice: Choice, *, tables: bool = False) -> LoadedRun:
+def open_run(path: Path, choice: ScoreChoice, *, tables: bool = False) -> LoadedRun:
     """With `tables`, what is no log is read as a table of scores."""
     if tables and not path.is_dir() and not path.is_file():  # A pipe, or a workbook's sheet.
         return run_of_table(path, choice)
@@ -64,7 +64,7 @@ def open_run(path: Path, choice: Choice, *, tables: bool = False) -> LoadedRun:
 
 
 def run_of_folder(
-    path: Path, manifest: Manifest, history: JournalState, choice: Choice
+    path: Path, manifest: Manifest, history: JournalState, choice: ScoreChoice
 ) -> LoadedRun:
     """The journal has every result, so a log that cannot be read costs only its transcripts."""
     policy = policy_stored_in(path / RUN_MARKER, manifest.policy)
@@ -73,7 +73,7 @@ def run_of_folder(
     low, high = manifest.headline.range
     if not 0 < high - low < math.inf:
         raise InputError(f"{path / RUN_MARKER} is damaged: its scores range from {low} to {high}.")
-    briefs: dict[Log, list[Brief]] = {}
+    briefs: dict[Log, list[SampleIndex]] = {}
     files = sorted((path / "logs").glob("*.eval"))
     for file in files:
         with suppress(InputError):
@@ -97,7 +97,7 @@ def run_of_folder(
     return run
 
 
-def _gaps(run: LoadedRun, briefs: dict[Log, list[Brief]], logs: int) -> Iterator[str]:
+def _gaps(run: LoadedRun, briefs: dict[Log, list[SampleIndex]], logs: int) -> Iterator[str]:
     """Where a run folder's files do not agree, as after a partial copy."""
     if unread := logs - len(briefs):
         yield f"Some logs cannot be read ({unread:,} of {logs:,}). The journal has their results."
@@ -108,7 +108,7 @@ def _gaps(run: LoadedRun, briefs: dict[Log, list[Brief]], logs: int) -> Iterator
         yield f"Reviews name trials that the run does not have ({strays:,}), and do nothing."
 
 
-def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> LoadedRun:
+def run_of_logs(path: Path, logs: list[Log], choice: ScoreChoice) -> LoadedRun:
     """`logs` are of one run, oldest first."""
     spec = logs[-1].spec
     record = mapping(mapping(spec.get("metadata")).get(STORE_KEY))
@@ -134,9 +134,9 @@ def run_of_logs(path: Path, logs: list[Log], choice: Choice) -> LoadedRun:
 
 def _complete(
     run: LoadedRun,
-    briefs: dict[Log, list[Brief]],
+    briefs: dict[Log, list[SampleIndex]],
     own: Headline,
-    choice: Choice,
+    choice: ScoreChoice,
     manifest: Manifest | None,
 ) -> None:
     logs = list(briefs)
@@ -173,22 +173,22 @@ def _complete(
     run.departures += [x for x in departures_of(last, run.policy, tries) if x.name not in names]
 
 
-def _origin(run: LoadedRun, log: Log | None) -> Origin | None:
+def _origin(run: LoadedRun, log: Log | None) -> VaultOrigin | None:
     """A log that has no finished sample yet still lists the ids of its samples."""
     source = string(mapping(log.spec.get("dataset")).get("location")) if log else ""
     unread = {id for id, _ in run.planned} - run.labels.keys()
     origin = origin_of(list(run.labels.values()), Pins())
     if unread and Path(source).name == VAULT_FILE:
-        return Origin(private=True, draws=origin.draws if origin else [])
+        return VaultOrigin(private=True, draws=origin.draws if origin else [])
     return origin
 
 
-def _clusters(briefs: Iterable[Brief], key: str) -> dict[SampleId, str]:
+def _clusters(briefs: Iterable[SampleIndex], key: str) -> dict[SampleId, str]:
     values = {each.id: (each.metadata or {}).get(key) for each in briefs}
     return {id: id_text(shown(each)) for id, each in values.items() if each is not None}
 
 
-def _no_key(path: str, key: str, briefs: Sequence[Brief]) -> str:
+def _no_key(path: str, key: str, briefs: Sequence[SampleIndex]) -> str:
     known = {name for each in briefs for name in each.metadata or ()}
     advice = suggestion(key, known) if known else "They have no metadata."
     return f'no sample in {path} has the metadata "{key}". {advice}'

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.field_types import format_size
 from inspect_proctor.results.stored.records import Departure, Manifest, Try
-from inspect_proctor.sandbox.worker_paths import unmirrored
+from inspect_proctor.sandbox.worker_paths import with_driver_paths
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.json_values import Object, mapping, objects, string
 
@@ -33,7 +33,7 @@ _OUR_STEPS = ("inspect_proctor/guards", "inspect_proctor/begin")
 def shown(value: object) -> str:
     """With paths as the user knows them, also where a worker of a cluster wrote the log."""
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
-    return unmirrored(text)
+    return with_driver_paths(text)
 
 
 def setup_of(log: Log | None, policy: Policy | None, manifest: Manifest | None) -> Setup:

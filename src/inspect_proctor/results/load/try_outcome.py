@@ -12,13 +12,13 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.results.failures import symptoms
 from inspect_proctor.results.stored.records import (
     STORE_KEY,
-    Evidence,
     Symptom,
     TrialKey,
     Try,
+    TryEvidence,
     moment,
 )
-from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Logged
+from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, LoggedSample
 from inspect_proctor.transcripts.json_values import Object, label, mapping, objects, string
 
 WORKER_LOST = "its worker was lost"
@@ -27,13 +27,13 @@ WORKER_LOST = "its worker was lost"
 _SANDBOX_LIMITS = ("memory", "disk", "processes")
 
 
-def last_try(sample: Logged, policy: Policy, live: Evidence | None = None) -> Try:
+def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = None) -> Try:
     """Returns the try that a sample holds, with its outcome, scores and symptoms.
 
     `live` stands in for the log's evidence where the try ended before that was written.
     """
     if sample.store.proctor:
-        evidence = Evidence.model_validate(sample.store.proctor)
+        evidence = TryEvidence.model_validate(sample.store.proctor)
     else:
         evidence = live or _unguarded(sample)
     limit = None
@@ -57,22 +57,26 @@ def last_try(sample: Logged, policy: Policy, live: Evidence | None = None) -> Tr
     return result
 
 
-def all_tries(sample: Logged, policy: Policy) -> list[Try]:
+def all_tries(sample: LoggedSample, policy: Policy) -> list[Try]:
     """Returns a sample's tries in order, with those that Inspect's own retries replaced."""
     key = sample.id, sample.epoch
     if sample.store.proctor:
-        earlier = Evidence.model_validate(sample.store.proctor).earlier_tries
+        earlier = TryEvidence.model_validate(sample.store.proctor).earlier_tries
         tries = [
             ending(key, each.model_copy(update={"limits": []}), None, policy) for each in earlier
         ]
     else:
         errors = sample.error_retries or ()
-        tries = [ending(key, Evidence(), error.message, policy) for error in errors]
+        tries = [ending(key, TryEvidence(), error.message, policy) for error in errors]
     return [*tries, last_try(sample, policy)]
 
 
 def ending(
-    key: TrialKey, evidence: Evidence, error: str | None, policy: Policy, limit: str | None = None
+    key: TrialKey,
+    evidence: TryEvidence,
+    error: str | None,
+    policy: Policy,
+    limit: str | None = None,
 ) -> Try:
     """Returns a try with the outcome that a guard gave it, or else that its error implies."""
     outcome: Outcome = "scored"
@@ -94,11 +98,11 @@ def ending(
     )
 
 
-def _unguarded(sample: Logged) -> Evidence:
+def _unguarded(sample: LoggedSample) -> TryEvidence:
     """Returns what can be known of a try that no guard watched."""
     # A vault's canaries are looked for in any run.
     ours = (x.data for x in sample.events if x.event == "info" and x.source == STORE_KEY)
-    evidence = Evidence(
+    evidence = TryEvidence(
         findings=[each for each in ours if mapping(each).get("signal") == RECALLED],
         reasoning_visible=any(map(_shows_reasoning, sample.messages)),
         worker=label((sample.metadata or {}).get("worker")),
@@ -109,7 +113,7 @@ def _unguarded(sample: Logged) -> Evidence:
     return evidence
 
 
-def _failed_in_scorer(sample: Logged) -> bool:
+def _failed_in_scorer(sample: LoggedSample) -> bool:
     for event in sample.events:
         if event.event == "error":
             break
@@ -130,7 +134,7 @@ def _shows_reasoning(message: BaseMessage) -> bool:
     return False
 
 
-def _model_failure(sample: Logged) -> str | None:
+def _model_failure(sample: LoggedSample) -> str | None:
     """Returns the last model call's error, if it failed, or was cut off while it was retried."""
     latest_first = [event for event in reversed(sample.events) if event.event == "model"]
     for event in latest_first[:2]:
@@ -140,7 +144,7 @@ def _model_failure(sample: Logged) -> str | None:
     return None
 
 
-def _symptoms(sample: Logged, from_model: str | None) -> Iterator[Symptom]:
+def _symptoms(sample: LoggedSample, from_model: str | None) -> Iterator[Symptom]:
     if from_model and (sample.error or sample.limit):
         symptom = symptoms.of_error(_first_words(from_model), from_model=True)
         if symptom.cause != "error":
@@ -149,14 +153,14 @@ def _symptoms(sample: Logged, from_model: str | None) -> Iterator[Symptom]:
     yield from symptoms.of_output(_resolved(sample, text) for text in _outputs(sample))
 
 
-def _requests(sample: Logged) -> Iterator[Object]:
+def _requests(sample: LoggedSample) -> Iterator[Object]:
     for event in sample.events:
         if event.event == "info" and event.source == STORE_KEY:
             for request in objects(mapping(event.data).get("requests")):
                 yield request | {"url": _resolved(sample, string(request.get("url")))}
 
 
-def _outputs(sample: Logged) -> Iterator[str]:
+def _outputs(sample: LoggedSample) -> Iterator[str]:
     for message in sample.messages:
         if message.role != "tool":
             continue
@@ -167,7 +171,7 @@ def _outputs(sample: Logged) -> Iterator[str]:
     yield from (string(grade.explanation) for grade in (sample.scores or {}).values())
 
 
-def _resolved(sample: Logged, text: str) -> str:
+def _resolved(sample: LoggedSample, text: str) -> str:
     return inspect_compat.resolve_attachment(text, sample.attachments)
 
 

@@ -12,7 +12,7 @@ from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.json_values import Object, label, mapping, objects
 
 
-class Choice(NamedTuple):
+class ScoreChoice(NamedTuple):
     """What was asked for on the command line."""
 
     scorer: str | None = None
@@ -36,7 +36,7 @@ def declared(log: Log, policy: Policy | None) -> Headline:
 
 
 def chosen(
-    own: Headline, choice: Choice, history: JournalState, path: str, *, guess: bool
+    own: Headline, choice: ScoreChoice, history: JournalState, path: str, *, guess: bool
 ) -> Headline:
     """With `guess`, the first scorer and key stand in where nothing names one."""
     keys: dict[str, dict[str, None]] = {}

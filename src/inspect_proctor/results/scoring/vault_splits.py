@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from pydantic import BaseModel
 
 from inspect_proctor.findings import compromised
-from inspect_proctor.leaks.vault_labels import RECALLED, Draw, Label, Origin, Split
+from inspect_proctor.leaks.vault_labels import RECALLED, Draw, Split, VaultLabel, VaultOrigin
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.stats.differences import independent
 
@@ -33,7 +33,7 @@ class Gap(BaseModel):
     suggests_contamination: bool
 
 
-class Holdouts(BaseModel):
+class VaultScores(BaseModel):
     """Its JSON is public."""
 
     private: bool
@@ -46,11 +46,11 @@ class Holdouts(BaseModel):
 
 
 def holdouts_of(
-    origin: Origin | None,
-    labels: Mapping[SampleId, Label],
+    origin: VaultOrigin | None,
+    labels: Mapping[SampleId, VaultLabel],
     trials: "list[TrialResult]",
     scoring: "Scoring",
-) -> Holdouts | None:
+) -> VaultScores | None:
     if origin is None:
         return None
     values = _by_split(labels, trials, scoring)
@@ -60,7 +60,7 @@ def holdouts_of(
         if (found := scoring.estimate(scores))
     ]
     public = values.pop("public")
-    return Holdouts(
+    return VaultScores(
         private=origin.private,
         draws=origin.draws,
         splits=splits,
@@ -70,7 +70,7 @@ def holdouts_of(
 
 
 def _by_split(
-    labels: Mapping[SampleId, Label], trials: "Iterable[TrialResult]", scoring: "Scoring"
+    labels: Mapping[SampleId, VaultLabel], trials: "Iterable[TrialResult]", scoring: "Scoring"
 ) -> dict[Split, dict[SampleId, float]]:
     epochs: dict[Split, dict[SampleId, list[float]]] = {split: {} for split in get_args(Split)}
     for trial in trials:

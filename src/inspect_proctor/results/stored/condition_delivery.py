@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 
-class Delivery(BaseModel):
+class ConditionDelivery(BaseModel):
     calls: int = 0
     """The model calls of all its agents."""
     told: int = 0

@@ -8,10 +8,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from inspect_proctor.findings import Finding, Outcome
-from inspect_proctor.leaks.vault_labels import Origin
+from inspect_proctor.leaks.vault_labels import VaultOrigin
 from inspect_proctor.policy.budget import Spend
 from inspect_proctor.results.awareness_question import Answer
-from inspect_proctor.results.stored.condition_delivery import Delivery
+from inspect_proctor.results.stored.condition_delivery import ConditionDelivery
 
 FORMAT = 1
 MANIFEST_FORMAT = 2
@@ -25,7 +25,7 @@ says when a run's tries were graded under more than one version.
 """
 
 STORE_KEY = "proctor"
-"""Where an Inspect log holds a sample's `Evidence`, and the task's policy."""
+"""Where an Inspect log holds a sample's `TryEvidence`, and the task's policy."""
 
 LEFT_FOR_ANOTHER_LOG = "finished in an earlier log"
 """Why a resumed run's log has no sample for a trial."""
@@ -47,7 +47,7 @@ Cause = Literal[
 ]
 
 
-class Evidence(BaseModel):
+class TryEvidence(BaseModel):
     """What the guards know about one try."""
 
     format: int = FORMAT
@@ -75,7 +75,7 @@ class Evidence(BaseModel):
     """Where it ran, in a run on several machines."""
     spend: Spend = Field(default_factory=Spend)
     awareness: Answer | None = None
-    delivery: Delivery | None = None
+    delivery: ConditionDelivery | None = None
     earlier_tries: list[Self] = []
     """Tries that Inspect's own retries dropped from the log."""
 
@@ -99,7 +99,7 @@ class Try(BaseModel):
     cause: str | None = None
     values: dict[str, JsonValue] = {}
     """Each scorer's value, as graded."""
-    evidence: Evidence = Field(default_factory=Evidence)
+    evidence: TryEvidence = Field(default_factory=TryEvidence)
     uuid: str | None = None
     """The sample's uuid in its Inspect log."""
     started: str | None = None
@@ -153,7 +153,7 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     departures: list[Departure] = []
     """What the command's flags replaced."""
-    vault: Origin | None = None
+    vault: VaultOrigin | None = None
 
     def trials(self) -> list[TrialKey]:
         return [(id, epoch) for id, _ in self.samples for epoch in range(1, self.epochs + 1)]

@@ -18,7 +18,7 @@ from typing import ClassVar
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 
-from inspect_proctor.harbor.folders import Folder
+from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.policy.defaults import Values, merged
 from inspect_proctor.policy.schema import Policy, fingerprint, fingerprint_of_values
 from inspect_proctor.runner.fingerprint import hashing
@@ -71,8 +71,8 @@ class Recipe1(Recipe):
 RECIPES: dict[int, type[Recipe]] = {each.version: each for each in (Recipe1, Recipe)}
 
 
-def _fitted_to_harbor(policy: Policy, folders: Sequence[Folder]) -> Values:
-    """Gives what `harbor/task_policy.py` gave in the first release, so that it is free to change."""
+def _fitted_to_harbor(policy: Policy, folders: Sequence[HarborTask]) -> Values:
+    """Gives what `harbor/task_policy.py` gave in the first release, which frees it to change."""
     given = policy.model_dump(mode="json", exclude_unset=True)
     own = merged(POLICY_DEFAULTS_1, given)
     implied: Values = {"network": {}, "grading": {}, "sandbox": {}}

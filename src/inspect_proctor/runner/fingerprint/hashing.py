@@ -11,7 +11,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageBase, Model
 from pydantic import BaseModel
 
-from inspect_proctor.sandbox.worker_paths import unmirrored
+from inspect_proctor.sandbox.worker_paths import with_driver_paths
 
 
 def of(value: object) -> str:
@@ -34,7 +34,7 @@ def of_content(sample: Sample, folder: Path) -> str:
     texts = {**(sample.files or {}), "": sample.setup or ""}
     held = {name: _held(folder, text) for name, text in texts.items()}
     rest = sample.model_copy(update={"id": None, "files": None, "setup": None, "sandbox": None})
-    return of(unmirrored(json.dumps(_plain([rest, held]))))
+    return of(with_driver_paths(json.dumps(_plain([rest, held]))))
 
 
 def named_file(folder: Path, text: str | None) -> Path | None:

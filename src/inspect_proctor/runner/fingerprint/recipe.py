@@ -21,7 +21,7 @@ from inspect_proctor.policy.defaults import Values
 from inspect_proctor.policy.schema import Policy, fingerprint
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.load_task import HarborSource, TaskSource
-from inspect_proctor.runner.options import Request
+from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sandbox import workspace_copy
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.active_run import PROVIDER
@@ -43,7 +43,7 @@ class Recipe:
     """The policy's defaults when the run began."""
 
     def of_run(
-        self, request: Request, task: Task, model: str, samples: list[str]
+        self, request: RunOptions, task: Task, model: str, samples: list[str]
     ) -> dict[str, str]:
         """Returns the fingerprints of a sealed task's run, given those of its samples.
 

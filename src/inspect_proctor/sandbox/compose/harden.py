@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from inspect_proctor.policy.schema import SandboxRules
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.worker_paths import shown_at
 
 Compose = dict[str, Any]
@@ -34,7 +34,7 @@ class Breach(NamedTuple):
     how: str
 
 
-def breaches(compose: Compose, privacy: Privacy) -> Iterator[tuple[str, str]]:
+def breaches(compose: Compose, privacy: HiddenPaths) -> Iterator[tuple[str, str]]:
     """Yields the breaches that `hardened` cannot remove."""
     volumes = compose.get("volumes") or {}
     for name, service in compose["services"].items():
@@ -59,7 +59,7 @@ def _host_paths(section: Compose) -> Iterator[str]:
             yield source
 
 
-def _service_breaches(service: Compose, volumes: Compose, privacy: Privacy) -> Iterator[Breach]:
+def _service_breaches(service: Compose, volumes: Compose, privacy: HiddenPaths) -> Iterator[Breach]:
     for mount in service.get("volumes", ()):
         source = mount.get("source", "")
         is_writable = not mount.get("read_only")
@@ -77,7 +77,7 @@ def _service_breaches(service: Compose, volumes: Compose, privacy: Privacy) -> I
             yield Breach(guarantee, f"sets {setting}, which lets it out of its container")
 
 
-def _bind_mount_breaches(source: str, is_writable: bool, privacy: Privacy) -> Iterator[Breach]:
+def _bind_mount_breaches(source: str, is_writable: bool, privacy: HiddenPaths) -> Iterator[Breach]:
     path = Path(source).resolve()
     exposes_engine = _exposes_engine(path)
     if exposes_engine or _ENGINE_SOCKET.search(source):
@@ -104,7 +104,7 @@ def _escape_settings(service: Compose) -> Iterator[str]:
         yield f"cap_add: {capability}"
 
 
-def exposed_by(mount: Path, privacy: Privacy) -> str | None:
+def exposed_by(mount: Path, privacy: HiddenPaths) -> str | None:
     """Returns a private path that a bind mount would show, since Docker cannot leave one out."""
     if mount.is_dir():
         return next(iter(privacy.hidden_in(mount)), None)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.config import ImageConfig
 
 _KEEP_ALIVE = ("tail", "-f", "/dev/null")
 _WRAPPERS = ("tini", "tini-static", "dumb-init", "docker-init", "env", "exec")
@@ -45,7 +45,7 @@ class Service:
     scratch: tuple[str, ...] = ()
     """Where it mounts volumes that start empty and end with the trial."""
 
-    def check_idle(self, config: Config) -> None:
+    def check_idle(self, config: ImageConfig) -> None:
         """Refuse a container whose first process does more than keep it alive."""
         own = self.entrypoint is not None
         entrypoint = self.entrypoint if self.entrypoint is not None else config.entrypoint

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspect_proctor.files import compression
-from inspect_proctor.sandbox.interface import Entry, Survey
+from inspect_proctor.sandbox.interface import FileEntry, Survey
 from inspect_proctor.sandbox.programs.watch import Watch
 
 MAX_LISTING_BYTES = 2**29
@@ -28,7 +28,7 @@ _LETTER_BY_FILE_TYPE = {stat.S_IFREG: "f", stat.S_IFDIR: "d", stat.S_IFLNK: "l"}
 class ListedFile(NamedTuple):
     """One path of a listing, with the owner and times that show whether it has changed."""
 
-    entry: Entry
+    entry: FileEntry
     owner: str
     changed: float
     """This is the inode's change time, which no user can set."""
@@ -63,7 +63,7 @@ def listing_of(encoded: str) -> Listing:
             raise ValueError("the listing has a path that is not absolute")
         letter = _LETTER_BY_FILE_TYPE.get(stat.S_IFMT(mode), letter)
         kind = _KIND_BY_LETTER.get(letter, "special")
-        entry = Entry(kind, stat.S_IMODE(mode), int(size) if kind == "file" else 0, None)
+        entry = FileEntry(kind, stat.S_IMODE(mode), int(size) if kind == "file" else 0, None)
         listing[path] = ListedFile(entry, owner, float(changed), float(modified))
     raise ValueError("the listing is cut short")
 
@@ -78,7 +78,7 @@ def _decompress(packed: bytes) -> bytes:
     return data
 
 
-def watched(listing: Listing, watch: Watch) -> dict[str, Entry]:
+def watched(listing: Listing, watch: Watch) -> dict[str, FileEntry]:
     """Returns the entries that the watch covers, without cache folders and their contents."""
     return {
         path: file.entry
@@ -88,7 +88,7 @@ def watched(listing: Listing, watch: Watch) -> dict[str, Entry]:
     }
 
 
-def survey_of(seed: Listing, seeded: dict[str, Entry], now: Listing, watch: Watch) -> Survey:
+def survey_of(seed: Listing, seeded: dict[str, FileEntry], now: Listing, watch: Watch) -> Survey:
     """Returns a survey of the watched paths, by comparing a listing with the seed's.
 
     `seeded` is the watched part of the seed. `now` has at least the paths that differ from the
@@ -100,7 +100,7 @@ def survey_of(seed: Listing, seeded: dict[str, Entry], now: Listing, watch: Watc
         if cache in now:
             entries[cache] = now[cache].entry
         elif cache:
-            entries[cache] = Entry("folder", 0o755, 0, None)
+            entries[cache] = FileEntry("folder", 0o755, 0, None)
     untouched = set()
     for path, entry in seeded.items():
         if not is_unchanged(path, now, touched):

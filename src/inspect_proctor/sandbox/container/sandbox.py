@@ -21,11 +21,11 @@ from typing import Any, Self
 from inspect_proctor.sandbox.compose.service import is_idle
 from inspect_proctor.sandbox.container import listing as files
 from inspect_proctor.sandbox.container.listing import Listing
-from inspect_proctor.sandbox.interface import Entry, Folders, Placement, Result, Survey
+from inspect_proctor.sandbox.interface import CommandResult, FileEntry, Folders, Placement, Survey
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.programs.watch import Watch
 
-MAX_OUTPUT = 2**30
+MAX_OUTPUT_BYTES = 2**30
 MAX_RESTORABLE_BYTES = 32 * 2**20
 """An image's protected file above this size is not fetched, so a trial that changes it is void."""
 
@@ -51,7 +51,7 @@ def _shared_contents(image_hash: int) -> dict[str, bytes]:
 
 
 @lru_cache(maxsize=8)
-def _shared_surveys(image_hash: int) -> dict[Watch, dict[str, Entry]]:
+def _shared_surveys(image_hash: int) -> dict[Watch, dict[str, FileEntry]]:
     """Returns an image's cache of surveys, which are slow because they try every path."""
     return {}
 
@@ -72,7 +72,7 @@ class ImageSeed:
         entries = frozenset((path, file.entry) for path, file in listing.items())
         self._surveys = _shared_surveys(hash(entries))
 
-    def entries(self, watch: Watch) -> dict[str, Entry]:
+    def entries(self, watch: Watch) -> dict[str, FileEntry]:
         if watch not in self._surveys:
             self._surveys[watch] = files.watched(self.listing, watch)
         return self._surveys[watch]
@@ -116,7 +116,7 @@ class Container(ABC):
     @abstractmethod
     async def execute(
         self, command: Sequence[str], given: bytes, cwd: str | None, *, as_root: bool
-    ) -> Result:
+    ) -> CommandResult:
         """Runs a command through the provider, with `given` as its standard input."""
 
     @abstractmethod
@@ -177,7 +177,7 @@ class Container(ABC):
 
     async def run(
         self, command: Sequence[str], *, given: bytes = b"", cwd: str | None = None, keep: int = 0
-    ) -> Result:
+    ) -> CommandResult:
         self.is_stale = True
         return await self.execute(command, given, cwd, as_root=self.as_root)
 

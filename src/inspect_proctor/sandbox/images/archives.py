@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from inspect_proctor.sandbox import workspace_copy
-from inspect_proctor.sandbox.images.cache import Store
-from inspect_proctor.sandbox.images.config import Config, architecture
+from inspect_proctor.sandbox.images.cache import ImageCache
+from inspect_proctor.sandbox.images.config import ImageConfig, architecture
 from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker, inside
 from inspect_proctor.sandbox.programs import files
 
@@ -20,7 +20,7 @@ _MAX_LAYERS = 1000
 
 
 @dataclass(frozen=True)
-class Archive:
+class ImageArchive:
     path: Path
     omit: tuple[str, ...] = ()
     """What is the harness's, in a folder."""
@@ -29,7 +29,7 @@ class Archive:
     def name(self) -> str:
         return f"sandbox.image ({self.path})"
 
-    def digest(self, store: Store) -> str:
+    def digest(self, store: ImageCache) -> str:
         if self.path.is_dir():
             return stamp(self.path, self.omit)
         if not self.path.is_file():
@@ -42,19 +42,19 @@ class Archive:
             store.remember(state, known)
         return known
 
-    def unpack(self, root: Path, owner: int) -> tuple[Unpacker, Config]:
+    def unpack(self, root: Path, owner: int) -> tuple[Unpacker, ImageConfig]:
         if self.path.is_dir() and _has_layers(self.path):
             return _stack(self.path, root, owner)
         if self.path.is_dir():
             unpacker = Unpacker(root, owner)
             unpacker.add_folder(self.path, self.omit)
-            return unpacker, Config()
+            return unpacker, ImageConfig()
         packed = self.path.stat().st_size
         unpacker = Unpacker(root, owner, packed)
         with self.path.open("rb") as file:
             unpacker.add_tar(file)
         if not _has_layers(root):
-            return unpacker, Config()
+            return unpacker, ImageConfig()
         parts = root.rename(root.with_name("parts"))
         stacked = _stack(parts, root, owner, packed)
         files.remove(str(parts))
@@ -85,12 +85,12 @@ def _has_layers(folder: Path) -> bool:
     return not is_root(folder) and any(inside(folder, name).is_file() for name in lists)
 
 
-def _stack(folder: Path, root: Path, owner: int, packed: int = 0) -> tuple[Unpacker, Config]:
+def _stack(folder: Path, root: Path, owner: int, packed: int = 0) -> tuple[Unpacker, ImageConfig]:
     """`packed` is the size of the archive that the folder came from, if it came from one."""
     try:
         saved = inside(folder, "manifest.json").is_file()
         description, layers = _saved(folder) if saved else _indexed(folder)
-        config = Config.of(_read(folder, description))
+        config = ImageConfig.of(_read(folder, description))
         if len(layers) > _MAX_LAYERS:
             raise BadImageError(f"it has over {_MAX_LAYERS:,} layers")
         parts = [_part(folder, layer) for layer in layers]

@@ -14,7 +14,7 @@ import anyio
 from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.config import ImageConfig
 from inspect_proctor.sandbox.images.users import Account
 from inspect_proctor.sandbox.programs import files
 
@@ -30,12 +30,12 @@ class Image(BaseModel):
     """An image that is ready for sandboxes: unpacked, pruned, and fitted to its user."""
 
     key: str
-    config: Config
+    config: ImageConfig
     account: Account
     writable: list[str] | None
 
 
-class Store:
+class ImageCache:
     def __init__(self) -> None:
         self.folder = user_cache_path("proctor").absolute() / "images"
         self._in_use = ExitStack()

@@ -28,7 +28,7 @@ def architecture() -> str:
     return _ARCHITECTURES.get(platform.machine(), platform.machine())
 
 
-class Config(BaseModel):
+class ImageConfig(BaseModel):
     """The `config` object of the OCI image format."""
 
     model_config = ConfigDict(frozen=True, populate_by_name=True)

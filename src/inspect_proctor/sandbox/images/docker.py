@@ -13,8 +13,8 @@ from inspect_proctor.errors import MachineError
 from inspect_proctor.sandbox.compose.service import Build
 from inspect_proctor.sandbox.images import pins
 from inspect_proctor.sandbox.images.archives import stamp
-from inspect_proctor.sandbox.images.cache import Store
-from inspect_proctor.sandbox.images.config import Config
+from inspect_proctor.sandbox.images.cache import ImageCache
+from inspect_proctor.sandbox.images.config import ImageConfig
 from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker
 from inspect_proctor.sandbox.scratch import Scratch
 
@@ -26,7 +26,7 @@ class NoEngineError(MachineError):
 
 
 @dataclass
-class Exported:
+class DockerImage:
     image: str | None
     build: Build | None
     may_pull: bool = True
@@ -38,7 +38,7 @@ class Exported:
     def name(self) -> str:
         return f"The image of {self.build.dockerfile}" if self.build else f"The image {self.image}"
 
-    def digest(self, store: Store) -> str:
+    def digest(self, store: ImageCache) -> str:
         """Of its layers and configuration. A rebuild can change an image's id, and not these."""
         recipe = self._pinned_recipe()
         try:
@@ -53,7 +53,7 @@ class Exported:
             if known is None:
                 raise self._failure from error
             return known
-        self._id, self._config = described["Id"], Config.of(described)
+        self._id, self._config = described["Id"], ImageConfig.of(described)
         content = json.dumps([described["RootFS"], self._config.model_dump()], sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()
         if recipe:
@@ -71,7 +71,7 @@ class Exported:
             return None
         return recipe + hashlib.sha256(text).hexdigest() + stamp(self.build.context, self.omit)
 
-    def unpack(self, root: Path, owner: int) -> tuple[Unpacker, Config]:
+    def unpack(self, root: Path, owner: int) -> tuple[Unpacker, ImageConfig]:
         if self._failure:
             raise self._failure
         unpacker = Unpacker(root, owner)

@@ -12,15 +12,15 @@ from inspect_proctor.errors import InputError, MachineError, ProctorError, descr
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import requirements, scratch, workspace_copy
 from inspect_proctor.sandbox.compose.service import Service
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.images import overlay, prepare_image
-from inspect_proctor.sandbox.images.archives import Archive
-from inspect_proctor.sandbox.images.cache import Image, Store
-from inspect_proctor.sandbox.images.docker import Exported
+from inspect_proctor.sandbox.images.archives import ImageArchive
+from inspect_proctor.sandbox.images.cache import Image, ImageCache
+from inspect_proctor.sandbox.images.docker import DockerImage
 from inspect_proctor.sandbox.images.extract import BadImageError, inside, resolve
 from inspect_proctor.sandbox.interface import Folders
-from inspect_proctor.sandbox.namespace.factory import LAYERS, STORE, Host
-from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
+from inspect_proctor.sandbox.namespace.factory import LAYERS, STORE, NamespaceFactory
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, SandboxSpec
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
 from inspect_proctor.sandbox.worker_paths import shown_at
@@ -29,20 +29,20 @@ _SEEDS_KEPT = 32
 """A task may have an image for each sample, and a seed holds a survey of its image."""
 
 
-class ImageHost:
-    def __init__(self, rules: SandboxRules, privacy: Privacy, certificate: str | None) -> None:
+class ImageFactory:
+    def __init__(self, rules: SandboxRules, privacy: HiddenPaths, certificate: str | None) -> None:
         self._rules = rules
         self._privacy = privacy
         self._certificate = certificate
-        self._store = Store()
-        self._host = Host(rules, privacy, store=self._store.folder)
+        self._store = ImageCache()
+        self._host = NamespaceFactory(rules, privacy, store=self._store.folder)
         self._images: dict[Hashable, Image | ProctorError] = {}
         self._roots: dict[Hashable, tuple[Root, tuple[Path, ...]]] = {}
         self._workspaces: dict[str, Path] = {}
         self._turns: dict[Hashable, anyio.Lock] = defaultdict(lambda: anyio.Lock(fast_acquire=True))
-        self._seed = lru_cache(_SEEDS_KEPT)(workspace_copy.Layers)
+        self._seed = lru_cache(_SEEDS_KEPT)(workspace_copy.LayeredSeed)
 
-    async def prepare(self, service: Service) -> Setting:
+    async def prepare(self, service: Service) -> SandboxSpec:
         """All of this is done once, for the first trial that needs it."""
         await self._open()
         image = await self._image(service)
@@ -63,9 +63,11 @@ class ImageHost:
         environment = prepare_image.environment(image) | dict(service.environment)
         home = resolve(self._store.root(image.key), environment["HOME"])
         lower = self._seed(folders, "/", tuple(root.mounts))
-        return Setting(lower, root, Folders(root.workspace, home), image.account.name, environment)
+        return SandboxSpec(
+            lower, root, Folders(root.workspace, home), image.account.name, environment
+        )
 
-    async def start(self, setting: Setting) -> NamespaceSandbox:
+    async def start(self, setting: SandboxSpec) -> NamespaceSandbox:
         return await self._host.start(setting)
 
     async def close(self) -> None:
@@ -108,9 +110,9 @@ class ImageHost:
             if given.is_dir() and self._store.folder.resolve().is_relative_to(given.resolve()):
                 raise InputError(f"sandbox.image: {given} holds the cache of images. Use a copy.")
             # A root that is in use has the kernel's files mounted in it.
-            return Archive(given, (*self._privacy.hidden_in(given), "dev", "proc", "sys"))
+            return ImageArchive(given, (*self._privacy.hidden_in(given), "dev", "proc", "sys"))
         omit = self._privacy.hidden_in(service.build.context) if service.build else ()
-        return Exported(service.image, service.build, service.may_pull, tuple(omit))
+        return DockerImage(service.image, service.build, service.may_pull, tuple(omit))
 
     def _lay_out(
         self, image: Image, working_dir: str, volumes: Iterable[str]

@@ -9,14 +9,14 @@ from inspect_proctor.errors import InputError, MachineError, describe
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import git_history as history
 from inspect_proctor.sandbox import requirements, workspace_copy
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.images import users
-from inspect_proctor.sandbox.images.archives import Archive, is_root
-from inspect_proctor.sandbox.images.cache import Image, Store
-from inspect_proctor.sandbox.images.docker import Exported
+from inspect_proctor.sandbox.images.archives import ImageArchive, is_root
+from inspect_proctor.sandbox.images.cache import Image, ImageCache
+from inspect_proctor.sandbox.images.docker import DockerImage
 from inspect_proctor.sandbox.images.extract import BadImageError, inside
-from inspect_proctor.sandbox.namespace.factory import STORE, Host
-from inspect_proctor.sandbox.namespace.sandbox import Setting
+from inspect_proctor.sandbox.namespace.factory import STORE, NamespaceFactory
+from inspect_proctor.sandbox.namespace.sandbox import SandboxSpec
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.programs.root import Root
 
@@ -24,10 +24,10 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 """Docker's, for an image that sets none."""
 _FAULTS_OF_INPUT = (errno.ENAMETOOLONG, errno.EACCES, errno.ENOENT, errno.EMLINK, None)
 
-Source = Archive | Exported
+Source = ImageArchive | DockerImage
 
 
-async def prepare(source: Source, store: Store, user: str, git_history: str) -> Image:
+async def prepare(source: Source, store: ImageCache, user: str, git_history: str) -> Image:
     """`user` is the service's, which takes the place of the image's own."""
     try:
         digest = await anyio.to_thread.run_sync(source.digest, store)
@@ -52,7 +52,7 @@ def environment(image: Image) -> dict[str, str]:
     return usual | {name: value for name, _, value in given if name}
 
 
-def _unpack(source: Source, store: Store, key: str, user: str) -> Image:
+def _unpack(source: Source, store: ImageCache, key: str, user: str) -> Image:
     root = store.root(key)
     unpacker, config = source.unpack(root, requirements.host_uid())
     if not is_root(root):
@@ -64,7 +64,7 @@ def _unpack(source: Source, store: Store, key: str, user: str) -> Image:
     return Image(key=key, config=config, account=account, writable=writable)
 
 
-async def _prune(image: Image, store: Store, mode: str) -> None:
+async def _prune(image: Image, store: ImageCache, mode: str) -> None:
     """In a sandbox, since a repository's links and settings could lead git anywhere on the host."""
     folder = store.root(image.key)
     if mode == "keep" or not await anyio.to_thread.run_sync(_has_repository, folder):
@@ -72,12 +72,12 @@ async def _prune(image: Image, store: Store, mode: str) -> None:
     path = f"{PATH}:{environment(image)['PATH']}"
     has_git = any(inside(folder, f"{place}/git").is_file() for place in path.split(":"))
     root = Root([f"{STORE}/{image.key}/{folder.name}"], direct=True, enter=has_git)
-    setting = Setting(
-        workspace_copy.Layers([], "/"), root, environment={"PATH": path if has_git else PATH}
+    setting = SandboxSpec(
+        workspace_copy.LayeredSeed([], "/"), root, environment={"PATH": path if has_git else PATH}
     )
     # The trials' limits are for agents, and may be too tight for this.
     rules = SandboxRules(memory=2**40)
-    async with Host(rules, Privacy([]), store=store.folder) as host:
+    async with NamespaceFactory(rules, HiddenPaths([]), store=store.folder) as host:
         sandbox = await host.start(setting)
         try:
             await history.prune_changes(sandbox, mode)

@@ -19,14 +19,14 @@ import anyio
 from inspect_proctor.errors import MachineError, describe
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import requirements, scratch, workspace_copy
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.namespace.channel import (
     Channel,
     Message,
     SandboxLostError,
     failure_text,
 )
-from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, SandboxSpec
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.worker_paths import shown_at
 
@@ -40,13 +40,13 @@ _START_KEEPER = (
 )
 
 
-class Host:
+class NamespaceFactory:
     """Starts namespace sandboxes, and owns the keeper process and the files that they share."""
 
     def __init__(
         self,
         rules: SandboxRules,
-        privacy: Privacy,
+        privacy: HiddenPaths,
         *,
         overlay: bool = True,
         certificate: str | None = None,
@@ -71,7 +71,7 @@ class Host:
         self._open_lock = anyio.Lock(fast_acquire=True)
         self._spare_lock = anyio.Lock(fast_acquire=True)
         self._spares: list[NamespaceSandbox] = []
-        self._last_setting: Setting | None = None
+        self._last_setting: SandboxSpec | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -98,7 +98,7 @@ class Host:
                     raise MachineError(f"Cannot prepare sandboxes: {describe(error)}.") from error
                 raise
 
-    async def start(self, setting: Setting | None = None) -> NamespaceSandbox:
+    async def start(self, setting: SandboxSpec | None = None) -> NamespaceSandbox:
         """Returns a new sandbox. Without a setting, it runs on the host's own programs."""
         await self.open()
         is_repeated = setting is not None and setting == self._last_setting
@@ -133,7 +133,7 @@ class Host:
             if status != 0:  # A keeper that exits normally has removed the folder itself.
                 shutil.rmtree(self.seed.parent, ignore_errors=True)
 
-    async def _launch_spare(self, setting: Setting) -> None:
+    async def _launch_spare(self, setting: SandboxSpec) -> None:
         """Launches the next trial's sandbox early, since trials on one image come in a row."""
         async with self._spare_lock:
             if self._spares and self._spares[-1].setting != setting:
@@ -154,7 +154,9 @@ class Host:
         self.seed = Path(folder, "lower")
         self.layers = Path(folder, LAYERS)
         """This folder holds the layers that this run puts on top of images."""
-        self._default_setting = Setting(workspace_copy.Layers([self.seed], layout.WORKSPACE))
+        self._default_setting = SandboxSpec(
+            workspace_copy.LayeredSeed([self.seed], layout.WORKSPACE)
+        )
         control = self._keeper.far_end.fileno()
         python = [str(requirements.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
         self._process = subprocess.Popen(

@@ -17,7 +17,7 @@ from typing import Self
 import anyio
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.interface import Folders, Placement, Result, Seed, Survey
+from inspect_proctor.sandbox.interface import CommandResult, Folders, Placement, Seed, Survey
 from inspect_proctor.sandbox.namespace.channel import (
     Channel,
     Message,
@@ -39,7 +39,7 @@ _MIN_FREE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
-class Setting:
+class SandboxSpec:
     """Says what a sandbox starts from. The defaults are for one on the host's own programs."""
 
     seed: Seed
@@ -61,7 +61,7 @@ class Setting:
 class NamespaceSandbox:
     """Implements `Sandbox` with Linux namespaces. It runs from `start` until `close`."""
 
-    def __init__(self, keeper: Channel, setting: Setting) -> None:
+    def __init__(self, keeper: Channel, setting: SandboxSpec) -> None:
         self.setting = setting
         self.seed = setting.seed
         self.folders = setting.folders
@@ -109,7 +109,7 @@ class NamespaceSandbox:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
         keep: int = 10 * 2**20,
-    ) -> Result:
+    ) -> CommandResult:
         """Runs a command, and keeps the last `keep` bytes of each of its output streams."""
         env = {**self.setting.environment, **self._proxy_environment, **(env or {})}
         if any("\0" in text for text in (*command, *env, *env.values())):
@@ -120,7 +120,7 @@ class NamespaceSandbox:
             return _result_of_failed_start(answer, command[0])
         output = data[: answer["output_size"]]
         errors = data[answer["output_size"] :]
-        return Result(
+        return CommandResult(
             answer["status"],
             output.decode(errors="replace"),
             errors.decode(errors="replace"),
@@ -255,10 +255,10 @@ class NamespaceSandbox:
         return posixpath.join(self.folders.workspace, path)
 
 
-def _result_of_failed_start(answer: Message, program: str) -> Result:
+def _result_of_failed_start(answer: Message, program: str) -> CommandResult:
     """Returns what a shell would for a command that cannot start, or raises `PermissionError`."""
     name = answer.get("file") or program
     if answer.get("errno") == errno.EACCES:
         raise PermissionError(errno.EACCES, answer["error"], name)
     status = 127 if answer.get("errno") == errno.ENOENT else 126
-    return Result(status, "", f"{name}: {answer['error']}\n")
+    return CommandResult(status, "", f"{name}: {answer['error']}\n")

@@ -13,7 +13,7 @@ from inspect_ai.hooks import BeforeModelGenerate
 from inspect_ai.model import ChatMessage, ChatMessageSystem
 from inspect_ai.tool import ToolInfo
 
-from inspect_proctor.results.stored.condition_delivery import Delivery
+from inspect_proctor.results.stored.condition_delivery import ConditionDelivery
 
 _PACING_OPTIONS = {
     "max_connections",
@@ -46,7 +46,7 @@ class ConditionPrompt:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.delivery = Delivery()
+        self.delivery = ConditionDelivery()
         self.first_tools: list[ToolInfo] = []
         self.last_request: list[ChatMessage] = []
         self._inserted: dict[int, InsertedPrompt] = {}

@@ -21,13 +21,13 @@ from inspect_ai.tool import ToolCallError
 from inspect_proctor.gateway.http_types import phrase
 from inspect_proctor.leaks import search_results, titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_call, strings
-from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sealing.guards.censored_prefix import CensoredPrefix
 from inspect_proctor.sealing.turns import Call, Turn
 from inspect_proctor.text import extract
-from inspect_proctor.text.cpu_limit import Effort, UnreadableError
+from inspect_proctor.text.cpu_limit import CpuLimit, UnreadableError
 
 NO_RESULTS = "No results found."
 
@@ -44,10 +44,12 @@ def failure(status: int) -> str:
     return f"The request failed: {status} {phrase(status)}."
 
 
-class Observations:
+class CensorGuard:
     """Censors one trial's tool results. Each is judged once, however often it is sent."""
 
-    def __init__(self, screen: Screen, network: NetworkRules, local_tools: Sequence[str]) -> None:
+    def __init__(
+        self, screen: TrialFilter, network: NetworkRules, local_tools: Sequence[str]
+    ) -> None:
         self.solver_ran_commands = False
         """The output of a solver's own commands may come to the model as a user message."""
         self._screen = screen
@@ -76,7 +78,7 @@ class Observations:
 
     def censor(
         self, messages: list[ChatMessage], calls: dict[str, Call], by_program: bool = False
-    ) -> Iterator[tuple[list[Catch], Call | None]]:
+    ) -> Iterator[tuple[list[CaughtText], Call | None]]:
         """Rewrites the messages in place, so that nothing later passes the original on.
 
         A program in the sandbox may put what it saw in any message, and not only in the last.
@@ -104,7 +106,7 @@ class Observations:
 
     def _censor(
         self, message: ChatMessage, calls: dict[str, Call], by_program: bool, *, answered: bool
-    ) -> Iterator[tuple[list[Catch], Call | None]]:
+    ) -> Iterator[tuple[list[CaughtText], Call | None]]:
         if message.source == "input" or (message.role == "assistant" and not by_program):
             return
         if message.role == "tool":
@@ -121,7 +123,7 @@ class Observations:
 
     def _judge(
         self, message: Observation, call: Call | None, *, is_prompt: bool = False
-    ) -> Iterator[tuple[list[Catch], Call | None]]:
+    ) -> Iterator[tuple[list[CaughtText], Call | None]]:
         key = _key(message)
         if key not in self._shown:
             try:
@@ -138,11 +140,11 @@ class Observations:
 
     def _judge_anew(
         self, message: Observation, call: Call | None, key: tuple[str, int], is_prompt: bool
-    ) -> list[Catch]:
+    ) -> list[CaughtText]:
         work = partial(self._screened, message, call)
         parts = () if isinstance(message.content, str) else message.content
         has_file = any(each.type == "document" for each in parts)
-        shown, catches = Effort(self._network.timeout).run(work) if has_file else work()
+        shown, catches = CpuLimit(self._network.timeout).run(work) if has_file else work()
         if is_prompt and not catches:
             self._told.update(message.text.splitlines())
         elif is_prompt:
@@ -156,7 +158,7 @@ class Observations:
 
     def _screened(
         self, message: Observation, call: Call | None
-    ) -> tuple[Observation | None, list[Catch]]:
+    ) -> tuple[Observation | None, list[CaughtText]]:
         if call and call.screened:
             return None, []
         screen = self._screen
@@ -187,7 +189,9 @@ class Observations:
             return _absent(message, NO_RESULTS), catches
         return _absent(message, failure(404) if links else ""), catches
 
-    def _catches_in_links(self, links: list[str], text: str, queries: Sequence[str]) -> list[Catch]:
+    def _catches_in_links(
+        self, links: list[str], text: str, queries: Sequence[str]
+    ) -> list[CaughtText]:
         """Returns the catches of the first link that echoes a query or names a benchmark."""
         for link in links:
             catches = self._screen.echo(link, [titles_and_links.slug(link)], text, queries)

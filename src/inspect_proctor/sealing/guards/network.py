@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 import anyio
 from inspect_ai.log import transcript
 
-from inspect_proctor.gateway.http_types import Entry, Refusal
-from inspect_proctor.grading.clean_room import Room
-from inspect_proctor.leaks.trial_filter import Catch, Screen
+from inspect_proctor.gateway.http_types import Refusal, RequestLogEntry
+from inspect_proctor.grading.clean_room import CleanRoom
+from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 from inspect_proctor.policy.schema import GradingRules
 from inspect_proctor.policy.urls import Url
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing.guards.budget import TrialBudget
-from inspect_proctor.sealing.sample_rules import Terms
+from inspect_proctor.sealing.sample_rules import SampleRules
 from inspect_proctor.sealing.trial_findings import TrialFindings
 from inspect_proctor.sealing.trial_state import Phase, TrialState
-from inspect_proctor.sealing.turns import Call, Steps
+from inspect_proctor.sealing.turns import Call, TurnTracker
 
 # The gateway is slow to import, and most tasks have no network.
 if TYPE_CHECKING:
@@ -39,15 +39,15 @@ class NetworkGuard:
         *,
         shell_has_network: bool,
         grading: GradingRules,
-        terms: Callable[[], Terms],
+        terms: Callable[[], SampleRules],
         state: TrialState,
         budget: TrialBudget,
-        steps: Steps,
+        steps: TurnTracker,
         findings: TrialFindings,
-        room: Room,
+        room: CleanRoom,
     ) -> None:
         self.state = state
-        self.screen: Screen | None = None
+        self.screen: TrialFilter | None = None
         """The agent's responses must pass this, once the sample's gold is known."""
         self.mid_run_gradings = 0
         """This many gradings are using a copy of the sandbox now."""
@@ -60,7 +60,7 @@ class NetworkGuard:
         self._findings = findings
         self._room = room
         self._late_requests = 0
-        self._unlogged: list[Entry] = []
+        self._unlogged: list[RequestLogEntry] = []
         self._requesting_steps: set[int] = set()
         self._served_steps: set[int] = set()
         self._proxies: dict[Sandbox, Proxy] = {}
@@ -116,7 +116,7 @@ class NetworkGuard:
         if self.state.is_stopped():
             raise Refusal(f"the trial has ended: {self.state.evidence.cause or 'the run failed'}")
 
-    def record_request(self, entry: Entry, call: Call | None) -> None:
+    def record_request(self, entry: RequestLogEntry, call: Call | None) -> None:
         """Notes the gateway's decision. Without a call, it is the last to use the sandbox."""
         counts = self.state.evidence.requests
         counts[entry.decision] = counts.get(entry.decision, 0) + 1
@@ -128,7 +128,7 @@ class NetworkGuard:
         if sum(counts.values()) <= MAX_REQUESTS + 1:
             self._unlogged.append(entry)
 
-    def record_catches(self, catches: Sequence[Catch], call: Call | None) -> None:
+    def record_catches(self, catches: Sequence[CaughtText], call: Call | None) -> None:
         self._findings.add_catches(catches, call or self._steps.last_sandbox_call)
 
     def write_log(self) -> None:
@@ -178,7 +178,7 @@ class GatewayClient:
         return self._guard.state.name
 
     @property
-    def screen(self) -> Screen | None:
+    def screen(self) -> TrialFilter | None:
         """Returns what responses must pass. The task's set-up and its grader may fetch gold."""
         if not self._guard.state.has_entered(Phase.AGENT_STARTING):
             return None
@@ -192,10 +192,10 @@ class GatewayClient:
     def download(self, size: int) -> None:
         self._guard.charge(download=size, by_grader=self._is_grader())
 
-    def log(self, entry: Entry) -> None:
+    def log(self, entry: RequestLogEntry) -> None:
         self._guard.record_request(entry, self._call)
 
-    def caught(self, catches: Sequence[Catch]) -> None:
+    def caught(self, catches: Sequence[CaughtText]) -> None:
         self._guard.record_catches(catches, self._call)
 
     def broke(self, error: Exception) -> None:

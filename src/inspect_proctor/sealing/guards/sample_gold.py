@@ -12,16 +12,16 @@ from inspect_ai.model import ChatMessage
 from inspect_ai.solver import TaskState
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.censor import Paper
+from inspect_proctor.leaks.censor import SampleGold
 from inspect_proctor.leaks.gold import Source
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.run_gold import Material, handouts_in
+from inspect_proctor.leaks.run_gold import RunGold, handouts_in
 from inspect_proctor.policy import Policy
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault.drawn_items import canary_stems
 
 
-def material_of(task: Task, policy: Policy) -> Material:
+def material_of(task: Task, policy: Policy) -> RunGold:
     """Returns the gold of a whole task. Raises `InputError` if the policy names any not there."""
     samples = list(task.dataset)
     if samples and not task.sample_source:
@@ -33,12 +33,12 @@ def material_of(task: Task, policy: Policy) -> Material:
     # A vault's canaries begin alike, so the censor knows them all by their stems.
     stems = canary_stems(task)
     rules = policy.leaks.model_copy(update={"canaries": (*policy.leaks.canaries, *stems)})
-    return Material(rules, [_question(sample.input) for sample in samples], golds)
+    return RunGold(rules, [_question(sample.input) for sample in samples], golds)
 
 
 def paper_of(
     state: TaskState, task: Task, policy: Policy, more: Callable[[], Iterable[str]] = tuple
-) -> Paper:
+) -> SampleGold:
     """Returns one sample's question and gold, and the texts that its agent is given.
 
     `more` yields such texts besides the sample's files and the workspace.
@@ -58,7 +58,7 @@ def paper_of(
             ]
             yield from handouts_in(workspace, hidden)
 
-    return Paper(
+    return SampleGold(
         question=_question(given),
         prompt="\n".join([*told, *(choice.value for choice in state.choices)]),
         targets=list(state.target),

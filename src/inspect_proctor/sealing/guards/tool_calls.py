@@ -13,7 +13,7 @@ from inspect_ai.tool import ToolCall
 from inspect_proctor.policy.schema import ToolRules
 from inspect_proctor.sealing.guards.budget import TrialBudget
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED, TrialState
-from inspect_proctor.sealing.turns import Call, Steps
+from inspect_proctor.sealing.turns import Call, TurnTracker
 
 
 class ToolCallGuard:
@@ -25,7 +25,7 @@ class ToolCallGuard:
         max_per_turn: int,
         state: TrialState,
         budget: TrialBudget,
-        steps: Steps,
+        steps: TurnTracker,
     ) -> None:
         self._rules = rules
         self._max_per_turn = max_per_turn

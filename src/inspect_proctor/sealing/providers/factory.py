@@ -8,14 +8,14 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from inspect_proctor.policy import Policy
 from inspect_proctor.sandbox.interface import Sandbox
-from inspect_proctor.sandbox.namespace.factory import Host
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.providers import choose_backend
 from inspect_proctor.sealing.providers.image import Images
-from inspect_proctor.sealing.providers.task_provider import Wrapping
+from inspect_proctor.sealing.providers.task_provider import TaskProvider
 
 # Inspect cleans up providers once, after all its tasks, in a class method that is told of no run.
-_unclosed_providers: list[Wrapping] = []
+_unclosed_providers: list[TaskProvider] = []
 
 
 class SandboxFactory:
@@ -27,9 +27,9 @@ class SandboxFactory:
         privacy = private_files.privacy(policy, task_file)
         self._rules = policy.sandbox
         self._folder = task_file.absolute().parent if task_file else Path.cwd()
-        self._namespaces = Host(policy.sandbox, privacy, certificate=certificate)
+        self._namespaces = NamespaceFactory(policy.sandbox, privacy, certificate=certificate)
         self._images = Images(policy.sandbox, policy.grading, privacy, certificate, self._folder)
-        self._task_provider = Wrapping(
+        self._task_provider = TaskProvider(
             spec.task, policy.sandbox, privacy, certificate, self._folder, spec.config.max_sandboxes
         )
         _unclosed_providers.append(self._task_provider)

@@ -16,7 +16,7 @@ from inspect_proctor.sealing.guards.tool_approver import judge_running_call
 from inspect_proctor.sealing.trial_state import Phase
 
 
-class Guarded(SandboxEnvironment):
+class GuardedEnvironment(SandboxEnvironment):
     """The base of the sandboxes that a sealed task's tools and scorers are given."""
 
     def __init__(self, trial: Trial) -> None:

@@ -12,8 +12,8 @@ from inspect_proctor.grading.protected import protection
 from inspect_proctor.policy.schema import GradingRules, SandboxRules
 from inspect_proctor.sandbox.compose import read_service
 from inspect_proctor.sandbox.compose.service import Build, Service, refusal
-from inspect_proctor.sandbox.hidden_paths import Privacy
-from inspect_proctor.sandbox.images.factory import ImageHost
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
+from inspect_proctor.sandbox.images.factory import ImageFactory
 from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox
 
 
@@ -24,14 +24,14 @@ class Images:
         self,
         rules: SandboxRules,
         grading: GradingRules,
-        privacy: Privacy,
+        privacy: HiddenPaths,
         certificate: str | None,
         folder: Path,
     ) -> None:
         self._rules = rules
         self._grading = grading
         self._folder = folder
-        self._host = ImageHost(rules, privacy, certificate)
+        self._host = ImageFactory(rules, privacy, certificate)
         self._surveying = anyio.Lock(fast_acquire=True)
 
     async def start(

@@ -13,10 +13,10 @@ from inspect_ai.util import (
     SandboxUserUnsupportedError,
 )
 
-from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, Setting
-from inspect_proctor.sandbox.workspace_copy import Layers
+from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox, SandboxSpec
+from inspect_proctor.sandbox.workspace_copy import LayeredSeed
 from inspect_proctor.sealing.caller import is_grader_calling
-from inspect_proctor.sealing.providers.guarded import Guarded
+from inspect_proctor.sealing.providers.guarded import GuardedEnvironment
 
 
 class FileError(OSError, ToolError):
@@ -27,7 +27,7 @@ class FileError(OSError, ToolError):
         self.message = f"{error.filename}: {error.strerror}."
 
 
-class SealedSandbox(Guarded):
+class SealedSandbox(GuardedEnvironment):
     """Implements Inspect's sandbox interface on a trial's namespace sandbox."""
 
     def default_polling_interval(self) -> float:
@@ -78,7 +78,7 @@ class SealedSandbox(Guarded):
         if isinstance(started, NamespaceSandbox):
             _check_user(user, started.setting)
         elif not self.trial.run.policy.sandbox.image:
-            _check_user(user, Setting(Layers([], "/")))
+            _check_user(user, SandboxSpec(LayeredSeed([], "/")))
         try:
             async with self.entering() as sandbox:
                 assert isinstance(sandbox, NamespaceSandbox)
@@ -92,7 +92,7 @@ class SealedSandbox(Guarded):
             raise FileError(error) from None
 
 
-def _check_user(user: str | None, setting: Setting) -> None:
+def _check_user(user: str | None, setting: SandboxSpec) -> None:
     if user is not None and not setting.is_user(user):
         raise SandboxUserUnsupportedError(
             f'The sandbox has one user, "{setting.user}", and cannot act as "{user}". '

@@ -6,10 +6,10 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.sealing import lifecycle
 from inspect_proctor.sealing.active_run import PROVIDER, current_run
 from inspect_proctor.sealing.providers import factory
-from inspect_proctor.sealing.providers.guarded import Guarded
+from inspect_proctor.sealing.providers.guarded import GuardedEnvironment
 from inspect_proctor.sealing.providers.namespace import SealedSandbox
 from inspect_proctor.sealing.providers.task_environment import WrappedSandbox
-from inspect_proctor.sealing.providers.task_sandbox import Provided
+from inspect_proctor.sealing.providers.task_sandbox import TaskSandbox
 
 __all__ = ["PROVIDER", "Provider"]
 
@@ -32,7 +32,7 @@ class Provider(SealedSandbox):
         sandbox_key = str(config).partition(":")[2] or run.own_sandbox
         trial = await lifecycle.open_trial(run, sandbox_key, metadata)
         sandbox = trial.room.sandbox
-        if isinstance(sandbox, Provided):
+        if isinstance(sandbox, TaskSandbox):
             return {
                 name: WrappedSandbox(trial, name, own) for name, own in sandbox.services.items()
             }
@@ -47,7 +47,7 @@ class Provider(SealedSandbox):
         interrupted: bool,
     ) -> None:
         first = next(iter(environments.values()))
-        assert isinstance(first, Guarded)
+        assert isinstance(first, GuardedEnvironment)
         await lifecycle.close_sandbox(first.trial)
 
     @classmethod

@@ -9,11 +9,11 @@ from inspect_ai.util import ExecResult, SandboxConnection, SandboxEnvironment
 from inspect_proctor.sandbox.interface import Placement
 from inspect_proctor.sealing.active_trial import Trial
 from inspect_proctor.sealing.caller import is_grader_calling
-from inspect_proctor.sealing.providers.guarded import Guarded
-from inspect_proctor.sealing.providers.task_sandbox import Provided
+from inspect_proctor.sealing.providers.guarded import GuardedEnvironment
+from inspect_proctor.sealing.providers.task_sandbox import TaskSandbox
 
 
-class WrappedSandbox(Guarded):
+class WrappedSandbox(GuardedEnvironment):
     """Passes each operation to the provider's own environment, once the guards have allowed it."""
 
     def __init__(self, trial: Trial, service: str, own: SandboxEnvironment) -> None:
@@ -74,16 +74,16 @@ class WrappedSandbox(Guarded):
 
     def _user(self, user: str | None) -> str | None:
         sandbox = self.trial.room.sandbox
-        is_agents = isinstance(sandbox, Provided) and self._own is sandbox.environment
+        is_agents = isinstance(sandbox, TaskSandbox) and self._own is sandbox.environment
         return self.acting_as(user) if is_agents else user
 
     @asynccontextmanager
     async def _using(
         self, *, is_probe: bool = False
-    ) -> AsyncIterator[tuple[Provided, SandboxEnvironment]]:
+    ) -> AsyncIterator[tuple[TaskSandbox, SandboxEnvironment]]:
         self._is_unused = False
         async with self.entering() as sandbox:
-            assert isinstance(sandbox, Provided)
+            assert isinstance(sandbox, TaskSandbox)
             try:
                 yield sandbox, sandbox.services.get(self._service, self._own)
             finally:

@@ -16,24 +16,24 @@ from inspect_proctor.files import yaml
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import scratch, workspace_copy
 from inspect_proctor.sandbox.compose import harden
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sealing.providers import resolve_compose
 from inspect_proctor.sealing.providers.choose_backend import provider_of
-from inspect_proctor.sealing.providers.task_sandbox import Provided, Recipe
+from inspect_proctor.sealing.providers.task_sandbox import Recipe, TaskSandbox
 from inspect_proctor.sealing.providers.waivers import breaches_at_start, breaches_of, require_waived
 
 _UNLIMITED = 2**20
 
 
-class Wrapping:
+class TaskProvider:
     """Prepares the task's own provider once for a run, and starts each trial's sandbox in it."""
 
     def __init__(
         self,
         task: str,
         rules: SandboxRules,
-        privacy: Privacy,
+        privacy: HiddenPaths,
         certificate: str | None,
         folder: Path,
         at_once: int | None,
@@ -76,7 +76,9 @@ class Wrapping:
                 self._configs[key] = config
         return self._configs[key]
 
-    async def start(self, spec: SandboxEnvironmentSpec, metadata: Mapping[str, object]) -> Provided:
+    async def start(
+        self, spec: SandboxEnvironmentSpec, metadata: Mapping[str, object]
+    ) -> TaskSandbox:
         provider = provider_of(spec.type)
         most = self._at_once or provider.default_concurrency() or _UNLIMITED
         slot = self._slots.setdefault(spec.type, anyio.Semaphore(most))
@@ -85,7 +87,7 @@ class Wrapping:
             spec.type, self._task, config, metadata, self._mark, self._certificate, self._scratch
         )
         await slot.acquire()
-        sandbox = Provided(recipe, slot.release)
+        sandbox = TaskSandbox(recipe, slot.release)
         try:
             await sandbox.start()
             require_waived(breaches_at_start(sandbox, self._rules), self._rules)

@@ -15,8 +15,8 @@ from inspect_ai.util import (
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.sandbox.container.proxy_relay import Relay
-from inspect_proctor.sandbox.container.sandbox import MAX_OUTPUT, Container
-from inspect_proctor.sandbox.interface import Entry, Placement, Result
+from inspect_proctor.sandbox.container.sandbox import MAX_OUTPUT_BYTES, Container
+from inspect_proctor.sandbox.interface import CommandResult, FileEntry, Placement
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.proxy_variables import sandbox_environment
 from inspect_proctor.sandbox.scratch import Scratch
@@ -38,7 +38,7 @@ class Recipe:
     scratch: Scratch
 
 
-class Provided(Container):
+class TaskSandbox(Container):
     """Runs Proctor's own commands in the services that a provider started for one sample."""
 
     def __init__(self, recipe: Recipe, closed: Callable[[], None] | None = None) -> None:
@@ -71,9 +71,9 @@ class Provided(Container):
 
     async def execute(
         self, command: Sequence[str], given: bytes, cwd: str | None, *, as_root: bool
-    ) -> Result:
+    ) -> CommandResult:
         try:
-            with override_sandbox_output_limit(MAX_OUTPUT, "exec"):
+            with override_sandbox_output_limit(MAX_OUTPUT_BYTES, "exec"):
                 done = await self.environment.exec(
                     list(command), given or None, cwd, user="root" if as_root else None
                 )
@@ -81,7 +81,7 @@ class Provided(Container):
             raise SandboxLostError(
                 f"the sandbox did not answer: {describe(error)[-300:]}"
             ) from error
-        return Result(done.returncode, done.stdout, done.stderr)
+        return CommandResult(done.returncode, done.stdout, done.stderr)
 
     async def unpack(self, archive: bytes) -> None:
         """Unpacks a tar archive into the working folder, as the agent's user."""
@@ -113,7 +113,7 @@ class Provided(Container):
         port, session = await self._relay.start(str(name), self.facts["program"][0])
         self._spared.append(session)
         data = (self.recipe.certificate or "").encode()
-        await self.put([Placement(_CERTIFICATE, Entry("file", 0o644, len(data), None), data)])
+        await self.put([Placement(_CERTIFICATE, FileEntry("file", 0o644, len(data), None), data)])
         self.variables = sandbox_environment(port, _CERTIFICATE, list(self.services))
         return self._relay.listener
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sealing.providers.choose_backend import runs_on_host
-from inspect_proctor.sealing.providers.task_sandbox import Provided
+from inspect_proctor.sealing.providers.task_sandbox import TaskSandbox
 
 Breach = tuple[str, str]
 """A guarantee, and why it cannot be kept."""
@@ -44,7 +44,7 @@ def breaches_of(kind: str, rules: SandboxRules) -> Iterator[Breach]:
         yield "limits and budgets", "sandbox.disk cannot be set in a container"
 
 
-def breaches_at_start(sandbox: Provided, rules: SandboxRules) -> Iterator[Breach]:
+def breaches_at_start(sandbox: TaskSandbox, rules: SandboxRules) -> Iterator[Breach]:
     """Yields the breaches that show in a sandbox once it has started."""
     facts, kind = sandbox.facts, sandbox.recipe.kind
     on_files = ["paths restored"]

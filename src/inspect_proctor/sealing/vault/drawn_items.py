@@ -13,7 +13,13 @@ from inspect_ai.util import registry_info
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY, Label, Origin, label_of
+from inspect_proctor.leaks.vault_labels import (
+    LABEL_KEY,
+    RECIPE_KEY,
+    VaultLabel,
+    VaultOrigin,
+    label_of,
+)
 from inspect_proctor.vault.items import draw as drawing
 from inspect_proctor.vault.items.recognize import Content, DrawnItem, DrawnSet, Recognizer
 from inspect_proctor.vault.storage.vault_file import Vault
@@ -27,7 +33,7 @@ class _Function:
 
 opened_vaults: dict[str, Vault] = {}
 """By their ids."""
-_draws: dict[tuple[Label, ...], DrawnSet] = {}
+_draws: dict[tuple[VaultLabel, ...], DrawnSet] = {}
 _drawn_by: dict[DrawnSet, set[_Function]] = {}
 
 
@@ -41,7 +47,7 @@ def remember(vault: Vault, items: list[DrawnItem]) -> None:
     _drawn_by[_draws[labels]] = functions
 
 
-def item_of(sample: Sample, label: Label) -> DrawnItem:
+def item_of(sample: Sample, label: VaultLabel) -> DrawnItem:
     """`sample` is as the vault gave it."""
     content = Content(str(sample.id), _question(sample.input), _target(sample), _choices(sample))
     recipe = (sample.metadata or {}).get(RECIPE_KEY)
@@ -76,7 +82,7 @@ def recognizer_for(task: Task, *copies: Task) -> Recognizer:
     return Recognizer(samples, draws, own)
 
 
-def origin_of_task(task: Task) -> Origin | None:
+def origin_of_task(task: Task) -> VaultOrigin | None:
     """For a task that was made inside `pinned`."""
     recognizer = recognizer_for(task)
     labels = [label for sample in task.dataset if (label := label_of(sample.metadata))]
@@ -107,7 +113,7 @@ def stems_of(vault_id: str) -> tuple[str, str]:
     return head.public_stem, head.private_stem
 
 
-def _labels_in(draws: Iterable[DrawnSet]) -> list[Label]:
+def _labels_in(draws: Iterable[DrawnSet]) -> list[VaultLabel]:
     return [item.label for draw in draws for item in draw.items]
 
 

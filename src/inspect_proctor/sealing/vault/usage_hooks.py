@@ -28,7 +28,7 @@ from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY, VAULT_FILE, Label
+from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY, VAULT_FILE, VaultLabel
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.active_run import current_recorder, current_run, dry_run
@@ -43,7 +43,9 @@ from inspect_proctor.vault.storage.vault_file import Vault
 
 key_files: set[Path] = set()
 """Of the vaults that have been opened."""
-tell_driver: ContextVar[Callable[[list[Label]], None] | None] = ContextVar("tell", default=None)
+tell_driver: ContextVar[Callable[[list[VaultLabel]], None] | None] = ContextVar(
+    "tell", default=None
+)
 """On a cluster's worker, this takes the items that a prompt holds besides its sample's."""
 _current_match: ContextVar[Match | None] = ContextVar("match", default=None)
 
@@ -62,14 +64,16 @@ def watch(vault: Vault, items: list[DrawnItem]) -> None:
     _register()
 
 
-def watch_labelled(vault: Vault, labels: Iterable[Label]) -> None:
+def watch_labelled(vault: Vault, labels: Iterable[VaultLabel]) -> None:
     """Like `watch`, for a task of Proctor's own, whose samples always keep their labels."""
     watch(vault, [DrawnItem(Content(id="", text=""), label) for label in labels])
 
 
 @cache
 def _register() -> None:
-    hooks(name="vault", description="Records which runs have seen a vault's items.")(Watcher)
+    hooks(name="vault", description="Records which runs have seen a vault's items.")(
+        VaultUsageHooks
+    )
 
 
 @dataclass
@@ -81,7 +85,7 @@ class _Evaluation:
     searched: set[int] = field(default_factory=set)
     """The hashes of the messages that have been searched for items."""
 
-    def protect(self, labels: Iterable[Label]) -> None:
+    def protect(self, labels: Iterable[VaultLabel]) -> None:
         """Makes the log private, if one of these items is."""
         private = next((label for label in labels if label.split != "public"), None)
         if private is None or self.is_private:
@@ -94,7 +98,7 @@ class _Evaluation:
             spec.dataset.location = str(drawn_items.opened_vaults[private.id].folder / VAULT_FILE)
 
 
-class Watcher(Hooks):
+class VaultUsageHooks(Hooks):
     def __init__(self) -> None:
         self._evaluations: dict[str, _Evaluation] = {}
 

@@ -8,7 +8,7 @@ from inspect_ai.dataset import Sample
 from msgspec.structs import replace
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.vault_labels import Label, canaries_in
+from inspect_proctor.leaks.vault_labels import VaultLabel, canaries_in
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sealing.active_run import Recorder
 from inspect_proctor.sealing.seal import unsealed
@@ -26,7 +26,7 @@ class _Record:
     only overstate their use. At the end that gives way to what did happen.
     """
 
-    def __init__(self, vault_id: str, blank: Use, planned: Iterable[Label]) -> None:
+    def __init__(self, vault_id: str, blank: Use, planned: Iterable[VaultLabel]) -> None:
         self._register = Register(drawn_items.opened_vaults[vault_id])
         self._stems = drawn_items.stems_of(vault_id)
         self._blank = blank
@@ -37,7 +37,7 @@ class _Record:
         self._exposed: set[str] = set()
         self._draws: set[tuple[int, str | None]] = set()
 
-    def see(self, labels: Sequence[Label]) -> None:
+    def see(self, labels: Sequence[VaultLabel]) -> None:
         numbers = _stored_numbers(labels)
         draws = {(label.release, label.nonce) for label in labels}
         is_on_record = bool(self._files) and draws <= self._draws and numbers <= self._planned
@@ -116,7 +116,7 @@ class Uses:
             self.see(self.recognizer.exposed_by([match]))
             self._has_begun_uncertain = True
 
-    def see(self, labels: Sequence[Label]) -> None:
+    def see(self, labels: Sequence[VaultLabel]) -> None:
         for vault_id in {label.id for label in labels}:
             if vault_id not in self.records:
                 self.records[vault_id] = _Record(vault_id, self._blank, self.planned)
@@ -136,5 +136,5 @@ class Uses:
             record.close()
 
 
-def _stored_numbers(labels: Iterable[Label]) -> set[int]:
+def _stored_numbers(labels: Iterable[VaultLabel]) -> set[int]:
     return {label.number for label in labels if label.split != "generated"}

@@ -11,7 +11,7 @@ from typing import Generic, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY, Unreadable
 from inspect_proctor.transcripts.transcript import Part
 
@@ -47,7 +47,7 @@ class _Thread(Struct):
 
 
 class Exchanges(Generic[_Message]):
-    def __init__(self, talk: Conversation, dialect: Dialect[_Message]) -> None:
+    def __init__(self, talk: TranscriptBuilder, dialect: Dialect[_Message]) -> None:
         self._talk = talk
         self._dialect = dialect
         self._threads: defaultdict[str | None, _Thread] = defaultdict(_Thread)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import add_message, note_hidden_reasoning
 from inspect_proctor.transcripts.json_values import Object, first, label, mapping, objects, string
 
@@ -14,13 +14,15 @@ def is_atif(value: Object) -> bool:
     )
 
 
-def read_atif(trajectory: Object) -> Conversation:
-    talk = Conversation("atif")
+def read_atif(trajectory: Object) -> TranscriptBuilder:
+    talk = TranscriptBuilder("atif")
     _add(talk, trajectory, None, Counter())
     return talk
 
 
-def _add(talk: Conversation, trajectory: Object, agent: str | None, names: Counter[str]) -> None:
+def _add(
+    talk: TranscriptBuilder, trajectory: Object, agent: str | None, names: Counter[str]
+) -> None:
     embedded = objects(trajectory.get("subagent_trajectories"))
     waiting = dict(enumerate(embedded))
     places = {_identity(child): index for index, child in waiting.items()}

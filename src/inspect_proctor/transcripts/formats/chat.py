@@ -1,6 +1,6 @@
 """Lists of chat messages, and requests and responses of the OpenAI and Anthropic APIs."""
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.api_calls import Exchanges
 from inspect_proctor.transcripts.formats.chat_messages import (
     ChatDialect,
@@ -33,7 +33,7 @@ class Messages:
     """Messages that come one at a time."""
 
     def __init__(self) -> None:
-        self.talk = Conversation("openai")
+        self.talk = TranscriptBuilder("openai")
 
     @staticmethod
     def knows(record: Object) -> bool:
@@ -50,10 +50,10 @@ def is_chat(value: Object) -> bool:
     return value.get("messages") == [] or bool(_listed_messages(_body(value)) or _reply(value))
 
 
-def read_chat(value: Object) -> Conversation:
+def read_chat(value: Object) -> TranscriptBuilder:
     mini = string(value.get("trajectory_format")).startswith("mini-swe-agent")
     mini = mini or "mini_version" in mapping(value.get("info"))
-    talk = Conversation("mini-swe-agent" if mini else "openai", first(value, *_IDS))
+    talk = TranscriptBuilder("mini-swe-agent" if mini else "openai", first(value, *_IDS))
     _add(talk, request_messages(value) + _reply(value))
     return talk
 
@@ -66,7 +66,7 @@ class ExchangeLog:
     """Recorded API calls that continue one conversation."""
 
     def __init__(self) -> None:
-        self.talk = Conversation("openai")
+        self.talk = TranscriptBuilder("openai")
         self._exchanges = Exchanges(self.talk, ChatDialect(self.talk))
         self._reached = 0
 
@@ -128,7 +128,7 @@ def _reply(value: Object) -> list[Object]:
     return [message for message in objects(found) if Messages.knows(message)]
 
 
-def _add(talk: Conversation, messages: list[Object]) -> None:
+def _add(talk: TranscriptBuilder, messages: list[Object]) -> None:
     _note_format(talk, messages)
     for message in messages:
         if "extra" in message and (response := mapping(mapping(message["extra"]).get("response"))):
@@ -136,7 +136,7 @@ def _add(talk: Conversation, messages: list[Object]) -> None:
         add_message(talk, message)
 
 
-def _note_format(talk: Conversation, messages: list[Object]) -> None:
+def _note_format(talk: TranscriptBuilder, messages: list[Object]) -> None:
     for message in messages:
         if talk.format != "openai":
             return

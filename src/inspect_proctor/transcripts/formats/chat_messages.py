@@ -6,7 +6,7 @@ OpenAI message, and most agents' own formats wrap one or the other.
 
 from functools import partial
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.json_values import (
     Object,
     decoded,
@@ -50,7 +50,7 @@ def is_item(value: Object) -> bool:
 
 
 class ChatDialect:
-    def __init__(self, talk: Conversation) -> None:
+    def __init__(self, talk: TranscriptBuilder) -> None:
         self.add = partial(add_message, talk)
 
     def role(self, message: Object) -> str | None:
@@ -67,12 +67,12 @@ def note_hidden_reasoning(message: Object, usage: object) -> None:
         message["reasoning_tokens"] = counts["reasoning_tokens"]
 
 
-def add_messages(talk: Conversation, messages: object) -> None:
+def add_messages(talk: TranscriptBuilder, messages: object) -> None:
     for message in objects(messages):
         add_message(talk, message)
 
 
-def add_message(talk: Conversation, message: Object, *, same_turn: bool = False) -> None:
+def add_message(talk: TranscriptBuilder, message: Object, *, same_turn: bool = False) -> None:
     role = role_of(message)
     if role is None:
         if is_item(message):
@@ -118,7 +118,7 @@ def _content(message: Object) -> object:
     )
 
 
-def _add_output(talk: Conversation, message: Object, content: object) -> None:
+def _add_output(talk: TranscriptBuilder, message: Object, content: object) -> None:
     blocks = content if isinstance(content, list) else [content]
     if isinstance(content, str) or not any(map(_is_reasoning, objects(blocks))):
         add_reasoning_fields(talk, message)
@@ -149,7 +149,7 @@ def _add_output(talk: Conversation, message: Object, content: object) -> None:
         add_call(talk, call)
 
 
-def add_reasoning_fields(talk: Conversation, message: Object) -> None:
+def add_reasoning_fields(talk: TranscriptBuilder, message: Object) -> None:
     """Servers repeat the same reasoning under several names, so only one is taken."""
     if _REASONING_KEYS.isdisjoint(message):
         return
@@ -184,7 +184,7 @@ def _thought(block: Object) -> str:
     return text or text_of(block.get("summary"))
 
 
-def add_call(talk: Conversation, call: Object) -> None:
+def add_call(talk: TranscriptBuilder, call: Object) -> None:
     inner = mapping(first(call, "function", "custom")) or call
     talk.call(
         first(inner, "name", "function", "function_name", "tool_name"),
@@ -200,7 +200,7 @@ def _is_result(block: object) -> bool:
     return kind.endswith(("tool_result", "tool_call_response")) or bool(first(block, *_RESULT_KEYS))
 
 
-def _add_result(talk: Conversation, block: Object, *, hosted: bool = False) -> None:
+def _add_result(talk: TranscriptBuilder, block: Object, *, hosted: bool = False) -> None:
     block = mapping(first(block, *_RESULT_KEYS)) or block
     talk.result(
         first(block, "content", "response", "result", "server_tool_call_response"),
@@ -210,7 +210,7 @@ def _add_result(talk: Conversation, block: Object, *, hosted: bool = False) -> N
     )
 
 
-def _add_item(talk: Conversation, item: Object) -> None:
+def _add_item(talk: TranscriptBuilder, item: Object) -> None:
     kind, call_id = item["type"], first(item, "call_id", "id")
     if kind == "reasoning":
         talk.reasoning(_thought(item))

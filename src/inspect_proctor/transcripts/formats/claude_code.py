@@ -1,6 +1,6 @@
 """Claude Code's session files, and what it prints with `--output-format stream-json`."""
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import add_message
 from inspect_proctor.transcripts.json_values import Object, first, label, mapping, string
 
@@ -9,7 +9,7 @@ _OUTPUT_AS_PROMPT = ("<task-notification>", "<local-command-std", "<bash-stdout>
 
 class ClaudeCode:
     def __init__(self) -> None:
-        self.talk = Conversation("claude-code")
+        self.talk = TranscriptBuilder("claude-code")
 
     @staticmethod
     def knows(record: Object) -> bool:

@@ -6,7 +6,7 @@ which of the two it keeps has changed between versions. Both are read, and each 
 
 from collections import Counter
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import add_message, is_item, role_of
 from inspect_proctor.transcripts.json_values import (
     Object,
@@ -40,7 +40,7 @@ _TOOLS = {
 
 class Codex:
     def __init__(self) -> None:
-        self.talk = Conversation("codex")
+        self.talk = TranscriptBuilder("codex")
         self._unmatched: Counter[tuple[bool, str, str]] = Counter()
         self._from_events: set[str | None] = set()
 

@@ -1,6 +1,6 @@
 """OpenHands' event streams: the actions and observations of version 0, and the SDK's events."""
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import (
     add_message,
     add_reasoning_fields,
@@ -24,7 +24,7 @@ _BOOKKEEPING = {
 
 class OpenHands:
     def __init__(self) -> None:
-        self.talk = Conversation("openhands")
+        self.talk = TranscriptBuilder("openhands")
         self._call_ids: dict[str | None, object] = {}
         self._delegators: list[str | None] = []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.api_calls import Exchanges, ToolRun
 from inspect_proctor.transcripts.formats.chat_messages import ChatDialect
 from inspect_proctor.transcripts.formats.otel_content import messages_in
@@ -40,7 +40,7 @@ class Trace:
         return any(span.attributes or span.events for span in self._spans.values())
 
     @property
-    def talk(self) -> Conversation:
+    def talk(self) -> TranscriptBuilder:
         spans = sorted(self._spans.values(), key=lambda span: span.start)
         content = {span.id: messages_in(span) for span in spans if not _is_tool(span)}
         calls = {key for key, (request, reply) in content.items() if request or reply}
@@ -50,7 +50,7 @@ class Trace:
                 if _is_tool(ancestor):
                     break
                 calls.discard(ancestor.id)
-        talk = Conversation("otel")
+        talk = TranscriptBuilder("otel")
         exchanges = Exchanges(talk, ChatDialect(talk))
         spoken: set[str] = set()
         for span in spans:

@@ -1,6 +1,6 @@
 """SWE-agent's .traj files."""
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import (
     add_call,
     add_message,
@@ -20,8 +20,8 @@ def is_swe_agent(value: Object) -> bool:
     )
 
 
-def read_swe_agent(run: Object) -> Conversation:
-    talk = Conversation("swe-agent", run.get("instance_id"))
+def read_swe_agent(run: Object) -> TranscriptBuilder:
+    talk = TranscriptBuilder("swe-agent", run.get("instance_id"))
     for attempt in objects(run.get("attempts")) or [run]:
         history = [entry for entry in objects(attempt.get("history")) if not entry.get("is_demo")]
         steps = objects(attempt.get("trajectory"))
@@ -36,7 +36,7 @@ def read_swe_agent(run: Object) -> Conversation:
     return talk
 
 
-def _add_history(talk: Conversation, history: list[Object]) -> int:
+def _add_history(talk: TranscriptBuilder, history: list[Object]) -> int:
     main = label(history[0].get("agent")) if history else None
     turns, acted = 0, False
     for entry in history:
@@ -54,7 +54,7 @@ def _add_history(talk: Conversation, history: list[Object]) -> int:
     return turns
 
 
-def _add_turn(talk: Conversation, turn: Object) -> None:
+def _add_turn(talk: TranscriptBuilder, turn: Object) -> None:
     talk.end_turn()
     add_reasoning_fields(talk, turn)
     action = string(turn.get("action")).strip()

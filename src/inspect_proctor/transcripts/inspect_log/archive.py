@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from inspect_proctor.files.compression import ZIP_ERRORS, open_zip_entry, zipfile
 from inspect_proctor.transcripts.inspect_log.schema import (
-    Logged,
+    LoggedSample,
     Sample,
     converted,
     decode_logged,
@@ -102,7 +102,7 @@ class Archive:
             return decode_sample(self.read(f"{sample}.json"))
         return sample_of(self._joined(sample))
 
-    def load_logged(self, sample: str) -> Logged:
+    def load_logged(self, sample: str) -> LoggedSample:
         """Decodes what a verdict needs of a sample."""
         if f"{sample}.json" in self.entries:
             return decode_logged(self.read(f"{sample}.json"))
@@ -110,7 +110,7 @@ class Archive:
         fields["messages"] = mapping(fields["events_data"])["messages"]
         if f"{sample}/metadata.json" in self.entries:
             fields["metadata"] = loads(self.read(f"{sample}/metadata.json"))
-        return converted(fields, Logged)
+        return converted(fields, LoggedSample)
 
     def _joined(self, sample: str) -> Object:
         """Returns the JSON of a sample that is stored in chunks."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw, json
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.inspect_log.schema import (
     Block,
     Message,
@@ -74,7 +74,7 @@ class Undecoded(Sequence[Message]):
 
 
 class InspectMessages:
-    def __init__(self, sample: Sample, talk: Conversation) -> None:
+    def __init__(self, sample: Sample, talk: TranscriptBuilder) -> None:
         self._talk = talk
         self._attachments = sample.transcript.content if sample.transcript else sample.attachments
         self._pool = sample.events_data.messages if sample.events_data else sample.message_pool

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
-from inspect_proctor.transcripts.inspect_log.schema import Brief, Logged, converted
+from inspect_proctor.transcripts.inspect_log.schema import LoggedSample, SampleIndex, converted
 from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
 from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.open_text import Unpacked
@@ -42,9 +42,9 @@ class Log:
         if not all(isinstance(self.spec.get(name), str) for name in ("task", "model")):
             raise NotALogError(f"{path} is not an Inspect log.")
 
-    def samples(self) -> Iterator[Logged]:
+    def samples(self) -> Iterator[LoggedSample]:
         if self._archive is None:
-            yield from self._listed(self.header.get("samples"), Logged)
+            yield from self._listed(self.header.get("samples"), LoggedSample)
             return
         with self._as_input_error():
             names = self._archive.samples
@@ -54,7 +54,7 @@ class Log:
             except (Unreadable, ValueError, RecursionError):
                 self.damaged += 1
 
-    def briefs(self) -> list[Brief]:
+    def briefs(self) -> list[SampleIndex]:
         """Returns what the log's index says of each sample, which is quicker than `samples`."""
         if self._archive is None:
             return list(self.samples())
@@ -65,7 +65,7 @@ class Log:
             names = [name for name in entries if name.startswith("_journal/summaries/")]
         with self._as_input_error():
             parts = [loads(self._archive.read(name)) for name in names]
-        return [brief for part in parts for brief in self._listed(part, Brief)]
+        return [brief for part in parts for brief in self._listed(part, SampleIndex)]
 
     def reductions(self) -> list[Any]:
         if self._archive is None:

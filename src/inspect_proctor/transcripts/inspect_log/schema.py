@@ -1,7 +1,7 @@
 """Declares the fields of an Inspect sample that Proctor reads.
 
-A `Sample` is what a transcript needs, and a `Logged` is what a verdict needs. The decoder skips
-the rest, which is most of it: raw API calls, tool schemas and state changes. A `Raw` field is
+A `Sample` is what a transcript needs, and a `LoggedSample` is what a verdict needs. The decoder
+skips the rest, which is most of it: raw API calls, tool schemas and state changes. A `Raw` field is
 decoded only if it turns out to be needed.
 """
 
@@ -141,7 +141,7 @@ class Limit(Struct, gc=False):
     limit: float | None = None
 
 
-class Brief(Struct, gc=False):
+class SampleIndex(Struct, gc=False):
     """What the index of a log says of a sample."""
 
     id: int | str
@@ -162,7 +162,7 @@ class Brief(Struct, gc=False):
         return "\n".join("".join(str(text or "")[:400].split())[:200] for text in texts)
 
 
-class Logged(Brief, gc=False):
+class LoggedSample(SampleIndex, gc=False):
     """How a sample ended. It has no `Raw` field, so a live sample can be converted to it too."""
 
     messages: list[BaseMessage] = []
@@ -176,14 +176,14 @@ class Logged(Brief, gc=False):
     error_retries: list[Failure] | None = None
     limit: Limit | None = None
 
-    def brief(self) -> Brief:
-        return Brief(*(getattr(self, name) for name in Brief.__struct_fields__))
+    def brief(self) -> SampleIndex:
+        return SampleIndex(*(getattr(self, name) for name in SampleIndex.__struct_fields__))
 
 
 decode_message = json.Decoder(Message).decode
 decode_entries = json.Decoder(list[Raw] | str | None).decode
 _decode_sample = json.Decoder(Sample).decode
-_decode_logged = json.Decoder(Logged).decode
+_decode_logged = json.Decoder(LoggedSample).decode
 
 
 def decode_sample(data: bytes) -> Sample:
@@ -206,15 +206,15 @@ def sample_of(value: object) -> Sample:
         raise Unreadable(f"not a sample as Inspect writes one ({error})") from error
 
 
-def decode_logged(data: bytes) -> Logged:
+def decode_logged(data: bytes) -> LoggedSample:
     try:
         return _decode_logged(data)
     except ValueError:
-        return converted(loads(data), Logged)
+        return converted(loads(data), LoggedSample)
 
 
 def converted(value: object, kind: type[_Decoded]) -> _Decoded:
-    """Makes a `Brief` or a `Logged` of decoded JSON. Raises `ValueError` if it does not fit."""
+    """Converts decoded JSON to one of these types. Raises `ValueError` if it does not fit."""
     fields = {name: each for name, each in mapping(value).items() if each is not None}
     for name in ("id", "scores", "error", "error_retries", "store"):
         if name in fields:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspect_proctor.transcripts.builder import Conversation
+from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.api_calls import Exchanges, ToolRun
 from inspect_proctor.transcripts.inspect_log.attachments import InspectMessages, Undecoded
 from inspect_proctor.transcripts.inspect_log.schema import Event, Message, Output, Sample
@@ -27,7 +27,7 @@ def is_sample(value: Object) -> bool:
     return "epoch" in value and bool(value.keys() & {"events", "attachments", "transcript"})
 
 
-def read_sample(sample: Sample) -> Conversation:
+def read_sample(sample: Sample) -> TranscriptBuilder:
     talk = _Reader(sample).read()
     for earlier in sample.error_retries or ():
         events = earlier.events or []
@@ -49,7 +49,7 @@ class _Scope(Struct, frozen=True, gc=False):
 class _Reader:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        self._talk = Conversation("inspect", sample.id, sample.epoch)
+        self._talk = TranscriptBuilder("inspect", sample.id, sample.epoch)
         self._messages = InspectMessages(sample, self._talk)
         self._exchanges = Exchanges(self._talk, self._messages)
         self._scopes: dict[_SpanId, _Scope] = {}
@@ -57,7 +57,7 @@ class _Reader:
         self._names: Counter[str] = Counter()
         self._replies: set[str | None] = set()
 
-    def read(self) -> Conversation:
+    def read(self) -> TranscriptBuilder:
         sample = self._sample
         self._walk(sample.transcript.events if sample.transcript else sample.events, _Scope())
         self._exchanges.settle_all()

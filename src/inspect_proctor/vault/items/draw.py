@@ -14,7 +14,14 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.vault_labels import Label, Origin, Pins, Split, canary, origin_of
+from inspect_proctor.leaks.vault_labels import (
+    Pins,
+    Split,
+    VaultLabel,
+    VaultOrigin,
+    canary,
+    origin_of,
+)
 from inspect_proctor.vault.generators import make_items, process, seeds
 from inspect_proctor.vault.generators.process import GYM, Function
 from inspect_proctor.vault.items.read_items import split_named
@@ -36,7 +43,7 @@ _launch_folder: ContextVar[Path | None] = ContextVar("launch_folder", default=No
 class Drawn(NamedTuple):
     id: str
     fields: Fields
-    label: Label
+    label: VaultLabel
 
 
 @contextmanager
@@ -52,7 +59,7 @@ def pinned(stored: Pins | None) -> Iterator[Pins]:
         _pins.reset(token)
 
 
-def origin_in(labels: Sequence[Label]) -> Origin | None:
+def origin_in(labels: Sequence[VaultLabel]) -> VaultOrigin | None:
     """For the items of a task that was made inside `pinned`."""
     return origin_of(labels, _pins.get() or Pins())
 
@@ -90,7 +97,7 @@ def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: Kind) 
     anchors, drawn = set(release.anchors), []
     inliner = Inliner(vault.contents.files)
     for item in members:
-        label = Label(
+        label = VaultLabel(
             id=vault.contents.head.id,
             release=release.number,
             split=_split(item),
@@ -183,7 +190,7 @@ def generated(
         Drawn(
             f"{recipe.name}-{series[:8]}-{number}",
             _runnable(entry.fields, entry.held, entry.files, inliner),
-            Label(
+            VaultLabel(
                 id=head.id,
                 release=release.number,
                 split="generated",

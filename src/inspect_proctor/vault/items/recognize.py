@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from inspect_proctor.leaks.vault_labels import Label
+from inspect_proctor.leaks.vault_labels import VaultLabel
 from inspect_proctor.text.normalize import View
 
 MIN_WORDS = 4
@@ -25,7 +25,7 @@ class Content:
     text: str
     target: tuple[str, ...] = ()
     choices: frozenset[str] = frozenset()
-    label: Label | None = None
+    label: VaultLabel | None = None
     """A sample has none if its task dropped the metadata."""
 
     @cached_property
@@ -36,7 +36,7 @@ class Content:
 @dataclass(eq=False)
 class DrawnItem:
     content: Content
-    label: Label
+    label: VaultLabel
     recipe: object = None
     """How a generated item was made, which its scorer needs."""
     sample_hash: int | None = None
@@ -64,7 +64,7 @@ class DrawnSet:
         return {item.content.id: item for item in self.items}
 
     @cached_property
-    def by_label(self) -> dict[Label, DrawnItem]:
+    def by_label(self) -> dict[VaultLabel, DrawnItem]:
         return {item.label: item for item in self.items}
 
     @cached_property
@@ -136,7 +136,7 @@ class Recognizer:
             return Match(asked.own, [*asked.items, *held], asked.is_certain)
         return self._reworded(sample)
 
-    def exposed_by(self, matches: Sequence[Match]) -> list[Label]:
+    def exposed_by(self, matches: Sequence[Match]) -> list[VaultLabel]:
         """Returns the items that cannot be ruled out as seen once these samples begin."""
         items = [item for match in matches for item in match.items]
         if not all(match.is_certain for match in matches):
