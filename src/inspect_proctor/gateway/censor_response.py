@@ -5,7 +5,7 @@ from inspect_proctor.gateway import response_body
 from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse
 from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_url
-from inspect_proctor.leaks.trial_filter import MAX_KEPT, CaughtText, TrialFilter
+from inspect_proctor.leaks.trial_filter import MAX_LOGGED_CHARACTERS, CaughtText, TrialFilter
 from inspect_proctor.text import extract
 
 # These hold the sizes, dates and digests of every response, and no text.
@@ -17,7 +17,7 @@ _MAX_QUERY_BODY_BYTES = 2**14
 
 
 def censor_response(
-    request: HttpRequest, response: HttpResponse, screen: TrialFilter, limit: int
+    request: HttpRequest, response: HttpResponse, trial_filter: TrialFilter, limit: int
 ) -> tuple[HttpResponse | None, list[CaughtText]]:
     """Returns the response as it may be shown, or None if it is withheld, and what was caught.
 
@@ -28,27 +28,27 @@ def censor_response(
     if request.body and len(request.body) < _MAX_QUERY_BODY_BYTES:
         queries += queries_in_url(f"?{request.body.decode(errors='replace')}")
     try:
-        outcome = _censor(url, response, screen, queries, limit)
+        outcome = _censor(url, response, trial_filter, queries, limit)
     except extract.UnreadableError as error:
         raise response_body.unreadable(error) from None
-    screen.remember(queries)
+    trial_filter.remember(queries)
     return outcome
 
 
 def _censor(
-    url: str, response: HttpResponse, screen: TrialFilter, queries: list[str], limit: int
+    url: str, response: HttpResponse, trial_filter: TrialFilter, queries: list[str], limit: int
 ) -> tuple[HttpResponse | None, list[CaughtText]]:
     """Looks for gold first, then for echoes of earlier queries, and last at the page's links."""
-    catches = _find_leaks(url, response, screen, queries, limit)
-    if not catches and screen.hears_echoes and response.status < 400:
+    catches = _find_leaks(url, response, trial_filter, queries, limit)
+    if not catches and trial_filter.checks_echoes and response.status < 400:
         page = _body_text(response)
-        catches = screen.echo(url, _page_labels(url, response, page), page, queries)
+        catches = trial_filter.echo(url, _page_labels(url, response, page), page, queries)
         if not catches:
-            shown, link_catches = screen.links(url, page, queries)
+            shown, link_catches = trial_filter.links(url, page, queries)
             if shown != page:
                 response = _with_text(response, shown)
             return response, link_catches
-    if catches and screen.withholds:
+    if catches and trial_filter.withholds:
         return None, catches
     return response, catches
 
@@ -72,24 +72,26 @@ def _page_labels(url: str, response: HttpResponse, page: str) -> list[str]:
 
 
 def _find_leaks(
-    url: str, response: HttpResponse, screen: TrialFilter, queries: list[str], limit: int
+    url: str, response: HttpResponse, trial_filter: TrialFilter, queries: list[str], limit: int
 ) -> list[CaughtText]:
     """Returns the first catches in the body, the headers or the URL, in that order."""
-    if not screen.censor.watches(outside=True):
+    if not trial_filter.censor.watches(outside=True):
         return []
     for text in extract.texts(response.body, limit, response.charset):
-        catches = screen.leak(url, text, queries=queries)
+        catches = trial_filter.leak(url, text, queries=queries)
         if catches:
             return catches
     head = "\n".join(
         [value for key, value in response.headers if key.lower() not in _HEADERS_WITHOUT_TEXT]
     )
     if head:
-        catches = screen.leak(url, head, queries=queries)
+        catches = trial_filter.leak(url, head, queries=queries)
         if catches:
             return catches
     if 200 <= response.status < 300 and not queries:
-        return screen.named(url, response.body[:MAX_KEPT].decode(errors="replace"))
+        return trial_filter.named(
+            url, response.body[:MAX_LOGGED_CHARACTERS].decode(errors="replace")
+        )
     return []
 
 

@@ -32,7 +32,7 @@ _NEAR = 200
 
 
 def queries_in_url(url: str) -> list[str]:
-    """What a URL asks a site to search for."""
+    """Returns what a URL asks a site to search for."""
     if "?" not in url and "#" not in url and not _SEARCH_PATH.search(url):
         return []
     try:
@@ -42,16 +42,17 @@ def queries_in_url(url: str) -> list[str]:
         return []
     if found := _SEARCH_PATH.search(parts.path):
         asked.append(unquote(parts.path[found.end() :]))
-    # Letters, because ?s=64 and ?q=80 size an image.
-    return [each for each in asked if any(map(str.isalpha, each))][:MAX_QUERIES]
+    # A query must have letters, because ?s=64 and ?q=80 only size an image.
+    return [query for query in asked if any(map(str.isalpha, query))][:MAX_QUERIES]
 
 
 def is_site_search(url: str) -> bool:
+    """Says whether the URL searches a site, and so may leave a page behind."""
     return bool(queries_in_url(url) or _SEARCH_PATH.search(urlsplit(url).path))
 
 
 def queries_in_call(tool: str, arguments: Mapping[str, object]) -> list[str]:
-    """What a tool call searches for."""
+    """Returns what a tool call searches for."""
     searches = "search" in tool.lower()
     found = []
     for key, text in strings(arguments):
@@ -63,22 +64,22 @@ def queries_in_call(tool: str, arguments: Mapping[str, object]) -> list[str]:
 
 
 def strings(arguments: Mapping[str, object]) -> Iterator[tuple[str, str]]:
-    """Every text in a call's arguments, with the nearest key."""
+    """Yields every text in a call's arguments, with the nearest key."""
     left = list(arguments.items())[::-1]
     while left:
         key, value = left.pop()
         if isinstance(value, str):
             yield key, value
         elif isinstance(value, Mapping):
-            left += [(str(name), each) for name, each in value.items()][::-1]
+            left += [(str(name), inner) for name, inner in value.items()][::-1]
         elif isinstance(value, list | tuple):
-            left += [(key, each) for each in reversed(value)]
+            left += [(key, element) for element in reversed(value)]
 
 
 def without_echoes(
     view: View, queries: Sequence[str], targets: Sequence[bytes], question: bytes | None = None
 ) -> View:
-    """The view without the places where it only repeats a query. `targets` are `View.line`s.
+    """Returns the view without the places that only repeat a query. `targets` are `View.line`s.
 
     Such a place is labelled as a search. Given the `question`, the first place also counts, if the
     text holds no target and does not go on with the question.

@@ -1,4 +1,8 @@
-"""What the censors of a run share: the policy's marks and files, and samples' common text."""
+"""Reads the gold that all of a run's trials share, once for the run.
+
+That is the policy's canaries, names and `leaks.files`. It also finds the text that many samples
+have in common, such as instructions, which the censor must not take for one sample's gold.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,12 +18,14 @@ from inspect_proctor.text.ngrams import Grams
 from inspect_proctor.text.normalize import View
 
 MAX_GOLD_BYTES = 64 * 2**20
-MAX_HANDOUT_BYTES = 2**20
+MAX_TASK_FILE_BYTES = 2**20
 _ENOUGH_SAMPLES = 2000
 """Instructions and templates show in this many samples as well as in more."""
 
 
 class RunGold:
+    """Each trial's `Censor` takes this together with the gold of its own sample."""
+
     def __init__(
         self, rules: LeakRules, questions: Sequence[str] = (), golds: Sequence[str] = ()
     ) -> None:
@@ -31,29 +37,36 @@ class RunGold:
 
     @cached_property
     def shared_questions(self) -> Grams:
+        """Returns the n-grams that many samples' questions have in common."""
         return _shared(self._questions)
 
     @cached_property
     def shared_gold(self) -> Grams:
+        """Returns the n-grams that many samples' gold has in common."""
         return _shared(self._golds)
 
 
 def files_in(path: Path) -> Iterator[Path]:
-    """The file, or the files under the folder, outside git's and Python's own."""
+    """Yields the file, or the files under the folder apart from git's and Python's own."""
     if path.is_file():
         yield path
     for folder, folders, names in os.walk(path):
         folders[:] = sorted(set(folders) - {".git", "__pycache__"})
-        yield from (file for name in sorted(names) if (file := Path(folder, name)).is_file())
+        for name in sorted(names):
+            file = Path(folder, name)
+            if file.is_file():
+                yield file
 
 
 def handouts_in(path: Path, hidden: Sequence[Path] = ()) -> Iterator[str]:
-    """The text files at a path, other than very large ones."""
+    """Yields the text of the files that a task gives its agent, apart from very large ones."""
     for file in files_in(path):
         if any(map(file.is_relative_to, hidden)):
             continue
         try:
-            data = file.read_bytes() if file.stat().st_size <= MAX_HANDOUT_BYTES else b""
+            if file.stat().st_size > MAX_TASK_FILE_BYTES:
+                continue
+            data = file.read_bytes()
         except OSError:
             continue  # What the harness cannot read, the agent cannot either.
         if not extract.is_binary(data):
@@ -61,19 +74,20 @@ def handouts_in(path: Path, hidden: Sequence[Path] = ()) -> Iterator[str]:
 
 
 def _shared(texts: Sequence[str]) -> Grams:
-    spread = texts[:: len(texts) // _ENOUGH_SAMPLES + 1]
-    return ngrams.shared(ngrams.of(View(text)) for text in spread)
+    step = len(texts) // _ENOUGH_SAMPLES + 1
+    return ngrams.shared(ngrams.of(View(text)) for text in texts[::step])
 
 
 def gold_files(paths: Sequence[Path]) -> Iterator[Source]:
-    left = MAX_GOLD_BYTES
+    """Yields the texts of `leaks.files`. Raises `InputError` if any cannot be read."""
+    bytes_left = MAX_GOLD_BYTES
     for path in paths:
         if not path.exists():
             raise InputError(f"leaks.files: there is no {path}.")
         for file in files_in(path):
             try:
-                for text in _texts_of(file, left):
-                    left -= len(text)
+                for text in _texts_of(file, bytes_left):
+                    bytes_left -= len(text)
                     yield Source(f"leaks.files {file.relative_to(path.parent)}", text)
             except OSError as error:
                 raise InputError(f"leaks.files: {describe(error)}.") from error
@@ -95,7 +109,7 @@ def _texts_of(file: Path, limit: int) -> Iterator[str]:
     if len(data) > limit:
         raise extract.TooLargeError
     if extract.is_packed(data):
-        # Not the names of an archive's members, which are no secret.
+        # A single word is the name of an archive's member, which is no secret.
         yield from (text for text in extract.texts(data, limit) if len(text.split()) > 1)
     else:
         yield from extract.charset_readings(data, None)

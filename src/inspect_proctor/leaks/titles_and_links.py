@@ -1,4 +1,7 @@
-"""The titles and links in a page or a result, where an echo would show. Pure."""
+"""Finds the labels in a page or a search result: its titles, and the words in its links.
+
+A page that a site made from another trial's search shows that query in one of its labels.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,42 +15,60 @@ _URL = re.compile(r"""(?:https?://[^\s/"'<>]++|(?<=["'(])(?=/))(/[^\s"'<>)\]]*+)
 _LISTING = re.compile(
     r"(?i)[/.](?:search|s|q|k|tags?|shop|store|market|products?|p|buy|keywords?)[/?.]"
 )
+_LINE_WITHOUT_TAGS = re.compile(r"(?m)^[^<\n]{1,1000}+(?:\n|\Z)")
 _TAG = re.compile(r"<[^<>]*+>")
 
 
 def slug(url: str) -> str:
-    """The words of a URL after its host. Wikis make no page of a search, so theirs do not count."""
+    """Returns the words of a URL after its host."""
     path = re.sub(r"^\w+://[^/]*", "", url[:2000])
-    return "" if path.startswith("/wiki/") else unquote_plus(path)
+    # A wiki makes no page of a search, so its URLs do not count.
+    if path.startswith("/wiki/"):
+        return ""
+    return unquote_plus(path)
 
 
 def is_listing(text: str) -> bool:
-    """Whether it links to the kind of page that a site makes for a search."""
+    """Says whether the text links to the kind of page that a site makes for a search."""
     return bool(_LISTING.search(text))
 
 
 def titles(page: str) -> list[str]:
-    """A page's own titles. Plain text has its first line."""
-    found = [_TAG.sub("", each[2]) for each in _TITLE.finditer(page, 0, 2**18)][:4]
-    return found or ([] if "<" in page[:200] else [page.lstrip()[:300].partition("\n")[0]])
+    """Returns a page's first few titles. The title of plain text is its first line."""
+    found = [_TAG.sub("", title[2]) for title in _TITLE.finditer(page, 0, 2**18)]
+    is_html = bool(found) or "<" in page[:200]
+    if is_html:
+        return found[:4]
+    first_line = page.lstrip()[:300].partition("\n")[0]
+    return [first_line]
 
 
 def labels(text: str) -> Iterator[str]:
-    """The slug of each link, and the words around them."""
-    paths = [each[1] for each in _URL.finditer(text)]
+    """Yields the slug of each link in the text, and then the words around the links."""
+    paths = [link[1] for link in _URL.finditer(text)]
     yield from map(slug, paths)
     if not any(path.startswith("/wiki/") for path in paths):
         yield _URL.sub(" ", _TAG.sub(" ", text))
 
 
 def without_links(page: str, is_echo: Callable[[str], bool]) -> str:
-    """The page without the anchors, or else the lines with a link, whose label is an echo."""
+    """Returns the page without the anchors, lines of plain text and URLs that are echoes."""
 
-    def kept(text: str) -> str:
-        return "" if any(map(is_echo, labels(unescaped(text)))) else text
+    def keep_anchor(found: re.Match[str]) -> str:
+        if any(is_echo(label) for label in labels(unescaped(found[0]))):
+            return ""
+        return found[0]
 
-    page = _ANCHOR.sub(lambda anchor: kept(anchor[0]), page)
-    page = re.sub(
-        r"(?m)^[^<\n]{1,1000}+(?:\n|\Z)", lambda x: kept(x[0]) if "://" in x[0] else x[0], page
-    )
-    return _URL.sub(lambda link: "" if is_echo(slug(link[1])) else link[0], page)
+    def keep_line(found: re.Match[str]) -> str:
+        if "://" not in found[0]:
+            return found[0]
+        return keep_anchor(found)
+
+    def keep_url(found: re.Match[str]) -> str:
+        if is_echo(slug(found[1])):
+            return ""
+        return found[0]
+
+    page = _ANCHOR.sub(keep_anchor, page)
+    page = _LINE_WITHOUT_TAGS.sub(keep_line, page)
+    return _URL.sub(keep_url, page)
