@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,6 +14,9 @@ from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, is_standard_output
 from inspect_proctor.report.vault import change_summaries as receipts
 from inspect_proctor.terminal.escape import printable
+
+if TYPE_CHECKING:
+    from inspect_proctor.vault.storage.contents import Contents
 
 vault = group("Keep private items encrypted, rotate them, and generate fresh ones for each run.")
 
@@ -28,6 +31,14 @@ def _tell(receipt: receipts.Receipt, as_json: bool) -> None:
         print_json({"format": 1, **receipt.fields})
     else:
         print("\n".join(printable(line) for line in receipt.lines if line))
+
+
+def _identify_cases(contents: "Contents") -> None:
+    """Loads the reader of fork cases, which is slow, only for a vault that has such cases."""
+    if any(item.kind == "case" for item in contents.items):
+        from inspect_proctor.forks.cases.in_vault import identify_cases
+
+        identify_cases(contents)
 
 
 @vault.command()
@@ -122,12 +133,11 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Retire used and leaked items, and draw the next release."""
-    from inspect_proctor.forks.cases.in_vault import identify_cases
     from inspect_proctor.vault.items.rotation import Plan
     from inspect_proctor.vault.storage.edit import Editor
 
     plan = Plan(size, balance, anchors, leaked or (), everything)
-    _tell(receipts.rotated(Editor(folder, key, identify_cases).rotate(plan)), as_json)
+    _tell(receipts.rotated(Editor(folder, key, _identify_cases).rotate(plan)), as_json)
 
 
 @vault.command()
@@ -141,13 +151,12 @@ def status(
     import msgspec
     from rich.console import Console
 
-    from inspect_proctor.forks.cases.in_vault import identify_cases
     from inspect_proctor.report.vault.views import show_status
     from inspect_proctor.vault.status import status_of
     from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key)
-    identify_cases(opened.contents)
+    _identify_cases(opened.contents)
     found = status_of(opened)
     if as_json:
         print_json({"format": 1, **msgspec.to_builtins(found)})

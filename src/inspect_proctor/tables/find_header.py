@@ -51,6 +51,10 @@ def header_in(lines: Iterable[Line], columns: Sequence[Column]) -> Header:
     return best
 
 
+class MissingColumnError(InputError):
+    """A table lacks a required column. The message may list the table's headers."""
+
+
 def lacking(source: str, names: Iterable[str], columns: Sequence[Column]) -> InputError:
     """Returns the error for a table whose headers lack a required column."""
     names = [name[:40] for name in names if name]
@@ -61,7 +65,7 @@ def lacking(source: str, names: Iterable[str], columns: Sequence[Column]) -> Inp
     near = get_close_matches(missing[0], [name for name in names if name not in found.values()], 1)
     advice = f'Is "{near[0]}" meant?' if near else f"It has: {', '.join(names[:20])}."
     wanted = " and no ".join(f'column "{name}"' for name in missing)
-    return InputError(f"{source} has no {wanted}. {advice}")
+    return MissingColumnError(f"{source} has no {wanted}. {advice}")
 
 
 def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -> Table:

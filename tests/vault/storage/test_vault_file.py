@@ -108,7 +108,8 @@ def test_a_reader_can_join_and_one_who_leaves_loses_the_next_seed(shelf):
 _KILLED = """
 import os, signal, sys
 from pathlib import Path
-from inspect_proctor.vault import changes, intake, rotation, store, uses
+from inspect_proctor.vault.items import add_items, read_items, rotation
+from inspect_proctor.vault.storage import usage_log, vault_file
 
 def die_at(call):
     def watch(frame, event, function):
@@ -121,14 +122,15 @@ def die_at(call):
 
 for call in range(1, 50):
     if not os.fork():
-        with store.changing(Path(sys.argv[1]), None) as vault:
-            entry = intake.Entry("", f"late-{call}", "", {"input": f"Late {call}?", "target": "x"})
-            changes.add(vault.contents, [entry], "reserve", set())
-            rotation.rotate(vault.contents, uses.Usage(), rotation.Plan(everything=True))
+        with vault_file.changing(Path(sys.argv[1]), None) as vault:
+            fields = {"input": f"Late {call}?", "target": "x"}
+            entry = read_items.Entry("", f"late-{call}", "", fields)
+            add_items.add(vault.contents, [entry], "reserve", set())
+            rotation.rotate(vault.contents, usage_log.Usage(), rotation.Plan(everything=True))
             die_at(call)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.wait()[1])
-    contents = store.open_vault(Path(sys.argv[1]), None).contents
+    contents = vault_file.open_vault(Path(sys.argv[1]), None).contents
     print(status, len(contents.items), contents.latest.number, flush=True)
     if status == 0:
         break

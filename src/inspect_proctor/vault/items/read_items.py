@@ -8,6 +8,7 @@ from typing import NamedTuple
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY
 from inspect_proctor.tables import Column, Row, Table, id_text, read_table, table_of
+from inspect_proctor.tables.find_header import MissingColumnError
 from inspect_proctor.tables.rows import folded
 from inspect_proctor.vault.storage.contents import Fields, Files, Given, Held, Identity, Kind
 from inspect_proctor.vault.storage.json_values import nested
@@ -53,20 +54,18 @@ def split_named(text: str) -> Given | None:
 
 
 def read_samples(file: Path, items: Sequence[object] | None = None) -> Table:
-    """`items` are those of a file that has been decoded already."""
+    """Returns the file's table of samples. `items` are its rows, if it was decoded already."""
     try:
         if items is None:
             table = read_table(file, _COLUMNS)
         else:
             table = table_of(str(file), enumerate(items, 1), _COLUMNS)
-    except InputError as error:
-        # That message lists the headers, which are the first item where a table has none.
-        if 'has no column "input"' in str(error):
-            raise InputError(
-                f"{file} has no column for the question. Name one input, question or prompt, "
-                "and the answer's target or answer."
-            ) from None
-        raise
+    except MissingColumnError:
+        # That error lists the headers, which are the first item where a table has none.
+        raise InputError(
+            f"{file} has no column for the question. Name one input, question or prompt, "
+            "and the answer's target or answer."
+        ) from None
     if not len(table):
         raise InputError(f"{table.source} has no items.")
     return table
