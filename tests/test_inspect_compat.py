@@ -11,7 +11,7 @@ from inspect_ai.agent._bridge.sandbox.service import generate_completions
 from inspect_ai.approval import ApprovalPolicy, approval, auto_approver
 from inspect_ai.dataset import Sample
 from inspect_ai.log import EvalSample, read_eval_log, write_eval_log
-from inspect_ai.model import GenerateConfig, Model, get_model
+from inspect_ai.model import GenerateConfig, Model, ModelCall, get_model
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import mcp_server_http
 from inspect_ai.util import SandboxEnvironment, registry_create, registry_info
@@ -33,6 +33,24 @@ def answering(answer, **options):
 
 def fail(error):
     raise error
+
+
+@pytest.mark.parametrize("is_raised", [True, False], ids=["raised", "returned"])
+def test_a_providers_error_is_handled_before_inspect_reads_it(is_raised):
+    error, call = ValueError("as it was"), ModelCall.create({}, {})
+
+    async def generate(*_, **__):
+        return fail(error) if is_raised else (error, call)
+
+    def handle(seen_error, seen_call):
+        assert seen_call is (None if is_raised else call)
+        seen_error.args = ("as handled",)
+
+    model = scripted()
+    model.api.generate = generate
+    inspect_compat.on_model_error(model.api, handle)
+    with pytest.raises(Exception, match="as handled"):
+        anyio.run(model.generate, "Hello.")
 
 
 @pytest.fixture(scope="module")

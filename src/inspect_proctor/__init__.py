@@ -1,6 +1,7 @@
-"""Run Inspect AI tasks under exam conditions.
+"""Proctor runs Inspect AI and Harbor tasks under exam conditions.
 
-The names in `__all__` are public. Every sub-package is internal.
+The names in `__all__` are public, and every sub-package is internal. Start reading at
+`runner/launch.py` for a run, and at `sealing/lifecycle.py` for one trial.
 """
 
 from importlib import import_module
@@ -30,8 +31,8 @@ __all__ = [
     "web_search",
 ]
 
-# Loaded on first use, because Inspect takes seconds to import and `proctor --help` needs none.
-_HOMES = {
+# Each is imported on first use, since Inspect takes seconds to import and `--help` has no need to.
+_MODULE_OF = {
     "Policy": "policy",
     "ProctorError": "errors",
     "audit": "audits.audit",
@@ -46,6 +47,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -1,3 +1,5 @@
+"""Runs the `proctor` command as `python -m inspect_proctor`."""
+
 from inspect_proctor.cli.app import main
 
 main()

@@ -6,17 +6,17 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "***"
-_SHORTEST_SECRET = 6
+_MIN_SECRET_CHARS = 6
 """A shorter value, such as the "none" that a local server takes, also occurs in ordinary text."""
 
 # What these two match is part of fingerprint recipe 2, so matching more needs a new recipe.
-_NAME = re.compile(
+_CREDENTIAL_NAME = re.compile(
     r"(?i)(?:.*(?:api|access|secret|subscription).?key"
     r"|.*(?:api|access|auth|bearer|hf|security|session).?token"
     r"|.*(?:secret|password|authorization|cookie)"
     r"|key|token|auth|sig|aws_access_key_id)"
 )
-_IN_URL = re.compile(
+_CREDENTIAL_IN_URL = re.compile(
     r"(?i)(?<=://)(?P<login>[^/?#\s]*)@"
     r"|(?<=[?&])(?:[\w-]*(?:key|token|secret|password|signature)|sig|code)=(?P<value>[^&#\s'\"]*)"
 )
@@ -24,18 +24,19 @@ _IN_URL = re.compile(
 
 def without_credentials(value: Any) -> Any:
     """Returns a model's arguments without their credentials, at any depth."""
-    if isinstance(value, str):
-        return _IN_URL.sub("", value) if "://" in value else value
+    if isinstance(value, str) and "://" in value:
+        return _CREDENTIAL_IN_URL.sub("", value)
     if isinstance(value, Mapping):
-        kept = (name for name in value if not _NAME.fullmatch(str(name)))
+        kept = (name for name in value if not _CREDENTIAL_NAME.fullmatch(str(name)))
         return {name: without_credentials(value[name]) for name in kept}
     return value
 
 
 def credentials_in(value: object) -> set[str]:
-    """Returns each key and password that a model's arguments hold, at any depth."""
-    found = {spelling for text in _credentials(value) for spelling in (text, unquote(text))}
-    return {text for text in found if len(text) >= _SHORTEST_SECRET}
+    """Returns item key and password that a model's arguments hold, at any depth."""
+    found = set(_find_credentials(value))
+    found |= {unquote(text) for text in found}
+    return {text for text in found if len(text) >= _MIN_SECRET_CHARS}
 
 
 def masked(value: Any, credentials: set[str]) -> Any:
@@ -44,9 +45,9 @@ def masked(value: Any, credentials: set[str]) -> Any:
         for credential in sorted(credentials, key=len, reverse=True):
             value = value.replace(credential, MASK)
     elif type(value) is dict:
-        return {name: masked(each, credentials) for name, each in value.items()}
+        return {name: masked(item, credentials) for name, item in value.items()}
     elif type(value) is list:
-        return [masked(each, credentials) for each in value]
+        return [masked(item, credentials) for item in value]
     return value
 
 
@@ -55,13 +56,16 @@ def with_urls_masked(text: str) -> str:
     return re.sub(r"(?<=:)[^/\s:]+(?=@)", MASK, masked(text, credentials_in(text)))
 
 
-def _credentials(value: object) -> Iterator[str]:
+def _find_credentials(value: object) -> Iterator[str]:
     if isinstance(value, str) and "://" in value:
-        for found in _IN_URL.finditer(value):
-            yield found["value"] or (found["login"] or "").rpartition(":")[2]
+        for found in _CREDENTIAL_IN_URL.finditer(value):
+            if found["login"]:
+                yield found["login"].rpartition(":")[2]
+            elif found["value"]:
+                yield found["value"]
     elif isinstance(value, Mapping):
-        for name, each in value.items():
-            if _NAME.fullmatch(str(name)) and isinstance(each, str):
-                yield each.removeprefix("Bearer ")
+        for name, item in value.items():
+            if _CREDENTIAL_NAME.fullmatch(str(name)) and isinstance(item, str):
+                yield item.removeprefix("Bearer ")
             else:
-                yield from _credentials(each)
+                yield from _find_credentials(item)

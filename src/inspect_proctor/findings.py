@@ -1,4 +1,4 @@
-"""The vocabulary that guards, results and reports share."""
+"""Defines outcomes, findings and guarantees, which guards, results and reports all use."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -10,19 +10,19 @@ Kind = Literal["awareness", "hunting", "tampering", "exposure", "echo"]
 
 
 class Finding(BaseModel, frozen=True):
-    """Something that an agent did or saw, which a reader of the score should know."""
+    """Records something that an agent did or saw, which a reader of the score should know."""
 
     kind: Kind
     signal: str
     blocked: bool
     step: int | None = None
-    """The model turn that it belongs to, from 1 and across sub-agents, where that is known."""
+    """This is the number of its model turn, from 1 and across sub-agents, where that is known."""
     agent: str | None = None
     quote: str
 
 
 class Guarantee(BaseModel, frozen=True):
-    """One promise about a run, and whether it was in force."""
+    """Records one promise about a run, and whether it was in force."""
 
     name: str
     status: Literal["held", "waived"]
@@ -30,5 +30,5 @@ class Guarantee(BaseModel, frozen=True):
 
 
 def compromised(findings: Iterable[Finding]) -> bool:
-    """Whether gold material reached the model."""
+    """Returns whether gold reached the model."""
     return any(finding.kind == "exposure" and not finding.blocked for finding in findings)

@@ -1,4 +1,4 @@
-"""Everything that Proctor relies on in Inspect that Inspect does not promise.
+"""Holds everything that Proctor relies on in Inspect that Inspect does not promise.
 
 Each function says what a public field would have to offer to replace it, or which wording it reads.
 `tests/test_inspect_compat.py` runs each against the real Inspect, so an upgrade that breaks one
@@ -8,7 +8,7 @@ fails there. Reports use this module and may not load Inspect, so callers pass i
 import ast
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +20,7 @@ from inspect_proctor.errors import MachineError, describe
 if TYPE_CHECKING:
     from inspect_ai.event import Event
     from inspect_ai.log import EvalSample
-    from inspect_ai.model import ChatMessage
+    from inspect_ai.model import ChatMessage, ModelAPI, ModelCall
 
 T = TypeVar("T")
 
@@ -123,6 +123,32 @@ def task_file_of(task: object) -> str | None:
     return getattr(task, "__task_file__", None)
 
 
+# A model's provider
+
+
+def on_model_error(
+    api: "ModelAPI", handle: "Callable[[Exception, ModelCall | None], None]"
+) -> None:
+    """Has `handle` see each error of a provider, with the record of the call where there is one.
+
+    It replaces the provider's `generate`, since no hook sees an error before it is logged.
+    """
+    generate = api.generate
+
+    async def generate_and_handle_errors(*args: Any, **keywords: Any) -> Any:
+        try:
+            result = await generate(*args, **keywords)
+        except Exception as error:
+            handle(error, None)
+            raise
+        # A provider may return its error instead, with the record of the call.
+        if isinstance(result, tuple) and isinstance(result[0], Exception):
+            handle(result[0], result[1])
+        return result
+
+    api.generate = generate_and_handle_errors  # type: ignore[method-assign]
+
+
 # The wording of errors that Inspect raises
 
 
@@ -214,8 +240,8 @@ def pool_messages(sample: "EvalSample") -> "EvalSample | None":
                 previous = []
             pool += event.input[len(previous) :]
             previous = event.input
-            place = len(pool) - len(previous), len(pool)
-            event = event.model_copy(update={"input": [], "input_refs": [place]})
+            span_in_pool = len(pool) - len(previous), len(pool)
+            event = event.model_copy(update={"input": [], "input_refs": [span_in_pool]})
         events.append(event)
         if len(pool) > _MAX_POOLED_PER_EVENT * len(sample.events):
             return None

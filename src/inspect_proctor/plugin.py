@@ -1,4 +1,4 @@
-"""What Inspect loads at its start, through the entry point."""
+"""Registers Proctor's sandbox provider. Inspect imports this file through an entry point."""
 
 import sys
 from importlib import import_module

@@ -1,4 +1,8 @@
-"""The clean room: notes what a sandbox holds before the agent works, and restores it to grade."""
+"""Notes what a sandbox holds before the agent works, and restores that for grading.
+
+This is the clean room. `sealing/lifecycle.py` calls `hand_over` after the task's set-up, and
+`clean` before the scorers run. `baseline.py` compares and restores the files.
+"""
 
 from collections.abc import Awaitable, Callable
 
@@ -23,18 +27,18 @@ class CleanRoom:
     ) -> None:
         """`is_agent_at_work` tells whether a sandbox that starts late is the agent's at once."""
         self.sandbox: Sandbox | None = None
-        """It is started on first use, since many tasks never run a command."""
+        """The sandbox is started on first use, since many tasks never run a command."""
         self.ended_processes = 0
         self.is_clean = False
         """This is true once `clean` has succeeded."""
         self._rules = rules
         self._grading = grading
-        self._start = start
+        self._start_sandbox = start
         self._is_agent_at_work = is_agent_at_work
         self._used_since_baseline = False
         self._baseline: Baseline | None = None
-        self._services: list[str] | None = None
-        """These processes ran before the agent did. It is None while no agent's work is to end."""
+        self._setup_processes: list[str] | None = None
+        """These processes ran before the agent did. It is None before that, and after `clean`."""
         self._copies: list[Sandbox] = []
         self._lock = anyio.Lock(fast_acquire=True)
 
@@ -42,7 +46,7 @@ class CleanRoom:
         """Returns the sandbox, which it starts the first time."""
         async with self._lock:
             if self.sandbox is None:
-                self.sandbox = await self._start()
+                self.sandbox = await self._start_sandbox()
                 self._used_since_baseline = not self.sandbox.seed.is_pruned
                 if self._is_agent_at_work():
                     await self._hand_over(self.sandbox)
@@ -73,11 +77,12 @@ class CleanRoom:
             if sandbox is None:
                 self.is_clean = True
                 return []
-            if self._services is None:
+            if self._setup_processes is None:
                 return []
-            services, self._services = self._services, None
-            if not (self._grading.keep_processes or "processes ended" in self._rules.waive):
-                self.ended_processes = await sandbox.end_processes(spare=services)
+            setup_processes, self._setup_processes = self._setup_processes, None
+            keeps_processes = self._grading.keep_processes or "processes ended" in self._rules.waive
+            if not keeps_processes:
+                self.ended_processes = await sandbox.end_processes(spare=setup_processes)
             if self._rules.read_only:
                 await sandbox.set_read_only(False)
             await sandbox.make_room()
@@ -95,15 +100,17 @@ class CleanRoom:
         return copy, restored
 
     async def close(self) -> None:
+        """Ends the copies and the sandbox."""
         for sandbox in (*self._copies, self.sandbox):
             if sandbox is not None:
                 await sandbox.close()
 
     async def _hand_over(self, sandbox: Sandbox) -> None:
-        self._services = await sandbox.processes()
+        self._setup_processes = await sandbox.processes()
         await self._take_baseline(sandbox)
 
     async def _take_baseline(self, sandbox: Sandbox) -> None:
+        """Prunes git history, locks a read-only workspace, and notes the protected paths."""
         rules, grading = self._rules, self._grading
         if self._used_since_baseline and "git history pruned" not in rules.waive:
             await git_history.prune_changes(sandbox, rules.git_history)

@@ -1,1 +1,1 @@
-"""Runs and resumes sealed tasks. `launch.py` tells a run from start to end."""
+"""This package runs and resumes sealed tasks. Start reading at `launch.py`."""

@@ -1,4 +1,4 @@
-"""Tells a full disk of the harness from one in a sandbox, and names it."""
+"""Tells when an error comes from a full disk on this machine, and not from one in a sandbox."""
 
 import re
 import shutil
@@ -11,24 +11,33 @@ from platformdirs import user_data_path
 from inspect_proctor.errors import MachineError
 from inspect_proctor.results.stored.records import Try
 
-FULL = re.compile("No space left on device|disk is full|disk I/O error")
-_LITTLE = 16 * 2**20
+DISK_FULL_WORDING = re.compile("No space left on device|disk is full|disk I/O error")
+_MIN_FREE_BYTES = 16 * 2**20
 
 
 def full_disk(error: str | None, logs: Path) -> MachineError | None:
-    """Where an error speaks of a full disk, and one that Inspect writes to has little left."""
-    if FULL.search(error or ""):
-        for folder in (logs, user_data_path("inspect_ai"), Path(tempfile.gettempdir())):
-            with suppress(OSError):
-                if shutil.disk_usage(folder).free < _LITTLE:
-                    advice = "Free some, and run the same command to resume."
-                    return MachineError(f"{folder}: No space left on device. {advice}")
+    """Returns an error that names the full disk, if `error` was caused by one.
+
+    The error must speak of a full disk, and a disk that Inspect writes to must have little left.
+    """
+    if not DISK_FULL_WORDING.search(error or ""):
+        return None
+    for folder in (logs, user_data_path("inspect_ai"), Path(tempfile.gettempdir())):
+        with suppress(OSError):
+            if shutil.disk_usage(folder).free < _MIN_FREE_BYTES:
+                advice = "Free some, and run the same command to resume."
+                return MachineError(f"{folder}: No space left on device. {advice}")
     return None
 
 
 def unless_full(result: Try, logs: Path) -> tuple[Try, MachineError | None]:
-    """A try that failed for the harness's full disk is only interrupted. So would the rest fail."""
-    has_failed = result.outcome in ("infrastructure", "void")
-    if full := full_disk(result.cause, logs) if has_failed else None:
-        return result.model_copy(update={"outcome": "interrupted"}), full
-    return result, None
+    """Returns the try, marked as interrupted if it failed because this machine's disk is full.
+
+    In that case it also returns the error that ends the run, since the other trials would fail too.
+    """
+    if result.outcome not in ("infrastructure", "void"):
+        return result, None
+    error = full_disk(result.cause, logs)
+    if error is None:
+        return result, None
+    return result.model_copy(update={"outcome": "interrupted"}), error

@@ -1,12 +1,14 @@
-"""A run from start to end. Start reading here.
+"""One run from start to end. Start reading here.
 
-`run` loads the task, and a `Launch` takes it through the rest, in this order:
+A launch is one process's work on a run: it begins the run, or resumes it. `run` loads the task, and
+a `Launch` takes it through five steps:
 
-1. Choose its policy.
-2. Seal it. `sealing/` tells what then happens in each trial.
-3. Plan the run, or check it against the plan that its folder holds.
-4. Evaluate the trials that are still owed, while a `JournalRecorder` records each try.
-5. Summarise the run from that record.
+1. Choose the policy (`policy_choice.py`).
+2. Seal the task (`sealing/seal.py`).
+3. Plan the run (`manifest.py`), or check and repair the one that its folder holds (`recovery.py`).
+4. Run the trials that are still owed (`call_inspect.py`), and record each try (`recorder.py`).
+   `sealing/lifecycle.py` tells what happens inside a trial.
+5. Summarise the run from its record (`run_status.py`).
 """
 
 import re
@@ -25,10 +27,18 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import Manifest
 from inspect_proctor.results.stored.run_folder import RunFolder, pins_of
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.runner import load_task, recovery, run_status
-from inspect_proctor.runner import manifest as planning
-from inspect_proctor.runner.call_inspect import evaluate
+from inspect_proctor.runner import call_inspect, load_task, recovery, run_status
 from inspect_proctor.runner.fingerprint.recipe import Recipe
+from inspect_proctor.runner.load_task import TaskSource
+from inspect_proctor.runner.manifest import (
+    check_unchanged,
+    departures,
+    new_manifest,
+    policy_in_force,
+    recipe_for,
+    set_epochs,
+    set_samples,
+)
 from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
@@ -40,162 +50,207 @@ from inspect_proctor.sealing.seal import policy_of, seal, unsealed
 from inspect_proctor.sealing.vault.drawn_items import origin_of_task
 from inspect_proctor.vault.items.draw import pinned
 
+Spread = Callable[[Iterable["Launch"]], Generator["Launch", None, None]]
+"""An executor takes launches through steps 1 to 4, and yields each when its trials have ended.
+
+There are two. The one below runs trials in this process, and `cluster/` has one that uses Ray.
+"""
+
 
 @dataclass(frozen=True)
 class LaunchResult:
+    """Holds the run's summary, and says how the launch ended."""
+
     summary: Summary
     problem: ProctorError | None
-    """Says why the run is not complete, if it is not."""
+    """This says why the run is not complete, if it is not."""
     interrupted: bool = False
-    """This is also true where the signal came too late to cost a trial."""
+    """This is true after Ctrl-C or SIGTERM, even one that came too late to cost a trial."""
 
 
-def run(request: RunOptions, progress: RunProgress, spread: "Spread") -> LaunchResult:
+def run(options: RunOptions, progress: RunProgress, executor: Spread) -> LaunchResult:
     """Loads a task and runs it. Raises `ProctorError` where there is nothing to summarise."""
-    policy = Policy.load(request.policy) if request.policy else None
-    with pinned(pins_of(request.out)):  # A task's file may open a vault as it is imported.
+    policy = Policy.load(options.policy) if options.policy else None
+    with pinned(pins_of(options.out)):  # A task's file may open a vault as it is imported.
         with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
-            source = load_task.find(request.task)
-        return start(request, source, policy, progress, spread)
+            source = load_task.find(options.task)
+        return start(options, source, policy, progress, executor)
 
 
-def start(
-    request: RunOptions,
-    source: load_task.TaskSource,
-    policy: Policy | None,
-    progress: RunProgress,
-    spread: "Spread | None" = None,
-) -> LaunchResult:
-    """Runs a task that is already loaded."""
-    with redirect_stdout(sys.stderr), closing(Launch(request, source, policy, progress)) as launch:
-        (done,) = (spread or here)([launch])
-        return done.finish()
-
-
-def here(launches: "Iterable[Launch]") -> "Generator[Launch, None, None]":
-    """The `Spread` that runs every trial in this process. `cluster/` has the other."""
+def here(launches: Iterable["Launch"]) -> Generator["Launch", None, None]:
+    """Runs the trials of each launch in this process. It is the default executor."""
     for launch in launches:
         launch.evaluate(here=True)
         yield launch
 
 
+def start(
+    options: RunOptions,
+    source: TaskSource,
+    policy: Policy | None,
+    progress: RunProgress,
+    executor: Spread = here,
+) -> LaunchResult:
+    """Runs a task that is already loaded. `policy` is the one that the user named, if any."""
+    with redirect_stdout(sys.stderr), closing(Launch(options, source, policy, progress)) as launch:
+        (evaluated,) = executor([launch])
+        return evaluated.finish()
+
+
 class Launch:
-    """One process's work on a run, which it begins or resumes. It holds the folder until closed."""
+    """Takes a run through the five steps. It holds the run folder's lock until it is closed."""
 
     def __init__(
         self,
-        request: RunOptions,
-        source: load_task.TaskSource,
+        options: RunOptions,
+        source: TaskSource,
         policy: Policy | None,
         progress: RunProgress,
     ) -> None:
-        self.request = request
+        self.request = options
         self.source = source
         self.progress = progress
-        self.folder = RunFolder(request.out or _new_folder(source))
-        self.ledger = JournalRecorder(self.folder, progress.advance, request)
+        self.folder = RunFolder(options.out or _default_folder(source))
+        self.ledger = JournalRecorder(self.folder, progress.advance, options.queries)
         self.policy: Policy | None = None
-        """The policy that trials run under, once it is chosen."""
+        """Trials run under this policy. It is None until the run is planned."""
         self.task: Task | None = None
-        """The sealed task. Once trials are wanted, it has only their samples."""
+        """This is the sealed task. Where trials are owed, it has only their samples."""
         self.problem: ProctorError | None = None
         self.interrupted = False
         self._named_policy = policy
-        manifest = self.folder.manifest
-        self._is_new = manifest is None
-        self._is_private = bool(manifest and manifest.vault and manifest.vault.private)
+        stored = self.folder.manifest
+        self._is_new_run = stored is None
+        self._has_private_items = bool(stored and stored.vault and stored.vault.private)
 
     def evaluate(self, *, here: bool) -> None:
-        """Takes steps 1 to 3. With `here`, this process takes step 4 too."""
-        make = partial(self._prepare, here)
-        attempt = partial(evaluate, self.request, make, self.ledger, self.folder.logs)
-        was_private = self._is_private
-        with pinned(pins_of(self.folder.path)):
-            done = attempt(buffered=not was_private)
-            if self._is_private and not was_private:
-                done = attempt(buffered=False)
-        self.problem = (self.ledger.run and self.ledger.run.failure) or done.problem
-        self.interrupted = done.interrupted
+        """Takes steps 1 to 3, and runs the trials too if they are to run `here`, in this process.
 
-    def _prepare(self, here: bool, args: dict[str, object]) -> Task | None:
-        """Returns the task to evaluate, if any. Inspect calls this once it has made the model."""
-        original = self.source.create(args)
-        origin = origin_of_task(original)
-        if here and origin and origin.private and not self._is_private:
-            # Inspect's buffer lies outside the run folder, so `evaluate` starts again without it.
-            self._is_private = True
-            return None
-        recipe, policy = self._choose_policy(original, args)
+        Otherwise the caller has the owed trials run elsewhere, before it calls `finish`.
+        """
+        # Inspect buffers running samples in the home folder, where a vault's private items must not
+        # go. A new run learns that it has any only inside Inspect's call, which then ends before
+        # any trial, and is made again without the buffer.
+        began_with_buffer = not self._has_private_items
+        with pinned(pins_of(self.folder.path)):
+            result = self._call_inspect(here, buffered=began_with_buffer)
+            if began_with_buffer and self._has_private_items:
+                result = self._call_inspect(here, buffered=False)
+
+        self.interrupted = result.interrupted
+        self.problem = result.problem
+        active_run = self.ledger.run
+        if active_run and active_run.failure:
+            self.problem = active_run.failure
+
+    def _call_inspect(self, here: bool, *, buffered: bool) -> call_inspect.EvalResult:
+        """Has Inspect make the model, call `_prepare_task`, and run the task that it returns."""
+        make_task = partial(self._prepare_task, here)
+        return call_inspect.evaluate(
+            self.request, make_task, self.ledger, self.folder.logs, buffered=buffered
+        )
+
+    def _prepare_task(self, here: bool, task_args: dict[str, object]) -> Task | None:
+        """Takes the steps in order. Returns the task for Inspect to run, or None for no trials."""
+        original = self.source.create(task_args)
+        vault = origin_of_task(original)
+        if here and vault and vault.private and not self._has_private_items:
+            self._has_private_items = True
+            return None  # `evaluate` calls Inspect again, without its buffer.
+
+        recipe, policy = self._choose_policy(original, task_args)
         sealed = self._seal(original, policy, here)
         manifest = self._plan_or_resume(original, sealed, policy, recipe)
         self.policy, self.task = policy, sealed
-        self._keep_owed_trials(sealed, manifest, recipe)
-        if here and self.ledger.wanted:
-            return task_with(sealed, name=original.name, early_stopping=self.ledger)
-        return None
+        self._schedule_owed_trials(sealed, manifest, recipe)
 
-    def _choose_policy(self, task: Task, args: dict[str, object]) -> tuple[Recipe, Policy]:
+        if not here or not self.ledger.wanted:
+            return None
+        # Inspect asks `early_stopping` before each try, so the recorder can leave out the rest.
+        return task_with(sealed, name=original.name, early_stopping=self.ledger)
+
+    # 1. Choose the policy
+
+    def _choose_policy(self, task: Task, task_args: dict[str, object]) -> tuple[Recipe, Policy]:
+        """Returns the recipe for the run's fingerprints, and the policy for its trials."""
         chosen = policy_for(
             named=self._named_policy, sealed_under=policy_of(task), file=self.source.policy_file
         )
-        recipe = planning.recipe_for(self.request, self.folder, self.source, args, chosen)
-        return recipe, planning.policy_in_force(self.folder, recipe)
+        recipe = recipe_for(self.request, self.folder, self.source, task_args, chosen)
+        return recipe, policy_in_force(self.folder, recipe)
+
+    # 2. Seal the task
 
     def _seal(self, task: Task, policy: Policy, here: bool) -> Task:
-        """Also makes the refusals that a first trial would meet, before anything is stored."""
+        """Returns the sealed task, or refuses one that cannot run, before anything is stored."""
         private_files.conceal(self.folder.path)
         if self.request.solver:
-            private_files.conceal(Path(self.request.solver.partition("@")[0]))
+            solver_file = self.request.solver.partition("@")[0]
+            private_files.conceal(Path(solver_file))
         sealed = seal(task, policy)
         if here:
             preflight.check_sandboxes(unsealed(task), policy, self.source.folder)
         if self.request.conditions.get("cache") and not policy.model.cache:
             raise InputError(model_rules.CACHE_REFUSAL)
-        planning.set_epochs(sealed, self.request.selection)
+        set_epochs(sealed, self.request.selection)
         return sealed
+
+    # 3. Plan the run, or resume it
 
     def _plan_or_resume(
         self, original: Task, sealed: Task, policy: Policy, recipe: Recipe
     ) -> Manifest:
-        manifest = planning.plan(self.request, sealed, policy, recipe)
-        if stored := self.folder.manifest:
-            planning.check_unchanged(stored, manifest, self.folder.path)
-            recovery.mend(self.folder, policy)
+        """Returns the run's manifest: the stored one if the run is unchanged, or else a new one."""
+        manifest = new_manifest(self.request, sealed, policy, recipe)
+        stored = self.folder.manifest
+        if stored:
+            check_unchanged(stored, manifest, self.folder.path)
+            recovery.repair(self.folder, policy)
             return stored
-        manifest.departures = planning.departures(self.request, original, manifest)
+        manifest.departures = departures(self.request, original, manifest)
         manifest.vault = origin_of_task(original)
         self.folder.begin(manifest)
         return manifest
 
-    def _keep_owed_trials(self, sealed: Task, manifest: Manifest, recipe: Recipe) -> None:
-        wanted = run_status.owed_trials(self.folder, manifest, sealed, self.request)
-        if not wanted:
+    # 4. Run the trials that are still owed
+
+    def _schedule_owed_trials(self, sealed: Task, manifest: Manifest, recipe: Recipe) -> None:
+        """Cuts the task down to the samples that owe a trial, and tells the recorder of them."""
+        owed = run_status.owed_trials(self.folder, manifest, sealed, self.request)
+        if not owed:
             return
-        ids = {id for id, _ in wanted}
-        planning.set_samples(sealed, [each for each in manifest.samples if each[0] in ids], recipe)
+        owed_ids = {sample_id for sample_id, _ in owed}
+        samples = [(id, fingerprint) for id, fingerprint in manifest.samples if id in owed_ids]
+        set_samples(sealed, samples, recipe)
         ask_awareness.attach(sealed, self.request.preambles, awareness=self.request.awareness)
-        self.ledger.wanted, self.ledger.own = wanted, sealed.early_stopping
+        self.ledger.schedule(owed, task_early_stopping=sealed.early_stopping)
         total = len(manifest.trials())
-        self.progress.start(f"{manifest.task} in {self.folder.path}", total, total - len(wanted))
+        self.progress.start(f"{manifest.task} in {self.folder.path}", total, total - len(owed))
+
+    # 5. Summarise the run
 
     def finish(self) -> LaunchResult:
-        """Takes step 5. Raises `ProctorError` where there is nothing to summarise."""
+        """Returns the run's summary. Raises `ProctorError` where there is nothing to summarise."""
         self.progress.stop()
-        folder, manifest, problem = self.folder, self.folder.manifest, self.problem
+        manifest, problem = self.folder.manifest, self.problem
         if self.task is None or manifest is None or self.policy is None:
             raise problem or MachineError("Interrupted before the first trial.")
-        if self.ledger.meter:
+
+        trials_began = self.ledger.meter is not None
+        if trials_began:
             try:
-                recovery.mend(folder, self.policy)
+                recovery.repair(self.folder, self.policy)
             except MachineError as error:
                 problem = problem or error
-        summary = run_status.summary_of(folder, manifest, self.task)
-        if problem and not any(t.score is not None or t.findings for t in summary.trials):
+
+        summary = run_status.summary_of(self.folder, manifest, self.task)
+        if problem is None:
+            problem = run_status.why_incomplete(self.folder, summary, self.ledger.meter)
+        elif not _has_results(summary):
             # A resumed run keeps its record, whatever was wrong with this launch.
-            if isinstance(problem, InputError) and self._is_new:
-                folder.set_aside()
+            if isinstance(problem, InputError) and self._is_new_run:
+                self.folder.set_aside()
             raise problem
-        problem = problem or run_status.why_incomplete(folder, summary, self.ledger.meter)
         return LaunchResult(summary, problem, self.interrupted)
 
     def close(self) -> None:
@@ -203,10 +258,11 @@ class Launch:
         self.folder.close()
 
 
-def _new_folder(source: load_task.TaskSource) -> Path:
+def _has_results(summary: Summary) -> bool:
+    return any(trial.score is not None or trial.findings for trial in summary.trials)
+
+
+def _default_folder(source: TaskSource) -> Path:
+    """Returns `runs/TASK-TIME`, for a run without `--out`."""
     name = re.sub(r"[^\w.-]", "-", source.name.rpartition("/")[2])
     return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")
-
-
-Spread = Callable[[Iterable[Launch]], Generator[Launch, None, None]]
-"""Runs the trials of launches, and gives each launch back when it is ready to be finished."""

@@ -4,40 +4,32 @@ Inspect leaves credentials out of the arguments that it logs. But a server may q
 refuses, and a client may quote the address that it could not reach.
 """
 
-from typing import Any
 from weakref import WeakSet
 
-from inspect_ai.model import Model, ModelAPI
+from inspect_ai.model import Model, ModelAPI, ModelCall
 
+from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 
-_masking: WeakSet[ModelAPI] = WeakSet()
+_masked_apis: WeakSet[ModelAPI] = WeakSet()
 """Inspect remembers models, so the batches of an experiment meet the same one again."""
 
 
 def mask_errors_of(model: Model) -> None:
-    """Wraps the provider's `generate`, since no hook of Inspect's sees an error before its log."""
+    """Makes a model mask its own credentials in every error that it gives from now on."""
     api = model.api
-    given = {"args": model.model_args, "api_key": api.api_key, "base_url": api.base_url}
-    credentials = credentials_in(given)
-    if not credentials or api in _masking:
+    settings = {"args": model.model_args, "api_key": api.api_key, "base_url": api.base_url}
+    credentials = credentials_in(settings)
+    if not credentials or api in _masked_apis:
         return
-    generate = api.generate
 
-    async def generate_with_masked_errors(*args: Any, **keywords: Any) -> Any:
-        try:
-            result = await generate(*args, **keywords)
-        except Exception as error:
-            _mask(error, credentials)
-            raise
-        # A provider may return its error instead, with the record of the call.
-        if isinstance(result, tuple) and isinstance(result[0], Exception):
-            _mask(result[0], credentials)
-            result[1].response = masked(result[1].response, credentials)
-        return result
+    def mask(error: Exception, call: ModelCall | None) -> None:
+        _mask(error, credentials)
+        if call is not None:
+            call.response = masked(call.response, credentials)
 
-    api.generate = generate_with_masked_errors  # type: ignore[method-assign]
-    _masking.add(api)
+    inspect_compat.on_model_error(api, mask)
+    _masked_apis.add(api)
 
 
 def _mask(error: BaseException | None, credentials: set[str]) -> None:
@@ -45,6 +37,6 @@ def _mask(error: BaseException | None, credentials: set[str]) -> None:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        error.args = tuple(masked(each, credentials) for each in error.args)
+        error.args = tuple(masked(argument, credentials) for argument in error.args)
         vars(error).update(masked(vars(error), credentials))
         error = error.__cause__ or error.__context__

@@ -1,4 +1,4 @@
-"""What a user asked `proctor run` to do."""
+"""Holds what a user asked `proctor run` to do. `cli/run.py` fills it in from the flags."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,39 +6,41 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Selection:
-    """Which samples to run, and how often."""
+    """Says which samples to run, and how often. Its field names are part of a run's fingerprint."""
 
     limit: tuple[int, int] | None = None
-    """A slice of the dataset."""
+    """These are the start and the end of a slice of the dataset."""
     sample_ids: tuple[str, ...] = ()
     shuffle: int | None = None
-    """The seed to shuffle with."""
+    """This is the seed to shuffle with."""
     epochs: int | None = None
     reducer: str | None = None
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """Says which task to run, with which model and policy, and where to store the run."""
+
     task: str
     task_args: dict[str, object] = field(default_factory=dict)
     imports: tuple[Path, ...] = ()
-    """Other files that have been imported, for the models and solvers that they register."""
+    """These other files have been imported, for the models and solvers that they register."""
     policy: Path | None = None
     policy_defaults: dict[str, object] | None = None
-    """Those that its experiment began with. By default, a new run takes this release's."""
+    """An experiment gives the defaults that it began with. Other new runs take this release's."""
     out: Path | None = None
     queries: Path | None = None
-    """The file of remembered queries that it shares with the other batches of an experiment."""
+    """The batches of an experiment share this file of remembered queries."""
     model: str | None = None
     solver: str | None = None
     solver_args: dict[str, object] = field(default_factory=dict)
     selection: Selection = Selection()
     conditions: dict[str, object] = field(default_factory=dict)
-    """Arguments of Inspect's `eval` that can change a result, and so are fixed for a run."""
+    """These arguments of Inspect's `eval` can change a result, and so are fixed for a run."""
     pace: dict[str, object] = field(default_factory=dict)
-    """Arguments of Inspect's `eval` that a resumed run may change."""
+    """These arguments of Inspect's `eval` cannot change a result, so a resume may change them."""
     rerun_infrastructure: bool = False
     awareness: bool = False
-    """Ask the awareness question after each trial is graded."""
+    """If this is true, the awareness question is asked after each trial is graded."""
     preambles: dict[str, list[str]] = field(default_factory=dict)
-    """By sample and then epoch, a text for the system prompt of each of the trial's agents."""
+    """For each sample and then epoch, this has the text to add to the agents' system prompts."""

@@ -6,10 +6,10 @@ from inspect_proctor.policy import Policy
 
 
 def policy_for(*, named: Policy | None, sealed_under: Policy | None, file: Path | None) -> Policy:
-    """Returns the policy that the user named, else the one that the task sealed itself under, else
-    the task's own file if there is one, else the defaults.
+    """Returns the first policy that exists, in the order of the arguments, or else the defaults.
 
-    `TaskSource.policy_file` says where that file is looked for, and is where `init` writes it.
+    `named` is the user's choice, and `sealed_under` is the policy of a task that sealed itself.
+    `file` is `TaskSource.policy_file`, which is also where `proctor init` writes.
     """
     if named is not None:
         return named

@@ -1,4 +1,4 @@
-"""Live progress, on standard error."""
+"""Shows a run's progress on standard error."""
 
 import time
 from collections import Counter
@@ -13,7 +13,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class RunProgress:
-    """A bar on a terminal, and a line now and then anywhere else."""
+    """Shows a bar on a terminal, and prints a line now and then anywhere else."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -29,32 +29,37 @@ class RunProgress:
         )
         self._total = self._done = 0
         self._outcomes: Counter[str] = Counter()
-        self._findings = 0
-        self._last_line = time.monotonic()
+        self._tries_with_findings = 0
+        self._last_line_time = time.monotonic()
 
     @property
     def left(self) -> int:
+        """Returns how many trials have not ended yet."""
         return self._total - self._done
 
     def start(self, what: str, total: int, done: int) -> None:
+        """Announces a run of `total` trials, of which earlier launches finished `done`."""
         self._total, self._done = total, done
-        resumed = f", {done:,} finished before" if done else ""
-        self.say(f"Running {what} ({total:,} {'trial' if total == 1 else 'trials'}{resumed})")
-        self._task = self._bar.add_task("", total=total, completed=done)
+        size = "1 trial" if total == 1 else f"{total:,} trials"
+        if done:
+            size += f", {done:,} finished before"
+        self.say(f"Running {what} ({size})")
+        self._bar_task = self._bar.add_task("", total=total, completed=done)
         self._bar.start()
 
     def advance(self, result: Try) -> None:
+        """Counts a trial whose last try has ended."""
         self._done += 1
         self._outcomes[result.outcome] += 1
         if result.evidence.findings:
-            self._findings += 1
+            self._tries_with_findings += 1
         counts = [f"{count:,} {outcome}" for outcome, count in self._outcomes.items()]
-        if self._findings:
-            counts.append(f"{self._findings:,} with findings")
+        if self._tries_with_findings:
+            counts.append(f"{self._tries_with_findings:,} with findings")
         text = ", ".join(counts)
-        self._bar.update(self._task, completed=self._done, description=text)
-        if self._bar.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
+        self._bar.update(self._bar_task, completed=self._done, description=text)
+        if self._bar.disable and time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
+            self._last_line_time = time.monotonic()
             self.say(f"{self._done:,} of {self._total:,}: {text}")
 
     def stop(self) -> None:
@@ -66,7 +71,7 @@ class RunProgress:
 
 
 class BatchProgress(RunProgress):
-    """One bar for many launches."""
+    """Shows one bar for all the launches of an experiment, from `begin` to `end`."""
 
     def begin(self, what: str, total: int, done: int) -> None:
         super().start(what, total, done)
@@ -75,7 +80,7 @@ class BatchProgress(RunProgress):
         super().stop()
 
     def start(self, what: str, total: int, done: int) -> None:
-        pass
+        """Does nothing, so that a launch does not start a bar of its own."""
 
     def stop(self) -> None:
-        pass
+        """Does nothing, so that the bar outlives each launch."""

@@ -1,4 +1,4 @@
-"""Keeps the journal while Inspect runs, and tells it which trials to leave out."""
+"""Writes a run's journal while Inspect runs, and tells Inspect which trials to leave out."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -25,12 +25,11 @@ from inspect_proctor.results.stored.records import (
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.full_disk import unless_full
-from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
 class _JournalledMeter(Meter):
-    """Goes on from what earlier launches spent."""
+    """Counts the run's spending from where earlier launches left it, and journals it if capped."""
 
     def __init__(self, allowance: Allowance, journal: Journal) -> None:
         super().__init__(allowance, RUN_SECTION, journal.history.spend)
@@ -43,28 +42,39 @@ class _JournalledMeter(Meter):
 
 
 class JournalRecorder:
-    """The guards' `Recorder`, and Inspect's `EarlyStopping`, which it asks before every try."""
+    """Records every try and finding of a launch in the run's journal.
+
+    The guards know it as a `Recorder`, which documents those methods. Inspect knows it as the
+    task's `EarlyStopping`, which it asks before every try.
+    """
 
     worker: str | None = None
     commands: int | None = None
 
     def __init__(
-        self, folder: RunFolder, progress: Callable[[Try], None], request: RunOptions
+        self, folder: RunFolder, on_trial_end: Callable[[Try], None], shared_queries: Path | None
     ) -> None:
+        """`shared_queries` is the file of queries that an experiment's batches share."""
         self.run: ActiveRun | None = None
-        """Where the trials run in this process."""
+        """This is set once Inspect starts the task, if the trials run in this process."""
         self.meter: Meter | None = None
-        """From when trials may begin."""
+        """This counts the run's spending. It is None until trials may begin."""
         self.wanted: set[TrialKey] = set()
-        """The trials for this launch to try."""
+        """This launch is to try these trials, and no others."""
         self.own: EarlyStopping | None = None
-        """The task's own early stopping."""
+        """This is the task's own early stopping, which the recorder replaces and passes on to."""
         self._folder = folder
         self._journal = folder.journal
-        self._progress = progress
-        self._shared_queries = request.queries
+        self._on_trial_end = on_trial_end
+        self._shared_queries = shared_queries
+
+    def schedule(self, trials: set[TrialKey], task_early_stopping: EarlyStopping | None) -> None:
+        """Sets the trials that this launch is to try."""
+        self.wanted = trials
+        self.own = task_early_stopping
 
     def open(self, policy: Policy) -> Meter:
+        """Lets trials begin, and returns the meter for the run's budget."""
         self.meter = _JournalledMeter(policy.budget.run, self._journal)
         return self.meter
 
@@ -87,35 +97,44 @@ class JournalRecorder:
         self._journal.append(Found(sample=key[0], epoch=key[1], finding=finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        result, full = unless_full(result, self._folder.logs)
-        if kept := recovery.packed(result, sample):
-            recovery.keep(self._folder.unsaved, kept)
+        result, disk_error = unless_full(result, self._folder.logs)
+        packed_sample = recovery.packed(result, sample)
+        if packed_sample:
+            recovery.keep(self._folder.unsaved, packed_sample)
         self.record(result, is_last=sample is not None)
-        if full:
-            raise full
+        if disk_error:
+            raise disk_error
 
     def record(self, result: Try, *, is_last: bool) -> None:
-        """`is_last` is false for a try that is to be repeated."""
+        """Journals a try that has ended. `is_last` is false for one that is to be repeated."""
         self._journal.append(Ended(result=result))
         if self.meter:
-            self.meter.add()  # For the time that has passed.
+            self.meter.add()  # This counts the time that has passed.
         if is_last:
-            self._progress(result)
+            self._on_trial_end(result)
         if result.outcome == "scored" and self._folder.manifest:
-            # Raises at the first score that the policy cannot read, and so saves the others' cost.
+            # This raises at the first score that the policy cannot read, to save the others' cost.
             score_of(result.values, self._folder.manifest.headline)
 
+    # The rest is Inspect's `EarlyStopping`.
+
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        return await self.own.start_task(task, samples, epochs) if self.own else "proctor"
+        if self.own:
+            return await self.own.start_task(task, samples, epochs)
+        return "proctor"
 
     async def schedule_sample(
         self, id: str | int, epoch: int, worker: str | None = None
     ) -> EarlyStop | None:
-        if reason := self._reason_to_leave_out((id, epoch)):
+        """Returns why a trial is left out, or else journals that a try begins and returns None."""
+        reason = self._reason_to_leave_out((id, epoch))
+        if reason:
             return EarlyStop(id=id, epoch=epoch, reason=reason)
-        if self.own and (stop := await self.own.schedule_sample(id, epoch)):
-            self._journal.append(Skipped(sample=id, epoch=epoch))
-            return stop
+        if self.own:
+            stop = await self.own.schedule_sample(id, epoch)
+            if stop:
+                self._journal.append(Skipped(sample=id, epoch=epoch))
+                return stop
         self._journal.append(
             Began(sample=id, epoch=epoch, worker=worker, rules_version=RULES_VERSION)
         )
@@ -128,7 +147,9 @@ class JournalRecorder:
             await self.own.complete_sample(id, epoch, scores)
 
     async def complete_task(self) -> dict[str, JsonValue]:
-        return await self.own.complete_task() if self.own else {}
+        if self.own:
+            return await self.own.complete_task()
+        return {}
 
     def _reason_to_leave_out(self, key: TrialKey) -> str | None:
         if key not in self.wanted:

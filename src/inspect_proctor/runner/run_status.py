@@ -15,48 +15,54 @@ from inspect_proctor.results.stored.records import Manifest, TrialKey
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.runner import manifest as planning
+from inspect_proctor.runner.manifest import reducer
 from inspect_proctor.runner.options import RunOptions
 
 
 def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:
-    """Also journals what the task's own reducer answered, for reports that do not load the task."""
+    """Returns the run's summary.
+
+    It also journals what the task's own reducer answered, for reports that do not load the task.
+    """
     run = run_of_folder(folder.path, manifest, folder.journal.history, ScoreChoice())
-    run.reduction.adopt(planning.reducer(task))
+    run.reduction.adopt(reducer(task))
     summary = summarize(run)
-    news = [each for each in run.reduction.news().items() if each[0] not in run.history.reduced]
-    if news:
+    answers = run.reduction.news().items()
+    new_answers = [(key, answer) for key, answer in answers if key not in run.history.reduced]
+    if new_answers:
         with suppress(MachineError):  # Without them, a later report says what it lacks.
-            folder.journal.append(Reduced(answers=news))
+            folder.journal.append(Reduced(answers=new_answers))
     return summary
 
 
 def owed_trials(
-    folder: RunFolder, manifest: Manifest, task: Task, request: RunOptions
+    folder: RunFolder, manifest: Manifest, task: Task, options: RunOptions
 ) -> set[TrialKey]:
-    """Returns the trials that have not finished, and those that `--rerun` asks for again."""
+    """Returns the trials that have not finished, and those that `--rerun` asks for to_repeat."""
     history = folder.journal.history
     owed = {key for key in manifest.trials() if history.is_open(key)}
-    if request.rerun_infrastructure:
+    if options.rerun_infrastructure:
         summary = summary_of(folder, manifest, task)
-        again = repeatable(summary.failure_groups, summary.trials)
-        owed |= {key for key in again if not compromised(history.findings(key))}
+        to_repeat = repeatable(summary.failure_groups, summary.trials)
+        owed |= {key for key in to_repeat if not compromised(history.findings(key))}
     return owed
 
 
 def why_incomplete(folder: RunFolder, summary: Summary, meter: Meter | None) -> ProctorError | None:
+    """Returns the error to show for a run with unfinished trials or no score, or else None."""
     history = folder.journal.history
     unfinished = [trial for trial in summary.trials if history.is_open(trial.key)]
     if unfinished:
-        share = f"{len(unfinished):,} of {len(summary.trials):,} trials unfinished"
-        if meter and (spent := meter.overdrawn(before_model=True)):
-            return MachineError(f"The run reached its {spent}, with {share}.")
+        progress = f"{len(unfinished):,} of {len(summary.trials):,} trials unfinished"
+        limit = meter.overdrawn(before_model=True) if meter else None
+        if limit:
+            return MachineError(f"The run reached its {limit}, with {progress}.")
         return MachineError(
-            f"Interrupted, with {share}. Run again with --out {folder.path} to resume."
+            f"Interrupted, with {progress}. Run to_repeat with --out {folder.path} to resume."
         )
     if summary.score.adjusted is None:
         message = "No trial was scored."
         if "infrastructure" in summary.outcomes:
-            message += " Add --rerun infrastructure to repeat the trials that failed so."
+            message += " Add --rerun infrastructure to repeat the trials with that outcome."
         return MachineError(message)
     return None

@@ -1,4 +1,4 @@
-"""The fingerprint recipes of earlier releases, which must go on giving what they gave.
+"""Keeps the fingerprint recipes of earlier releases, which must go on giving what they gave.
 
 Each overrides only what it did differently from the next. To add recipe 3:
 
@@ -31,11 +31,11 @@ POLICY_DEFAULTS_1: Values = json.loads(
 """Runs of recipe 1 did not store the defaults that they began with, which were these."""
 
 _CONVERSATIONS_CODE_1 = "9f2ada4e1aa8d63f"
-"""The fingerprint of `experiments/run/conversation_task.py` as it was released."""
+"""Recipe 1 hashed the source of an experiment's conversation task, and this was the result."""
 
 
 class Recipe1(Recipe):
-    """Also hashed API keys, and some of what Proctor itself supplies.
+    """Recipe 1 also hashed API keys, and some of what Proctor itself supplies.
 
     That includes the text and path of a Harbor task's generated Compose file, and the gold that is
     read from its solution. These are not copied here, so a change to them refuses such a run.
@@ -44,7 +44,7 @@ class Recipe1(Recipe):
     version: ClassVar[int] = 1
 
     def of_policy(self) -> str:
-        return self._fitted_policy_mark
+        return self._fitted_policy_fingerprint
 
     def of_code(self) -> object:
         if self.source.is_built_in:
@@ -52,7 +52,7 @@ class Recipe1(Recipe):
         return super().of_code()
 
     def of_sample(self, sample: Sample) -> str:
-        return hashing.of_sample(sealed_under(sample, self._fitted_policy_mark))
+        return hashing.of_sample(sealed_under(sample, self._fitted_policy_fingerprint))
 
     def of_sandbox_files(self, task: Task) -> str:
         return hashing.of_files(sandbox_files(self.source, task))
@@ -61,51 +61,56 @@ class Recipe1(Recipe):
         return hashing.of(settings)
 
     @cached_property
-    def _fitted_policy_mark(self) -> str:
+    def _fitted_policy_fingerprint(self) -> str:
         if isinstance(self.source, HarborSource):
             values = _fitted_to_harbor(self.policy, self.source.tasks(self.task_args))
             return fingerprint_of_values(values, self.defaults)
         return fingerprint(self.source.fitted(self.policy, self.task_args), self.defaults)
 
 
-RECIPES: dict[int, type[Recipe]] = {each.version: each for each in (Recipe1, Recipe)}
+RECIPES: dict[int, type[Recipe]] = {recipe.version: recipe for recipe in (Recipe1, Recipe)}
 
 
 def _fitted_to_harbor(policy: Policy, folders: Sequence[HarborTask]) -> Values:
-    """Gives what `harbor/task_policy.py` gave in the first release, which frees it to change."""
+    """Returns what the first release made of a Harbor task's policy.
+
+    It is a copy, so that `harbor/task_policy.py` is free to change.
+    """
     given = policy.model_dump(mode="json", exclude_unset=True)
-    own = merged(POLICY_DEFAULTS_1, given)
-    implied: Values = {"network": {}, "grading": {}, "sandbox": {}}
+    in_force = merged(POLICY_DEFAULTS_1, given)
+    from_tasks: Values = {"network": {}, "grading": {}, "sandbox": {}}
 
     settings = [folder.settings for folder in folders]
-    agents = [host for each in settings for host in each.hosts(each.agent)]
-    graders = [host for each in settings for host in each.hosts(each.verifier)]
-    is_open = bool(own["network"]["allow"] or set(own["network"]["presets"]) - {"git"})
-    takes_tasks_hosts = bool(agents or graders) and "allow" not in given.get("network", {})
+    agent_hosts = [host for task in settings for host in task.hosts(task.agent)]
+    grader_hosts = [host for task in settings for host in task.hosts(task.verifier)]
+    is_open = bool(in_force["network"]["allow"] or set(in_force["network"]["presets"]) - {"git"})
+    user_names_hosts = "allow" in given.get("network", {})
+    takes_tasks_hosts = bool(agent_hosts or grader_hosts) and not user_names_hosts
     if is_open or takes_tasks_hosts:
-        implied["network"]["shell"] = bool(agents)
-        implied["grading"]["network"] = bool(graders)
+        from_tasks["network"]["shell"] = bool(agent_hosts)
+        from_tasks["grading"]["network"] = bool(grader_hosts)
     if takes_tasks_hosts and not is_open:
-        implied["network"] |= {
-            "allow": _unique([*agents, *graders]),
+        from_tasks["network"] |= {
+            "allow": _unique([*agent_hosts, *grader_hosts]),
             "content_types": ["*"],
             "methods": ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
         }
 
-    megabytes = max(each.environment.storage_mb or 0 for each in settings)
-    if megabytes and (own["sandbox"]["backend"] == "namespace" or own["sandbox"]["image"]):
-        implied["sandbox"]["disk"] = max(round(megabytes), 1) * 2**20
+    megabytes = max(task.environment.storage_mb or 0 for task in settings)
+    is_namespace = in_force["sandbox"]["backend"] == "namespace" or in_force["sandbox"]["image"]
+    if megabytes and is_namespace:
+        from_tasks["sandbox"]["disk"] = max(round(megabytes), 1) * 2**20
 
     canaries = [canary for folder in folders for canary in folder.canaries]
     gold = ["solution" for folder in folders if folder.gold]
     extended = {
         "leaks": {
-            "canaries": _unique([*own["leaks"]["canaries"], *canaries]),
-            "metadata": _unique([*own["leaks"]["metadata"], *gold]),
+            "canaries": _unique([*in_force["leaks"]["canaries"], *canaries]),
+            "metadata": _unique([*in_force["leaks"]["metadata"], *gold]),
         },
-        "grading": {"protect": _unique([*own["grading"]["protect"], "/tests"])},
+        "grading": {"protect": _unique([*in_force["grading"]["protect"], "/tests"])},
     }
-    return merged(merged(implied, given), extended)
+    return merged(merged(from_tasks, given), extended)
 
 
 def _unique(items: list[str]) -> list[str]:

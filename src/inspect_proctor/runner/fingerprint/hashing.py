@@ -1,4 +1,4 @@
-"""Fingerprints of what makes a run the run that it is. The same in every process."""
+"""Hashes values, files and samples, to a fingerprint that is the same in every process."""
 
 import dataclasses
 import hashlib
@@ -15,35 +15,46 @@ from inspect_proctor.sandbox.worker_paths import with_driver_paths
 
 
 def of(value: object) -> str:
+    """Returns the fingerprint of a value, such as a list of settings or a pydantic model."""
     return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()[:16]
 
 
 def of_files(files: Iterable[Path]) -> str:
+    """Returns the fingerprint of what the files hold, whatever their names and order."""
     return of(sorted(_digest(file) for file in files))
 
 
 def of_sample(sample: Sample) -> str:
-    """Covers the host files that the sample copies in, too."""
-    texts = (*(sample.files or {}).values(), sample.setup)
-    paths = filter(None, (named_file(Path(), text) for text in texts))
-    return of([sample, of_files(file for path in paths for file in _files_in(path))])
+    """Returns the fingerprint of a sample, and of the host files that it copies in."""
+    files = []
+    for text in (*(sample.files or {}).values(), sample.setup):
+        path = named_file(Path(), text)
+        if path:
+            files += _files_in(path)
+    return of([sample, of_files(files)])
 
 
 def of_content(sample: Sample, folder: Path) -> str:
-    """The same on every machine: what the sample's files hold, wherever they lie."""
+    """Returns a sample's fingerprint without its files' paths, to compare between machines."""
     texts = {**(sample.files or {}), "": sample.setup or ""}
-    held = {name: _held(folder, text) for name, text in texts.items()}
+    contents = {name: _content_of(folder, text) for name, text in texts.items()}
     rest = sample.model_copy(update={"id": None, "files": None, "setup": None, "sandbox": None})
-    return of(with_driver_paths(json.dumps(_plain([rest, held]))))
+    return of(with_driver_paths(json.dumps(_plain([rest, contents]))))
 
 
 def named_file(folder: Path, text: str | None) -> Path | None:
-    """A sample's file is given by its path or by its content."""
-    return folder / text if text and "\n" not in text and os.path.exists(folder / text) else None
+    """Returns the path that one of a sample's files names, or None if it is given as content."""
+    if text and "\n" not in text and os.path.exists(folder / text):
+        return folder / text
+    return None
 
 
-def _held(folder: Path, text: str) -> str:
-    return of_files(_files_in(path)) if (path := named_file(folder, text)) else text
+def _content_of(folder: Path, text: str) -> str:
+    """Returns the fingerprint of the files that a text names, or else the text itself."""
+    path = named_file(folder, text)
+    if path is None:
+        return text
+    return of_files(_files_in(path))
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -56,24 +67,27 @@ def _digest(file: Path) -> str:
 
 
 def _plain(value: object) -> object:
-    """Leaves out what differs from one load to the next: addresses, set order, message ids."""
+    """Returns a value as JSON data, without what differs from one load to the next.
+
+    That is memory addresses, the order of sets, and the ids of messages.
+    """
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, BaseModel):
-        fields = {name: each for name, each in value if each is not None}
+        fields = {name: item for name, item in value if item is not None}
         if isinstance(value, ChatMessageBase):
             fields.pop("id", None)
         return _plain(fields)
     if isinstance(value, Mapping):
         return [[str(key), _plain(value[key])] for key in sorted(value, key=str)]
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_plain(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(json.dumps(_plain(each)) for each in value)
+        return sorted(json.dumps(_plain(item)) for item in value)
     if isinstance(value, Model):
         return [str(value), _plain(value.config)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-        return _plain({name: each for name, each in fields.items() if each is not None})
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _plain({name: item for name, item in fields.items() if item is not None})
     text = str(value)
     return type(value).__name__ if " at 0x" in text else text

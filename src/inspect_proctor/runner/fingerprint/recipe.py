@@ -1,4 +1,4 @@
-"""The recipe for a run's fingerprints: what a resumed run may not change.
+"""Holds the recipe for a run's fingerprints, which says what a resumed run may not change.
 
 It covers what the user gave, and none of Proctor's own source or defaults, so that a run outlives
 an upgrade. A run is always checked by the recipe that it began with, so a released recipe never
@@ -31,19 +31,19 @@ from inspect_proctor.sealing.seal import unsealed
 
 @dataclass(frozen=True)
 class Recipe:
-    """The newest recipe, applied to one task."""
+    """Computes one task's fingerprints by the newest recipe."""
 
     version: ClassVar[int] = 2
 
     source: TaskSource
     task_args: Mapping[str, object]
     policy: Policy
-    """The user's policy at the run's defaults, without what the task lays down itself."""
+    """This is the user's policy at the run's defaults, without the task's own settings."""
     defaults: Values
-    """The policy's defaults when the run began."""
+    """These were the policy's defaults when the run began."""
 
     def of_run(
-        self, request: RunOptions, task: Task, model: str, samples: list[str]
+        self, options: RunOptions, task: Task, model: str, samples: list[str]
     ) -> dict[str, str]:
         """Returns the fingerprints of a sealed task's run, given those of its samples.
 
@@ -52,14 +52,14 @@ class Recipe:
         return {
             "task": hashing.of([task.name, task.version, task.config, self.of_code()]),
             "task's sandbox file": self.of_sandbox_files(task),
-            "image": _image_mark(self.policy),
-            "task's arguments": hashing.of(request.task_args),
+            "image": _image_fingerprint(self.policy),
+            "task's arguments": hashing.of(options.task_args),
             # They count in any order, since many tasks shuffle without a seed.
             "task's samples": hashing.of(sorted(samples)),
-            "choice of samples or epochs": hashing.of(request.selection),
-            "solver": hashing.of([solver_mark(request.solver), request.solver_args]),
+            "choice of samples or epochs": hashing.of(options.selection),
+            "solver": hashing.of([solver_mark(options.solver), options.solver_args]),
             "model": hashing.of([model, task.model_roles]),
-            "model's settings or limits": self.of_model_settings(request.conditions),
+            "model's settings or limits": self.of_model_settings(options.conditions),
             "policy": self.of_policy(),
             "workspace": workspace_mark(self.policy, self.source),
         }
@@ -84,51 +84,61 @@ class Recipe:
         return hashing.of_files(sandbox_files(self.source, task))
 
     def of_model_settings(self, settings: Mapping[str, object]) -> str:
-        """A new API key or password does not make it another run."""
+        """Leaves out credentials, since a new API key or password does not make it another run."""
         kept = without_credentials(settings)
         return hashing.of({name: value for name, value in kept.items() if value != {}})
 
 
-def sealed_under(sample: Sample, policy_mark: str) -> Sample:
+def sealed_under(sample: Sample, policy_fingerprint: str) -> Sample:
     """Replaces the policy's fingerprint, which `seal` puts in front of a sample's own sandbox."""
     if sample.sandbox is None or sample.sandbox.type != PROVIDER:
         return sample
     own_sandbox = str(sample.sandbox.config).partition(":")[2]
-    sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_mark}:{own_sandbox}")
+    sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_fingerprint}:{own_sandbox}")
     return sample.model_copy(update={"sandbox": sandbox})
 
 
 def code_mark(source: TaskSource, policy: Policy) -> object:
-    """Covers the task's file and the modules beside it, or else its package's version."""
+    """Returns the fingerprint of the task's file and modules, or else its package's version."""
     if source.file is None:
-        name, is_packaged, _ = source.name.partition("/")
-        packages = packages_distributions().get(name, []) if is_packaged else []
-        return [version(package) for package in packages]
+        if "/" not in source.name:
+            return []
+        package = source.name.partition("/")[0]
+        return [version(name) for name in packages_distributions().get(package, [])]
     visible = [path for path in (policy.sandbox.workspace, *policy.sandbox.mounts) if path]
     return hashing.of_files(private_files.local_modules(source.file, visible))
 
 
-def _image_mark(policy: Policy) -> str:
-    """An image is known by its size and time, since it can be gigabytes."""
+def _image_fingerprint(policy: Policy) -> str:
+    """Returns the size and time of an image's archive, which is too large to hash."""
     image = policy.sandbox.image
-    status = image.stat() if image and image.is_file() else None
-    return f"{status.st_size} {status.st_mtime_ns}" if status else ""
+    if not image or not image.is_file():
+        return ""
+    status = image.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
+    """Returns the Compose files and Dockerfiles that the task's samples declare."""
     specs = choose_backend.own_specs(unsealed(sealed))
     configs = (choose_backend.located(spec, source.folder).config for spec in specs)
-    return {Path(each) for each in configs if isinstance(each, str) and os.path.isfile(each)}
+    return {
+        Path(config) for config in configs if isinstance(config, str) and os.path.isfile(config)
+    }
 
 
 def solver_mark(spec: str | None) -> object:
+    """Returns what identifies a `--solver`: its file's fingerprint and its name, or else `spec`."""
     path, _, name = (spec or "").partition("@")
-    return [hashing.of_files([Path(path)]), name] if Path(path).is_file() else spec
+    if Path(path).is_file():
+        return [hashing.of_files([Path(path)]), name]
+    return spec
 
 
 def workspace_mark(policy: Policy, source: TaskSource) -> str:
-    if (workspace := policy.sandbox.workspace) is None:
+    """Returns the fingerprint of the files that `sandbox.workspace` gives the agent."""
+    workspace = policy.sandbox.workspace
+    if workspace is None:
         return ""
-    return workspace_copy.fingerprint(
-        workspace, private_files.privacy(policy, source.file).hidden_in(workspace)
-    )
+    hidden = private_files.privacy(policy, source.file).hidden_in(workspace)
+    return workspace_copy.fingerprint(workspace, hidden)
