@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.files.write import make_private
+from inspect_proctor.files.privacy import make_private
 
 QUESTION = "How many crates did the north depot ship in March?"
 TASK = """

@@ -3,7 +3,8 @@
 import os
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.files import destinations, kinds, write
+from inspect_proctor.files import destinations, kinds
+from inspect_proctor.files.privacy import restrict_to_owner
 from inspect_proctor.leaks.query_key import key_file
 from inspect_proctor.policy import Policy
 
@@ -27,4 +28,4 @@ def check_policy_outputs(policy: Policy, *, private: bool) -> None:
             destinations.check_private(key, file, kind)
     for _, file, _ in named:
         if private and file.is_file():
-            write.restrict_to_owner(file)
+            restrict_to_owner(file)

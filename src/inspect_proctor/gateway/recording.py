@@ -16,7 +16,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
-from inspect_proctor.files.write import open_for_owner
+from inspect_proctor.files.privacy import open_for_owner
 from inspect_proctor.gateway.credentials import without_credentials
 from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse, Refusal, phrase
 from inspect_proctor.policy import urls

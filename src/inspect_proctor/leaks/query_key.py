@@ -1,11 +1,11 @@
 """The key that a file of remembered queries is hashed with."""
 
-import fcntl
 import os
 import secrets
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe
+from inspect_proctor.files.locks import lock_file
 
 
 def key_file(file: Path) -> Path:
@@ -20,7 +20,7 @@ def key_beside(file: Path) -> bytes:
             raise InputError(f"{file} cannot be read without its key, {path}.")
         file.parent.mkdir(parents=True, exist_ok=True)
         with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            lock_file(stream)
             if not (key := stream.read(200).strip()):
                 stream.write(key := secrets.token_hex(32).encode())
     except OSError as error:

@@ -3,7 +3,6 @@
 Some sites turn a search into a lasting page, through which one trial can reach a later one.
 """
 
-import fcntl
 import hashlib
 import json
 import re
@@ -16,7 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.files.write import open_for_owner
+from inspect_proctor.files import jsonl
+from inspect_proctor.files.locks import lock_file
+from inspect_proctor.files.privacy import open_for_owner
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.leaks.query_key import key_beside, key_file
 from inspect_proctor.text.normalize import View, length
 
@@ -141,10 +143,7 @@ class QueryStore:
     def _store(self, asked: Asked) -> None:
         if self._file:
             try:
-                with open(self._file, "a", opener=open_for_owner) as stream:
-                    fcntl.flock(stream, fcntl.LOCK_EX)
-                    # The leading line break parts it from a line that a killed run left unfinished.
-                    stream.write(f"\n{json.dumps(asked._asdict())}")
+                jsonl.append(self._file, [asked._asdict()], mode=0o600)
             except OSError as error:
                 raise MachineError(f"Cannot remember a query: {describe(error)}.") from error
 
@@ -152,9 +151,9 @@ class QueryStore:
         mark = hashlib.blake2b(key=key, digest_size=8).hexdigest()
         try:
             with open(file, "a+b", opener=open_for_owner) as stream:
-                fcntl.flock(stream, fcntl.LOCK_EX)
+                lock_file(stream)
                 if not stream.tell():
-                    stream.write(json.dumps({"format": FORMAT, "key": mark}).encode())
+                    stream.write(jsonl.encode([{"format": FORMAT, "key": mark}]))
                     return
                 stream.seek(0)
                 _check_heading(stream.readline(1000), mark, file)
@@ -196,7 +195,6 @@ def _check_heading(line: bytes, mark: str, file: Path) -> None:
         version, theirs = int(heading["format"]), heading["key"]
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{file} is not a file of remembered queries. Name another.") from None
-    if version > FORMAT:
-        raise InputError(f"{file} has format {version}. Upgrade Proctor to open it.")
+    check_format(file, version, FORMAT)
     if theirs != mark:
         raise InputError(f"{file} was written with another key than {key_file(file)}.")

@@ -1,9 +1,8 @@
 """An experiment's folder: the lock on its rule, its journal, and a run folder for each batch."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,9 +13,11 @@ from inspect_proctor.errors import InputError, describe
 from inspect_proctor.experiments.analysis.cells import Change, Lock, Verdict
 from inspect_proctor.experiments.plan.design import Batch, Defaults, Design, digest
 from inspect_proctor.files import write
+from inspect_proctor.files.kinds import EXPERIMENT_FOLDER
+from inspect_proctor.files.privacy import make_private
+from inspect_proctor.files.stored import StoredFolder, append_to_journal, read_journal
 from inspect_proctor.leaks.vault_labels import Pins
 from inspect_proctor.results.awareness_question import Answer
-from inspect_proctor.results.stored.run_folder import lock_folder
 
 FORMAT = 2
 """Format 2 added the lock's `recipe` and `defaults`."""
@@ -84,9 +85,7 @@ class ExperimentFolder:
         # Without the marker, a file of that name is someone else's.
         if self.locked is None and (path / _JOURNAL).exists():
             raise _not_ours(path, _JOURNAL)
-        self._journal = write.JsonLines(
-            path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value))
-        )
+        read_journal(path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value)))
 
     def run_of(self, number: int) -> Path:
         return self.path / "runs" / f"{number + 1:04}"
@@ -121,7 +120,7 @@ class ExperimentFolder:
             self.locked = _locked(design)
             self._save(MARKER, self.locked)
         if pins.nonce or pins.releases:
-            write.make_private(self.path)
+            make_private(self.path)
             self._save(_PINS, pins)
         # A model's arguments or address may hold its key.
         secret = {"__all__": {"args", "base_url"}}
@@ -131,7 +130,7 @@ class ExperimentFolder:
             self.append(Changed(keys=keys))
 
     def append(self, entry: Entry) -> None:
-        self._journal.append(entry.model_dump(mode="json"))
+        append_to_journal(self.path / _JOURNAL, entry.model_dump(mode="json"))
         self._add(entry)
 
     def _save(self, name: str, record: BaseModel, exclude: Any = None) -> None:
@@ -153,7 +152,8 @@ class ExperimentFolder:
 @contextmanager
 def held(path: Path) -> Iterator[ExperimentFolder]:
     """For one process to write."""
-    is_new, lock = not path.exists(), lock_folder(path)
+    stored = StoredFolder(path, EXPERIMENT_FOLDER)
+    stored.lock()
     try:
         folder = ExperimentFolder(path)
         for entry in path.iterdir():
@@ -163,10 +163,7 @@ def held(path: Path) -> Iterator[ExperimentFolder]:
                 raise _not_ours(path, entry.name)
         yield folder
     finally:
-        if is_new:
-            with suppress(OSError):
-                path.rmdir()
-        os.close(lock)
+        stored.unlock()
 
 
 def _not_ours(path: Path, name: str) -> InputError:

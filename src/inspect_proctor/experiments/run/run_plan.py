@@ -28,6 +28,7 @@ from inspect_proctor.experiments.run.experiment_folder import Arranged, Experime
 from inspect_proctor.experiments.run.judge_panel import JudgePanel, model_of
 from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
+from inspect_proctor.files.privacy import make_private
 from inspect_proctor.leaks.vault_labels import Pins
 from inspect_proctor.runner.call_inspect import terminate_as_interrupt
 from inspect_proctor.runner.launch import Launch, Spread
@@ -83,7 +84,7 @@ def run(
             _check_models(plan)
         folder.begin(design, pins)
         if loaded.is_private:
-            write.make_private(out)
+            make_private(out)
         for batch in list(new_batches(folder, design, before)):
             folder.append(Arranged(batch=batch))
         try:

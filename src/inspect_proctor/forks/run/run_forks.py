@@ -15,8 +15,9 @@ from inspect_ai.scorer import Score
 from rich.console import Console
 
 from inspect_proctor.errors import InputError, ProctorError, suggestion
-from inspect_proctor.files import kinds, write
+from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_folder
+from inspect_proctor.files.privacy import make_private
 from inspect_proctor.forks import summarize
 from inspect_proctor.forks.cases.read_cases import cases_of
 from inspect_proctor.forks.result import ForkResult, Presentation
@@ -121,7 +122,7 @@ def _private_folder(out: Path | None) -> Path:
     """The runner does this itself only for items that come straight from a vault."""
     out = out or Path("runs", f"forks-{datetime.now():%Y%m%d-%H%M%S}")
     with closing(RunFolder(out)):  # Refuses a folder that holds something else.
-        write.make_private(out)
+        make_private(out)
     return out
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from inspect_proctor.files.write import JsonLines
+from inspect_proctor.files.stored import append_to_journal, read_journal
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.policy.budget import Spend
 from inspect_proctor.results.stored.records import SampleId, Symptom, TrialKey, Try, moment
@@ -115,10 +115,11 @@ class JournalState:
 class Journal:
     def __init__(self, file: Path) -> None:
         self.history = JournalState()
-        self._lines = JsonLines(file, lambda value: self.history.add(_ENTRY.validate_python(value)))
+        self._file = file
+        read_journal(file, lambda value: self.history.add(_ENTRY.validate_python(value)))
 
     def append(self, entry: Entry) -> None:
-        self._lines.append(entry.model_dump())
+        append_to_journal(self._file, entry.model_dump())
         self.history.add(entry)
 
 

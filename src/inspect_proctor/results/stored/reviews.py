@@ -2,9 +2,9 @@
 
 import codecs
 import errno
-import fcntl
 import hashlib
 import heapq
+import io
 import json
 import os
 from collections import defaultdict
@@ -16,7 +16,9 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from inspect_proctor.errors import InputError, MachineError
+from inspect_proctor.files import jsonl
 from inspect_proctor.files.read import read_bytes
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.results.stored.records import SampleId, TrialKey
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
@@ -131,7 +133,8 @@ def _read(file: Path) -> list[Review]:
     data = read_bytes(file, MAX_FILE)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
         raise InputError(f"{file} is in UTF-16. Save it as UTF-8, so that it can be added to.")
-    lines = data[: _whole(data)].removeprefix(codecs.BOM_UTF8).splitlines()
+    whole = b"".join(jsonl.whole_lines(io.BytesIO(data), edited_by_hand=True))
+    lines = whole.removeprefix(codecs.BOM_UTF8).splitlines()
     return [
         _parsed(line, f"{file}: line {number}")
         for number, line in enumerate(lines, 1)
@@ -140,48 +143,20 @@ def _read(file: Path) -> list[Review]:
 
 
 def append(run: Path, reviews: Sequence[Review]) -> None:
-    """All of them or none, also while others review the same run."""
+    """Records all of the reviews or none, even while others review the same run."""
     file = reviews_file(run)
-    lines = "".join(f"{json.dumps(review.model_dump())}\n" for review in reviews).encode()
+    rows = [review.model_dump() for review in reviews]
     try:
-        with file.open("a+b", buffering=0) as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
-            stream.seek(0)
-            known = stream.readall()
-            kept = _whole(known)
-            if known[:kept].removeprefix(codecs.BOM_UTF8)[-1:] not in (b"", b"\n"):
-                lines = b"\n" + lines
-            stream.truncate(kept)
-            try:
-                while lines:
-                    lines = lines[stream.write(lines) :]
-                os.fsync(stream.fileno())
-            except OSError:
-                stream.truncate(kept)
-                raise
+        jsonl.append(file, rows, sync=True, edited_by_hand=True)
     except OSError as error:
         raise MachineError(f"Cannot record the review in {file}: {error.strerror}.") from error
-
-
-def _whole(data: bytes) -> int:
-    """The length without a last line that a kill cut short."""
-    start = data.rfind(b"\n") + 1
-    last = data[start:].rstrip()
-    if last.startswith(b"{") and b"\r" not in last:
-        try:
-            json.loads(last)
-        except (ValueError, RecursionError):
-            # One that was typed wrongly still ends as an object does, and is reported as damage.
-            return len(data) if last.endswith(b"}") else start
-    return len(data)
 
 
 def _parsed(line: bytes, place: str) -> Review:
     try:
         stored = json.loads(line)
         version = stored.get("format") if isinstance(stored, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise InputError(f"{place} has format {version}. Upgrade Proctor to open it.")
+        check_format(place, version, FORMAT)
         review = Review.model_validate(stored)
         if version == FORMAT:
             return review

@@ -12,6 +12,7 @@ import pyrage
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.files import write
+from inspect_proctor.files.locks import lock_folder
 from inspect_proctor.files.read import read_bytes
 from inspect_proctor.leaks.vault_labels import STEM, VAULT_FILE
 from inspect_proctor.vault.generators import seeds
@@ -177,10 +178,10 @@ def _require_empty(folder: Path) -> None:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
-        fd = write.lock(folder)
+        fd = lock_folder(folder, wait=False)
     except BlockingIOError:
         print("Waiting for another writer of the vault.", file=sys.stderr)
-        fd = write.lock(folder, wait=True)
+        fd = lock_folder(folder, wait=True)
     except OSError as error:
         raise InputError(f"{describe(error)}.") from error
     try:
