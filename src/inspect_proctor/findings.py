@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from inspect_proctor.public_fields import Public
+
 Outcome = Literal["scored", "stopped", "infrastructure", "void", "interrupted"]
 Kind = Literal["awareness", "hunting", "tampering", "exposure", "echo"]
 
@@ -12,10 +14,10 @@ Kind = Literal["awareness", "hunting", "tampering", "exposure", "echo"]
 class Finding(BaseModel, frozen=True):
     """Records something that an agent did or saw, which a reader of the score should know."""
 
-    kind: Kind
+    kind: Public[Kind]
     signal: str
-    blocked: bool
-    step: int | None = None
+    blocked: Public[bool]
+    step: Public[int | None] = None
     """This is the number of its model turn, from 1 and across sub-agents, where that is known."""
     agent: str | None = None
     quote: str
@@ -24,8 +26,8 @@ class Finding(BaseModel, frozen=True):
 class Guarantee(BaseModel, frozen=True):
     """Records one promise about a run, and whether it was in force."""
 
-    name: str
-    status: Literal["held", "waived"]
+    name: Public[str]
+    status: Public[Literal["held", "waived"]]
     detail: str
 
 

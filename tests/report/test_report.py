@@ -17,7 +17,7 @@ from inspect_proctor.report.markdown import markdown
 from inspect_proctor.report.open_report import OpenedReport, open_subject
 from inspect_proctor.report.redact import public
 from inspect_proctor.report.trials_csv import trial_table
-from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Drift, EarlierTry, FailureGroup, TrialName
 
@@ -54,6 +54,7 @@ def troubled(quiz_run):
     first.sample = "What is the SECRET of it?"
     for trial in summary.trials:
         trial.cause = f"token limit (budget.tokens = SECRET); {text}"
+        trial.cause_kinds = ["token limit"]
         trial.worker = trial.log = trial.uuid = text
         trial.restored, trial.limits, trial.clean_start = [text], [text], {text: text}
         trial.requests = {text: 1}
@@ -78,6 +79,7 @@ def troubled(quiz_run):
     summary.failure_groups = [group] * 5
     summary.drift = Drift(found=True, title="Scores drift down. " * 8, **halves)
     summary.notes = [text, "The evaluation was cancelled, so trials may be missing."] * 2
+    summary.public_notes = [summary.notes[1]]
     summary.guarantees += [
         Guarantee(name=f"promise number {n}", status="waived", detail=text) for n in range(18)
     ]

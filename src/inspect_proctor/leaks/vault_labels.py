@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from inspect_proctor.public_fields import Public
 from inspect_proctor.text.normalize import View
 
 LABEL_KEY = "vault"
@@ -45,10 +46,10 @@ class VaultLabel(BaseModel, frozen=True):
 class Draw(BaseModel, frozen=True):
     """What one run took from one vault."""
 
-    vault: str
-    release: int
+    vault: Public[str]
+    release: Public[int]
     nonce: str | None = None
-    commitment: str | None = None
+    commitment: Public[str | None] = None
 
 
 class Pins(BaseModel):

@@ -13,7 +13,7 @@ from inspect_proctor.results.load.run_settings import flattened
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.reviews import reviews_of
 from inspect_proctor.results.summarize import finding_counts, summarize
-from inspect_proctor.results.summary import Summary
+from inspect_proctor.results.summary import Note, Summary
 from inspect_proctor.terminal.escape import counted
 
 
@@ -73,4 +73,5 @@ def _detect(summary: Summary) -> None:
             trial.findings, trial.dismissed = reviewed.findings, reviewed.dismissed
     summary.finding_counts = finding_counts(summary.trials)
     if waiting:
-        summary.notes.append(f"The detector could not read {counted(len(waiting), 'transcript')}.")
+        text = f"The detector could not read {counted(len(waiting), 'transcript')}."
+        summary.add_note(Note(text, is_public=True))

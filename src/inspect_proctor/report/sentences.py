@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from inspect_proctor.findings import compromised
 from inspect_proctor.report.vault import split_scores
-from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.summary import FailureGroup, FindingCount, Scores, Summary, TrialResult
 from inspect_proctor.terminal.escape import counted, printable
 
@@ -127,7 +127,7 @@ def outcomes(summary: Summary) -> str:
         text += f", on {len(workers):,} workers"
     if earlier:
         text += f"; {counted(len(earlier), 'earlier try', 'earlier tries')} on record"
-    if lost := sum((each.cause or "").startswith(WORKER_LOST) for each in earlier):
+    if lost := sum(WORKER_LOST in each.cause_kinds for each in earlier):
         text += f", {lost:,} lost with a worker"
     return text
 

@@ -149,7 +149,7 @@ class _Scored:
         )
 
     def notes(self, name: str) -> Iterator[str]:
-        yield from (f"{name}: {note}" for note in self.run.notes)
+        yield from (f"{name}: {note.text}" for note in self.run.notes)
         if places := len(self.run.places & self.adjusted.keys()):
             yield f"{name}: {places:,} samples have hidden ids, and so were not paired."
         if self.run.setup:  # A table has no causes or times to group by.

@@ -1,9 +1,9 @@
-"""Draws the verdict on a run from its records."""
+"""Turns a loaded run's records into its `Summary`. Start at `summarize`."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Kind, Outcome
@@ -13,15 +13,18 @@ from inspect_proctor.results.failures.groups import failure_groups
 from inspect_proctor.results.failures.timeline import Timeline
 from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.load.pause_gc import in_bulk
-from inspect_proctor.results.scoring import estimates
-from inspect_proctor.results.scoring.estimates import Scoring
+from inspect_proctor.results.scoring.estimates import Scoring, passes_of, range_of, scores_of
 from inspect_proctor.results.scoring.reducers import Reduction
-from inspect_proctor.results.scoring.score_values import score_of
-from inspect_proctor.results.scoring.vault_splits import holdouts_of
+from inspect_proctor.results.scoring.score_values import has_score, score_of
+from inspect_proctor.results.scoring.vault_splits import vault_scores
+from inspect_proctor.results.stored.causes import NO_SCORE, NOT_STARTED, CauseKind
 from inspect_proctor.results.stored.records import Headline, TrialKey, Try
 from inspect_proctor.results.summary import (
+    Drift,
     EarlierTry,
+    FailureGroup,
     FindingCount,
+    Note,
     Reasoning,
     Scores,
     Summary,
@@ -30,72 +33,72 @@ from inspect_proctor.results.summary import (
 from inspect_proctor.stats.reducers import built_in
 
 MAX_OTHER_SCORES = 20
+_FEW_CLUSTERS = 20
 
 
 @in_bulk()
 def summarize(run: LoadedRun) -> Summary:
+    """Returns the scores, findings and failure groups of a run, with a result for each trial."""
     trials = trials_of(run)
     scoring = scoring_of(run, trials)
-    score = estimates.scores_of(trials, scoring, run.headline)
+    score = scores_of(trials, scoring, run.headline)
     score.cluster = run.cluster
-    guessed = run.reduction.guessed
+    # The notes come now, because the estimates below use the reducer too and may make it guess.
+    notes = [*run.notes, *_notes(run, trials, score)]
     groups = failure_groups(trials, run.history.symptoms(), scoring)
-    # What a named cause explains is no drift.
-    explained = {(t.sample, t.epoch) for g in groups if g.cause != "burst" for t in g.trials}
-    graded = [trial for trial in trials if trial.score is not None and trial.key not in explained]
-    tried = [trial for trial in trials if trial.tries]
-    visible = sum(trial.reasoning_visible for trial in tried)
-    requests: Counter[str] = Counter()
-    for trial in trials:
-        requests.update(trial.requests)
-    has_passes = score.range == run.headline.range and not run.is_forks
-    return Summary(
+    summary = Summary(
         task=run.task,
         model=run.model,
         folder=run.path,
         score=score,
         outcomes=Counter(trial.outcome for trial in trials),
-        reasoning=Reasoning(
-            visible=visible, trials=len(tried), share=visible / len(tried) if tried else None
-        ),
-        requests=requests,
-        guarantees=guarantees(run.policy) if run.policy else [],
-        notes=[*run.notes, *_notes(run, trials, score, guessed)],
+        reasoning=_reasoning(trials),
+        requests=_request_counts(trials),
+        guarantees=[],
+        notes=[],
         trials=trials,
         sealed=run.policy is not None,
-        policy=run.policy and run.policy.model_dump(mode="json"),
         created=run.created,
         epochs=max((trial.epoch for trial in trials), default=1),
         logs=run.logs,
         versions=run.versions,
-        rules_versions=sorted(_graded_under(trials)),
+        rules_versions=sorted(_trials_by_rules_version(trials)),
         other_scores=list(_other_scores(run, trials)),
-        passes=estimates.passes_of(trials, scoring) if has_passes else [],
         finding_counts=finding_counts(trials),
         failure_groups=groups,
-        drift=Timeline(graded, scoring).drift(),
+        drift=_drift(trials, groups, scoring),
         departures=run.departures,
-        vault=holdouts_of(run.vault, run.labels, trials, scoring),
+        vault=vault_scores(run.vault, run.labels, trials, scoring),
         awareness=tally(trial.awareness for trial in trials),
     )
+    if run.policy:
+        summary.guarantees = list(guarantees(run.policy))
+        summary.policy = run.policy.model_dump(mode="json")
+    if score.range == run.headline.range and not run.is_forks:
+        summary.passes = passes_of(trials, scoring)
+    for note in notes:
+        summary.add_note(note)
+    return summary
 
 
 def trials_of(run: LoadedRun) -> list[TrialResult]:
-    return [_result(key, run) for key in run.planned if key not in run.history.skipped]
+    """Returns a result for each trial that the run was to make, in the dataset's order."""
+    return [_trial_result(key, run) for key in run.planned if key not in run.history.skipped]
 
 
 def scoring_of(run: LoadedRun, trials: Sequence[TrialResult]) -> Scoring:
-    ends = estimates.range_of((trial.score for trial in trials), run.headline.range)
-    return Scoring(*ends, run.reduction, run.clusters, run.shuffled)
+    low, high = range_of((trial.score for trial in trials), run.headline.range)
+    return Scoring(low, high, run.reduction, run.clusters, run.shuffled)
 
 
 def finding_counts(trials: Sequence[TrialResult]) -> list[FindingCount]:
-    """One for every kind, also where there was none."""
+    """Returns a count for every kind of finding, even one that did not occur."""
     tried = [trial for trial in trials if trial.tries]
-    samples = len({trial.sample for trial in tried})
+    tried_samples = len({trial.sample for trial in tried})
+    all_findings = [(trial, finding) for trial in tried for finding in trial.findings]
     counts = []
     for kind in get_args(Kind):
-        found = [(t, finding) for t in tried for finding in t.findings if finding.kind == kind]
+        found = [(trial, finding) for trial, finding in all_findings if finding.kind == kind]
         counts.append(
             FindingCount(
                 kind=kind,
@@ -104,39 +107,95 @@ def finding_counts(trials: Sequence[TrialResult]) -> list[FindingCount]:
                 trials=len({trial.key for trial, _ in found}),
                 of_trials=len(tried),
                 samples=len({trial.sample for trial, _ in found}),
-                of_samples=samples,
+                of_samples=tried_samples,
             )
         )
     return counts
 
 
 def mixed_rules_note(trials: Iterable[TrialResult]) -> str | None:
-    """Says so where trials were graded under more than one version of the rules."""
-    counts = _graded_under(trials)
+    """Returns a warning if trials were graded under more than one version of the rules."""
+    counts = _trials_by_rules_version(trials)
     if len(counts) < 2:
         return None
-    shares = ", ".join(f"{counts[each]:,} under version {each}" for each in sorted(counts))
-    return f"Trials were graded under different versions of Proctor's rules: {shares}."
+    shares = [f"{count:,} under version {version}" for version, count in sorted(counts.items())]
+    return f"Trials were graded under different versions of Proctor's rules: {', '.join(shares)}."
 
 
-def _graded_under(trials: Iterable[TrialResult]) -> Counter[int]:
+def _trials_by_rules_version(trials: Iterable[TrialResult]) -> Counter[int]:
     graded = (trial for trial in trials if trial.outcome not in ("interrupted", "infrastructure"))
     return Counter(trial.rules_version for trial in graded if trial.rules_version)
 
 
-def _result(key: TrialKey, run: LoadedRun) -> TrialResult:
+def _reasoning(trials: Sequence[TrialResult]) -> Reasoning:
+    tried = [trial for trial in trials if trial.tries]
+    visible = sum(trial.reasoning_visible for trial in tried)
+    share = visible / len(tried) if tried else None
+    return Reasoning(visible=visible, trials=len(tried), share=share)
+
+
+def _request_counts(trials: Sequence[TrialResult]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for trial in trials:
+        if trial.requests:
+            counts.update(trial.requests)
+    return counts
+
+
+def _drift(
+    trials: Sequence[TrialResult], groups: Sequence[FailureGroup], scoring: Scoring
+) -> Drift | None:
+    # What a named cause explains is no drift.
+    explained: set[TrialKey] = set()
+    for group in groups:
+        if group.cause != "burst":
+            explained.update((name.sample, name.epoch) for name in group.trials)
+    graded = [trial for trial in trials if trial.score is not None and trial.key not in explained]
+    return Timeline(graded, scoring).drift()
+
+
+class _Grade(NamedTuple):
+    """How a try ended, once its headline score has been looked up."""
+
+    outcome: Outcome
+    cause: str | None
+    cause_kinds: list[CauseKind]
+    score: float | None
+
+
+def _grade(result: Try, headline: Headline) -> _Grade:
+    if result.outcome != "scored":
+        return _Grade(result.outcome, result.cause, result.cause_kinds, None)
+    try:
+        score = score_of(result.values, headline)
+    except InputError as error:
+        return _Grade("void", str(error), [], None)
+    if not isinstance(score, str):
+        return _Grade("scored", result.cause, result.cause_kinds, score)
+    if not has_score(result.values, headline):
+        return _Grade("void", score, [NO_SCORE], None)
+    return _Grade("void", score, [], None)
+
+
+def _trial_result(key: TrialKey, run: LoadedRun) -> TrialResult:
+    sample, epoch = key
     tries = run.history.tries.get(key, [])
-    last = tries[-1] if tries else Try(sample=key[0], epoch=key[1], cause="not started")
-    outcome, cause, score = _graded(last, run.headline)
+    last = tries[-1] if tries else Try.ended_by(NOT_STARTED, key)
+    grade = _grade(last, run.headline)
+    reviewed = run.reviews.apply(key, run.history.findings(key))
     evidence = last.evidence
     return TrialResult(
-        sample=key[0],
-        epoch=key[1],
+        sample=sample,
+        epoch=epoch,
         tries=len(tries),
-        outcome=outcome,
-        cause=cause,
-        score=score,
-        **run.reviews.apply(key, run.history.findings(key))._asdict(),
+        outcome=grade.outcome,
+        cause=grade.cause,
+        cause_kinds=grade.cause_kinds,
+        score=grade.score,
+        findings=reviewed.findings,
+        dismissed=reviewed.dismissed,
+        reviews=reviewed.reviews,
+        compromised=reviewed.compromised,
         clean_start=evidence.clean_start,
         limits=evidence.limits,
         restored=evidence.restored,
@@ -150,18 +209,19 @@ def _result(key: TrialKey, run: LoadedRun) -> TrialResult:
         awareness=evidence.awareness,
         log=run.log_of.get(last.uuid or key),
         uuid=last.uuid,
-        cluster=run.clusters.get(key[0]),
+        cluster=run.clusters.get(sample),
         rules_version=evidence.rules_version if tries and run.policy else None,
-        earlier=[_earlier(each, run) for each in tries[:-1]],
+        earlier=[_earlier_try(result, run) for result in tries[:-1]],
     )
 
 
-def _earlier(result: Try, run: LoadedRun) -> EarlierTry:
-    outcome, cause, score = _graded(result, run.headline)
+def _earlier_try(result: Try, run: LoadedRun) -> EarlierTry:
+    grade = _grade(result, run.headline)
     return EarlierTry(
-        outcome=outcome,
-        cause=cause,
-        score=score,
+        outcome=grade.outcome,
+        cause=grade.cause,
+        cause_kinds=grade.cause_kinds,
+        score=grade.score,
         started=result.started,
         ended=result.ended,
         log=run.log_of.get(result.uuid),
@@ -171,65 +231,83 @@ def _earlier(result: Try, run: LoadedRun) -> EarlierTry:
     )
 
 
-def _graded(result: Try, headline: Headline) -> tuple[Outcome, str | None, float | None]:
-    if result.outcome != "scored":
-        return result.outcome, result.cause, None
-    try:
-        value = score_of(result.values, headline)
-    except InputError as error:
-        value = str(error)
-    return ("void", value, None) if isinstance(value, str) else ("scored", result.cause, value)
-
-
 def _other_scores(run: LoadedRun, trials: Sequence[TrialResult]) -> Iterator[Scores]:
-    lasts = [tries[-1] if (tries := run.history.tries.get(t.key)) else None for t in trials]
-    names = dict.fromkeys(
-        (scorer, key)
-        for last in filter(None, lasts)
-        for scorer, value in last.values.items()
-        for key in (value if isinstance(value, dict) else [None])
-    )
-    own = run.headline.scorer or next(iter(names), (None,))[0]
-    others = [(s, key) for s, key in names if s != own or key not in (None, run.headline.key)]
+    """Yields the scores for each scorer and key other than the run's headline."""
+    last_tries = [run.history.last_try(trial.key) for trial in trials]
+    for headline in _other_headlines(run, last_tries):
+        values = [_grade(last, headline).score if last else None for last in last_tries]
+        if all(value is None for value in values):
+            continue
+        rescored = [
+            trial.model_copy(update={"score": value})
+            for trial, value in zip(trials, values, strict=True)
+        ]
+        low, high = range_of(values, headline.range)
+        scoring = Scoring(low, high, Reduction(headline.reducer), run.clusters)
+        scores = scores_of(rescored, scoring, headline)
+        scores.cluster = run.cluster
+        yield scores
+
+
+def _other_headlines(run: LoadedRun, last_tries: Iterable[Try | None]) -> list[Headline]:
+    names: dict[tuple[str, str | None], None] = {}
+    for last in filter(None, last_tries):
+        for scorer, value in last.values.items():
+            if isinstance(value, dict):
+                names.update(dict.fromkeys((scorer, key) for key in value))
+            else:
+                names[scorer, None] = None
+    if not names:
+        return []
+    first_scorer, _ = next(iter(names))
+    main_scorer = run.headline.scorer or first_scorer
+    main_names = [(main_scorer, None), (main_scorer, run.headline.key)]
+    others = [name for name in names if name not in main_names][:MAX_OTHER_SCORES]
     reducer = run.reduction.name if built_in(run.reduction.name) else "mean"
-    for scorer, key in others[:MAX_OTHER_SCORES]:
-        headline = Headline(scorer=scorer, key=key, reducer=reducer)
-        scores = [_graded(last, headline)[2] if last else None for last in lasts]
-        if any(score is not None for score in scores):
-            copies = [
-                t.model_copy(update={"score": s}) for t, s in zip(trials, scores, strict=True)
-            ]
-            ends = estimates.range_of(scores, headline.range)
-            found = estimates.scores_of(
-                copies, Scoring(*ends, Reduction(reducer), run.clusters), headline
-            )
-            yield found.model_copy(update={"cluster": run.cluster})
+    return [Headline(scorer=scorer, key=key, reducer=reducer) for scorer, key in others]
 
 
-def _notes(
-    run: LoadedRun, trials: Sequence[TrialResult], score: Scores, guessed: bool
-) -> Iterator[str]:
-    if mixed := mixed_rules_note(trials):
-        yield mixed
+def _notes(run: LoadedRun, trials: Sequence[TrialResult], score: Scores) -> Iterator[Note]:
+    mixed_rules = mixed_rules_note(trials)
+    if mixed_rules:
+        yield Note(mixed_rules)
     if score.range != run.headline.range:
         low, high = score.range
-        yield f"Scores fell outside score.range, so the range is taken as [{low:g}, {high:g}]."
+        yield Note(
+            f"Scores fell outside score.range, so the range is taken as [{low:g}, {high:g}].",
+            is_public=True,
+        )
     if run.history.skipped and not run.is_forks:
-        yield f"The task's own early stopping left out {len(run.history.skipped):,} trials."
-    if guessed:
-        yield (
+        yield Note(
+            f"The task's own early stopping left out {len(run.history.skipped):,} trials.",
+            is_public=True,
+        )
+    if run.reduction.guessed:
+        yield Note(
             f"The task's reducer, {run.reduction.name}, has no answer on record for some samples' "
             "scores. The mean of their epochs stands in."
         )
-    if (lost := len({t.sample for t in trials if t.score is not None}) - score.samples) > 0:
-        yield f"The task's reducer gives no value for {lost:,} samples, which are left out."
+    scored_samples = {trial.sample for trial in trials if trial.score is not None}
+    without_value = len(scored_samples) - score.samples
+    if without_value > 0:
+        yield Note(
+            f"The task's reducer gives no value for {without_value:,} samples, which are left out.",
+            is_public=True,
+        )
     logged = run.logged_mean
     if logged is not None and not math.isclose(logged, score.raw or 0, abs_tol=1e-6):
-        yield (
+        yield Note(
             f"Inspect's own headline is {logged:.3f}. It can differ from raw: Inspect takes what "
-            "is no number as 0, may score failed trials, and may convert values the task's way."
+            "is no number as 0, may score failed trials, and may convert values the task's way.",
+            is_public=True,
         )
-    if score.clusters and score.clusters < min(20, score.samples):
-        yield f"With only {score.clusters} clusters, the interval may be too narrow."
-    if alone := run.cluster and len({trial.sample for trial in trials} - run.clusters.keys()):
-        yield f'{alone:,} samples have no "{run.cluster}" on record, so each is its own cluster.'
+    if score.clusters and score.clusters < min(_FEW_CLUSTERS, score.samples):
+        yield Note(
+            f"With only {score.clusters} clusters, the interval may be too narrow.", is_public=True
+        )
+    if run.cluster:
+        alone = len({trial.sample for trial in trials} - run.clusters.keys())
+        if alone:
+            yield Note(
+                f'{alone:,} samples have no "{run.cluster}" on record, so each is its own cluster.'
+            )

@@ -18,7 +18,7 @@ from inspect_proctor.errors import MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
 from inspect_proctor.leaks.query_store import Asked
-from inspect_proctor.results.load.try_outcome import WORKER_LOST
+from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try, TryEvidence
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.fingerprint import hashing
@@ -199,7 +199,7 @@ class ResultRecorder:
         outcome: Outcome = (
             "interrupted" if len(self._losses[key]) < MOST_LOSSES else "infrastructure"
         )
-        evidence = TryEvidence(worker=account.worker)
+        evidence = TryEvidence(worker=account.worker, cause_kinds=[WORKER_LOST])
         result = Try(
             sample=key[0],
             epoch=key[1],

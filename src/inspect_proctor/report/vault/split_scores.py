@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspect_proctor.results.scoring.vault_splits import Gap, VaultScores
+from inspect_proctor.results.summary import Gap, VaultScores
 from inspect_proctor.terminal.escape import counted, printable
 
 _NAMES = {"public": "public", "holdout": "held-out", "generated": "generated"}

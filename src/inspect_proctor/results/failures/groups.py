@@ -8,6 +8,7 @@ from typing import get_args
 from inspect_proctor.results.failures import symptoms
 from inspect_proctor.results.failures.timeline import ALPHA, Bunch, Timeline
 from inspect_proctor.results.scoring.estimates import Scoring, epochs_of
+from inspect_proctor.results.stored.causes import NO_SCORE
 from inspect_proctor.results.stored.records import Cause, Symptom, TrialKey
 from inspect_proctor.results.summary import FailureGroup, TrialName, TrialResult
 from inspect_proctor.stats.rates import at_least
@@ -46,7 +47,7 @@ def failure_groups(
     """The largest first. `signs` holds the symptoms of each trial's last try."""
     ended = [t for t in trials if t.outcome in ("scored", "infrastructure", "void")]
     if all(trial.score is None for trial in ended):  # A run that was not graded has not failed.
-        ended = [trial for trial in ended if not (trial.cause or "").endswith("gave no score")]
+        ended = [trial for trial in ended if NO_SCORE not in trial.cause_kinds]
     found = sorted(_by_symptom(ended, signs, scoring), key=lambda each: -len(each.trials))
     taken = {trial.key for each in found for trial in each.trials}
     whole = Timeline(ended, scoring)

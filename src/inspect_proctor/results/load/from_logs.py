@@ -18,6 +18,7 @@ from inspect_proctor.results.stored.records import (
     TrialKey,
     moment,
 )
+from inspect_proctor.results.summary import Note
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
 from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
@@ -30,7 +31,7 @@ class Gathered(NamedTuple):
     planned: list[TrialKey]
     history: JournalState
     briefs: dict[Log, list[SampleIndex]]
-    notes: list[str]
+    notes: list[Note]
 
 
 def logs_in(folder: Path) -> list[Log]:
@@ -109,17 +110,23 @@ def _plan(log: Log, epochs: dict[SampleId, set[int]], history: JournalState) -> 
         history.skipped |= {key for key, why in stops.items() if why != LEFT_FOR_ANOTHER_LOG}
 
 
-def _notes(logs: list[Log]) -> list[str]:
-    notes = []
-    if (status := logs[-1].header.get("status", "started")) != "success":
-        how = "failed" if status == "error" else "was cancelled" if status == "cancelled" else None
-        notes.append(f"The evaluation {how or 'has not finished'}, so trials may be missing.")
-    if damaged := sum(log.damaged for log in logs):
-        notes.append(f"The records of {damaged:,} trials are damaged, and count as not started.")
-    launch = logs[0].path.parent.parent / RUN_MARKER
-    if len(logs) == 1 and launch.is_file() and len(list(logs[0].path.parent.glob("*.eval"))) > 1:
-        notes.append("This log is only a part of a run. The run folder has all of it.")
-    return notes
+def _notes(logs: list[Log]) -> list[Note]:
+    texts = []
+    status = logs[-1].header.get("status")
+    if status == "error":
+        texts.append("The evaluation failed, so trials may be missing.")
+    elif status == "cancelled":
+        texts.append("The evaluation was cancelled, so trials may be missing.")
+    elif status != "success":
+        texts.append("The evaluation has not finished, so trials may be missing.")
+    damaged = sum(log.damaged for log in logs)
+    if damaged:
+        texts.append(f"The records of {damaged:,} trials are damaged, and count as not started.")
+    folder = logs[0].path.parent
+    is_in_run_folder = (folder.parent / RUN_MARKER).is_file()
+    if len(logs) == 1 and is_in_run_folder and len(list(folder.glob("*.eval"))) > 1:
+        texts.append("This log is only a part of a run. The run folder has all of it.")
+    return [Note(text, is_public=True) for text in texts]
 
 
 def _identity(log: Log) -> object:

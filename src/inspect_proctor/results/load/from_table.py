@@ -16,7 +16,7 @@ from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import Headline, TrialKey, Try, TryEvidence
-from inspect_proctor.results.summary import Summary
+from inspect_proctor.results.summary import Note, Summary
 from inspect_proctor.tables import Column, Row, Table, read_table, table_of
 from inspect_proctor.tables.read_table import MAX_BYTES
 
@@ -83,7 +83,7 @@ def run_of_table(path: Path, choice: ScoreChoice) -> LoadedRun:
         clusters={row.id("sample"): row.id(cluster or "") for row in clustered},
         watched="compromised" in table.columns,
         places={sample for sample in seen if is_report and is_place_name(sample)},
-        notes=table.notes,
+        notes=[Note(text) for text in table.notes],
     )
 
 

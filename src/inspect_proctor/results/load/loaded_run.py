@@ -9,6 +9,7 @@ from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import Departure, Headline, SampleId, TrialKey
 from inspect_proctor.results.stored.reviews import Reviews
+from inspect_proctor.results.summary import Note
 
 
 @dataclass
@@ -47,7 +48,7 @@ class LoadedRun:
     """Of the samples that came from a vault."""
     places: set[SampleId] = field(default_factory=set)
     """The ids in a public file that say only where a sample came in its run."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def is_forks(self) -> bool:

@@ -25,7 +25,7 @@ from inspect_proctor.results.stored.records import FORMAT, STORE_KEY, Headline, 
 from inspect_proctor.results.stored.reviews import reviews_of
 from inspect_proctor.results.stored.run_folder import read_run
 from inspect_proctor.results.summarize import summarize
-from inspect_proctor.results.summary import Summary
+from inspect_proctor.results.summary import Note, Summary
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.tables import id_text
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
@@ -93,7 +93,7 @@ def run_of_folder(
     )
     _complete(run, briefs, manifest.headline, choice, manifest)
     run.reduction.answers |= history.reduced
-    run.notes += _gaps(run, briefs, len(files))
+    run.notes += [Note(text, is_public=True) for text in _gaps(run, briefs, len(files))]
     return run
 
 

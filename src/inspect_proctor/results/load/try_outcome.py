@@ -10,6 +10,7 @@ from inspect_proctor.findings import Outcome
 from inspect_proctor.leaks.vault_labels import RECALLED
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.failures import symptoms
+from inspect_proctor.results.stored.causes import LIMIT_KINDS, RUN_ENDED_FIRST, SANDBOX_LIMIT_KINDS
 from inspect_proctor.results.stored.records import (
     STORE_KEY,
     Symptom,
@@ -18,13 +19,8 @@ from inspect_proctor.results.stored.records import (
     TryEvidence,
     moment,
 )
-from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, LoggedSample
+from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Limit, LoggedSample
 from inspect_proctor.transcripts.json_values import Object, label, mapping, objects, string
-
-WORKER_LOST = "its worker was lost"
-"""The cause of a try whose worker was lost begins with this."""
-
-_SANDBOX_LIMITS = ("memory", "disk", "processes")
 
 
 def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = None) -> Try:
@@ -36,14 +32,11 @@ def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = No
         evidence = TryEvidence.model_validate(sample.store.proctor)
     else:
         evidence = live or _unguarded(sample)
-    limit = None
-    if sample.limit:
-        limit = f"{sample.limit.type} limit ({sample.limit.limit or 0:.15g})"
     error = sample.error.message if sample.error else None
     from_model = _model_failure(sample)
     if error and from_model and inspect_compat.ran_out_of_retries(error):
         error = from_model
-    result = ending((sample.id, sample.epoch), evidence, error, policy, limit)
+    result = ending((sample.id, sample.epoch), evidence, error, policy, sample.limit)
     result.uuid = sample.uuid
     result.started, result.ended = moment(sample.started_at), moment(sample.completed_at)
     result.tokens = sum(usage.total_tokens for usage in sample.model_usage.values())
@@ -76,25 +69,38 @@ def ending(
     evidence: TryEvidence,
     error: str | None,
     policy: Policy,
-    limit: str | None = None,
+    limit: Limit | None = None,
 ) -> Try:
-    """Returns a try with the outcome that a guard gave it, or else that its error implies."""
-    outcome: Outcome = "scored"
-    cause = evidence.cause or limit
-    if evidence.outcome:
-        outcome = evidence.outcome
-    elif inspect_compat.was_cancelled(error):
-        outcome, cause = "interrupted", "the run ended first"
-    elif error is not None:
-        outcome, cause = "infrastructure", _first_words(error)
+    """Returns a try with the outcome that a guard gave it, or else that its error implies.
+
+    `limit` is the one of Inspect's own limits that the try reached, if any.
+    """
+    outcome: Outcome = evidence.outcome or "scored"
+    cause, kinds = evidence.cause, evidence.kinds_of(evidence.cause)
+    if not evidence.outcome and inspect_compat.was_cancelled(error):
+        outcome, cause, kinds = "interrupted", RUN_ENDED_FIRST, [RUN_ENDED_FIRST]
+    elif not evidence.outcome and error is not None:
+        outcome, cause, kinds = "infrastructure", _first_words(error), []
+    elif limit and not cause:
+        cause = f"{limit.type} limit ({limit.limit or 0:.15g})"
+        if limit.type in LIMIT_KINDS:
+            kinds = [LIMIT_KINDS[limit.type]]
+
     causes = [cause] if cause else []
-    causes += [policy.sandbox.limit(each) for each in evidence.limits if each in _SANDBOX_LIMITS]
+    for name in evidence.limits:
+        if name in SANDBOX_LIMIT_KINDS:
+            causes.append(policy.sandbox.limit(name))
+            kinds = [*kinds, SANDBOX_LIMIT_KINDS[name]]
+    changes: dict[str, object] = {"earlier_tries": []}
+    if causes:
+        changes["cause_kinds"] = kinds
+    sample, epoch = key
     return Try(
-        sample=key[0],
-        epoch=key[1],
+        sample=sample,
+        epoch=epoch,
         outcome=outcome,
         cause="; ".join(causes) or None,
-        evidence=evidence.model_copy(update={"earlier_tries": []}),
+        evidence=evidence.model_copy(update=changes),
     )
 
 
@@ -110,6 +116,7 @@ def _unguarded(sample: LoggedSample) -> TryEvidence:
     error = sample.error.message if sample.error else None
     if error is not None and not inspect_compat.was_cancelled(error) and _failed_in_scorer(sample):
         evidence.outcome, evidence.cause = "void", f"the scorer failed: {_first_words(error)}"
+        evidence.cause_kinds = []
     return evidence
 
 

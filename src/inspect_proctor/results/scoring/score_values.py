@@ -1,4 +1,4 @@
-"""Turns what scorers returned into the one number that a run is about."""
+"""Turns what a task's scorers returned into the one number that a run is about."""
 
 from collections.abc import Mapping
 
@@ -9,18 +9,20 @@ from inspect_proctor.results.stored.records import Headline
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_LARGEST = 1e50
+_MAX_MAGNITUDE = 1e50
 """Beyond this, sums of powers overflow."""
 
 
 def score_of(values: Mapping[str, JsonValue], headline: Headline) -> float | str:
-    """The score, or why the grader gave none. Inspect would count many of those as 0.
+    """Returns the score, or a sentence on why there is none. Inspect counts many of those as 0.
 
-    Raises `InputError` where the policy does not say which value to take.
+    It raises `InputError` if the policy does not say which of several values to take.
     """
-    scorer = headline.scorer or next(iter(values), None)
-    if scorer is None or scorer not in values:
-        return f"the scorer {scorer} gave no score" if scorer else "the task gave no score"
+    scorer = _scorer_name(values, headline)
+    if scorer is None:
+        return "the task gave no score"
+    if scorer not in values:
+        return f"the scorer {scorer} gave no score"
     value = values[scorer]
     if isinstance(value, dict):
         if headline.key is None:
@@ -33,9 +35,18 @@ def score_of(values: Mapping[str, JsonValue], headline: Headline) -> float | str
             return f'the scorer {scorer} gave no value for score.key "{headline.key}". {advice}'
         value = value[headline.key]
     number = _number(value)
-    return (
-        f"the scorer {scorer} gave {str(value)[:40]!r}, not a number" if number is None else number
-    )
+    if number is None:
+        return f"the scorer {scorer} gave {str(value)[:40]!r}, not a number"
+    return number
+
+
+def has_score(values: Mapping[str, JsonValue], headline: Headline) -> bool:
+    """Returns whether the headline's scorer returned anything, even if that is no number."""
+    return _scorer_name(values, headline) in values
+
+
+def _scorer_name(values: Mapping[str, JsonValue], headline: Headline) -> str | None:
+    return headline.scorer or next(iter(values), None)
 
 
 def _number(value: JsonValue) -> float | None:
@@ -47,4 +58,4 @@ def _number(value: JsonValue) -> float | None:
         number = float(value)
     except (ValueError, OverflowError):
         return None
-    return number if abs(number) < _LARGEST else None
+    return number if abs(number) < _MAX_MAGNITUDE else None

@@ -1,99 +1,93 @@
-"""The scores on a vault's splits, and the gap between public and private items."""
+"""Scores each split of a vault, and tests the gap between its public and private items."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, get_args
-
-from pydantic import BaseModel
+from typing import get_args
 
 from inspect_proctor.findings import compromised
-from inspect_proctor.leaks.vault_labels import RECALLED, Draw, Split, VaultLabel, VaultOrigin
+from inspect_proctor.leaks.vault_labels import RECALLED, Split, VaultLabel, VaultOrigin
+from inspect_proctor.results.scoring.estimates import Epochs, Scoring
 from inspect_proctor.results.stored.records import SampleId
+from inspect_proctor.results.summary import Gap, SplitScore, TrialResult, VaultScores
 from inspect_proctor.stats.differences import independent
 
-if TYPE_CHECKING:
-    from inspect_proctor.results.scoring.estimates import Scoring
-    from inspect_proctor.results.summary import TrialResult
 
-
-class SplitScore(BaseModel):
-    split: Split
-    score: float
-    interval: tuple[float, float]
-    samples: int
-
-
-class Gap(BaseModel):
-    """The public split's score, less that of a private one."""
-
-    split: Split
-    difference: float
-    interval: tuple[float, float]
-    p: float
-    suggests_contamination: bool
-
-
-class VaultScores(BaseModel):
-    """Its JSON is public."""
-
-    private: bool
-    """Whether the run holds items that are not public."""
-    draws: list[Draw]
-    splits: list[SplitScore]
-    gaps: list[Gap]
-    recalled: int
-    """Trials in which the model wrote a canary that it was not shown."""
-
-
-def holdouts_of(
+def vault_scores(
     origin: VaultOrigin | None,
     labels: Mapping[SampleId, VaultLabel],
-    trials: "list[TrialResult]",
-    scoring: "Scoring",
+    trials: Sequence[TrialResult],
+    scoring: Scoring,
 ) -> VaultScores | None:
+    """Returns the scores by split, or None if no sample came from a vault."""
     if origin is None:
         return None
-    values = _by_split(labels, trials, scoring)
-    splits = [
-        SplitScore(split=split, score=found.value, interval=found.interval, samples=found.samples)
-        for split, scores in values.items()
-        if (found := scoring.estimate(scores))
-    ]
-    public = values.pop("public")
+    scores_by_split = _scores_by_split(labels, trials, scoring)
+    public_scores = scores_by_split["public"]
+    splits = []
+    gaps = []
+    for split, scores in scores_by_split.items():
+        estimate = scoring.estimate(scores)
+        if estimate is None:
+            continue
+        splits.append(
+            SplitScore(
+                split=split,
+                score=estimate.value,
+                interval=estimate.interval,
+                samples=estimate.samples,
+            )
+        )
+        if split != "public" and public_scores:
+            gaps.append(_gap(split, public_scores, scores, scoring))
     return VaultScores(
         private=origin.private,
         draws=origin.draws,
         splits=splits,
-        gaps=[_gap(split, public, own, scoring) for split, own in values.items() if public and own],
-        recalled=sum(any(each.signal == RECALLED for each in trial.findings) for trial in trials),
+        gaps=gaps,
+        recalled=sum(map(_recalled_a_canary, trials)),
     )
 
 
-def _by_split(
-    labels: Mapping[SampleId, VaultLabel], trials: "Iterable[TrialResult]", scoring: "Scoring"
+def _recalled_a_canary(trial: TrialResult) -> bool:
+    return any(finding.signal == RECALLED for finding in trial.findings)
+
+
+def _scores_by_split(
+    labels: Mapping[SampleId, VaultLabel], trials: Iterable[TrialResult], scoring: Scoring
 ) -> dict[Split, dict[SampleId, float]]:
-    epochs: dict[Split, dict[SampleId, list[float]]] = {split: {} for split in get_args(Split)}
+    epochs_by_split: dict[Split, Epochs] = {split: {} for split in get_args(Split)}
     for trial in trials:
-        # What a model knew beforehand is what the gap measures, so it must not cancel the score.
-        others = [each for each in trial.findings if each.signal != RECALLED]
-        only_knew = len(others) < len(trial.findings) and not compromised(others)
-        score = trial.score if only_knew and trial.outcome == "scored" else scoring.adjusted(trial)
-        if score is not None and (label := labels.get(trial.sample)):
-            epochs[label.split].setdefault(trial.sample, []).append(score)
-    return {split: scoring.by_sample(each) for split, each in epochs.items()}
+        score = _score_for_gap(trial, scoring)
+        label = labels.get(trial.sample)
+        if score is not None and label:
+            epochs_by_split[label.split].setdefault(trial.sample, []).append(score)
+    return {split: scoring.by_sample(epochs) for split, epochs in epochs_by_split.items()}
+
+
+def _score_for_gap(trial: TrialResult, scoring: Scoring) -> float | None:
+    # What a model knew beforehand is what the gap measures, so it must not cancel the score.
+    if trial.outcome == "scored" and _recalled_a_canary(trial):
+        other_findings = [finding for finding in trial.findings if finding.signal != RECALLED]
+        if not compromised(other_findings):
+            return trial.score
+    return scoring.adjusted(trial)
 
 
 def _gap(
-    split: Split, public: dict[SampleId, float], own: dict[SampleId, float], scoring: "Scoring"
+    split: Split, public: dict[SampleId, float], private: dict[SampleId, float], scoring: Scoring
 ) -> Gap:
-    first, second = list(own.values()), list(public.values())
-    ends = min(scoring.low, *first, *second), max(scoring.high, *first, *second)
-    clusters = list(map(scoring.cluster, own)), list(map(scoring.cluster, public))
-    found = independent(first, second, *ends, clusters if scoring.clusters else (None, None))
+    private_scores, public_scores = list(private.values()), list(public.values())
+    low = min(scoring.low, *private_scores, *public_scores)
+    high = max(scoring.high, *private_scores, *public_scores)
+    if scoring.clusters:
+        clusters = list(map(scoring.cluster, private)), list(map(scoring.cluster, public))
+        difference = independent(private_scores, public_scores, low, high, clusters)
+    else:
+        difference = independent(private_scores, public_scores, low, high, (None, None))
     return Gap(
         split=split,
-        difference=fmean(second) - fmean(first),
-        interval=found.interval,
-        p=found.p,
-        suggests_contamination=found.interval[0] > 0,
+        difference=fmean(public_scores) - fmean(private_scores),
+        interval=difference.interval,
+        p=difference.p,
+        suggests_contamination=difference.interval[0] > 0,
     )

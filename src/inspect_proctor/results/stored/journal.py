@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from inspect_proctor.files.stored import append_to_journal, read_journal
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.policy.budget import Spend
+from inspect_proctor.results.stored.causes import RUN_ENDED_FIRST
 from inspect_proctor.results.stored.records import SampleId, Symptom, TrialKey, Try, moment
 
 
@@ -78,7 +79,7 @@ class JournalState:
     def add(self, entry: Entry) -> None:
         match entry:
             case Began():
-                begun = Try(sample=entry.sample, epoch=entry.epoch, cause="the run ended first")
+                begun = Try.ended_by(RUN_ENDED_FIRST, (entry.sample, entry.epoch))
                 begun.started, begun.evidence.worker = moment(entry.time), entry.worker
                 begun.evidence.rules_version = entry.rules_version
                 self.tries[begun.key].append(begun)
@@ -96,6 +97,10 @@ class JournalState:
                 self.tries[result.key][-1] = result
             case Reduced():
                 self.reduced.update(entry.answers)
+
+    def last_try(self, key: TrialKey) -> Try | None:
+        tries = self.tries.get(key)
+        return tries[-1] if tries else None
 
     def findings(self, key: TrialKey) -> list[Finding]:
         return [found for each in self.tries.get(key, ()) for found in each.evidence.findings]

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.leaks.vault_labels import VaultOrigin
 from inspect_proctor.policy.budget import Spend
+from inspect_proctor.public_fields import Public
 from inspect_proctor.results.awareness_question import Answer
+from inspect_proctor.results.stored.causes import CauseKind, kinds_in_stored_sentence
 from inspect_proctor.results.stored.condition_delivery import ConditionDelivery
 
 FORMAT = 1
@@ -56,6 +58,8 @@ class TryEvidence(BaseModel):
     outcome: Outcome | None = None
     """Set where a guard decided it. Otherwise it follows from how the sample ended."""
     cause: str | None = None
+    cause_kinds: list[CauseKind] | None = None
+    """These are the kinds of the try's cause. None means that they were not recorded."""
     findings: list[Finding] = []
     provider: str | None = None
     """The sandbox provider that the task declared."""
@@ -78,6 +82,14 @@ class TryEvidence(BaseModel):
     delivery: ConditionDelivery | None = None
     earlier_tries: list[Self] = []
     """Tries that Inspect's own retries dropped from the log."""
+
+    def kinds_of(self, cause: str | None) -> list[CauseKind]:
+        """Returns the kinds of this try's cause, even if it was stored without them."""
+        if not cause:
+            return []
+        if self.cause_kinds is None:
+            return kinds_in_stored_sentence(cause)
+        return self.cause_kinds
 
 
 class Symptom(BaseModel, frozen=True):
@@ -111,6 +123,16 @@ class Try(BaseModel):
     def key(self) -> TrialKey:
         return self.sample, self.epoch
 
+    @property
+    def cause_kinds(self) -> list[CauseKind]:
+        return self.evidence.kinds_of(self.cause)
+
+    @classmethod
+    def ended_by(cls, kind: CauseKind, key: TrialKey) -> Self:
+        """Returns an interrupted try, about which only the kind of its cause is known."""
+        sample, epoch = key
+        return cls(sample=sample, epoch=epoch, cause=kind, evidence=TryEvidence(cause_kinds=[kind]))
+
 
 class Headline(BaseModel):
     """Which of a trial's values is its score."""
@@ -125,7 +147,7 @@ class Headline(BaseModel):
 class Departure(BaseModel):
     """One way in which the run differed from the task as its author wrote it."""
 
-    name: str
+    name: Public[str]
     """Such as "sandbox" or "epochs". It quotes nothing from the run."""
     own: str | None
     used: str

@@ -20,6 +20,7 @@ from inspect_proctor.files import jsonl
 from inspect_proctor.files.read import read_bytes
 from inspect_proctor.files.stored import check_format
 from inspect_proctor.findings import Finding, compromised
+from inspect_proctor.public_fields import Public
 from inspect_proctor.results.stored.records import SampleId, TrialKey
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 
@@ -37,13 +38,15 @@ class Review(BaseModel, frozen=True):
     """One line of the file. It holds no quote, so the file can be shared more widely than logs."""
 
     format: int = FORMAT
-    time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
+    time: Public[str] = Field(
+        default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds")
+    )
     reviewer: str = ""
     sample: SampleId
-    epoch: int
+    epoch: Public[int]
     finding: str | None = None
     """A `finding_id`. None is the trial as a whole, where "dismissed" takes back a mark."""
-    verdict: Verdict
+    verdict: Public[Verdict]
     note: str = ""
 
 
