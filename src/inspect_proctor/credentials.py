@@ -33,7 +33,7 @@ def without_credentials(value: Any) -> Any:
 
 
 def credentials_in(value: object) -> set[str]:
-    """Returns item key and password that a model's arguments hold, at any depth."""
+    """Returns each key and password that a model's arguments hold, at any depth."""
     found = set(_find_credentials(value))
     found |= {unquote(text) for text in found}
     return {text for text in found if len(text) >= _MIN_SECRET_CHARS}

@@ -38,7 +38,7 @@ def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:
 def owed_trials(
     folder: RunFolder, manifest: Manifest, task: Task, options: RunOptions
 ) -> set[TrialKey]:
-    """Returns the trials that have not finished, and those that `--rerun` asks for to_repeat."""
+    """Returns the trials that have not finished, and those that `--rerun` asks for again."""
     history = folder.journal.history
     owed = {key for key in manifest.trials() if history.is_open(key)}
     if options.rerun_infrastructure:
@@ -58,7 +58,7 @@ def why_incomplete(folder: RunFolder, summary: Summary, meter: Meter | None) -> 
         if limit:
             return MachineError(f"The run reached its {limit}, with {progress}.")
         return MachineError(
-            f"Interrupted, with {progress}. Run to_repeat with --out {folder.path} to resume."
+            f"Interrupted, with {progress}. Run again with --out {folder.path} to resume."
         )
     if summary.score.adjusted is None:
         message = "No trial was scored."
