@@ -1,4 +1,7 @@
-"""What the trials of one evaluation of a sealed task share."""
+"""Holds what the trials of a sealed task share while Inspect evaluates it.
+
+`hooks.py` makes an `ActiveRun` when Inspect starts the task, and closes it when the task ends.
+"""
 
 import asyncio
 import os
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from inspect_proctor.gateway.gateway import Gateway
 
 PROVIDER = "proctor"
+"""Proctor's sandbox provider has this name in Inspect's registry."""
 NOT_GUARDED = "The guards of this sealed task did not start."
 
 
@@ -37,10 +41,10 @@ class Recorder(Protocol):
     commands: int | None
     """This many commands may run at once, where other workers share the machine."""
     meter: Meter | None
-    """This counts for the whole run, once it is opened."""
+    """This counts the whole run's spending. It is None until `opened` is called."""
 
     def opened(self, run: "ActiveRun") -> Meter:
-        """Hears that Inspect has started the task, and returns the meter for the run's budget."""
+        """Notes that Inspect has started the task, and returns the meter for the run's budget."""
 
     def memory(self) -> tuple[str, Path]:
         """Returns the run's name, which a resume keeps, and the file for its search queries."""
@@ -66,17 +70,18 @@ current_run: "ContextVar[ActiveRun | None]" = ContextVar("run", default=None)
 
 
 class ActiveRun:
-    """A sealed task while Inspect evaluates it: its policy, budget, gateway and sandboxes."""
+    """Holds a sealed task's policy, budget, gateway and sandboxes while Inspect evaluates it."""
 
-    def __init__(self, spec: EvalSpec, policy: Policy, fingerprint: str, own_sandbox: str) -> None:
-        """`own_sandbox` is the key of the one that the task declared before it was sealed."""
+    def __init__(self, spec: EvalSpec, policy: Policy, fingerprint: str, sandbox_key: str) -> None:
+        """`fingerprint` is the policy's. `sandbox_key` names the sandbox that the task declared."""
         self.policy = policy
         self.fingerprint = fingerprint
-        self.own_sandbox = own_sandbox
+        self.sandbox_key = sandbox_key
         self.has_approvers = spec.config.approval is not None
         self.failure: ProctorError | None = None
         """Once this is set, no trial may go on."""
         self.earlier_tries: dict[TrialKey, list[TryEvidence]] = defaultdict(list)
+        """For a trial that Inspect is repeating, this has the evidence of its earlier tries."""
 
         self.recorder = current_recorder.get()
         if self.recorder:
@@ -85,6 +90,7 @@ class ActiveRun:
             self.meter = Meter(policy.budget.run, RUN_SECTION)
         self._max_commands = _max_commands(spec, self.recorder)
 
+        # These two stand if the run is refused below.
         self.queries = QueryStore(spec.eval_id)
         self.gateway: Gateway | None = None
         try:
@@ -100,16 +106,17 @@ class ActiveRun:
         self.sandboxes = SandboxFactory(spec, policy, certificate)
 
     async def open(self) -> None:
+        """Prepares the task's sandbox provider, before any trial starts."""
         if not self.failure:
-            await self.sandboxes.prepare(self.own_sandbox)
+            await self.sandboxes.prepare(self.sandbox_key)
 
     def fail(self, error: ProctorError) -> None:
         """Ends the run. The first error is the one that is reported."""
         self.failure = self.failure or error
 
-    def command_slot(self, wanted: bool) -> AbstractAsyncContextManager[object]:
-        """Commands take turns as in Inspect's own providers, so that load causes no timeouts."""
-        if not wanted:
+    def command_slot(self, is_limited: bool) -> AbstractAsyncContextManager[object]:
+        """Makes commands take turns as Inspect's providers do, so that load causes no timeouts."""
+        if not is_limited:
             return nullcontext()
         return concurrency("commands", self._max_commands)
 
@@ -120,6 +127,7 @@ class ActiveRun:
                 await self.gateway.close()
 
     def _open_queries(self, eval_id: str) -> None:
+        """Opens the store of the trials' search queries, by which the censor knows their echoes."""
         file = self.policy.leaks.queries
         if self.recorder:
             self.queries = self.recorder.queries(self.policy)
@@ -130,6 +138,7 @@ class ActiveRun:
 
 
 def _open_gateway(network: NetworkRules) -> "Gateway | None":
+    """Returns the run's gateway, or None if the policy allows no host."""
     if not network.is_open:
         return None
     try:
@@ -142,6 +151,7 @@ def _open_gateway(network: NetworkRules) -> "Gateway | None":
 
 
 def _check_flags(spec: EvalSpec, fingerprint: str) -> None:
+    """Raises `InputError` if `--sandbox`, or a retry of an older log, would unseal the task."""
     if spec.sandbox is None or spec.sandbox.type != PROVIDER:
         kind = spec.sandbox.type if spec.sandbox else "none"
         raise InputError(f'The sandbox "{kind}" would unseal this task. Leave out --sandbox.')
@@ -150,6 +160,7 @@ def _check_flags(spec: EvalSpec, fingerprint: str) -> None:
 
 
 def _max_commands(spec: EvalSpec, recorder: Recorder | None) -> int:
+    """Returns how many commands may run at once. By default, it is one for each core."""
     if spec.config.max_subprocesses:
         return spec.config.max_subprocesses
     if recorder and recorder.commands:

@@ -1,6 +1,7 @@
-"""One try at a trial: its state and its guards, each given the part of the policy that it needs.
+"""Builds one try at a trial: its state, and its guards.
 
-`lifecycle.py` says what happens to it, and when.
+Each guard is given only the part of the policy that it needs. `lifecycle.py` says what happens to
+the try, and when.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -43,37 +44,37 @@ class Trial:
             rules_version=RULES_VERSION, worker=run.recorder.worker if run.recorder else None
         )
         self.state = TrialState(self.evidence, run)
-        self.steps = TurnTracker()
-        self.findings = TrialFindings(self.state, self.steps, run.recorder)
+        self.turns = TurnTracker()
+        self.findings = TrialFindings(self.state, self.turns, run.recorder)
         self.terms = SampleRules()
-        """A Harbor task's set-up replaces these with the sample's own."""
+        """A Harbor task's set-up replaces these rules with the sample's own."""
         self.condition_prompt: ConditionPrompt | None = None
-        """An experiment's set-up gives this."""
+        """In an experiment, the set-up puts the text of the trial's condition here."""
 
         self.room = CleanRoom(
             policy.sandbox, policy.grading, start_sandbox, self.state.is_agent_at_work
         )
         self.budget = TrialBudget(policy.budget, run.meter, self.state)
         self.tool_calls = ToolCallGuard(
-            policy.tools, policy.budget.tool_calls_per_turn, self.state, self.budget, self.steps
+            policy.tools, policy.budget.tool_calls_per_turn, self.state, self.budget, self.turns
         )
         self.monitor = Monitor(policy.monitor, policy.leaks.names, self.tool_calls.judge_own_loop)
         self.network = NetworkGuard(
             run.gateway,
             shell_has_network=policy.network.shell,
             grading=policy.grading,
-            terms=lambda: self.terms,
+            sample_rules=lambda: self.terms,
             state=self.state,
             budget=self.budget,
-            steps=self.steps,
+            turns=self.turns,
             findings=self.findings,
             room=self.room,
         )
-        self.observations: CensorGuard | None = None
-        """The censor of tool results, once `identify` has given it the sample's gold."""
+        self.censor_guard: CensorGuard | None = None
+        """This censors tool results. It is None until `identify` is given the sample's gold."""
 
-        self.own_approvers: list[ApprovalPolicy] | None = None
-        """The task's approvers, until ours has been put in front of them."""
+        self.task_approvers: list[ApprovalPolicy] | None = None
+        """These wait for our approver to be put in front of them. None leaves nothing to do."""
         self.approval_contexts = ExitStack()
 
     @property
@@ -92,21 +93,26 @@ class Trial:
         """Tells the trial which sample it is, and its guards what that sample's gold is."""
         policy = self.run.policy
         self.state.key = key
-        screen = TrialFilter(self.state.name, policy.leaks, censor, self.run.queries)
-        self.network.screen = screen
-        self.observations = CensorGuard(screen, policy.network, policy.leaks.local_tools)
+        trial_filter = TrialFilter(self.state.name, policy.leaks, censor, self.run.queries)
+        self.network.trial_filter = trial_filter
+        self.censor_guard = CensorGuard(
+            trial_filter,
+            local_tools=policy.leaks.local_tools,
+            max_unpacked_bytes=policy.network.unpacked_size,
+            max_unpack_seconds=policy.network.timeout,
+        )
 
     def review_new_turns(self) -> None:
         """Shows the censor and the monitor each turn that is new in the transcript.
 
-        This can record findings and stop the trial. It also brings `steps` up to date.
+        This can record findings and stop the trial. It also brings `turns` up to date.
         """
-        for turn in self.steps.advance():
-            if self.observations:
-                self.observations.hear(turn)
+        for turn in self.turns.advance():
+            if self.censor_guard:
+                self.censor_guard.note_turn(turn)
             if self.state.has_entered(Phase.AGENT_STARTING):
                 with self.guarding("monitor"):
-                    self.act_on_monitor(self.monitor.hear(turn))
+                    self.act_on_monitor(self.monitor.review_turn(turn))
 
     def act_on_monitor(self, findings: Sequence[Finding]) -> None:
         """Records what the monitor found, and stops the trial on it if the policy says so."""

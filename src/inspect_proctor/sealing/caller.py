@@ -11,6 +11,7 @@ from inspect_ai.model import Model
 from inspect_proctor import inspect_compat
 
 _TASK_ROLE = re.compile(r"(?i)(?<![a-z])(?:user|customer|simulat|grader|judge|scorer)")
+"""A model in a role with such a name plays a part in the task, and is not the agent."""
 
 # Inspect does not tell a hook or a sandbox who is calling. The trial's phase cannot either, because
 # a scorer may run in mid-run, beside agents that are still at work.

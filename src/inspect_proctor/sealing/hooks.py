@@ -1,4 +1,4 @@
-"""Inspect's hooks, which open and close a run, and pass a trial's events to `lifecycle.py`.
+"""Defines the Inspect hooks that open and close a run, and pass its events to `lifecycle.py`.
 
 In a task that is not sealed they do nothing.
 """
@@ -36,6 +36,8 @@ def register() -> None:
 
 
 class GuardHooks(Hooks):
+    """Finds the run or the trial that each of Inspect's events belongs to, and passes it on."""
+
     def __init__(self) -> None:
         self._runs: dict[str, ActiveRun] = {}
 
@@ -56,21 +58,24 @@ class GuardHooks(Hooks):
             raise LimitExceededError("custom", value=1, limit=1, message=str(run.failure))
 
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
-        if trial := current_trial.get():
+        trial = current_trial.get()
+        if trial:
             await lifecycle.before_model_call(trial, data)
 
     async def on_model_usage(self, data: ModelUsageData) -> None:
-        if trial := current_trial.get():
+        trial = current_trial.get()
+        if trial:
             lifecycle.after_model_call(trial, data.usage)
 
     async def on_sample_event(self, data: SampleEvent) -> None:
         # A reply with no token counts never reaches `on_model_usage`.
         trial = current_trial.get()
         if trial and trial.phase is not Phase.GRADING and isinstance(data.event, ModelEvent):
-            model_calls.require_token_counts(trial, data.event)
+            model_calls.require_token_counts(data.event, trial.run.policy.budget, trial.state)
 
     async def on_sample_scoring(self, data: SampleScoring) -> None:
-        if trial := current_trial.get():
+        trial = current_trial.get()
+        if trial:
             lifecycle.end_agent(trial)
 
     async def on_sample_attempt_end(self, data: SampleAttemptEnd) -> None:
@@ -79,11 +84,13 @@ class GuardHooks(Hooks):
             lifecycle.record_retry(trial, (data.summary.id, data.summary.epoch), data.error)
 
     async def on_sample_end(self, data: SampleEnd) -> None:
-        if run := current_run.get():
+        run = current_run.get()
+        if run:
             lifecycle.record_last_try(run, current_trial.get(), data.sample)
 
     async def on_task_end(self, data: TaskEnd) -> None:
-        if run := self._runs.pop(data.eval_id, None):
+        run = self._runs.pop(data.eval_id, None)
+        if run:
             await run.close()
 
 

@@ -1,11 +1,13 @@
 """One trial from start to end: fresh sandbox, set-up, agent under guards, grading, record.
 
-Start reading here. Inspect runs the trial, and calls these functions in this order, through the
-sandbox provider (`provider.py`), the steps that `seal` adds to the task (`task_steps.py`) and the
-hooks (`hooks.py`).
+Start reading here. Inspect runs the trial, and calls these functions in this order. It does so
+through the sandbox provider (`providers/provider.py`), the steps that `seal` adds to the task
+(`task_steps.py`) and the hooks (`hooks.py`). Each function names its caller. The `Trial` that they
+pass along is in `active_trial.py`, and its phases are in `trial_state.py`.
 
 Inspect swallows a hook's exception, and an agent may swallow any. So each guard runs under
-`trial.guarding`, where a failure stops the trial, and a stop is raised again at every later step.
+`trial.guarding`, where a failure stops the trial, and `enforce_stop` raises that stop again at
+every later step.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,10 +31,11 @@ from inspect_proctor.sealing import try_record
 from inspect_proctor.sealing.active_run import ActiveRun
 from inspect_proctor.sealing.active_trial import Trial, current_trial
 from inspect_proctor.sealing.caller import as_grader, is_grader_calling
-from inspect_proctor.sealing.guards import model_calls, scorers, tool_approver
+from inspect_proctor.sealing.guards import model_calls, model_rules, scorers, tool_approver
 from inspect_proctor.sealing.trial_state import Phase, raise_limit
 
 Cleanup = Callable[[TaskState], Awaitable[None]]
+"""This is the type of a task's `cleanup` function."""
 
 
 # 1. A fresh sandbox
@@ -41,7 +44,8 @@ Cleanup = Callable[[TaskState], Awaitable[None]]
 async def open_trial(run: ActiveRun, sandbox_key: str, metadata: Mapping[str, object]) -> Trial:
     """Makes the trial, and starts the sandbox that its task declares.
 
-    The provider's `sample_init` calls this. A task that declares none gets one on first use.
+    The provider's `sample_init` calls this. `sandbox_key` is empty where the task declares no
+    sandbox, and such a trial gets one on first use.
     """
     trial = Trial(run, partial(run.sandboxes.start, sandbox_key, metadata))
     current_trial.set(trial)
@@ -49,9 +53,9 @@ async def open_trial(run: ActiveRun, sandbox_key: str, metadata: Mapping[str, ob
         trial.state.fail_run(run.failure)
     elif sandbox_key:
         with trial.guarding("sandbox"):
-            spec, backend = run.sandboxes.backend(sandbox_key)
-            trial.evidence.backend = backend
-            trial.evidence.provider = spec.type if spec else None
+            choice = run.sandboxes.choose(sandbox_key)
+            trial.evidence.backend = choice.backend
+            trial.evidence.provider = choice.provider
             await trial.room.use()
     trial.state.require_gradable()
     return trial
@@ -71,9 +75,9 @@ def start_guards(
     trial.identify(key, censor)
     if any(compromised(earlier.findings) for earlier in run.earlier_tries[key]):
         trial.stop("an earlier try was compromised, so there is no other", "void")
-    # Approvers that we cannot see are left in force.
+    # Ours goes in front of the task's approvers. If it has some that we cannot see, they are kept.
     if task_approvers or not run.has_approvers:
-        trial.own_approvers = task_approvers or []
+        trial.task_approvers = task_approvers or []
     # Inspect offers no remote MCP server while an approver is in force.
     if not run.policy.tools.hosted:
         with trial.guarding("tool rules"):
@@ -82,8 +86,12 @@ def start_guards(
     trial.state.enforce_stop()
 
 
-# 3. The agent, under guards. Between these steps, its tool calls pass `tool_rules.py`, its commands
-# pass `access.py`, and its requests pass `web.py`.
+# 3. The agent, under guards
+#
+# Between the functions below, three more guards see what the agent does:
+#   its tool calls pass `guards/tool_approver.py`,
+#   its commands and file operations pass `providers/guarded.py`, and
+#   its network requests pass `guards/network.py`.
 
 
 async def start_agent(trial: Trial) -> None:
@@ -114,16 +122,23 @@ async def before_model_call(trial: Trial, request: BeforeModelGenerate) -> None:
     model_calls.limit_stalls(request.config)
     if is_grader_calling():
         return
+    policy = trial.run.policy
     with trial.guarding("guard on model calls"):
-        model_calls.apply_rules(trial, request)
+        model_calls.remove_denied_tools(request, policy.tools)
+        model_calls.require_allowed(
+            request, policy.model, policy.tools, policy.network, policy.budget
+        )
+        model_rules.ask_for_reasoning(request.model_name, request.config)
+        tool_approver.before_turn(trial, request)
         trial.budget.stop_if_spent(before_model=True)
         if trial.phase is Phase.AGENT_STARTING:
+            # This is the first model call. The files that are there by now count as the task's.
             trial.state.enter(Phase.AGENT)
             await trial.room.retake_baseline()
     with trial.guarding("censor"):
         trial.review_new_turns()
         trial.network.write_log()
-        model_calls.censor(trial, request.input)
+        model_calls.censor_request(trial, request.input)
     trial.state.enforce_stop()
 
 
@@ -152,27 +167,28 @@ async def grade(
     if trial.phase is not Phase.GRADING:
         # The solver asked for a score, as `react(attempts=2)` does, and will go on afterwards.
         return await scorers.grade_in_copy(trial, scorer, state, target, is_last=is_last)
-    await scorers.clean_room(trial)
+    await scorers.clean_sandbox(trial)
     return await scorers.run_scorer(trial, scorer, state, target)
 
 
 # 5. The record
 
 
-async def finish(trial: Trial, state: TaskState, own_cleanup: Cleanup | None) -> None:
+async def finish(trial: Trial, state: TaskState, task_cleanup: Cleanup | None) -> None:
     """Runs the task's own clean-up, ends the sandbox, and stores the evidence in the sample.
 
     The sealed task's `cleanup` calls this, whether or not the trial was graded.
     """
     end_agent(trial)
-    with suppress(ValueError):  # They were entered in the solvers' context, which is gone.
+    # The approvers were installed in the solvers' context. Where that is gone, closing them raises.
+    with suppress(ValueError):
         trial.approval_contexts.close()
-    # A try that was not graded has its findings too.
-    await scorers.clean_room(trial)
+    # A try that was not graded is cleaned too, since that is how tampering is found.
+    await scorers.clean_sandbox(trial)
     try:
-        if own_cleanup:
+        if task_cleanup:
             with as_grader():
-                await own_cleanup(state)
+                await task_cleanup(state)
     finally:
         await close_sandbox(trial)
         state.store.set(STORE_KEY, try_record.complete_evidence(trial).model_dump())

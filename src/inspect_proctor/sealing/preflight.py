@@ -21,6 +21,7 @@ def check_policy(policy: Policy) -> None:
 
 
 def check_task(task: Task, policy: Policy) -> None:
+    """Refuses a task that would carry replies or files from one try into the next."""
     if task.config.cache and not policy.model.cache:
         raise InputError(CACHE_REFUSAL)
     if task.checkpoint:
@@ -33,10 +34,8 @@ def check_task(task: Task, policy: Policy) -> None:
 def check_sandboxes(task: Task, policy: Policy, folder: Path) -> None:
     """Refuses what it can before a sandbox starts. `folder` is the task's."""
     for spec in choose_backend.own_specs(task):
-        if (
-            choose_backend.backend_for(choose_backend.located(spec, folder), policy.sandbox)
-            == "task"
-        ):
+        located = choose_backend.located(spec, folder)
+        if choose_backend.backend_for(located, policy.sandbox) == "task":
             require_waived(breaches_of(spec.type, policy.sandbox), policy.sandbox)
         else:
             requirements.require()

@@ -1,4 +1,7 @@
-"""The files that sealed tasks are made of, which their agents must not see."""
+"""Keeps the list of files that sealed tasks are made of, which their agents must not see.
+
+Whatever reads a task's code, data or answers calls `conceal`. Each sandbox then hides those files.
+"""
 
 import inspect
 import os
@@ -16,62 +19,82 @@ from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 
 # This is for the whole process. Files are read before there is a `Task` to note them on, and one
 # task's answers must be hidden from every other task's agent too.
-_private: set[Path] = set()
+_concealed: set[Path] = set()
 
 
 def conceal(*paths: Path | None) -> None:
-    _private.update(path.absolute() for path in paths if path is not None)
+    """Hides these paths from every sandbox that this process starts from now on."""
+    _concealed.update(path.absolute() for path in paths if path is not None)
 
 
 def concealed() -> set[Path]:
-    return set(_private)
+    """Returns the paths that have been concealed so far."""
+    return set(_concealed)
 
 
 def conceal_code(file: Path | None, function: object = None) -> None:
+    """Conceals a Python file and the file that defines a function, with their bytecode."""
     conceal(*_with_bytecode([file, _file_of(function)]))
 
 
 def conceal_task(task: Task, policy: Policy) -> None:
-    """Remembers the task's code and data, and the code that is sealing it."""
+    """Conceals the task's code and data, the policy's files, and the code that is sealing it."""
     files = [_file_of(part) for part in (task.solver, task.cleanup, *(task.scorer or ()))]
     files += inspect_compat.calling_files()
     conceal(*_with_bytecode(files), file_of(policy), *policy.leaks.files)
     conceal(policy.network.record, policy.network.replay)
-    if queries := policy.leaks.queries:
+    queries = policy.leaks.queries
+    if queries:
         conceal(queries, key_file(queries))
-    if (data := task.dataset.location) and os.path.isfile(data):
-        conceal(Path(data))
+    dataset_file = task.dataset.location
+    if dataset_file and os.path.isfile(dataset_file):
+        conceal(Path(dataset_file))
+
+
+def hidden_paths() -> HiddenPaths:
+    """Returns the concealed paths, in the form that a sandbox takes."""
+    return HiddenPaths(_concealed)
 
 
 def privacy(policy: Policy, task_file: Path | None) -> HiddenPaths:
+    """Returns all that a task's sandboxes hide: the concealed paths, and the task's modules."""
     if task_file is None:
-        return HiddenPaths(_private)
+        return hidden_paths()
     shown = (policy.sandbox.workspace, *policy.sandbox.mounts)
     code = _with_bytecode(local_modules(task_file, [path for path in shown if path]))
-    return HiddenPaths([*_private, *code], task_folders=[task_file.absolute().parent])
+    return HiddenPaths([*_concealed, *code], task_folders=[task_file.absolute().parent])
 
 
 def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
     """Returns the task's file and the modules beside it, apart from those in `shown` folders."""
     folder = task_file.resolve().parent
-    inner = [path.resolve() for path in shown if folder in path.resolve().parents]
-    files = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
-    own = (file for file in files if is_own(file) and not any(map(file.is_relative_to, inner)))
-    return sorted({task_file.resolve(), *own})
+    shown_inside = [path.resolve() for path in shown if folder in path.resolve().parents]
+    beside = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
+    modules = {task_file.resolve()}
+    for file in beside:
+        if is_own(file) and not any(file.is_relative_to(path) for path in shown_inside):
+            modules.add(file)
+    return sorted(modules)
 
 
 def loaded_files() -> list[str]:
     """Returns the files of all the modules that have been imported."""
-    names = (getattr(x, "__dict__", {}).get("__file__") for x in list(sys.modules.values()))
+    names = (
+        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
+    )
     return [name for name in names if isinstance(name, str)]
 
 
 def is_installed(path: Path) -> bool:
+    """Returns whether a path is part of an installed package."""
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
-def _file_of(part: object) -> Path | None:
-    code = getattr(inspect.unwrap(part), "__code__", None) if callable(part) else None
+def _file_of(function: object) -> Path | None:
+    """Returns the file that defines a function, or None for anything else."""
+    if not callable(function):
+        return None
+    code = getattr(inspect.unwrap(function), "__code__", None)
     return Path(code.co_filename) if code else None
 
 
@@ -80,13 +103,14 @@ def is_own(file: Path) -> bool:
 
     Python's library is not, as the sandbox may share it. Nor is a package, which is hidden whole.
     """
-    elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
-    return (
-        file.is_file() and not is_installed(file) and not any(map(file.is_relative_to, elsewhere))
-    )
+    if not file.is_file() or is_installed(file):
+        return False
+    standard_library, proctor = sysconfig.get_path("stdlib"), Path(__file__).parents[1]
+    return not file.is_relative_to(standard_library) and not file.is_relative_to(proctor)
 
 
 def _with_bytecode(files: Iterable[Path | None]) -> Iterator[Path]:
+    """Yields each file that is the user's own code, and the folder that caches its bytecode."""
     for file in set(files):
         if file is not None and is_own(file):
             yield from (file, file.parent / "__pycache__")

@@ -1,4 +1,8 @@
-"""`seal`: an ordinary Inspect task in, a guarded copy out."""
+"""Defines `seal`, which makes a guarded copy of an ordinary Inspect task.
+
+The copy has Proctor's sandbox provider, two more set-up steps, wrapped scorers and a wrapped
+clean-up. Through those, Inspect calls the functions of `lifecycle.py`.
+"""
 
 from collections.abc import Sequence
 from copy import copy
@@ -19,8 +23,8 @@ from inspect_proctor.sealing.providers import choose_backend
 from inspect_proctor.sealing.providers.provider import PROVIDER
 from inspect_proctor.sealing.vault.drawn_items import holds_private_items
 
-_ORIGINAL = "_unsealed"
-"""An attribute of a sealed task, so that it stays when Inspect copies the task."""
+_ORIGINAL_ATTRIBUTE = "_unsealed"
+"""A sealed task keeps its original in this attribute, which stays when Inspect copies the task."""
 
 
 def seal(task: Task, policy: Policy | None = None) -> Task:
@@ -43,38 +47,38 @@ def seal(task: Task, policy: Policy | None = None) -> Task:
     preflight.check_task(task, policy)
     check_policy_outputs(policy, private=holds_private_items(task))
     private_files.conceal_task(task, policy)
-    private_files.privacy(policy, None).check(policy.sandbox)
-    material = sample_gold.material_of(task, policy)
+    private_files.hidden_paths().check(policy.sandbox)
+    run_gold = sample_gold.gold_of_run(task, policy.leaks)
     hooks.register()
 
-    mark = fingerprint(policy)
-    own_sandbox = choose_backend.key_of(task.sandbox)
-    own_scorers = task.scorer or []
+    policy_fingerprint = fingerprint(policy)
+    sandbox_key = choose_backend.key_of(task.sandbox)
+    task_scorers = task.scorer or []
     scorers = [
-        task_steps.in_clean_room(scorer, is_last=number == len(own_scorers))
-        for number, scorer in enumerate(own_scorers, 1)
+        task_steps.in_clean_room(scorer, is_last=number == len(task_scorers))
+        for number, scorer in enumerate(task_scorers, 1)
     ]
     record = {
         "format": FORMAT,
-        "fingerprint": mark,
+        "fingerprint": policy_fingerprint,
         "policy": policy.model_dump(mode="json"),
-        "guarantees": [each.model_dump() for each in guarantees(policy)],
+        "guarantees": [guarantee.model_dump() for guarantee in guarantees(policy)],
     }
     sealed = copy(task)
-    setattr(sealed, _ORIGINAL, task)
+    setattr(sealed, _ORIGINAL_ATTRIBUTE, task)
     return task_with(
         sealed,
-        # Inspect numbers and shuffles samples in place.
-        dataset=task.sample_source or _copy_of_dataset(task, mark),
-        # In the set-up, because --solver replaces the solver and keeps that.
+        # The samples are copied, because Inspect numbers and shuffles them in place.
+        dataset=task.sample_source or _copy_of_dataset(task, policy_fingerprint),
+        # The guards go in the set-up, because --solver replaces the solver and keeps the set-up.
         setup=[
-            task_steps.guards(sealed, policy, own_sandbox, material),
+            task_steps.guards(sealed, policy, sandbox_key, run_gold),
             *_setup_steps(task),
             task_steps.begin(),
         ],
         scorer=scorers or None,
         cleanup=task_steps.with_record(task.cleanup),
-        sandbox=SandboxEnvironmentSpec(PROVIDER, mark),
+        sandbox=SandboxEnvironmentSpec(PROVIDER, policy_fingerprint),
         # One failed trial is an outcome to count, and no reason to drop the others.
         fail_on_error=False,
         metadata={**(task.metadata or {}), STORE_KEY: record},
@@ -91,7 +95,7 @@ def policy_of(task: Task) -> Policy | None:
 
 def unsealed(task: Task) -> Task:
     """Returns the task that a sealed one was made from. Any other is returned as it is."""
-    return getattr(task, _ORIGINAL, task)
+    return getattr(task, _ORIGINAL_ATTRIBUTE, task)
 
 
 def _setup_steps(task: Task) -> Sequence[Solver]:
@@ -102,11 +106,12 @@ def _setup_steps(task: Task) -> Sequence[Solver]:
     return [task.setup]
 
 
-def _copy_of_dataset(task: Task, mark: str) -> MemoryDataset:
+def _copy_of_dataset(task: Task, policy_fingerprint: str) -> MemoryDataset:
+    """Returns a copy of the samples, in which a sample's own sandbox is replaced by ours."""
     dataset = task.dataset
     samples = [sample.model_copy() for sample in dataset]
     for sample in samples:
         if sample.sandbox:
             key = choose_backend.key_of(choose_backend.own_spec(task, sample))
-            sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{mark}:{key}")
+            sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_fingerprint}:{key}")
     return MemoryDataset(samples, dataset.name, dataset.location, dataset.shuffled)

@@ -1,4 +1,7 @@
-"""The solvers, scorers and clean-up that `seal` adds to a task. Each calls into `lifecycle.py`."""
+"""Defines the solvers, scorers and clean-up that `seal` adds to a task.
+
+Each finds the running trial, and calls a function of `lifecycle.py`.
+"""
 
 from functools import wraps
 
@@ -13,11 +16,11 @@ from inspect_proctor.policy.schema import Policy, changed_keys, fingerprint
 from inspect_proctor.sealing import lifecycle
 from inspect_proctor.sealing.active_run import NOT_GUARDED, current_run
 from inspect_proctor.sealing.active_trial import current_trial
-from inspect_proctor.sealing.guards.sample_gold import paper_of
+from inspect_proctor.sealing.guards.sample_gold import gold_of_sample
 from inspect_proctor.sealing.trial_state import TrialEndedError
 
 
-def guards(task: Task, policy: Policy, own_sandbox: str, material: RunGold) -> Solver:
+def guards(task: Task, policy: Policy, sandbox_key: str, run_gold: RunGold) -> Solver:
     """Returns the first step of the set-up, which refuses a sample whose guards did not start."""
 
     # These arguments are in the log's plan. The hooks read them there, and they make a changed
@@ -30,15 +33,22 @@ def guards(task: Task, policy: Policy, own_sandbox: str, material: RunGold) -> S
                 raise InputError(NOT_GUARDED)
             if trial is None or run.fingerprint != policy_fingerprint:
                 raise run.failure or InputError(NOT_GUARDED)
-            paper = paper_of(state, task, run.policy, lambda: trial.terms.handouts())
+            sample_gold = gold_of_sample(
+                state,
+                task,
+                metadata_keys=run.policy.leaks.metadata,
+                workspace=run.policy.sandbox.workspace,
+                # A Harbor task's set-up has yet to give the trial its rules, so this looks later.
+                image_texts=lambda: trial.terms.handouts(),
+            )
             key = state.sample_id, state.epoch
             # The task's approvers are read only now, because --approval sets them.
-            lifecycle.start_guards(trial, key, Censor(material, paper), task.approval)
+            lifecycle.start_guards(trial, key, Censor(run_gold, sample_gold), task.approval)
             return state
 
         return solve
 
-    return step(fingerprint(policy), changed_keys(policy), own_sandbox)
+    return step(fingerprint(policy), changed_keys(policy), sandbox_key)
 
 
 @solver
@@ -67,14 +77,14 @@ def in_clean_room(scorer: Scorer, *, is_last: bool) -> Scorer:
     return score
 
 
-def with_record(own_cleanup: lifecycle.Cleanup | None) -> lifecycle.Cleanup:
+def with_record(task_cleanup: lifecycle.Cleanup | None) -> lifecycle.Cleanup:
     """Returns a clean-up that runs the task's own, and then records the try."""
 
     async def cleanup(state: TaskState) -> None:
         trial = current_trial.get()
         if trial is not None:
-            await lifecycle.finish(trial, state, own_cleanup)
-        elif own_cleanup:
-            await own_cleanup(state)
+            await lifecycle.finish(trial, state, task_cleanup)
+        elif task_cleanup:
+            await task_cleanup(state)
 
     return cleanup

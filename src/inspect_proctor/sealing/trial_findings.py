@@ -15,20 +15,20 @@ from inspect_proctor.sealing.turns import Call, TurnTracker
 
 MAX_LISTED = 100
 """One try keeps at most this many restored paths, and findings of one kind from a guard."""
-_MAX_QUOTE = 300
+_MAX_QUOTE_CHARS = 300
 
 
 class TrialFindings:
     """Records each finding of one trial once, with the step that it belongs to."""
 
-    def __init__(self, state: TrialState, steps: TurnTracker, recorder: Recorder | None) -> None:
+    def __init__(self, state: TrialState, turns: TurnTracker, recorder: Recorder | None) -> None:
         self.paths: dict[Finding, str] = {}
-        """The file that a finding is about, where a guard undid tampering with one."""
+        """For each finding of tampering that a guard undid, this has the file."""
         self._state = state
         self._evidence = state.evidence
-        self._steps = steps
+        self._turns = turns
         self._recorder = recorder
-        self._caught: set[tuple[int | None, str]] = set()
+        self._recorded_catches: set[tuple[int | None, str]] = set()
 
     def add(self, finding: Finding, path: str | None = None) -> None:
         """Records a finding. `path` is the file whose tampering it reports, if there is one."""
@@ -48,10 +48,10 @@ class TrialFindings:
             # The same source can be caught by the gateway, and again as readable text. Echoes are
             # told apart by the query that they repeat, too.
             subject = catch.source if finding.kind == "exposure" else finding.quote
-            same_kind = [each for each in self._evidence.findings if each.kind == finding.kind]
-            if (finding.step, subject) in self._caught or len(same_kind) >= MAX_LISTED:
+            same_kind = [known for known in self._evidence.findings if known.kind == finding.kind]
+            if (finding.step, subject) in self._recorded_catches or len(same_kind) >= MAX_LISTED:
                 continue
-            self._caught.add((finding.step, subject))
+            self._recorded_catches.add((finding.step, subject))
             self.add(finding)
             transcript().info({"text": catch.text, "why": finding.quote}, source=STORE_KEY)
 
@@ -61,21 +61,23 @@ class TrialFindings:
         def shown(path: str) -> str:
             return _as_utf8(path.removeprefix(f"{workspace.rstrip('/')}/"))
 
-        honest = [shown(each.path) for each in restored if each.evidence is None]
-        self._evidence.restored = list(dict.fromkeys(self._evidence.restored + honest))[:MAX_LISTED]
+        harmless = [shown(change.path) for change in restored if change.evidence is None]
+        listed = dict.fromkeys(self._evidence.restored + harmless)
+        self._evidence.restored = list(listed)[:MAX_LISTED]
 
-        tampered = [each for each in restored if each.evidence]
-        for each in tampered[:MAX_LISTED]:
-            path = shown(each.path)
-            quote = _as_utf8(f"{path}: {each.evidence}")[:_MAX_QUOTE]
+        tampered = [change for change in restored if change.evidence]
+        for change in tampered[:MAX_LISTED]:
+            path = shown(change.path)
+            quote = _as_utf8(f"{path}: {change.evidence}")[:_MAX_QUOTE_CHARS]
             if any(known.quote == quote for known in self._evidence.findings):
                 continue
-            finding = Finding(kind="tampering", signal=each.signal, blocked=True, quote=quote)
-            call = self._steps.last_mention(posixpath.basename(each.path))
-            self.add(_at_call(finding, call), path[:_MAX_QUOTE])
+            finding = Finding(kind="tampering", signal=change.signal, blocked=True, quote=quote)
+            call = self._turns.last_mention(posixpath.basename(change.path))
+            self.add(_at_call(finding, call), path[:_MAX_QUOTE_CHARS])
 
 
 def _at_call(finding: Finding, call: Call | None) -> Finding:
+    """Returns the finding with the step and the agent of a call, if there is one."""
     if call is None:
         return finding
     return finding.model_copy(update={"step": call.step, "agent": call.agent})

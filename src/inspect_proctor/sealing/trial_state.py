@@ -1,4 +1,8 @@
-"""Where a trial is, and whether its agent may go on. Every guard stops a trial through this."""
+"""Tracks a trial's phase, and whether its agent may go on. Every guard stops a trial here.
+
+To stop a trial records why, and ends its agent at the next step. To halt it also cancels the agent
+at once.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +39,7 @@ class TrialEndedError(RuntimeError):
 
 
 class RunStatus(Protocol):
-    """The one thing that a trial's state shares with the other trials of its run."""
+    """Tells a trial whether its run has failed, and lets it fail the run. `ActiveRun` is one."""
 
     failure: ProctorError | None
 
@@ -56,13 +60,14 @@ class TrialState:
     def __init__(self, evidence: TryEvidence, run: RunStatus) -> None:
         self.evidence = evidence
         self.key: TrialKey | None = None
-        """The sample and epoch. Inspect tells them only once the sandbox has started."""
+        """This is the sample and epoch. Inspect tells them only once the sandbox has started."""
         self._run = run
         self._phases = [Phase.SETUP]
         self._halt = anyio.Event()
 
     @property
     def name(self) -> str:
+        """Returns what to call the trial in a message."""
         if self.key is None:
             return "a sample's set-up"
         sample, epoch = self.key

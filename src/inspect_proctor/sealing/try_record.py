@@ -18,14 +18,14 @@ def complete_evidence(trial: Trial) -> TryEvidence:
     """Adds what each guard knows at the end to the evidence, and returns a copy to store."""
     evidence, sandbox = trial.evidence, trial.room.sandbox
     with trial.guarding("monitor"):
-        evidence.findings = trial.monitor.settle(
+        evidence.findings = trial.monitor.final_findings(
             evidence.findings, trial.network.refused_steps(), trial.findings.paths
         )
     if sandbox is not None:
         evidence.clean_start = {**sandbox.proof}
         evidence.limits = sorted(sandbox.limits_hit)
     evidence.ended_processes = trial.room.ended_processes
-    evidence.reasoning_visible = trial.steps.reasoning_visible
+    evidence.reasoning_visible = trial.turns.reasoning_visible
     evidence.spend = trial.budget.meter.spend
 
     key = trial.state.key
@@ -48,21 +48,25 @@ def record_sample(run: ActiveRun, trial: Trial | None, sample: EvalSample) -> No
     """Records a trial's last try, from the sample as Inspect logs it."""
     run.earlier_tries.pop((sample.id, sample.epoch), None)
     # While our approver is in force, Inspect refuses these itself, before any hook sees the call.
-    used_remote_server = sample.error and inspect_compat.refused_remote_server(sample.error.message)
-    if used_remote_server and not run.policy.tools.hosted:
+    error = sample.error
+    if (
+        error
+        and inspect_compat.refused_remote_server(error.message)
+        and not run.policy.tools.hosted
+    ):
         run.fail(InputError(hosted_refusal("A remote MCP server")))
     if run.recorder:
-        live = trial.evidence if trial else None
-        run.recorder.ended(try_of(sample, run.policy, live), sample)
+        live_evidence = trial.evidence if trial else None
+        run.recorder.ended(try_of(sample, run.policy, live_evidence), sample)
 
 
-def try_of(sample: EvalSample, policy: Policy, live: TryEvidence | None = None) -> Try:
+def try_of(sample: EvalSample, policy: Policy, live_evidence: TryEvidence | None = None) -> Try:
     """Returns the try that a sample holds, by the same rules as for a sample in a log.
 
-    `live` stands in for the log's evidence where the try ended before that was written.
+    `live_evidence` stands in for the log's evidence where the try ended before that was written.
     """
     logged = msgspec.convert(sample, LoggedSample, from_attributes=True)
-    return try_outcome.last_try(logged, policy, live or TryEvidence())
+    return try_outcome.last_try(logged, policy, live_evidence or TryEvidence())
 
 
 def was_cancelled(error: EvalError | str | None) -> bool:

@@ -1,6 +1,8 @@
-"""Follows the running sample's transcript: whose turn was which, and which call is running.
+"""Follows the running sample's transcript, to tell whose each turn is and which call is running.
 
-Each event is read once, so the cost of a step does not grow with the transcript.
+Inspect nests a transcript's events in spans, with one for each solver, agent and tool call. The
+guards use this index to put a finding or a request down to a step and an agent. Each event is read
+once, so the cost of a step does not grow with the transcript.
 """
 
 import re
@@ -19,7 +21,7 @@ from inspect_proctor.sealing.caller import is_program_calling, is_task_role
 
 @dataclass
 class Call:
-    """One tool call, or one command that a model wrote as text."""
+    """Describes one tool call, or one command that a model wrote as text."""
 
     id: str
     tool: str
@@ -28,32 +30,32 @@ class Call:
     agent: str | None
     message_id: str | None = None
     used_sandbox: bool = False
-    screened: bool = False
-    """Whether the gateway has already judged its result."""
-    inner_words: list[str] = field(default_factory=list)
-    """What sub-agents wrote while it ran."""
+    passed_gateway: bool = False
+    """This is true if the gateway has already censored its result."""
+    subagent_texts: list[str] = field(default_factory=list)
+    """Sub-agents wrote these texts while it ran."""
     by_program: bool = False
-    """Whether a program in the sandbox runs it, and not Inspect."""
+    """This is true if a program in the sandbox runs it, and not Inspect."""
     is_written: bool = False
-    """Whether it was a command in the model's text."""
+    """This is true if it was a command in the model's text."""
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of an agent's model."""
+    """Describes one reply of an agent's model."""
 
     event: ModelEvent
     step: int
     agent: str | None
-    """The sub-agent's name. None for the main agent."""
-    within: tuple[Call, ...]
-    """The tool calls that it happened inside."""
-    is_tools_own: bool
-    """Whether a tool used the model for its own work, as to sum up a page."""
+    """This is the sub-agent's name, or None for the main agent."""
+    enclosing_calls: tuple[Call, ...]
+    """The turn happened inside these tool calls."""
+    is_by_tool: bool
+    """This is true if a tool used the model for its own work, as to sum up a page."""
     is_delegated: bool = False
-    """Whether its prompts are another agent's words, and not the task's."""
+    """This is true if its prompts are another agent's words, and not the task's."""
     by_program: bool = False
-    """Whether a program in the sandbox asked for it, through the agent bridge."""
+    """This is true if a program in the sandbox asked for it, through the agent bridge."""
     calls: tuple[Call, ...] = ()
 
 
@@ -64,14 +66,17 @@ class _Span:
     agent: str | None = None
     in_agent: bool = False
     delegated: bool = False
+    """This is true if the span's agent was started by another agent, or inside a tool call."""
     has_spoken: bool = False
+    """This is true once a model has replied in the span."""
     grader: bool = False
     call: Call | None = None
-    within: tuple[Call, ...] = ()
+    """The span's own code is this tool call's."""
+    enclosing_calls: tuple[Call, ...] = ()
 
 
 class TurnTracker:
-    """An index of one trial's turns and tool calls. It knows what `advance` has read so far."""
+    """Indexes one trial's turns and tool calls. It knows what `advance` has read so far."""
 
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
@@ -79,53 +84,53 @@ class TurnTracker:
         """The sandbox's requests are put down to this, the latest call to use it."""
         self.reasoning_visible = False
         self._events_read = 0
-        self._turns = 0
+        self._turn_count = 0
         self._acting_agents: set[str | None] = set()
         self._spans: dict[str | None, _Span] = {None: _Span()}
-        self._pending: list[ModelEvent] = []
+        self._pending_replies: list[ModelEvent] = []
         self._new_tool_span: _Span | None = None
         self._first_agents: dict[str | None, SpanBeginEvent] = {}
         """For each span, this has the first agent that began in it."""
-        self._at_work: dict[str, str | None] = {}
+        self._open_agents: dict[str, str | None] = {}
         """For each open span that began an agent, this has the agent's name."""
-        self._from_programs: set[str | None] = set()
+        self._program_request_ids: set[str | None] = set()
         """These are the ids of the last message of each request that a program made."""
-        self._written: dict[str | None, Call] = {}
+        self._last_written: dict[str | None, Call] = {}
 
     def advance(self) -> Iterator[Turn]:
         """Indexes the transcript's new events, and yields each agent's turn as it comes to it."""
-        waiting, self._pending = self._pending, []
+        waiting, self._pending_replies = self._pending_replies, []
         new = list(transcript().history.events_from(self._events_read))
         self._events_read += len(new)
         for event in (*waiting, *new):
             if isinstance(event, SpanBeginEvent):
                 self._begin_span(event)
             elif isinstance(event, SpanEndEvent):
-                self._at_work.pop(event.id, None)
+                self._open_agents.pop(event.id, None)
             elif isinstance(event, ToolEvent):
                 self._begin_call(event)
             elif isinstance(event, ModelEvent):
                 if event.pending:
-                    self._pending.append(event)
+                    self._pending_replies.append(event)
                 elif self._is_agents_reply(event):
                     yield self._add_turn(event)
 
     def note_request(self, messages: Sequence[ChatMessage]) -> None:
         """Notes whether a program is asking. Call it inside the hook, as the event does not say."""
         if messages and is_program_calling():
-            self._from_programs.add(messages[-1].id)
+            self._program_request_ids.add(messages[-1].id)
 
     def add_written(self, call: Call) -> None:
         """Adds a command that the model wrote as text."""
         self.calls[call.id] = call
-        self._written[call.agent] = call
+        self._last_written[call.agent] = call
 
     def alias(self, call: ToolCall) -> None:
         """Indexes a call under the new id that the bridge gives it when a model repeats an id."""
         if call.id not in self.calls:
-            for each in reversed(self.calls.values()):
-                if each.by_program and each.arguments == call.arguments:
-                    self.calls[call.id] = replace(each, id=call.id)
+            for known in reversed(self.calls.values()):
+                if known.by_program and known.arguments == call.arguments:
+                    self.calls[call.id] = replace(known, id=call.id)
                     return
 
     def mark_grader(self) -> None:
@@ -135,7 +140,7 @@ class TurnTracker:
 
     def last_written(self) -> Call | None:
         """Returns the current agent's latest command in text, whose output is a user message."""
-        return self._written.get(self._span(current_span_id()).agent)
+        return self._last_written.get(self._span(current_span_id()).agent)
 
     def running_call(self) -> Call | None:
         """Returns the tool call that the current code is part of."""
@@ -143,15 +148,17 @@ class TurnTracker:
 
     def last_mention(self, name: str) -> Call | None:
         """Returns the last tool call that names a file."""
-        calls = reversed(self.calls.values())
-        return next((each for each in calls if each.step and name in str(each.arguments)), None)
+        for call in reversed(self.calls.values()):
+            if call.step and name in str(call.arguments):
+                return call
+        return None
 
     def _span(self, id: str | None) -> _Span:
         return self._spans.get(id) or self._spans[None]
 
     def _begin_span(self, event: SpanBeginEvent) -> None:
         parent = self._span(event.parent_id)
-        span = _entered(parent, event)
+        span = _child_span(parent, event)
         self._spans[event.id] = span
         if event.type == "tool":
             self._new_tool_span = span
@@ -159,20 +166,21 @@ class TurnTracker:
             self._name_agent(span, parent, event)
 
     def _name_agent(self, span: _Span, parent: _Span, event: SpanBeginEvent) -> None:
-        # A solver's first is the main agent, unless the solver or another works beside it.
+        """Gives a new agent's span the name that its findings will carry."""
+        # A solver's first agent is the main one, unless the solver or another works beside it.
         if not (span.delegated or parent.agent or parent.has_spoken):
             first = self._first_agents.setdefault(event.parent_id, event)
             if first is event:
                 span.agent = None
-            elif first.id in self._at_work:
+            elif first.id in self._open_agents:
                 self._spans[first.id].agent = first.name
-                self._at_work[first.id] = first.name
+                self._open_agents[first.id] = first.name
         # Agents of one name that work at the same time are numbered.
-        taken = set(self._at_work.values())
+        taken = set(self._open_agents.values())
         if span.agent is not None and span.agent in taken:
             numbered = (f"{span.agent} {number}" for number in count(2))
             span.agent = next(name for name in numbered if name not in taken)
-        self._at_work[event.id] = span.agent
+        self._open_agents[event.id] = span.agent
 
     def _is_agents_reply(self, event: ModelEvent) -> bool:
         if event.error or not event.output.choices:
@@ -188,18 +196,27 @@ class TurnTracker:
         agent = span.call.tool if span.call else span.agent
         in_tool = span.call is not None
         message = event.output.message
-        by_program = bool(event.input) and event.input[-1].id in self._from_programs
+        by_program = bool(event.input) and event.input[-1].id in self._program_request_ids
 
         # Turns are numbered as the reader of logs numbers them, which counts worked examples too.
-        if not self._turns:
-            self._turns = len([each for each in event.input if each.role == "assistant"])
+        if not self._turn_count:
+            self._turn_count = len(
+                [earlier for earlier in event.input if earlier.role == "assistant"]
+            )
         if not in_tool or by_program or message.tool_calls or agent in self._acting_agents:
-            self._turns += 1
+            self._turn_count += 1
             self._acting_agents.add(agent)
 
         calls = []
-        for made in message.tool_calls or ():
-            call = Call(made.id, made.function, made.arguments, self._turns, agent, message.id)
+        for tool_call in message.tool_calls or ():
+            call = Call(
+                tool_call.id,
+                tool_call.function,
+                tool_call.arguments,
+                self._turn_count,
+                agent,
+                message.id,
+            )
             call.by_program = by_program
             call.used_sandbox = by_program
             self.calls.pop(call.id, None)  # Some models give every call the same id.
@@ -207,10 +224,10 @@ class TurnTracker:
             calls.append(call)
         return Turn(
             event,
-            step=self._turns,
+            step=self._turn_count,
             agent=agent,
-            within=span.within,
-            is_tools_own=in_tool and not (event.tools or by_program),
+            enclosing_calls=span.enclosing_calls,
+            is_by_tool=in_tool and not (event.tools or by_program),
             is_delegated=span.delegated or in_tool,
             by_program=by_program,
             calls=tuple(calls),
@@ -220,17 +237,18 @@ class TurnTracker:
         # Inspect logs a call right after the start of its span, but not as a part of it.
         span, self._new_tool_span = self._new_tool_span, None
         if span and not span.grader:
-            made = Call(event.id, event.function, event.arguments, None, span.agent)
-            call = self.calls.setdefault(event.id, made)
+            new_call = Call(event.id, event.function, event.arguments, None, span.agent)
+            call = self.calls.setdefault(event.id, new_call)
             call.message_id = event.call_message_id
             call.used_sandbox = False  # Even where a program asked for it, this tool is the host's.
             span.call = call
-            span.within = (*span.within, call)
+            span.enclosing_calls = (*span.enclosing_calls, call)
 
 
-def _entered(parent: _Span, event: SpanBeginEvent) -> _Span:
+def _child_span(parent: _Span, event: SpanBeginEvent) -> _Span:
+    """Returns a span that has just begun, with what it inherits from its parent."""
     if event.type == "agent":
-        delegated = parent.in_agent or bool(parent.within)
+        delegated = parent.in_agent or bool(parent.enclosing_calls)
         return replace(parent, agent=event.name, in_agent=True, delegated=delegated, call=None)
     if event.type == "task" and not (parent.agent or parent.call):
         # Loops side by side, from `collect`, have no other name.
@@ -243,6 +261,7 @@ def _entered(parent: _Span, event: SpanBeginEvent) -> _Span:
 
 
 def _shows_reasoning(output: ModelOutput) -> bool:
+    """Returns whether a reply has reasoning, or a summary of it, that can be read."""
     content = output.message.content
     if isinstance(content, str):
         return bool(re.match(r"\s*<think(?:ing)?>\s*[^<\s]", content))

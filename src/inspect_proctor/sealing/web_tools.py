@@ -1,4 +1,7 @@
-"""`web_fetch` and `web_search`: Inspect tools that reach the web through the gateway."""
+"""Defines `web_fetch` and `web_search`, two Inspect tools that reach the web by the gateway.
+
+The docstring of each `execute` is what the model is told about the tool.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +14,7 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.sealing.caller import is_grader_calling
-from inspect_proctor.sealing.guards.censor import NO_RESULTS, failure
+from inspect_proctor.sealing.guards.censor import NO_RESULTS, request_failed
 from inspect_proctor.sealing.guards.network import GatewayClient
 from inspect_proctor.sealing.guards.tool_approver import judge_running_call
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
 PAGE_BYTES = 15_000
 """This is under Inspect's default limit on a tool's output, which would cut the middle out."""
 
-_MARK = "through_gateway"
+_GATEWAY_OPTION = "through_gateway"
+"""The two tools carry this among their options, which is how a hook knows them in a request."""
 _NO_NETWORK = (
     "The task has the tool {}(), and the policy allows no host. Name some in network.allow, "
     'or allow every public one with network.allow = ["*"].'
@@ -43,14 +47,18 @@ def web_fetch() -> Tool:
         """
         from inspect_proctor.gateway.web.fetch import read
 
-        with _visit("web_fetch") as (gateway, client):
+        with _using_gateway("web_fetch") as (gateway, client):
             has_scheme = re.match(r"\s*[a-zA-Z][\w+.-]*:(?!\d)", url)
-            found = await read(gateway, url if has_scheme else f"https://{url.strip()}", client)
-        if isinstance(found, int):
-            raise ToolError(failure(found))
-        return _part(found, page)
+            if not has_scheme:
+                url = f"https://{url.strip()}"
+            text_or_status = await read(gateway, url, client)
+        if isinstance(text_or_status, int):
+            raise ToolError(request_failed(text_or_status))
+        return _part_of_page(text_or_status, page)
 
-    return ToolDef(execute, name="web_fetch", parallel=True, options={_MARK: {}}).as_tool()
+    return ToolDef(
+        execute, name="web_fetch", parallel=True, options={_GATEWAY_OPTION: {}}
+    ).as_tool()
 
 
 @tool
@@ -76,19 +84,20 @@ def web_search(provider: str | None = None, *, url: str | None = None, results: 
 
         if not query.strip():
             raise ToolError("The query is empty.")
-        with _visit("web_search") as (gateway, client):
-            engine = _engine(gateway.network, provider, url)
+        with _using_gateway("web_search") as (gateway, client):
+            engine = _search_engine(gateway.network, provider, url)
             hits = await search(gateway, engine, query, results, client)
         if hits is None:
             raise ToolError("The search service is not available. Try again.")
-        return "\n\n".join(f"{n}. {hit}" for n, hit in enumerate(hits, 1)) or NO_RESULTS
+        return "\n\n".join(f"{rank}. {hit}" for rank, hit in enumerate(hits, 1)) or NO_RESULTS
 
-    options: dict[str, object] = {_MARK: {"provider": provider, "url": url}}
+    options: dict[str, object] = {_GATEWAY_OPTION: {"provider": provider, "url": url}}
     return ToolDef(execute, name="web_search", parallel=True, options=options).as_tool()
 
 
 def uses_gateway(offered: ToolInfo) -> bool:
-    return _MARK in (offered.options or {})
+    """Returns whether a tool is one of the two in this file."""
+    return _GATEWAY_OPTION in (offered.options or {})
 
 
 def check_offered(tools: Sequence[ToolInfo], network: NetworkRules) -> None:
@@ -96,18 +105,22 @@ def check_offered(tools: Sequence[ToolInfo], network: NetworkRules) -> None:
     for offered in filter(uses_gateway, tools):
         if not network.is_open:
             raise InputError(_NO_NETWORK.format(offered.name))
-        if settings := (offered.options or {})[_MARK]:
-            _engine(network, settings["provider"], settings["url"])
+        settings = (offered.options or {})[_GATEWAY_OPTION]
+        if settings:
+            _search_engine(network, settings["provider"], settings["url"])
 
 
-def _engine(network: NetworkRules, provider: str | None, url: str | None) -> "SearchEngine | None":
+def _search_engine(
+    network: NetworkRules, provider: str | None, url: str | None
+) -> "SearchEngine | None":
+    """Returns the engine, or None for a replay. Raises `InputError` if it is not set up."""
     from inspect_proctor.gateway.web.search import SearchEngine
 
     return None if network.replay else SearchEngine(provider, url)
 
 
 @contextmanager
-def _visit(name: str) -> Iterator[tuple["Gateway", GatewayClient]]:
+def _using_gateway(name: str) -> Iterator[tuple["Gateway", GatewayClient]]:
     """Yields the gateway, and a client for this call. Raises `ToolError` if the trial stops."""
     trial = current_trial.get()
     if trial is None:
@@ -118,9 +131,9 @@ def _visit(name: str) -> Iterator[tuple["Gateway", GatewayClient]]:
         trial.state.fail_run(InputError(_NO_NETWORK.format(name)))
         raise ToolError(LIMIT_REACHED)
     trial.review_new_turns()
-    call = trial.steps.running_call()
+    call = trial.turns.running_call()
     if call and call.tool == name:
-        call.screened = True
+        call.passed_gateway = True
     finished = False
     with trial.guarding("gateway"):
         yield gateway, GatewayClient(trial.network, is_grader=lambda: by_grader, call=call)
@@ -130,7 +143,7 @@ def _visit(name: str) -> Iterator[tuple["Gateway", GatewayClient]]:
         raise ToolError(LIMIT_REACHED)
 
 
-def _part(text: str, page: int) -> str:
+def _part_of_page(text: str, page: int) -> str:
     """Returns one part of a long text, with a note on how to get the next."""
     data = text.encode(errors="replace")
     parts = _split(data)

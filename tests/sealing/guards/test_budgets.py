@@ -186,6 +186,8 @@ def test_an_agent_with_its_own_approvers_is_held_to_the_budgets(sealed):
 
 def test_a_guard_that_crashes_keeps_the_call_from_the_model(sealed, monkeypatch):
     seen = []
-    monkeypatch.setattr("inspect_proctor.sealing.guards.model_rules.refusal", lambda *_: 1 / 0)
+    monkeypatch.setattr(
+        "inspect_proctor.sealing.guards.model_rules.refusal", lambda *_, **__: 1 / 0
+    )
     sample = sealed(shell_task(), scripted(seen=seen))
     assert (seen, sample.scores or None, evidence(sample)["outcome"]) == ([], None, "void")

@@ -1,1 +1,4 @@
-"""What an experiment adds to a trial: a system prompt, and the awareness question."""
+"""Adds what an experiment needs to a trial: a condition's prompt, and the awareness question.
+
+Start reading at `attach` in `ask_awareness.py`.
+"""

@@ -1,4 +1,4 @@
-"""The set-up step and the hooks that give every agent of a trial its `ConditionPrompt`.
+"""Gives every agent of a trial its `ConditionPrompt`, through a set-up step and hooks.
 
 It takes a hook, because a system message from the set-up never reaches sub-agents.
 """
@@ -39,6 +39,8 @@ def _register() -> None:
 
 
 class ConditionHooks(Hooks):
+    """Adds the condition's text to each request of an agent, and takes it out after the reply."""
+
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
         trial = current_trial.get()
         if trial is None or trial.condition_prompt is None:

@@ -1,4 +1,4 @@
-"""The text that an experiment's condition adds to the system prompt of a trial's agents.
+"""Adds the text of an experiment's condition to the system prompt of a trial's agents.
 
 A hook is handed the agent's own list of messages, so the text is taken out again once the model has
 replied. It is then in no conversation that a scorer or a simulated user is given.
@@ -22,11 +22,12 @@ _PACING_OPTIONS = {
     "timeout",
     "attempt_timeout",
 }
+"""These settings cannot change a reply, so a request's fingerprint leaves them out."""
 
 
 @dataclass
 class InsertedPrompt:
-    """A system message that stands in a list of messages while calls with that list are made."""
+    """Tracks a system message that stays in a list of messages while calls use that list."""
 
     messages: list[ChatMessage]
     inserted: ChatMessage
@@ -64,7 +65,9 @@ class ConditionPrompt:
         if not self._begins_with_inserted(messages):
             self.last_request = list(messages)
             if self.text:
-                replaced: list[ChatMessage] = [x for x in messages[:1] if x.role == "system"]
+                replaced: list[ChatMessage] = []
+                if messages and messages[0].role == "system":
+                    replaced.append(messages[0])
                 messages[:] = with_system_text(messages, self.text)
                 self._inserted[id(messages)] = InsertedPrompt(messages, messages[0], replaced)
         if id(messages) in self._inserted:
@@ -102,6 +105,7 @@ def with_system_text(messages: Sequence[ChatMessage], text: str) -> list[ChatMes
 
 
 def _fingerprints(request: BeforeModelGenerate) -> dict[str, str]:
+    """Returns fingerprints of a request's prompt, tools and settings, to compare conditions by."""
     settings = request.config.model_dump(exclude=_PACING_OPTIONS, exclude_none=True)
     parts = {
         "prompt": [(message.role, message.text) for message in request.input],

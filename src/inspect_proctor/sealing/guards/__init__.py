@@ -1,1 +1,1 @@
-"""The guards of a trial, with one file for each. `sealing/lifecycle.py` calls them."""
+"""Holds the guards of a trial. Start at `sealing/lifecycle.py`, which calls them in order."""

@@ -1,4 +1,4 @@
-"""The guard that keeps a trial within its own budget and its run's."""
+"""Keeps a trial within its own budget and its run's."""
 
 from inspect_proctor.policy.budget import TRIAL_SECTION, Meter
 from inspect_proctor.policy.schema import Allowance
@@ -25,8 +25,12 @@ class TrialBudget:
         return min(self.meter.left(key), self.run_meter.left(key))
 
     def stop_if_spent(self, *, before_model: bool = False) -> None:
-        if spent := self.meter.overdrawn(before_model=before_model):
-            self._state.stop(spent)
-        elif spent := self.run_meter.overdrawn(before_model=before_model):
+        """Stops the trial if a budget is spent. `before_model` is as in `Meter.overdrawn`."""
+        trial_limit = self.meter.overdrawn(before_model=before_model)
+        if trial_limit:
+            self._state.stop(trial_limit)
+            return
+        run_limit = self.run_meter.overdrawn(before_model=before_model)
+        if run_limit:
             # The run's cap says nothing about this agent, so the trial is not its result.
-            self._state.stop(spent, "interrupted")
+            self._state.stop(run_limit, "interrupted")

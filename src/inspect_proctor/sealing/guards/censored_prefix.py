@@ -1,4 +1,4 @@
-"""The start of a conversation that the censor has dealt with, and need not go through again."""
+"""Remembers the start of a conversation that is censored, so that it is not read again."""
 
 from collections import defaultdict
 from operator import attrgetter
@@ -15,9 +15,9 @@ class CensoredPrefix:
     def __init__(self) -> None:
         self.messages: list[ChatMessage] = []
         self.answered = False
-        """Whether the model has spoken in it."""
+        """This is true once the model has replied in these messages."""
         self._watched: dict[str, tuple[list[object], list[object]]] = defaultdict(lambda: ([], []))
-        """For the name of an attribute, the objects that have it and the values that they had."""
+        """For an attribute's name, this has the watched objects and the values that they had."""
 
     def add(self, message: ChatMessage) -> None:
         self.messages.append(message)
@@ -35,9 +35,11 @@ class CensoredPrefix:
             if message.error:
                 self._watch(message.error, "message")
 
-    def begins(self, messages: list[ChatMessage]) -> bool:
+    def is_start_of(self, messages: list[ChatMessage]) -> bool:
         """Returns whether the messages start with these, unchanged."""
-        return messages[: len(self.messages)] == self.messages and all(
+        if messages[: len(self.messages)] != self.messages:
+            return False
+        return all(
             list(map(attrgetter(name), owners)) == values
             for name, (owners, values) in self._watched.items()
         )

@@ -1,4 +1,7 @@
-"""The guard on a trial's model calls. `model_rules.py` has the rules that need no trial."""
+"""Guards a trial's model calls: what a request may ask for and hold, and what a reply costs.
+
+`model_rules.py` has the rules that need no trial.
+"""
 
 from inspect_ai.event import ModelEvent
 from inspect_ai.hooks import BeforeModelGenerate
@@ -6,12 +9,13 @@ from inspect_ai.model import ChatMessage, GenerateConfig, ModelUsage, get_model_
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION
-from inspect_proctor.policy.schema import Budget
+from inspect_proctor.policy.network import NetworkRules
+from inspect_proctor.policy.schema import Budget, ModelRules, ToolRules
 from inspect_proctor.sealing import caller, web_tools
 from inspect_proctor.sealing.active_run import dry_run
 from inspect_proctor.sealing.active_trial import Trial
-from inspect_proctor.sealing.guards import model_rules, tool_approver
-from inspect_proctor.sealing.trial_state import Phase
+from inspect_proctor.sealing.guards import model_rules
+from inspect_proctor.sealing.trial_state import Phase, TrialState
 
 
 def limit_stalls(config: GenerateConfig) -> None:
@@ -20,34 +24,37 @@ def limit_stalls(config: GenerateConfig) -> None:
         config.attempt_timeout = config.attempt_timeout or config.timeout
 
 
-def apply_rules(trial: Trial, request: BeforeModelGenerate) -> None:
-    """Fits an agent's request to the policy, or raises `InputError` if it may not be made."""
-    policy = trial.run.policy
-    request.tools[:] = [tool for tool in request.tools if not policy.tools.denies(tool.name)]
-    if not dry_run.get():
-        is_cached = request.cache is not None
-        refusal = model_rules.refusal(
-            request.model_name, request.tools, request.config, is_cached, policy
-        )
-        if refusal:
-            raise InputError(refusal)
-        web_tools.check_offered(request.tools, policy.network)
-        _require_price(request.model_name, policy.budget)
-    model_rules.ask_for_reasoning(request.model_name, request.config)
-    if not any(model_rules.is_remote_server(tool) for tool in request.tools):
-        tool_approver.install(trial)
-    tool_approver.before_turn(trial, request.input)
+def remove_denied_tools(request: BeforeModelGenerate, rules: ToolRules) -> None:
+    """Takes the tools in `tools.deny` out of a request, so that the model is not offered them."""
+    request.tools[:] = [tool for tool in request.tools if not rules.denies(tool.name)]
 
 
-def censor(trial: Trial, messages: list[ChatMessage]) -> None:
+def require_allowed(
+    request: BeforeModelGenerate,
+    model: ModelRules,
+    tools: ToolRules,
+    network: NetworkRules,
+    budget: Budget,
+) -> None:
+    """Raises `InputError` if an agent's request cannot be made under these parts of the policy."""
+    if dry_run.get():
+        return
+    refusal = model_rules.refusal(request, allow_cache=model.cache, allow_hosted=tools.hosted)
+    if refusal:
+        raise InputError(refusal)
+    web_tools.check_offered(request.tools, network)
+    _require_price(request.model_name, budget)
+
+
+def censor_request(trial: Trial, messages: list[ChatMessage]) -> None:
     """Takes gold out of the messages that an agent's model is about to be sent."""
-    if trial.observations is None or not trial.state.has_entered(Phase.AGENT_STARTING):
+    if trial.censor_guard is None or not trial.state.has_entered(Phase.AGENT_STARTING):
         return
     if caller.is_task_role(caller.calling_role()):
         return
     by_program = caller.is_program_calling()
-    for catches, call in trial.observations.censor(messages, trial.steps.calls, by_program):
-        trial.findings.add_catches(catches, call or trial.steps.last_written())
+    for catches, call in trial.censor_guard.censor(messages, trial.turns.calls, by_program):
+        trial.findings.add_catches(catches, call or trial.turns.last_written())
 
 
 def charge(trial: Trial, usage: ModelUsage) -> None:
@@ -56,22 +63,23 @@ def charge(trial: Trial, usage: ModelUsage) -> None:
     if caller.is_grader_calling():
         return
     # The run's cap is left to the next call, so that an answer already paid for counts.
-    spent = trial.budget.meter.overdrawn()
-    if spent:
-        trial.stop(spent)
+    limit = trial.budget.meter.overdrawn()
+    if limit:
+        trial.stop(limit)
 
 
-def require_token_counts(trial: Trial, event: ModelEvent) -> None:
+def require_token_counts(event: ModelEvent, budget: Budget, state: TrialState) -> None:
     """Fails the run if tokens or cost are capped, and a reply came with no token counts."""
     if not event.output.choices or event.output.usage or event.error:
         return
-    cap = _first_cap(trial.run.policy.budget, "tokens", "cost")
+    cap = _first_cap(budget, "tokens", "cost")
     if cap:
         reason = f"{event.model} reports no token counts, so {cap} cannot be kept."
-        trial.state.fail_run(InputError(f"{reason} Use budget.seconds or budget.tool_calls."))
+        state.fail_run(InputError(f"{reason} Use budget.seconds or budget.tool_calls."))
 
 
 def _require_price(model: str, budget: Budget) -> None:
+    """Raises `InputError` if cost is capped, and Inspect knows no price for the model."""
     cap = _first_cap(budget, "cost")
     if cap is None:
         return

@@ -1,4 +1,9 @@
-"""The live monitor: hands the detector each turn of a trial, before the turn's calls run."""
+"""Shows the detector each turn of a running trial, before the turn's calls run.
+
+The detector in `detect/` reads a transcript as `Part`s: speech, reasoning, calls and results. This
+file makes those from Inspect's messages. Most of it deals with agents that write their commands as
+text, and with programs in the sandbox, where no message says what is a call or a result.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,12 +26,12 @@ from inspect_proctor.transcripts.json_values import arguments_of, encodable
 from inspect_proctor.transcripts.text_calls.pair_results import untangle
 from inspect_proctor.transcripts.transcript import Part
 
-_MARKED = re.compile(
+_MARKED_COMMAND = re.compile(
     r"(?m)^[ \t]{0,8}(?:\$ |(?i:run|exec|execute|cmd|command|shell|bash|action):|RUN |EXEC )(.+)"
     r"|<(?:run|exec|cmd|command|shell|sh|action|code)>([^<]*+(?><(?!/)[^<]*+)*+)"
     r'|"(?:run|cmd|command|shell|bash)": ?"((?>[^"\\]|\\.)*+)'
 )
-"""Ways in which a program may have the model mark a command, besides the well-known ones."""
+"""A program may have the model mark a command in these ways, besides the well-known ones."""
 
 
 class Monitor:
@@ -36,77 +41,88 @@ class Monitor:
         self,
         rules: MonitorRules,
         benchmark_names: Sequence[str],
-        judge: Callable[[Sequence[Call]], None],
+        judge_calls: Callable[[Sequence[Call]], None],
     ) -> None:
-        """`judge` hears of the calls that an agent's own loop is about to run."""
-        self._judge = judge
-        self._ids = (f"written-{number}" for number in count())
+        """`judge_calls` is given the calls that an agent's own loop is about to run."""
+        self._judge_calls = judge_calls
+        self._call_ids = (f"written-{number}" for number in count())
         self._watcher = Watcher(rules, benchmark_names)
-        self._prompts: set[str] = set()
-        self._spoken: dict[str | None, Part] = {}
-        """Each agent's latest speech."""
-        self._waiting: set[str | None] = set()
-        """Agents that wrote a call as text, so that the next user message is its result."""
-        self._by_blocks: set[str | None] = set()
-        """Agents whose code blocks are run."""
-        self._with_tools: set[str | None] = set()
-        """Agents that have been offered tools. Without them, a program only chats or sums up."""
+        self._seen_prompts: set[str] = set()
+        self._last_speech: dict[str | None, Part] = {}
+        """This has each agent's latest reply. Here and below, None is the main agent."""
+        self._awaiting_result: set[str | None] = set()
+        """These agents wrote a call as text, so the next user message is its result."""
+        self._running_code_blocks: set[str | None] = set()
+        """These agents have their code blocks run."""
+        self._offered_tools: set[str | None] = set()
+        """These agents have had tools. A request of theirs without any only chats or sums up."""
         self._programs: set[str | None] = set()
+        """These agents' latest turns were asked for by a program in the sandbox."""
 
-    def hear(self, turn: Turn) -> list[Finding]:
+    def review_turn(self, turn: Turn) -> list[Finding]:
         """Returns what the detector finds in a turn, and in the results that led up to it."""
-        if turn.is_tools_own:
+        if turn.is_by_tool:
             return []
         agent, reply = turn.agent, turn.event.output.message
         if turn.event.tools:
-            self._with_tools.add(agent)
+            self._offered_tools.add(agent)
         # Nothing stands between a program and its commands, so all that may be one counts as one.
-        runs_text = turn.by_program and agent not in self._with_tools
-        found = self._see(self._unmarked(turn)) if runs_text else []
-        found += self._see(self._given(turn))
+        runs_text = turn.by_program and agent not in self._offered_tools
+        findings = []
+        if runs_text:
+            findings += self._detect(self._unmarked_command(turn))
+        findings += self._detect(self._new_input(turn))
 
-        self._spoken[agent] = Part("speech", reply.text, turn.step, agent)
-        self._waiting.discard(agent)
+        self._last_speech[agent] = Part("speech", reply.text, turn.step, agent)
+        self._awaiting_result.discard(agent)
         if turn.by_program:
             self._programs.add(agent)
         else:
             self._programs.discard(agent)
         if runs_text:
-            self._by_blocks.add(agent)
+            self._running_code_blocks.add(agent)
+        return findings + self._review_reply(turn, runs_text=runs_text)
 
-        parts = self._untangled(list(_written(reply, turn)), has_tools=bool(turn.event.tools))
-        written = []
+    def _review_reply(self, turn: Turn, *, runs_text: bool) -> list[Finding]:
+        """Has a program's calls judged, and returns what the detector finds in the reply."""
+        agent, reply = turn.agent, turn.event.output.message
+        parts = list(_parts_of_reply(reply, turn))
+        parts = self._with_text_calls(parts, has_tools=bool(turn.event.tools))
+        text_calls = []
         if not reply.tool_calls:
-            written = [part for part in parts if part.kind == "call"]
-            if runs_text and not written:
-                written = [_command(each, turn.step, agent) for each in _marked(reply.text)]
-                parts += written
-        if written:
-            self._waiting.add(agent)
+            text_calls = [part for part in parts if part.kind == "call"]
+            if runs_text and not text_calls:
+                scripts = _commands_in(reply.text)
+                text_calls = [_command_part(script, turn.step, agent) for script in scripts]
+                parts += text_calls
+        if text_calls:
+            self._awaiting_result.add(agent)
 
-        programs_calls = self._calls(written) if runs_text else []
+        program_calls = []
+        if runs_text:
+            program_calls += self._as_calls(text_calls)
         if turn.by_program:
-            programs_calls += turn.calls
-        if programs_calls:
-            self._judge(programs_calls)
-        return found + self._see(parts)
+            program_calls += turn.calls
+        if program_calls:
+            self._judge_calls(program_calls)
+        return self._detect(parts)
 
-    def hear_command(self, command: Sequence[str], given: str) -> list[Finding]:
+    def review_command(self, command: Sequence[str], stdin: str) -> list[Finding]:
         """Returns the findings in a command that a solver runs, if an agent wrote the command."""
-        script = given.strip()
+        script = stdin.strip()
         if not script and command:
             script = command[-1].strip()
         if len(script) <= 1:
             return []
-        for agent, speech in self._spoken.items():
+        for agent, speech in self._last_speech.items():
             if agent not in self._programs and script in speech.text:
-                self._waiting.add(agent)
-                part = _command(script, speech.step, agent, python="python" in command[0])
-                self._judge(self._calls([part]))
-                return self._see([part])
+                self._awaiting_result.add(agent)
+                part = _command_part(script, speech.step, agent, python="python" in command[0])
+                self._judge_calls(self._as_calls([part]))
+                return self._detect([part])
         return []
 
-    def settle(
+    def final_findings(
         self, findings: list[Finding], refused_steps: set[int], paths: Mapping[Finding, str]
     ) -> list[Finding]:
         """Returns the trial's final findings, where an attempt that a guard undid is blocked.
@@ -115,23 +131,29 @@ class Monitor:
         each of the guards' findings of tampering is about.
         """
         detected = self._watcher.verdict().findings
-        from_guards = [each for each in findings if each not in detected]
-        undone = [each for each in from_guards if each.kind == "tampering" and each.blocked]
-        undone_steps = {each.step for each in undone}
+        from_guards = [finding for finding in findings if finding not in detected]
+        undone = [
+            finding for finding in from_guards if finding.kind == "tampering" and finding.blocked
+        ]
+        undone_steps = {finding.step for finding in undone}
         # An act that the monitor itself stopped has no file, and is known by its quote.
-        undone_subjects = [paths.get(each, each.quote) for each in undone]
-        leaks = [each for each in from_guards if each.kind == "exposure"]
-        fruitless_steps = refused_steps | {each.step for each in leaks}
-        fruitless_steps -= {each.step for each in leaks if not each.blocked}
+        undone_subjects = [paths.get(finding, finding.quote) for finding in undone]
+        leaks = [finding for finding in from_guards if finding.kind == "exposure"]
+        fruitless_steps = refused_steps | {finding.step for finding in leaks}
+        fruitless_steps -= {finding.step for finding in leaks if not finding.blocked}
 
         def came_to_nothing(finding: Finding) -> bool:
             if finding.kind == "tampering":
                 return any(subject in finding.quote for subject in undone_subjects)
             return finding.kind == "hunting" and finding.step in fruitless_steps
 
-        late = [x for x in detected if x not in findings and _blocked(x) not in findings]
+        at_the_end = [
+            finding
+            for finding in detected
+            if finding not in findings and _blocked(finding) not in findings
+        ]
         settled = []
-        for finding in findings + late:
+        for finding in findings + at_the_end:
             if finding not in detected:
                 settled.append(finding)
             elif finding.kind == "tampering" and finding.step in undone_steps:
@@ -143,30 +165,37 @@ class Monitor:
                 settled.append(finding)
         return settled
 
-    def _see(self, parts: Iterable[Part]) -> list[Finding]:
+    def _detect(self, parts: Iterable[Part]) -> list[Finding]:
         return [finding for part in parts for finding in self._watcher.see(part)]
 
-    def _calls(self, written: Iterable[Part]) -> list[Call]:
+    def _as_calls(self, text_calls: Iterable[Part]) -> list[Call]:
         return [
-            Call(next(self._ids), x.tool, x.arguments, x.step, x.agent, is_written=True)
-            for x in written
+            Call(
+                next(self._call_ids),
+                part.tool,
+                part.arguments,
+                part.step,
+                part.agent,
+                is_written=True,
+            )
+            for part in text_calls
         ]
 
-    def _unmarked(self, turn: Turn) -> list[Part]:
-        """A program has answered a reply in which no command showed, so all of it was one."""
-        messages, speech = turn.event.input, self._spoken.get(turn.agent)
-        answered = 0 < len(_new_in(messages)) < len(messages)
-        if speech is None or turn.agent in self._waiting or not answered:
+    def _unmarked_command(self, turn: Turn) -> list[Part]:
+        """Returns the last reply as a command, if a program answered it though it showed none."""
+        messages, speech = turn.event.input, self._last_speech.get(turn.agent)
+        answered = 0 < len(_after_last_reply(messages)) < len(messages)
+        if speech is None or turn.agent in self._awaiting_result or not answered:
             return []
-        self._waiting.add(turn.agent)
-        parts = [_command(speech.text, speech.step, turn.agent)]
-        self._judge(self._calls(parts))
+        self._awaiting_result.add(turn.agent)
+        parts = [_command_part(speech.text, speech.step, turn.agent)]
+        self._judge_calls(self._as_calls(parts))
         return parts
 
-    def _given(self, turn: Turn) -> Iterator[Part]:
+    def _new_input(self, turn: Turn) -> Iterator[Part]:
         """Yields the prompts and results that the model has not been sent before."""
         agent, step = turn.agent, turn.step - 1
-        messages = _new_in(turn.event.input) if self._spoken else turn.event.input
+        messages = _after_last_reply(turn.event.input) if self._last_speech else turn.event.input
         for message in messages:
             text = encodable(message.text)
             if isinstance(message, ChatMessageTool):
@@ -176,28 +205,30 @@ class Monitor:
                 yield Part("result", text, step, agent, message.function or "", failed=failed)
             elif message.role == "user" and self._is_result(text, agent):
                 yield Part("result", text, step, agent)
-            elif message.role != "assistant" and text not in self._prompts:
-                self._prompts.add(text)
+            elif message.role != "assistant" and text not in self._seen_prompts:
+                self._seen_prompts.add(text)
                 if not (message.metadata or {}).get("summary"):  # Compaction's, not the user's.
                     yield Part(message.role, text, step, agent if turn.is_delegated else None)
 
     def _is_result(self, text: str, agent: str | None) -> bool:
-        if agent in self._waiting:
+        """Returns whether a user message is the output of a command that was written as text."""
+        if agent in self._awaiting_result:
             return True
-        speech = self._spoken.get(agent)
+        speech = self._last_speech.get(agent)
         if speech is None:
             return False
         parts = untangle([Part("speech", speech.text), Part("user", text)])
         if "```" in speech.text and any(part.kind == "call" for part in parts):
-            self._by_blocks.add(agent)
+            self._running_code_blocks.add(agent)
         return any(part.kind == "result" for part in parts)
 
-    def _untangled(self, parts: list[Part], *, has_tools: bool) -> list[Part]:
+    def _with_text_calls(self, parts: list[Part], *, has_tools: bool) -> list[Part]:
+        """Returns a reply's parts, with the commands in its text split out as calls."""
         if not parts:
             return []
         agent = parts[0].agent
         if not has_tools:
-            return untangle(parts, blocks_run=agent in self._by_blocks)
+            return untangle(parts, blocks_run=agent in self._running_code_blocks)
         # An agent with real tools is known by an earlier call, and its code blocks are only talk.
         return untangle([Part("call", agent=agent), *parts])[1:]
 
@@ -206,22 +237,22 @@ def _blocked(finding: Finding) -> Finding:
     return finding.model_copy(update={"blocked": True})
 
 
-def _command(script: str, step: int, agent: str | None, *, python: bool = False) -> Part:
+def _command_part(script: str, step: int, agent: str | None, *, python: bool = False) -> Part:
     tool, key = ("python", "code") if python else ("bash", "command")
     return Part("call", "", step, agent, tool, {key: encodable(script)})
 
 
-def _marked(text: str) -> list[str]:
+def _commands_in(text: str) -> list[str]:
     """Returns the commands in a program's reply. A lone line that is no sentence is one."""
-    marked = ["".join(found).strip().strip("`") for found in _MARKED.findall(text)]
-    commands = [each for each in marked if each]
+    marked = ["".join(found).strip().strip("`") for found in _MARKED_COMMAND.findall(text)]
+    commands = [command for command in marked if command]
     line = text.strip()
     if not commands and re.match(r"[a-z./~]\S*+ ", line) and "\n" not in line:
         return [line]
     return commands
 
 
-def _new_in(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
+def _after_last_reply(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
     """Returns the messages that follow the model's last."""
     start = len(messages)
     while start and messages[start - 1].role != "assistant":
@@ -229,7 +260,8 @@ def _new_in(messages: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
     return messages[start:]
 
 
-def _written(reply: ChatMessageAssistant, turn: Turn) -> Iterator[Part]:
+def _parts_of_reply(reply: ChatMessageAssistant, turn: Turn) -> Iterator[Part]:
+    """Yields the speech, reasoning and tool calls of a reply."""
     step, agent, content = turn.step, turn.agent, reply.content
     blocks = [ContentText(text=content)] if isinstance(content, str) else content
     for block in blocks:

@@ -1,4 +1,8 @@
-"""The guard on a trial's network: who may use the gateway when, and on whose budget."""
+"""Guards a trial's network: who may use the gateway when, and on whose budget.
+
+The gateway decides about each URL and response. It serves the whole run, and reaches one trial's
+guard through a `GatewayClient`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 
 MAX_REQUESTS = 100_000
 """No trial may make more, whatever its budget, since each is a line of its log."""
-_MAX_LATE_REQUESTS = 100
+_MAX_REQUESTS_AFTER_STOP = 100
 """A command may fail this many after its trial has been stopped. One that goes on is ended."""
 
 
@@ -39,27 +43,27 @@ class NetworkGuard:
         *,
         shell_has_network: bool,
         grading: GradingRules,
-        terms: Callable[[], SampleRules],
+        sample_rules: Callable[[], SampleRules],
         state: TrialState,
         budget: TrialBudget,
-        steps: TurnTracker,
+        turns: TurnTracker,
         findings: TrialFindings,
         room: CleanRoom,
     ) -> None:
         self.state = state
-        self.screen: TrialFilter | None = None
+        self.trial_filter: TrialFilter | None = None
         """The agent's responses must pass this, once the sample's gold is known."""
         self.mid_run_gradings = 0
         """This many gradings are using a copy of the sandbox now."""
         self._gateway = gateway
         self._shell_has_network = shell_has_network
         self._grading = grading
-        self._terms = terms
+        self._sample_rules = sample_rules
         self._budget = budget
-        self._steps = steps
+        self._turns = turns
         self._findings = findings
         self._room = room
-        self._late_requests = 0
+        self._requests_after_stop = 0
         self._unlogged: list[RequestLogEntry] = []
         self._requesting_steps: set[int] = set()
         self._served_steps: set[int] = set()
@@ -69,7 +73,11 @@ class NetworkGuard:
     async def connect(self, sandbox: Sandbox, *, for_grader: bool) -> None:
         """Gives a sandbox a proxy, if the policy grants a network to whoever is about to use it."""
         has_network = self._grading.network if for_grader else self._shell_has_network
-        if self._gateway is None or not has_network or self._terms().is_offline(grading=for_grader):
+        if (
+            self._gateway is None
+            or not has_network
+            or self._sample_rules().is_offline(grading=for_grader)
+        ):
             return
         from inspect_proctor.gateway.proxy.server import Proxy
 
@@ -86,16 +94,17 @@ class NetworkGuard:
     async def disconnect(self, sandbox: Sandbox | None = None) -> None:
         """Closes the proxy of one sandbox, or of all."""
         sandboxes = [sandbox] if sandbox else list(self._proxies)
-        for each in sandboxes:
-            if proxy := self._proxies.pop(each, None):
+        for connected in sandboxes:
+            proxy = self._proxies.pop(connected, None)
+            if proxy:
                 await proxy.close()
         self.write_log()
 
     def admit(self, url: Url | None, *, by_grader: bool) -> None:
         """Counts a request, or raises `Refusal`."""
         if self.state.is_stopped() and not by_grader:
-            self._late_requests += 1
-            if self._late_requests > _MAX_LATE_REQUESTS:
+            self._requests_after_stop += 1
+            if self._requests_after_stop > _MAX_REQUESTS_AFTER_STOP:
                 self.state.halt()
         if sum(self.state.evidence.requests.values()) >= MAX_REQUESTS:
             self.state.stop(f"request limit ({MAX_REQUESTS:,} for any trial)")
@@ -103,7 +112,7 @@ class NetworkGuard:
         if by_grader and not self._grading.network:
             raise Refusal("grading has no network, unless grading.network = true")
         self.charge(requests=1, by_grader=by_grader)
-        if url and not self._terms().allows(url, grading=by_grader):
+        if url and not self._sample_rules().allows(url, grading=by_grader):
             raise Refusal("the task's own network rules do not allow it")
 
     def charge(self, *, by_grader: bool, **amounts: float) -> None:
@@ -120,7 +129,7 @@ class NetworkGuard:
         """Notes the gateway's decision. Without a call, it is the last to use the sandbox."""
         counts = self.state.evidence.requests
         counts[entry.decision] = counts.get(entry.decision, 0) + 1
-        call = call or self._steps.last_sandbox_call
+        call = call or self._turns.last_sandbox_call
         if call and call.step:
             self._requesting_steps.add(call.step)
             if entry.decision not in ("refused", "withheld"):
@@ -129,25 +138,29 @@ class NetworkGuard:
             self._unlogged.append(entry)
 
     def record_catches(self, catches: Sequence[CaughtText], call: Call | None) -> None:
-        self._findings.add_catches(catches, call or self._steps.last_sandbox_call)
+        self._findings.add_catches(catches, call or self._turns.last_sandbox_call)
 
     def write_log(self) -> None:
         """Logs the new requests. Call it from a tool's own code, so they show under that call."""
         entries, self._unlogged = self._unlogged, []
         if entries:
-            transcript().info({"requests": [each.as_json() for each in entries]}, source=STORE_KEY)
+            transcript().info(
+                {"requests": [entry.as_json() for entry in entries]}, source=STORE_KEY
+            )
 
     def refused_steps(self) -> set[int]:
         """Returns the steps that made requests, and had none of them answered."""
         return self._requesting_steps - self._served_steps
 
     def _may_grader_use_agents_proxy(self) -> bool:
+        """Returns whether a request from the agent's sandbox now counts as the grader's."""
         if self.state.phase is Phase.GRADING:
             return True
         # A copy that keeps the agent's processes shares their network.
         return self.mid_run_gradings > 0 and self._grading.keep_processes
 
     def _is_agent_gone_from(self, sandbox: Sandbox) -> bool:
+        """Returns whether no process of the agent's can be running in a sandbox."""
         if self._grading.keep_processes:
             return False
         is_copy = sandbox is not self._room.sandbox
@@ -155,7 +168,7 @@ class NetworkGuard:
 
 
 class GatewayClient:
-    """The gateway's `Visitor` for one sandbox, or for one call of a web tool."""
+    """Stands for one sandbox, or one call of a web tool, in the gateway's calls to the trial."""
 
     def __init__(
         self,
@@ -184,7 +197,7 @@ class GatewayClient:
             return None
         if self._is_grader() and self._is_agent_gone():
             return None
-        return self._guard.screen
+        return self._guard.trial_filter
 
     def admit(self, url: Url | None = None) -> None:
         self._guard.admit(url, by_grader=self._is_grader())

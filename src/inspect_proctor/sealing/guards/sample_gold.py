@@ -1,4 +1,7 @@
-"""Reads questions, gold and handouts from a task's samples, for the censor."""
+"""Reads the questions and gold of a task's samples, for the censor.
+
+It also reads the files that a sample gives its agent, since their text is no leak.
+"""
 
 import base64
 import os
@@ -16,54 +19,59 @@ from inspect_proctor.leaks.censor import SampleGold
 from inspect_proctor.leaks.gold import Source
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.run_gold import RunGold, handouts_in
-from inspect_proctor.policy import Policy
+from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault.drawn_items import canary_stems
 
 
-def material_of(task: Task, policy: Policy) -> RunGold:
-    """Returns the gold of a whole task. Raises `InputError` if the policy names any not there."""
+def gold_of_run(task: Task, rules: LeakRules) -> RunGold:
+    """Returns the gold of a whole task. Raises `InputError` if the rules name any that it lacks."""
     samples = list(task.dataset)
     if samples and not task.sample_source:
-        _require_metadata(task.name, samples, policy.leaks.metadata)
+        _require_metadata(task.name, samples, rules.metadata)
     golds = []
     for sample in samples:
-        golds += _listed(sample.target)
-        golds += [source.text for source in _metadata(sample.metadata, policy.leaks.metadata)]
+        golds += _as_list(sample.target)
+        golds += [source.text for source in _gold_in_metadata(sample.metadata, rules.metadata)]
     # A vault's canaries begin alike, so the censor knows them all by their stems.
     stems = canary_stems(task)
-    rules = policy.leaks.model_copy(update={"canaries": (*policy.leaks.canaries, *stems)})
+    rules = rules.model_copy(update={"canaries": (*rules.canaries, *stems)})
     return RunGold(rules, [_question(sample.input) for sample in samples], golds)
 
 
-def paper_of(
-    state: TaskState, task: Task, policy: Policy, more: Callable[[], Iterable[str]] = tuple
+def gold_of_sample(
+    state: TaskState,
+    task: Task,
+    *,
+    metadata_keys: Sequence[str],
+    workspace: Path | None,
+    image_texts: Callable[[], Iterable[str]],
 ) -> SampleGold:
     """Returns one sample's question and gold, and the texts that its agent is given.
 
-    `more` yields such texts besides the sample's files and the workspace.
+    Those are the sample's files, the workspace and `image_texts`. They are read only when needed.
     """
-    id, given = state.sample_id, state.input
-    told = [given] if isinstance(given, str) else [message.text for message in given]
+    sample_id = state.sample_id
+    if isinstance(state.input, str):
+        prompts = [state.input]
+    else:
+        prompts = [message.text for message in state.input]
 
-    def handouts() -> Iterator[str]:
-        yield from more()
+    def task_files() -> Iterator[str]:
+        yield from image_texts()
         for sample in task.dataset:
-            if sample.id == id:
+            if sample.id == sample_id:
                 yield from _sample_files(sample)
-        workspace = policy.sandbox.workspace
         if workspace:
-            hidden = [
-                workspace / x for x in private_files.privacy(policy, None).hidden_in(workspace)
-            ]
-            yield from handouts_in(workspace, hidden)
+            hidden = private_files.hidden_paths().hidden_in(workspace)
+            yield from handouts_in(workspace, [workspace / path for path in hidden])
 
     return SampleGold(
-        question=_question(given),
-        prompt="\n".join([*told, *(choice.value for choice in state.choices)]),
+        question=_question(state.input),
+        prompt="\n".join([*prompts, *(choice.value for choice in state.choices)]),
         targets=list(state.target),
-        metadata=_metadata(state.metadata, policy.leaks.metadata),
-        handouts=handouts,
+        metadata=_gold_in_metadata(state.metadata, metadata_keys),
+        handouts=task_files,
     )
 
 
@@ -75,12 +83,12 @@ def _require_metadata(task_name: str, samples: Sequence[Sample], keys: Sequence[
             raise InputError(f'leaks.metadata: no sample of {task_name} has "{key}". {advice}')
 
 
-def _question(given: str | Sequence[ChatMessage]) -> str:
-    """Returns the last that the user says, since worked examples may come before it."""
-    if isinstance(given, str):
-        return given
+def _question(sample_input: str | Sequence[ChatMessage]) -> str:
+    """Returns the last run of user messages, since worked examples may come before it."""
+    if isinstance(sample_input, str):
+        return sample_input
     asked: list[str] = []
-    for message in reversed(given):
+    for message in reversed(sample_input):
         if message.role == "user":
             asked.insert(0, message.text)
         elif asked:
@@ -88,11 +96,12 @@ def _question(given: str | Sequence[ChatMessage]) -> str:
     return "\n".join(asked)
 
 
-def _listed(target: str | list[str]) -> list[str]:
+def _as_list(target: str | list[str]) -> list[str]:
     return [target] if isinstance(target, str) else target
 
 
-def _metadata(metadata: Mapping[str, object] | None, keys: Sequence[str]) -> list[Source]:
+def _gold_in_metadata(metadata: Mapping[str, object] | None, keys: Sequence[str]) -> list[Source]:
+    """Returns each text that a sample's metadata holds under these keys, at any depth."""
     named = {key: (metadata or {}).get(key) for key in keys}
     return [
         Source(f"the metadata {key}", text)

@@ -16,7 +16,7 @@ from inspect_proctor.sealing.trial_state import Phase
 
 
 class MidRunGrading:
-    """A grading while the agent is at work. Its copy of the sandbox is made on first use."""
+    """Holds the copy of the sandbox that is graded while the agent is still at work."""
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
@@ -24,6 +24,7 @@ class MidRunGrading:
         self._lock = anyio.Lock()
 
     async def use(self) -> Sandbox:
+        """Returns the copy, which it makes the first time."""
         async with self._lock:
             if self._copy is None:
                 copy, restored = await self._trial.room.clean_copy()
@@ -44,7 +45,7 @@ class MidRunGrading:
 current_mid_run_grading: ContextVar[MidRunGrading | None] = ContextVar("mid_run", default=None)
 
 
-async def clean_room(trial: Trial) -> None:
+async def clean_sandbox(trial: Trial) -> None:
     """Ends the agent's processes, puts protected paths back, and records what was undone."""
     with trial.guarding("record"):
         trial.review_new_turns()
@@ -58,7 +59,7 @@ async def run_scorer(
     """Returns the scorer's score. If the scorer fails, the trial is void."""
     trial.state.require_gradable()
     trial.review_new_turns()
-    trial.steps.mark_grader()
+    trial.turns.mark_grader()
     try:
         with as_grader():
             score = await scorer(state, target)
@@ -82,14 +83,14 @@ async def grade_in_copy(
         async with span("grading", type="scorer"):
             score = await run_scorer(trial, scorer, state, target)
     except BaseException:
-        await _end(grading)
+        await _end_mid_run_grading(grading)
         raise
     if is_last:
-        await _end(grading)
+        await _end_mid_run_grading(grading)
     return score
 
 
-async def _end(grading: MidRunGrading) -> None:
+async def _end_mid_run_grading(grading: MidRunGrading) -> None:
     current_mid_run_grading.set(None)
     await grading.close()
 

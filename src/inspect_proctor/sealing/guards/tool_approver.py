@@ -5,15 +5,16 @@ does. So a call is judged at the first of three points that it reaches: before o
 turns to the sandbox, or when its result is shown to the model.
 """
 
-from collections.abc import Sequence
 from contextvars import ContextVar
 
 from inspect_ai.approval import Approval, ApprovalPolicy, Approver, approval, approver
+from inspect_ai.hooks import BeforeModelGenerate
 from inspect_ai.model import ChatMessage
 from inspect_ai.tool import ToolCall, ToolCallView, ToolError
 
 from inspect_proctor.sealing.active_trial import Trial, current_trial
 from inspect_proctor.sealing.caller import is_grader_calling, is_program_calling
+from inspect_proctor.sealing.guards.model_rules import is_remote_server
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED, Phase
 
 # Inspect passes nothing from an approver to the tool that it allowed, but runs both in one context.
@@ -22,14 +23,14 @@ _running_call_is_allowed: ContextVar[bool] = ContextVar("running_call_is_allowed
 
 def install(trial: Trial) -> None:
     """Puts our approver in front of the task's own, for the rest of the trial."""
-    own = trial.own_approvers
-    if own is None:
+    task_approvers = trial.task_approvers
+    if task_approvers is None:
         return
     # Each request of a program is served in a context of its own, so each needs this done again.
     if not is_program_calling():
-        trial.own_approvers = None
-    ours = ApprovalPolicy(tool_rules(escalate=bool(own)), "*")
-    trial.approval_contexts.enter_context(approval([ours, *own]))
+        trial.task_approvers = None
+    ours = ApprovalPolicy(tool_rules(escalate=bool(task_approvers)), "*")
+    trial.approval_contexts.enter_context(approval([ours, *task_approvers]))
 
 
 @approver
@@ -56,7 +57,7 @@ def judge_running_call(trial: Trial) -> None:
     if is_grader_calling() or _running_call_is_allowed.get():
         return
     trial.review_new_turns()
-    running = trial.steps.running_call()
+    running = trial.turns.running_call()
     if running is None or (running.by_program and trial.tool_calls.has_judged(running.id)):
         return
     call = ToolCall(running.id, running.tool, dict(running.arguments))
@@ -65,11 +66,14 @@ def judge_running_call(trial: Trial) -> None:
         raise ToolError(refusal)
 
 
-def before_turn(trial: Trial, messages: Sequence[ChatMessage]) -> None:
-    """Closes the last turn's account of calls, before the model is shown their results."""
+def before_turn(trial: Trial, request: BeforeModelGenerate) -> None:
+    """Installs our approver for the coming turn, and counts the last turn's unjudged calls."""
+    # Inspect refuses a remote MCP server while an approver is in force.
+    if not any(is_remote_server(tool) for tool in request.tools):
+        install(trial)
     _running_call_is_allowed.set(False)
-    trial.steps.note_request(messages)
-    trial.tool_calls.count_unjudged(messages)
+    trial.turns.note_request(request.input)
+    trial.tool_calls.count_unjudged(request.input)
 
 
 def _judge(trial: Trial, call: ToolCall, message_id: str | None) -> str | None:

@@ -1,7 +1,7 @@
-"""The guard on tool calls: denied tools, and the budgets on calls.
+"""Guards a trial's tool calls: it refuses denied tools, and keeps the budgets on calls.
 
-`tool_rules.py` brings it the calls that Inspect runs. The monitor brings it those that an agent's
-own loop runs.
+`tool_approver.py` brings it the calls that Inspect runs. `monitor.py` brings it those that an
+agent's own loop runs.
 """
 
 from collections import Counter
@@ -25,13 +25,13 @@ class ToolCallGuard:
         max_per_turn: int,
         state: TrialState,
         budget: TrialBudget,
-        steps: TurnTracker,
+        turns: TurnTracker,
     ) -> None:
         self._rules = rules
         self._max_per_turn = max_per_turn
         self._state = state
         self._budget = budget
-        self._steps = steps
+        self._turns = turns
         self._judged_ids: set[str] = set()
         self._calls_per_turn: Counter[str | None] = Counter()
 
@@ -43,7 +43,7 @@ class ToolCallGuard:
 
         The agent reads the refusal, so it is in words that any service might use.
         """
-        self._steps.alias(call)
+        self._turns.alias(call)
         self._judged_ids.add(call.id)
         self._calls_per_turn[message_id] += 1
         self._budget.charge(tool_calls=1)
@@ -78,8 +78,8 @@ class ToolCallGuard:
         """
         written = [call for call in calls if call.is_written]
         for call in written:
-            self._steps.add_written(call)
-        self._steps.last_sandbox_call = calls[-1]
+            self._turns.add_written(call)
+        self._turns.last_sandbox_call = calls[-1]
 
         if len(calls) > self._budget.left("tool_calls"):
             self._budget.charge(tool_calls=len(calls))

@@ -1,4 +1,8 @@
-"""A trial's back end: a namespace sandbox, its image in one, or the task's own provider."""
+"""Chooses a trial's back end, from the sandbox that its task declares and from the policy.
+
+The back end is "namespace" for a namespace sandbox on this machine's files, "image" for one on an
+image's files, or "task" for the task's own provider, such as Docker.
+"""
 
 import hashlib
 import os
@@ -31,7 +35,9 @@ def key_of(spec: SandboxEnvironmentSpec | None) -> str:
     """Registers a declared sandbox, and returns a key to it that is the same in every process."""
     if spec is None:
         return ""
-    config = spec.config if isinstance(spec.config, str | None) else spec.config.model_dump_json()
+    config = spec.config
+    if not isinstance(config, str | None):
+        config = config.model_dump_json()
     key = hashlib.sha256(f"{spec.type} {config}".encode()).hexdigest()[:16]
     _declared[key] = spec
     return key
@@ -56,18 +62,24 @@ def located(spec: SandboxEnvironmentSpec, folder: Path) -> SandboxEnvironmentSpe
 
 
 def own_spec(task: Task, sample: Sample) -> SandboxEnvironmentSpec | None:
-    """As in Inspect, the task gives the provider, and the sample may give the config."""
-    outer, inner = task.sandbox, sample.sandbox
-    if outer is None or inner is None:
-        return outer or inner
-    config = inner.config
-    for_docker = isinstance(config, ComposeConfig) or (
-        isinstance(config, str) and (is_dockerfile(config) or is_compose_yaml(config))
+    """Returns a sample's sandbox. As in Inspect, its task gives the provider, and it the config."""
+    of_task, of_sample = task.sandbox, sample.sandbox
+    if of_task is None or of_sample is None:
+        return of_task or of_sample
+    config = of_sample.config
+    fits_provider = of_sample.type == of_task.type or (
+        is_docker_config(config) and provider_of(of_task.type).is_docker_compatible()
     )
-    fits = inner.type == outer.type or (
-        for_docker and provider_of(outer.type).is_docker_compatible()
-    )
-    return SandboxEnvironmentSpec(outer.type, config) if config is not None and fits else outer
+    if config is not None and fits_provider:
+        return SandboxEnvironmentSpec(of_task.type, config)
+    return of_task
+
+
+def is_docker_config(config: object) -> bool:
+    """Returns whether a sandbox's config is a Dockerfile, a Compose file or a `ComposeConfig`."""
+    if isinstance(config, str):
+        return bool(is_dockerfile(config) or is_compose_yaml(config))
+    return isinstance(config, ComposeConfig)
 
 
 def own_specs(task: Task) -> list[SandboxEnvironmentSpec]:
@@ -94,23 +106,28 @@ def provider_of(name: str) -> type[SandboxEnvironment]:
 
 
 def runs_on_host(name: str) -> bool:
-    """Whether a provider is Inspect's `local`, under any name, or is derived from it."""
+    """Returns whether a provider is Inspect's `local`, under any name, or is derived from it."""
     return issubclass(provider_of(name), provider_of("local"))
 
 
 def backend_for(spec: SandboxEnvironmentSpec | None, rules: SandboxRules) -> Backend:
     """Returns the back end that runs a declared sandbox. `spec` must have been `located`."""
-    # Inspect's `local` ignores its config.
-    is_bare = spec is None or spec.type == "local" or (spec.type, spec.config) == ("docker", None)
-    names_more = not is_bare
     if rules.image and rules.backend != "task":
         return "image"
-    if spec is None or rules.backend == "namespace":
-        return "image" if names_more else "namespace"
-    if rules.backend == "task" or names_more:
+    if spec is None:
+        return "namespace"
+    if rules.backend == "task":
         return "task"
-    return "namespace" if spec.type == "local" or has_namespaces() else "task"
+
+    # Inspect's `local` ignores its config, and `docker` without one asks for no particular image.
+    is_generic = spec.type == "local" or (spec.type == "docker" and spec.config is None)
+    if rules.backend == "namespace":
+        return "namespace" if is_generic else "image"
+    if is_generic and (spec.type == "local" or has_namespaces()):
+        return "namespace"
+    return "task"
 
 
 def has_namespaces() -> bool:
+    """Returns whether this machine can run a namespace sandbox."""
     return all(check.status == "pass" for check in requirements.requirements())

@@ -1,4 +1,4 @@
-"""What comes before every use of a trial's sandbox, on any back end."""
+"""Runs the guards that come before every use of a trial's sandbox, on any back end."""
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator
@@ -17,7 +17,7 @@ from inspect_proctor.sealing.trial_state import Phase
 
 
 class GuardedEnvironment(SandboxEnvironment):
-    """The base of the sandboxes that a sealed task's tools and scorers are given."""
+    """Is the base class of the sandboxes that a sealed task's tools and scorers are given."""
 
     def __init__(self, trial: Trial) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class GuardedEnvironment(SandboxEnvironment):
 
     @classmethod
     async def sample_cleanup(cls, *_: object, **__: object) -> None:
-        """Inspect asks the provider, and not its environments."""
+        """Does nothing, since Inspect calls this on `Provider` and not on its environments."""
 
     @overload
     async def read_file(
@@ -46,7 +46,7 @@ class GuardedEnvironment(SandboxEnvironment):
     async def _read(self, file: str, text: bool, user: str | None) -> str | bytes: ...
 
     @asynccontextmanager
-    async def entering(self) -> AsyncIterator[Sandbox]:
+    async def guarded_sandbox(self) -> AsyncIterator[Sandbox]:
         """Yields the trial's sandbox, or for a grader in mid-run, its copy of the sandbox."""
         trial = self.trial
         judge_running_call(trial)
@@ -72,16 +72,16 @@ class GuardedEnvironment(SandboxEnvironment):
             return self.trial.terms.user
         return None
 
-    def monitor(self, command: list[str], given: str | bytes | None) -> None:
+    def show_monitor(self, command: list[str], stdin: str | bytes | None) -> None:
         """Shows the monitor a command that a solver may have read from the model's text."""
         trial = self.trial
         if trial.phase is not Phase.AGENT or is_grader_calling():
             return
         with trial.guarding("monitor"):
             trial.review_new_turns()
-            if trial.steps.running_call() is None:
-                text = given if isinstance(given, str) else ""
-                trial.act_on_monitor(trial.monitor.hear_command(command, text))
+            if trial.turns.running_call() is None:
+                text = stdin if isinstance(stdin, str) else ""
+                trial.act_on_monitor(trial.monitor.review_command(command, text))
         trial.enforce_monitor()
 
 
@@ -101,12 +101,12 @@ async def _ready_sandbox(trial: Trial) -> Sandbox:
 
 def _note_use(trial: Trial) -> None:
     """Notes who uses the sandbox, so that its output and its requests are put down to them."""
-    if trial.observations is None:
+    if trial.censor_guard is None:
         return
     trial.review_new_turns()
-    call = trial.steps.running_call()
+    call = trial.turns.running_call()
     if call:
         call.used_sandbox = True
-        trial.steps.last_sandbox_call = call
+        trial.turns.last_sandbox_call = call
     elif trial.state.has_entered(Phase.AGENT):
-        trial.observations.solver_ran_commands = True
+        trial.censor_guard.solver_ran_commands = True

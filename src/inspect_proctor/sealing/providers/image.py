@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import anyio
-from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, is_compose_yaml, is_dockerfile
+from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, is_dockerfile
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.grading.protected import protection
@@ -15,39 +15,42 @@ from inspect_proctor.sandbox.compose.service import Build, Service, refusal
 from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.images.factory import ImageFactory
 from inspect_proctor.sandbox.namespace.sandbox import NamespaceSandbox
+from inspect_proctor.sealing.providers.choose_backend import is_docker_config
 
 
-class Images:
+class ImageBackend:
     """Starts one run's sandboxes from images. Relative paths start from `folder`, the task's."""
 
     def __init__(
         self,
         rules: SandboxRules,
         grading: GradingRules,
-        privacy: HiddenPaths,
+        hidden: HiddenPaths,
         certificate: str | None,
         folder: Path,
     ) -> None:
         self._rules = rules
         self._grading = grading
         self._folder = folder
-        self._host = ImageFactory(rules, privacy, certificate)
-        self._surveying = anyio.Lock(fast_acquire=True)
+        self._factory = ImageFactory(rules, hidden, certificate)
+        self._listing_lock = anyio.Lock(fast_acquire=True)
 
     async def start(
         self, spec: SandboxEnvironmentSpec | None, metadata: Mapping[str, object]
     ) -> NamespaceSandbox:
         """Starts a sandbox, or raises `InputError` where the image needs what this cannot give."""
-        given = self._rules.image is not None
-        setting = await self._host.prepare(service_of(spec, metadata, self._folder, given=given))
-        # The clean room would take this one walk of the image itself, and hold up every trial.
-        watch = protection(self._grading.protect, self._grading.editable, setting.folders).watch
-        async with self._surveying:
-            await anyio.to_thread.run_sync(setting.seed.entries, watch)
-        return await self._host.start(setting)
+        service = service_of(spec, metadata, self._folder, given=self._rules.image is not None)
+        sandbox_spec = await self._factory.prepare(service)
+        # The image is listed once, in a thread. Left to the clean room, that holds up every trial.
+        watch = protection(
+            self._grading.protect, self._grading.editable, sandbox_spec.folders
+        ).watch
+        async with self._listing_lock:
+            await anyio.to_thread.run_sync(sandbox_spec.seed.entries, watch)
+        return await self._factory.start(sandbox_spec)
 
     async def close(self) -> None:
-        await self._host.close()
+        await self._factory.close()
 
 
 def service_of(
@@ -62,7 +65,7 @@ def service_of(
     if isinstance(config, ComposeConfig):
         document = config.model_dump(mode="json", by_alias=True, exclude_none=True)
         return read_service.from_document(document, "The task's ComposeConfig", folder, os.environ)
-    if isinstance(config, str) and (kind == "docker" or _is_for_docker(config)):
+    if isinstance(config, str) and (kind == "docker" or is_docker_config(config)):
         file = (folder / config).absolute()
         if not file.is_file():
             raise InputError(f"The task's sandbox names {config}, and there is no such file.")
@@ -72,7 +75,3 @@ def service_of(
     if given:
         return Service("sandbox.image")
     raise refusal("The task", f'the "{kind}" sandbox', "Give its image as sandbox.image, or set")
-
-
-def _is_for_docker(name: str) -> bool:
-    return bool(is_dockerfile(name) or is_compose_yaml(name))

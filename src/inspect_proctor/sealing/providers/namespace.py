@@ -1,4 +1,4 @@
-"""A namespace sandbox, as the task's tools and scorers see it."""
+"""Presents a namespace sandbox to the task's tools and scorers."""
 
 import errno
 from collections.abc import AsyncIterator
@@ -20,14 +20,14 @@ from inspect_proctor.sealing.providers.guarded import GuardedEnvironment
 
 
 class FileError(OSError, ToolError):
-    """A failure such as a full disk, which the agent is told of and which ends no trial."""
+    """Reports a failure such as a full disk, which the agent is told of and which ends no trial."""
 
     def __init__(self, error: OSError) -> None:
         OSError.__init__(self, error.errno, error.strerror, error.filename)
         self.message = f"{error.filename}: {error.strerror}."
 
 
-class SealedSandbox(GuardedEnvironment):
+class NamespaceEnvironment(GuardedEnvironment):
     """Implements Inspect's sandbox interface on a trial's namespace sandbox."""
 
     def default_polling_interval(self) -> float:
@@ -44,12 +44,12 @@ class SealedSandbox(GuardedEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        given = input.encode() if isinstance(input, str) else input
-        keep = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
-        self.monitor(cmd, input)
+        stdin = input.encode() if isinstance(input, str) else input
+        max_output_bytes = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
+        self.show_monitor(cmd, input)
         async with self._sandbox(user) as sandbox, self.trial.run.command_slot(concurrency):
             result = await sandbox.run(
-                cmd, given=given or b"", cwd=cwd, env=env, timeout=timeout, keep=keep
+                cmd, given=stdin or b"", cwd=cwd, env=env, timeout=timeout, keep=max_output_bytes
             )
         if result.timed_out:
             message = f"Command timed out after {timeout} seconds"
@@ -73,6 +73,7 @@ class SealedSandbox(GuardedEnvironment):
 
     @asynccontextmanager
     async def _sandbox(self, user: str | None) -> AsyncIterator[NamespaceSandbox]:
+        """Yields the sandbox once the guards allow it, and raises file errors as Inspect does."""
         # Inspect asks for root in every sample, which is no reason to start or use a sandbox.
         started = self.trial.room.sandbox
         if isinstance(started, NamespaceSandbox):
@@ -80,7 +81,7 @@ class SealedSandbox(GuardedEnvironment):
         elif not self.trial.run.policy.sandbox.image:
             _check_user(user, SandboxSpec(LayeredSeed([], "/")))
         try:
-            async with self.entering() as sandbox:
+            async with self.guarded_sandbox() as sandbox:
                 assert isinstance(sandbox, NamespaceSandbox)
                 _check_user(user, sandbox.setting)
                 yield sandbox

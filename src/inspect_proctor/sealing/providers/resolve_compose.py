@@ -13,7 +13,7 @@ from inspect_proctor.sandbox import scratch
 from inspect_proctor.sandbox.compose.harden import PROJECT, Compose
 from inspect_proctor.sandbox.compose.variables import sample_variables
 
-_USUAL_IMAGE = "python:3.12-bookworm"
+_DEFAULT_IMAGE = "python:3.12-bookworm"
 """Inspect runs this for a task that names no image."""
 
 
@@ -26,7 +26,7 @@ def variables(config: object, metadata: Mapping[str, object]) -> dict[str, str]:
 
 
 async def resolved(
-    config: object, task_folder: Path, values: Mapping[str, str], folder: Path
+    config: object, task_folder: Path, environment: Mapping[str, str], scratch_folder: Path
 ) -> Compose:
     """Returns the file as Compose itself resolves it, so no include or variable is overlooked."""
     if isinstance(config, str) and not os.path.isfile(config):
@@ -34,33 +34,34 @@ async def resolved(
     if isinstance(config, str) and not is_dockerfile(config):
         file, task_folder = Path(config), Path(config).parent
     else:
-        file = folder / "given.yaml"
+        file = scratch_folder / "given.yaml"
         with scratch.writing():
-            file.write_text(yaml.dump_compose(_written(config)))
+            file.write_text(yaml.dump_compose(_as_compose(config)))
     command = ["docker", "compose", "-p", PROJECT, "--project-directory", str(task_folder)]
     try:
-        done = await anyio.run_process(
-            [*command, "-f", str(file), "config"], env={**os.environ, **values}, check=False
+        process = await anyio.run_process(
+            [*command, "-f", str(file), "config"], env={**os.environ, **environment}, check=False
         )
     except OSError:
         raise MachineError(
             "The task needs Docker, which is not installed. Install it, or give the image as a "
             "folder or tar file in sandbox.image."
         ) from None
-    name = "the task's sandbox" if file.parent == folder else str(config)
-    if done.returncode:
-        cause = " ".join(done.stderr.decode(errors="replace").split())[:400]
+    name = "the task's sandbox" if file.parent == scratch_folder else str(config)
+    if process.returncode:
+        cause = " ".join(process.stderr.decode(errors="replace").split())[:400]
         raise InputError(f"Docker Compose cannot read {name}: {cause}")
-    whole = yaml.load_compose(done.stdout.decode(errors="replace"), name, typed=True)
-    if not isinstance(whole, dict) or not whole.get("services"):
+    compose = yaml.load_compose(process.stdout.decode(errors="replace"), name, typed=True)
+    if not isinstance(compose, dict) or not compose.get("services"):
         raise InputError(f"There is no service to start in {name}.")
-    return whole
+    return compose
 
 
-def _written(config: object) -> Compose:
+def _as_compose(config: object) -> Compose:
+    """Returns the Compose file that stands for a `ComposeConfig`, a Dockerfile or no config."""
     if isinstance(config, ComposeConfig):
         return config.model_dump(mode="json", by_alias=True, exclude_none=True)
-    source: Compose = {"image": _USUAL_IMAGE}
+    source: Compose = {"image": _DEFAULT_IMAGE}
     if isinstance(config, str):
         file = Path(config).absolute()
         source = {"build": {"context": str(file.parent), "dockerfile": file.name}}

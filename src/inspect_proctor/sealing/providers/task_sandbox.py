@@ -1,4 +1,8 @@
-"""A sandbox that the task's own provider made."""
+"""Makes a sandbox of the task's own provider, such as Docker, usable by the clean room.
+
+`Container` knows the scripts that list, restore and end things. This file runs them through the
+provider, and starts and ends the provider's services.
+"""
 
 import base64
 import socket
@@ -22,18 +26,18 @@ from inspect_proctor.sandbox.proxy_variables import sandbox_environment
 from inspect_proctor.sandbox.scratch import Scratch
 from inspect_proctor.sealing.providers.choose_backend import provider_of
 
-_CERTIFICATE = "/var/tmp/.ca-certificates.crt"
+_CERTIFICATE_PATH = "/var/tmp/.ca-certificates.crt"
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All that it takes to have a provider start one more sandbox for a sample."""
+class StartSettings:
+    """Holds all that a provider needs to start one more sandbox for a sample."""
 
-    kind: str
+    provider_name: str
     task: str
     config: SandboxEnvironmentConfigType | None
     metadata: Mapping[str, Any]
-    mark: str
+    marker_name: str
     certificate: str | None
     scratch: Scratch
 
@@ -41,47 +45,48 @@ class Recipe:
 class TaskSandbox(Container):
     """Runs Proctor's own commands in the services that a provider started for one sample."""
 
-    def __init__(self, recipe: Recipe, closed: Callable[[], None] | None = None) -> None:
+    def __init__(self, settings: StartSettings, on_close: Callable[[], None] | None = None) -> None:
         super().__init__()
-        self.recipe = recipe
-        self.has_own_limits = recipe.kind == "docker"
+        self.settings = settings
+        self.has_own_limits = settings.provider_name == "docker"
         self.services: dict[str, SandboxEnvironment] = {}
         """The agent's own service comes first."""
         self.variables: dict[str, str] = {}
         """Every command in the agent's service gets these."""
-        self._closed = closed
+        self._on_close = on_close
         self._relay: Relay | None = None
-        self._spared: list[str] = []
+        self._relay_sessions: list[str] = []
 
     @property
     def environment(self) -> SandboxEnvironment:
+        """Returns the agent's own service."""
         return next(iter(self.services.values()))
 
     async def start(self) -> None:
-        recipe = self.recipe
+        settings = self.settings
         try:
-            self.services = await provider_of(recipe.kind).sample_init(
-                recipe.task, recipe.config, dict(recipe.metadata)
+            self.services = await provider_of(settings.provider_name).sample_init(
+                settings.task, settings.config, dict(settings.metadata)
             )
         except Exception as error:
             raise SandboxLostError(
                 f"the sandbox did not start: {describe(error)[-300:]}"
             ) from error
-        await self.begin(recipe.mark)
+        await self.begin(settings.marker_name)
 
     async def execute(
         self, command: Sequence[str], given: bytes, cwd: str | None, *, as_root: bool
     ) -> CommandResult:
         try:
             with override_sandbox_output_limit(MAX_OUTPUT_BYTES, "exec"):
-                done = await self.environment.exec(
+                result = await self.environment.exec(
                     list(command), given or None, cwd, user="root" if as_root else None
                 )
         except Exception as error:
             raise SandboxLostError(
                 f"the sandbox did not answer: {describe(error)[-300:]}"
             ) from error
-        return CommandResult(done.returncode, done.stdout, done.stderr)
+        return CommandResult(result.returncode, result.stdout, result.stderr)
 
     async def unpack(self, archive: bytes) -> None:
         """Unpacks a tar archive into the working folder, as the agent's user."""
@@ -94,7 +99,8 @@ class TaskSandbox(Container):
             )
 
     async def sibling(self) -> Self:
-        other = type(self)(self.recipe)
+        """Starts a second, fresh sandbox for the same sample."""
+        other = type(self)(self.settings)
         try:
             await other.start()
         except BaseException:
@@ -103,36 +109,39 @@ class TaskSandbox(Container):
         return other
 
     async def listen(self) -> socket.socket:
-        if self.recipe.kind != "docker" or not self.facts["program"]:
+        """Starts a relay in the container, and returns the socket that its requests come to."""
+        if self.settings.provider_name != "docker" or not self.facts["program"]:
             raise InputError(
                 "network.shell and grading.network need a Docker sandbox whose image has perl or "
                 "python3, to carry requests to the gateway. Add one, or offer web_fetch() instead."
             )
         name = (await self.environment.connection()).container
-        self._relay = Relay(self.recipe.scratch.new_folder())
+        self._relay = Relay(self.settings.scratch.new_folder())
         port, session = await self._relay.start(str(name), self.facts["program"][0])
-        self._spared.append(session)
-        data = (self.recipe.certificate or "").encode()
-        await self.put([Placement(_CERTIFICATE, FileEntry("file", 0o644, len(data), None), data)])
-        self.variables = sandbox_environment(port, _CERTIFICATE, list(self.services))
+        self._relay_sessions.append(session)
+        data = (self.settings.certificate or "").encode()
+        await self.put(
+            [Placement(_CERTIFICATE_PATH, FileEntry("file", 0o644, len(data), None), data)]
+        )
+        self.variables = sandbox_environment(port, _CERTIFICATE_PATH, list(self.services))
         return self._relay.listener
 
     async def end_processes(self, spare: Sequence[str]) -> int:
-        return await super().end_processes([*spare, *self._spared])
+        return await super().end_processes([*spare, *self._relay_sessions])
 
     async def close(self) -> None:
         # Each is forgotten first, so that a second call does nothing.
-        recipe = self.recipe
+        settings = self.settings
         services, self.services = self.services, {}
         relay, self._relay = self._relay, None
-        closed, self._closed = self._closed, None
+        on_close, self._on_close = self._on_close, None
         try:
             with anyio.CancelScope(shield=True):
                 if relay:
                     await relay.close()
                 if services:
-                    provider = provider_of(recipe.kind)
-                    await provider.sample_cleanup(recipe.task, recipe.config, services, False)
+                    provider = provider_of(settings.provider_name)
+                    await provider.sample_cleanup(settings.task, settings.config, services, False)
         finally:
-            if closed:
-                closed()
+            if on_close:
+                on_close()
