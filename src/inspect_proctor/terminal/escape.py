@@ -1,22 +1,34 @@
-"""Makes text from users, agents and tasks safe to show."""
+"""Makes text from users, agents and tasks safe to show, and puts counts into words."""
 
 import unicodedata
 
+_ESCAPED_CATEGORIES = ("Cc", "Cf", "Cs")
+"""These are Unicode's control characters, format characters and lone surrogates."""
+
 
 def printable(text: object, width: int | None = None, *, lines: bool = False) -> str:
-    """Text with nothing that a terminal would obey, on one line unless `lines` is set."""
-    plain = str(text) if lines else " ".join(str(text).split())
+    """Returns the text with every character that a terminal would obey written as an escape.
+
+    The text is put on one line unless `lines` is set, and is cut to `width` characters.
+    """
+    plain = str(text)
+    if not lines:
+        plain = " ".join(plain.split())
     if width is not None and len(plain) > width:
         plain = f"{plain[: width - 3]}..."
     if plain.isprintable():
         return plain
-    return "".join(
-        char
-        if char == "\n" or unicodedata.category(char) not in ("Cc", "Cf", "Cs")
-        else char.encode("unicode_escape").decode()
-        for char in plain
-    )
+    return "".join(map(_escape, plain))
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Returns a number with its noun, such as "1 trial" or "1,200 trials"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
+
+
+def _escape(character: str) -> str:
+    if character == "\n" or unicodedata.category(character) not in _ESCAPED_CATEGORIES:
+        return character
+    return character.encode("unicode_escape").decode()

@@ -1,38 +1,63 @@
-"""Tables and shortened lists, for a terminal."""
+"""Prints tables, and shortens long lists, for a terminal."""
 
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from inspect_proctor.terminal.escape import printable
 
+_MAX_CELL_CHARACTERS = 70
+
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "") -> list[str]:
-    """`sides` has "<" or ">" for each column. Plain padding, as there may be 100,000 rows."""
+    """Returns each row as a line, with its cells padded to the width of their column.
+
+    `sides` has "<" (left, the default) or ">" (right) for each column. Rich's tables are not used,
+    since there may be 100,000 rows.
+    """
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            f"{text:{side}{width - cell_len(text) + len(text)}}"
-            for text, side, width in zip(row, sides or "<" * len(row), widths, strict=True)
-        )
-        for row in rows
-    ]
+    sides = sides or "<" * len(widths)
+    lines = []
+    for row in rows:
+        cells = [_pad(*cell) for cell in zip(row, sides, widths, strict=True)]
+        lines.append("  ".join(cells))
+    return lines
 
 
 def show_table(
     console: Console, heads: Sequence[str], rows: Iterable[Sequence[object]], sides: str = ""
 ) -> None:
-    """After a blank line. Nothing where there are no rows."""
-    cells = [[f"{x:,}" if isinstance(x, int) else printable(x, 70) for x in row] for row in rows]
+    """Prints a blank line and then a table, or nothing if there are no rows."""
+    cells = [list(map(_cell_text, row)) for row in rows]
     if cells:
-        head, *lines = map(str.rstrip, aligned([heads, *cells], sides))
-        console.print(Text(f"\n{head}", style="dim"), soft_wrap=True)
+        header, *lines = map(str.rstrip, aligned([heads, *cells], sides))
+        console.print(Text(f"\n{header}", style="dim"), soft_wrap=True)
         print("\n".join(lines), file=console.file)
 
 
+def show_indented(console: Console, text: Text) -> None:
+    """Prints text with each of its lines indented by four spaces."""
+    console.print(Padding(text, (0, 0, 0, 4), expand=False))
+
+
 def first_few(lines: Iterable[str], most: int) -> list[str]:
-    some = list(lines)
-    more = len(some) - most
-    return some[:most] + [f"and {more:,} more (see --json)"] * (more > 0)
+    """Returns the first `most` lines, and then one that says how many were left out."""
+    all_lines = list(lines)
+    if len(all_lines) <= most:
+        return all_lines
+    return [*all_lines[:most], f"and {len(all_lines) - most:,} more (see --json)"]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return printable(value, _MAX_CELL_CHARACTERS)
+
+
+def _pad(text: str, side: str, width: int) -> str:
+    # Python pads by characters, but a terminal gives some characters two cells or none.
+    characters = width - cell_len(text) + len(text)
+    return f"{text:{side}{characters}}"
