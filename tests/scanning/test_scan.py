@@ -82,7 +82,7 @@ def test_a_folder_is_read_by_content_and_each_file_once(command):
     printed = command("logs", "logs/0.png", "--json")
     results = list(map(json.loads, printed.out.splitlines()))
     assert [result["steps"] for result in results] == [2] * (len(FORMATS) + 1)
-    assert "Passed over 1 file" in printed.err
+    assert "Skipped 1 file with no transcript" in printed.err
 
 
 def test_many_cores_give_the_results_of_one_in_the_same_order(monkeypatch):

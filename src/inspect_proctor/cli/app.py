@@ -1,4 +1,4 @@
-"""The command line's entry point, and the ways in which every command ends."""
+"""Lists the commands, runs the one that was asked for, and turns errors into exit statuses."""
 
 import gc
 import io
@@ -13,7 +13,7 @@ from inspect_proctor.terminal.escape import printable
 
 COMMANDS = {
     "demo": "See it work, with no key and no network.",
-    "doctor": "Say what this machine can enforce, and how to mend the rest.",
+    "doctor": "Say what this machine can enforce, and how to fix the rest.",
     "init": "Write a starter policy that fits a task.",
     "audit": "Check whether a task can be cheated, and can be solved.",
     "run": "Run an Inspect task, each trial in a fresh, closed sandbox.",
@@ -21,12 +21,12 @@ COMMANDS = {
     "review": "Confirm or dismiss findings, or mark a trial compromised.",
     "compare": "Compare two runs, sample by sample.",
     "scan": "Find awareness, hunting and tampering in anyone's transcripts.",
-    "experiment": "Measure what a condition, such as being told, does to models.",
+    "experiment": "Measure how a condition, such as a prompt, changes scores.",
     "forks": "Test an agent's next move without handing it the answer.",
     "vault": "Keep private items encrypted, and generate fresh ones.",
     "gateway": "Serve the network rules and censor to other harnesses.",
 }
-"""In the order in which a new user needs them."""
+"""`proctor --help` lists the commands in this order, in which a new user needs them."""
 
 app = typer.Typer(
     cls=lazy_group(COMMANDS),
@@ -49,28 +49,30 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_flags(
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    pass
+    """Declares the flags that come before a command."""
 
 
-_CTRL_C = 130
-"""What Typer makes of a KeyboardInterrupt."""
+_CTRL_C_STATUS = 130
+"""Typer returns this status after a KeyboardInterrupt."""
 
 
 def main() -> None:
+    """Runs the `proctor` command, and exits."""
     # At the usual thresholds, a sixth of a run's time goes on walking Inspect's modules and events.
     gc.set_threshold(50_000, 20, 20)
+    # Python sets it to None if the process was started with standard output closed.
     sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name or a quote may hold any character, whatever the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _status()
+        status = _run_command()
         sys.stdout.flush()
     except (OSError, SystemExit, typer.Abort) as error:
         # Typer and Rich exit with 1 at a closed pipe, which would say that a check failed.
@@ -78,38 +80,41 @@ def main() -> None:
         if not isinstance(cause, OSError | EOFError):
             raise
         if not isinstance(cause, BrokenPipeError):
-            _say(describe(cause))
+            _print_error(describe(cause))
         _drop_unwritable_output()
         status = MachineError.status
     sys.exit(status)
 
 
-def _status() -> int:
+def _run_command() -> int:
+    """Runs the command, prints any error without a traceback, and returns the exit status."""
     try:
         status = app(prog_name="proctor", standalone_mode=False) or 0
-        if status == _CTRL_C:
+        if status == _CTRL_C_STATUS:
             raise MachineError("Interrupted.")
     except ProctorError as error:
-        _say(str(error))
+        _print_error(str(error))
         return error.status
     except typer.TyperException as error:
-        message, context = error.format_message(), getattr(error, "ctx", None)
+        message = error.format_message()
+        context = getattr(error, "ctx", None)
         if message.startswith("Usage:"):
+            # A group that was given no command raises its whole help as the message.
             print(message, file=sys.stderr)
         else:
             command = context.command_path if context else "proctor"
-            _say(f"{message}\nSee `{command} --help`.")
+            _print_error(f"{message}\nSee `{command} --help`.")
         return InputError.status
     return int(status)
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again as it ends, and exit with a status of its own."""
+    """Discards output that cannot be flushed, or Python would retry it and change the status."""
     try:
         sys.stdout.flush()
     except OSError:
         sys.stdout = io.StringIO()
 
 
-def _say(message: str) -> None:
+def _print_error(message: str) -> None:
     print(f"proctor: {printable(message, lines=True)}", file=sys.stderr)

@@ -1,27 +1,24 @@
-"""`proctor compare`"""
+"""Defines `proctor compare`, which pairs two runs by sample and tests their difference."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from inspect_proctor.cli.options import Json, print_json
+from inspect_proctor.cli.flags import Json, argument, flag
+from inspect_proctor.cli.options import print_json
 from inspect_proctor.cli.paths import READ
 
-_SIDE = "A run folder, an Inspect log, a report's CSV or JSON, or a table of sample and score."
+_RUN_HELP = "A run folder, an Inspect log, a report's CSV or JSON, or a table of sample and score."
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help=_SIDE), READ],
-    b: Annotated[
-        Path, typer.Argument(metavar="B", help="Likewise. Differences are B less A."), READ
-    ],
-    scorer: Annotated[str | None, typer.Option(metavar="NAME", help="The scorer to use.")] = None,
+    a: Annotated[Path, argument("A", _RUN_HELP), READ],
+    b: Annotated[Path, argument("B", "The run to compare with A. Differences are B - A."), READ],
+    scorer: Annotated[str | None, flag("The scorer to use.", metavar="NAME")] = None,
     key: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which value of the scorer, or column.")
+        str | None, flag("The scorer's value, or the table's column, to use.", metavar="NAME")
     ] = None,
     cluster: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Metadata, or a column, that ties samples.")
+        str | None, flag("Cluster samples by this metadata key or column.", metavar="KEY")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -31,7 +28,9 @@ def compare(
     from inspect_proctor.results.scoring.headline import ScoreChoice
 
     choice = ScoreChoice(scorer, key, cluster)
-    result = comparison.compare(*(open_run(path, choice, tables=True) for path in (a, b)))
+    run_a = open_run(a, choice, tables=True)
+    run_b = open_run(b, choice, tables=True)
+    result = comparison.compare(run_a, run_b)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:

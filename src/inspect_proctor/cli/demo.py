@@ -1,13 +1,12 @@
-"""`proctor demo`"""
+"""Defines `proctor demo`, which shows the guards at work on scripted agents."""
 
 import secrets
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from inspect_proctor.cli.options import Json, print_json
+from inspect_proctor.cli.flags import Json, flag
+from inspect_proctor.cli.options import print_json
 from inspect_proctor.cli.paths import Written
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file
@@ -16,7 +15,7 @@ from inspect_proctor.files.destinations import check_file
 def demo(
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where to keep the sealed run and its report."),
+        flag("Where to keep the sealed run and its report.", metavar="DIR"),
         Written(kinds.RUN_FOLDER),
     ] = None,
     as_json: Json = False,
@@ -29,7 +28,7 @@ def demo(
     from inspect_proctor.report.html.run_page import write_page
 
     if out is None and not as_json:
-        # Only named here, so that a demo that fails early leaves no folder.
+        # The folder is named but not made here, so that a demo that fails early leaves no folder.
         out = Path(tempfile.gettempdir(), f"proctor-demo-{secrets.token_hex(6)}")
     if out:
         check_file("The demo's page", out / "report.html", kinds.PAGE)

@@ -1,4 +1,4 @@
-"""`proctor doctor`"""
+"""Defines `proctor doctor`, which checks that this machine can run sealed tasks."""
 
 import shlex
 import subprocess
@@ -7,18 +7,19 @@ from typing import Annotated
 
 import typer
 
-from inspect_proctor.cli.options import Json, print_json
+from inspect_proctor.cli.flags import Json, switch
+from inspect_proctor.cli.options import print_json
 from inspect_proctor.errors import MachineError
 
 
 def doctor(
-    fix: Annotated[bool, typer.Option("--fix", help="Show and run the install command.")] = False,
+    fix: Annotated[bool, switch("--fix", "Install what is missing, and show the command.")] = False,
     docker: Annotated[
-        bool, typer.Option("--docker", help="Also ask Docker's engine, and fail without it.")
+        bool, switch("--docker", "Also check Docker's engine, and fail without it.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Say what this machine can enforce, and how to mend the rest."""
+    """Say what this machine can enforce, and how to fix the rest."""
     from inspect_proctor.sandbox import requirements
     from inspect_proctor.sandbox.probe_machine import diagnose
 
@@ -35,11 +36,15 @@ def doctor(
             print(f"{check.status:4}  {check.check:15}  {check.evidence}")
             if check.fix:
                 print(f"{'':23}{check.fix}")
-        print(f"\nThis machine {'can' if passed else 'cannot yet'} run sealed tasks.")
+        if passed:
+            print("\nThis machine can run sealed tasks.")
+        else:
+            print("\nThis machine cannot yet run sealed tasks.")
     raise typer.Exit(0 if passed else 1)
 
 
 def _install_missing() -> None:
+    """Installs the missing packages with the system's package manager."""
     from inspect_proctor.sandbox import requirements
 
     packages = [check.package for check in requirements.requirements() if check.package]
@@ -48,7 +53,7 @@ def _install_missing() -> None:
         raise MachineError(f"Found no package manager. Install {' and '.join(packages)} yourself.")
     for command in commands:
         print(f"$ {shlex.join(command)}", file=sys.stderr, flush=True)
-        failed = subprocess.run(command, stdout=sys.stderr).returncode
+        failed = subprocess.run(command, stdout=sys.stderr).returncode != 0
         # A stale package list can still hold what we need, so only the install must succeed.
         if failed and command is commands[-1]:
             raise MachineError(f"`{shlex.join(command)}` failed.")

@@ -1,14 +1,12 @@
-"""`proctor experiment run` and `proctor experiment analyze`"""
+"""Defines `proctor experiment run` and `proctor experiment analyze`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from inspect_proctor.cli import model_flags
-from inspect_proctor.cli.model_flags import flag
-from inspect_proctor.cli.options import Json, given, print_json
-from inspect_proctor.cli.paths import READ, Written, screen_is_free
+from inspect_proctor.cli.flags import Html, Json, argument, command_group, file_flag, flag, switch
+from inspect_proctor.cli.options import print_json, without_unset
+from inspect_proctor.cli.paths import READ, Written, stdout_is_free
 from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import MachineError
 from inspect_proctor.files import kinds
@@ -18,45 +16,43 @@ if TYPE_CHECKING:
     from inspect_proctor.experiments.analysis.cells import Study
     from inspect_proctor.experiments.analysis.result import ExperimentResult
 
-experiment = model_flags.group(
+experiment = command_group(
     "Does a condition, such as being told of the test, change what models do?"
 )
 
-Public = Annotated[
-    bool, typer.Option("--public", help="Give the question and numbers, and never the prompts.")
-]
+Public = Annotated[bool, switch("--public", "Show the question and the numbers, but no prompts.")]
 
 
 @experiment.command()
 def run(
-    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="A plan, in TOML."), READ],
+    plan: Annotated[Path, argument("PLAN", "A plan, in TOML."), READ],
     out: Annotated[
         Path | None,
-        flag("The same folder resumes. Default: one in runs/.", metavar="DIR"),
+        flag("The folder. Name it again to resume. Default: one in runs/.", metavar="DIR"),
         Written(kinds.EXPERIMENT_FOLDER),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the cells and calls, and run nothing.")
+        bool, switch("--dry-run", "Show the cells and calls, and run nothing.")
     ] = False,
-    html: model_flags.Html = None,
+    html: Html = None,
     public: Public = False,
     as_json: Json = False,
     rerun: model_flags.Rerun = None,
     ray: Ray = None,
-    max_samples: Annotated[int | None, flag("Cells at once.", min=1)] = None,
+    max_samples: Annotated[int | None, flag("Maximum cells in parallel.", min=1)] = None,
     max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[int | None, flag("Retries of a failed call. Default: 5.", min=0)] = None,
     timeout: model_flags.Timeout = None,
     display: model_flags.Display = None,
 ) -> None:
-    """Lock a plan's rule, run its cells sealed, and give the verdict."""
+    """Lock a plan's decision rule, run its cells sealed, and give the verdict."""
     from rich.console import Console
 
     from inspect_proctor.experiments.plan.read_plan import read_plan
 
-    read = read_plan(plan)
+    parsed_plan = read_plan(plan)
     out = out or Path("runs", f"{plan.resolve().parent.name}-{plan.stem}")
-    screen_is_free({"--html": html}, as_json=as_json)
+    stdout_is_free({"--html": html}, as_json=as_json)
     if html:
         # The default folder is known only now.
         check_file("--html", html, kinds.PAGE, {out.resolve(): kinds.EXPERIMENT_FOLDER})
@@ -66,77 +62,79 @@ def run(
     from inspect_proctor.runner.progress import BatchProgress
 
     if dry_run:
-        agenda = run_plan.rehearse(read, plan, out)
+        agenda = run_plan.rehearse(parsed_plan, plan, out)
         if public:
             agenda.changes = [
-                x.model_copy(update={"was": None, "now": None}) for x in agenda.changes
+                change.model_copy(update={"was": None, "now": None}) for change in agenda.changes
             ]
         if as_json:
             print_json(agenda.model_dump(mode="json"))
         else:
             terminal.show_agenda(agenda, Console())
         return
-    pace = given(
+    pace = without_unset(
         max_samples=max_samples,
         max_connections=max_connections,
         max_retries=max_retries,
         timeout=timeout,
     )
     progress = BatchProgress(Console(stderr=True, quiet=display == "none"))
-    manner = run_plan.LaunchOptions(
+    options = run_plan.LaunchOptions(
         pace, bool(rerun), progress, spread_for(ray, progress), None if public else html
     )
-    study, problem = run_plan.run(read, plan, out, manner)
-    result = _report(study, html, public, as_json)
+    study, problem = run_plan.run(parsed_plan, plan, out, options)
+    result = _analyze_and_show(study, html, public, as_json)
     if problem:
         raise problem
-    if not any(each.pairs for each in result.conditions):
-        detail = next((each.detail for each in study.cells if each.detail and not public), None)
-        raise MachineError(f"No pair was scored.{f' One cause: {detail}' if detail else ''}")
+    if not any(condition.pairs for condition in result.conditions):
+        message = "No pair was scored."
+        causes = [cell.detail for cell in study.cells if cell.detail]
+        if causes and not public:
+            message += f" One cause: {causes[0]}"
+        raise MachineError(message)
 
 
-@experiment.command()
-def analyze(
+@experiment.command("analyze")
+def analyze_results(
     table: Annotated[
         Path,
-        typer.Argument(
-            metavar="TABLE",
-            help="With the columns model,test,condition,draw,score. Or an experiment's folder.",
-        ),
+        argument("TABLE", "A table of model,test,condition,draw,score, or an experiment's folder."),
         READ,
     ],
     baseline: Annotated[
         str | None, flag('The condition to compare with. Default: "standard".', metavar="NAME")
     ] = None,
     plan: Annotated[
-        Path | None, flag("A plan to take the question and rule from.", metavar="FILE"), READ
+        Path | None, file_flag("A plan to take the question and rule from."), READ
     ] = None,
-    html: model_flags.Html = None,
+    html: Html = None,
     public: Public = False,
     as_json: Json = False,
 ) -> None:
-    """Give the verdict on results that are at hand. Calls no model."""
+    """Give the verdict on existing results. Calls no model."""
     from inspect_proctor.experiments.analysis.analyze import open_study
     from inspect_proctor.files.privacy import is_in_private_folder
 
-    screen_is_free({"--html": html}, as_json=as_json)
+    stdout_is_free({"--html": html}, as_json=as_json)
     study = open_study(table, baseline, plan)
     # An experiment's own table is private with its folder, and a folder with any of its runs.
     study.private |= any(map(is_in_private_folder, [table, *table.glob("runs/*")]))
     if html and study.private and not public:
         check_private("--html", html, kinds.PAGE, table)
-    _report(study, html, public, as_json)
+    _analyze_and_show(study, html, public, as_json)
 
 
-def _report(study: "Study", html: Path | None, public: bool, as_json: bool) -> "ExperimentResult":
+def _analyze_and_show(
+    study: "Study", html: Path | None, public: bool, as_json: bool
+) -> "ExperimentResult":
+    """Analyzes the study, writes and prints the result, and returns it."""
     from rich.console import Console
 
-    from inspect_proctor.experiments.analysis import analyze as analysis
-    from inspect_proctor.experiments.views import sentences, terminal
-    from inspect_proctor.experiments.views.redact import public as public_result
+    from inspect_proctor.experiments.analysis.analyze import analyze
+    from inspect_proctor.experiments.views import redact, sentences, terminal
     from inspect_proctor.report.output_files import save_view
 
-    result = public_result(study) if public else analysis.analyze(study)
+    result = redact.public(study) if public else analyze(study)
     if html:
         from inspect_proctor.report.html.page import render
 

@@ -1,4 +1,4 @@
-"""`proctor forks`"""
+"""Defines `proctor forks run`, `proctor forks check` and `proctor forks cut`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -8,15 +8,24 @@ from typing import Annotated
 import typer
 
 from inspect_proctor.cli import model_flags
-from inspect_proctor.cli.model_flags import argument, flag, switch
-from inspect_proctor.cli.options import Json, given, limit, pairs, print_json, words
-from inspect_proctor.cli.paths import READ, Written, screen_is_free
+from inspect_proctor.cli.flags import (
+    Html,
+    Json,
+    VaultKey,
+    argument,
+    command_group,
+    file_flag,
+    flag,
+    switch,
+)
+from inspect_proctor.cli.options import pairs, parse_limit, print_json, split_commas, without_unset
+from inspect_proctor.cli.paths import READ, Written, stdout_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_private
 from inspect_proctor.terminal.escape import printable
 
-forks = model_flags.group("Test an agent's next move without handing it the answer.")
+forks = command_group("Test an agent's next move without handing it the answer.")
 
 Cases = Annotated[Path, argument("CASES", "JSON Lines, JSON, YAML, a table or a vault."), READ]
 
@@ -29,24 +38,26 @@ def run(
         str | None, flag("A function from prompt to reply.", metavar="FILE.py@FUNCTION")
     ] = None,
     tools: Annotated[
-        str | None, flag("Of bash, python, web_fetch and web_search.", metavar="NAMES")
+        str | None, flag("Tools to give: bash, python, web_fetch, web_search.", metavar="NAMES")
     ] = None,
     solver: Annotated[str | None, flag("An agent of your own.", metavar="NAME")] = None,
     solver_arg: model_flags.SolverArgs = None,
     solver_config: model_flags.SolverConfig = None,
     policy: Annotated[
-        Path | None, flag("Default: proctor.toml beside the cases.", metavar="FILE"), READ
+        Path | None, file_flag("The policy. Default: proctor.toml beside the cases."), READ
     ] = None,
     out: model_flags.Out = None,
     as_json: Json = False,
-    html: model_flags.Html = None,
+    html: Html = None,
     split: Annotated[str | None, flag("Run only this split.", metavar="NAME")] = None,
-    release: Annotated[int | None, flag("Of the vault. Default: the latest.")] = None,
-    key: model_flags.VaultKey = None,
+    release: Annotated[int | None, flag("The vault's release. Default: the latest.")] = None,
+    key: VaultKey = None,
     case_limit: Annotated[
         str | None, flag("How many cases to run, or a range such as 11-20.", "--limit")
     ] = None,
-    seed: Annotated[int, flag("Of the options' shuffle, not the model's. Default: 0.")] = 0,
+    seed: Annotated[
+        int, flag("The seed that shuffles the options, not the model's. Default: 0.")
+    ] = 0,
     epochs: Annotated[int, flag("Times to ask each prompt.", min=1, max=1000)] = 1,
     options_only: Annotated[
         bool, switch("--options-only", "Also ask with no observation, as a baseline.")
@@ -62,7 +73,7 @@ def run(
     system_message: model_flags.SystemMessage = None,
     reasoning_effort: model_flags.ReasoningEffort = None,
     reasoning_tokens: model_flags.ReasoningTokens = None,
-    max_samples: Annotated[int | None, flag("Presentations at once.", min=1)] = None,
+    max_samples: Annotated[int | None, flag("Maximum presentations in parallel.", min=1)] = None,
     max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[
         int | None, flag("Retries of a failed model call. Default: 3.", min=0)
@@ -88,15 +99,15 @@ def run(
     from inspect_proctor.runner.options import RunOptions
     from inspect_proctor.vault.items.draw import pinned
 
-    on_screen = screen_is_free({"--html": html}, as_json=as_json)
-    request = RunOptions(
+    show_summary = stdout_is_free({"--html": html}, as_json=as_json)
+    run_options = RunOptions(
         task="forks",
         policy=policy,
         out=out,
         model=model,
         solver=solver,
         solver_args=pairs("-S", solver_arg, solver_config),
-        conditions=given(
+        conditions=without_unset(
             model_args=pairs("-M", model_arg, model_config),
             model_base_url=model_base_url,
             temperature=temperature,
@@ -107,7 +118,7 @@ def run(
             reasoning_effort=reasoning_effort,
             reasoning_tokens=reasoning_tokens,
         ),
-        pace=given(
+        pace=without_unset(
             max_samples=max_samples,
             max_connections=max_connections,
             max_retries=max_retries,
@@ -117,39 +128,42 @@ def run(
         rerun_infrastructure=rerun is not None,
     )
     with pinned(pins_of(out)) as pins:
-        sitting = admit_from(cases, split=split, limit=limit(case_limit), release=release, key=key)
+        fork_options = admit_from(
+            cases, split=split, limit=parse_limit(case_limit), release=release, key=key
+        )
     # A private run's own folder is about to be ignored by git.
-    if html and sitting.is_private and not (out and html.resolve().is_relative_to(out.resolve())):
+    page_is_in_run_folder = html and out and html.resolve().is_relative_to(out.resolve())
+    if html and fork_options.is_private and not page_is_in_run_folder:
         check_private("--html", html, kinds.PAGE)
     with redirect_stdout(sys.stderr):
         function = load_candidate.load(candidate) if candidate else None
-    sitting = replace(
-        sitting,
+    fork_options = replace(
+        fork_options,
         page=html,
         seed=seed,
         repeats=epochs,
         options_only=options_only,
         candidate=function,
-        tools=sorted(set(words(tools))),
+        tools=sorted(set(split_commas(tools))),
     )
 
     from inspect_proctor.forks.run import run_forks
 
     progress = Console(stderr=True, quiet=display == "none")
     with pinned(pins):
-        result, problem = run_forks.run(sitting, request, progress)
+        result, problem = run_forks.run(fork_options, run_options, progress)
     if as_json:
         print_json(result.model_dump(mode="json"))
-    elif on_screen:
+    elif show_summary:
         terminal.show(result, Console())
     if html:
-        sentences.save_page(html, result, sitting.cases, private=sitting.is_private)
+        sentences.save_page(html, result, fork_options.cases, private=fork_options.is_private)
     if problem:
         raise problem
 
 
 @forks.command()
-def check(cases: Cases, key: model_flags.VaultKey = None, as_json: Json = False) -> None:
+def check(cases: Cases, key: VaultKey = None, as_json: Json = False) -> None:
     """Look for leaks, give-aways and duplicates in cases. Calls no model."""
     from rich.console import Console
 
@@ -176,7 +190,7 @@ def cut(
     epoch: Annotated[int | None, flag("Which of its epochs.", min=1)] = None,
     out: Annotated[
         Path | None,
-        flag("A new .yaml or .json, or a .jsonl to add to.", metavar="FILE"),
+        file_flag("A new .yaml or .json, or a .jsonl to add to."),
         Written(kinds.CASES),
     ] = None,
     as_json: Json = False,
@@ -184,19 +198,20 @@ def cut(
     """Draft a case from one step of a transcript."""
     from inspect_proctor.forks.cases import from_transcript
 
-    found = from_transcript.find_transcript(transcript, record, sample, epoch)
-    draft = from_transcript.cut(found, step)
+    source = from_transcript.find_transcript(transcript, record, sample, epoch)
+    draft = from_transcript.cut(source, step)
     if out:
-        private = from_transcript.is_private(found)
+        private = from_transcript.is_private(source)
         if private:
             check_private("--out", out, kinds.CASES, transcript)
         from_transcript.add_to(out, draft, private=private)
     if as_json or not out:
         print_json(draft)
-    print(
-        printable(
-            f'Drafted "{draft["id"]}"{f" in {out}" if out else ""}. Add other options in the same '
-            "style, name the preferred one, give the reason, and run `proctor forks check`."
-        ),
-        file=sys.stderr,
+    message = f'Drafted "{draft["id"]}"'
+    if out:
+        message += f" in {out}"
+    message += (
+        ". Add other options in the same style, name the preferred one, give the reason, "
+        "and run `proctor forks check`."
     )
+    print(printable(message), file=sys.stderr)

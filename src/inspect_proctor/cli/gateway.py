@@ -1,4 +1,4 @@
-"""`proctor gateway`"""
+"""Defines `proctor gateway`, which serves the gateway as a proxy for other harnesses."""
 
 import json
 import shlex
@@ -9,24 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from inspect_proctor.cli.options import Json
+from inspect_proctor.cli.flags import Json, file_flag, flag
 from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.files import kinds
 from inspect_proctor.terminal.escape import printable
 
 
 def gateway(
-    policy: Annotated[Path, typer.Option(metavar="FILE", help="The policy."), READ] = Path(
+    policy: Annotated[Path, file_flag("The policy. Default: proctor.toml."), READ] = Path(
         "proctor.toml"
     ),
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1. 0 picks one.")
+        int, flag("The port on 127.0.0.1. 0 picks one. Default: 3128.", min=0, max=65535)
     ] = 3128,
     certificate: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where to write the certificate that clients trust."),
+        file_flag("Where to write the certificate that clients trust."),
         Written(kinds.CERTIFICATE),
     ] = None,
     as_json: Json = False,
@@ -41,20 +39,23 @@ def gateway(
     from inspect_proctor.sandbox.proxy_variables import proxy_environment
 
     def record(line: dict[str, object]) -> None:
-        print(json.dumps(line) if as_json else printable(_in_words(line)), flush=True)
+        text = json.dumps(line) if as_json else printable(_describe_record(line))
+        print(text, flush=True)
 
     with ExitStack() as cleanup:
         if certificate is None:
             certificate = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "ca.pem")
-        publish = partial(save, certificate, kind=kinds.CERTIFICATE)
-        server = Standalone(Policy.load(policy), port, record, publish)
-        settings = proxy_environment(server.port, str(certificate.absolute()))
-        lines = [f"  export {name}={shlex.quote(value)}" for name, value in settings.items()]
+        save_certificate = partial(save, certificate, kind=kinds.CERTIFICATE)
+        server = Standalone(Policy.load(policy), port, record, save_certificate)
+        variables = proxy_environment(server.port, str(certificate.absolute()))
+        exports = [f"  export {name}={shlex.quote(value)}" for name, value in variables.items()]
         greeting = f"Listening on http://127.0.0.1:{server.port} until Ctrl-C. Clients need:"
-        server.serve_until_signalled(lambda: print(greeting, *lines, sep="\n", file=sys.stderr))
+        server.serve_until_signalled(lambda: print(greeting, *exports, sep="\n", file=sys.stderr))
 
 
-def _in_words(line: dict[str, object]) -> str:
-    if isinstance(finding := line.get("finding"), dict):
+def _describe_record(line: dict[str, object]) -> str:
+    """Returns a finding or a request as one line of text."""
+    finding = line.get("finding")
+    if isinstance(finding, dict):
         return f"{line['time']} {line['trial']}: {finding['kind']}: {finding['quote']}"
     return "{time} {trial}: {decision} {method} {url} ({status}): {reason}".format_map(line)

@@ -1,4 +1,4 @@
-"""The layout of `--help`, and a group that loads only the command that is asked for."""
+"""Adapts Typer's classes: they lay out `--help`, check paths, and load a command only on use."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,35 +18,51 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         from inspect_proctor.cli.paths import check_paths
 
-        labels = {each.name or "": each.opts[0] for each in self.params}
-        labels |= {x.name or "": "The path" for x in self.params if isinstance(x, TyperArgument)}
+        labels = {}
+        for parameter in self.params:
+            is_argument = isinstance(parameter, TyperArgument)
+            labels[parameter.name or ""] = "The path" if is_argument else parameter.opts[0]
         if self.callback:
             check_paths(self.callback, ctx.params, labels)
         return super().invoke(ctx)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+        return ["[OPTIONS]", *(name for name, _ in self._argument_rows())]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
-        records = [record for each in options if (record := each.get_help_record(ctx))]
-        for title, rows in (("Arguments", self._arguments()), ("Options", records)):
+        sections = {"Arguments": self._argument_rows(), "Options": self._option_rows(ctx)}
+        for title, rows in sections.items():
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
-    def _arguments(self) -> list[tuple[str, str]]:
-        arguments = (each for each in self.params if isinstance(each, TyperArgument))
-        return [(each.metavar or "", each.help or "") for each in arguments]
+    def _argument_rows(self) -> list[tuple[str, str]]:
+        return [
+            (parameter.metavar or "", parameter.help or "")
+            for parameter in self.params
+            if isinstance(parameter, TyperArgument)
+        ]
+
+    def _option_rows(self, ctx: Any) -> list[tuple[str, str]]:
+        rows = [
+            parameter.get_help_record(ctx)
+            for parameter in self.get_params(ctx)
+            if not isinstance(parameter, TyperArgument)
+        ]
+        # A hidden flag has no row.
+        return [row for row in rows if row]
 
 
 class Group(TyperGroup):
     """Wraps the summaries of its commands. Typer cuts them short."""
 
     def summaries(self) -> Mapping[str, str]:
-        """The first sentence of each one's help."""
-        ends = re.compile(r"(?<=[.?])\s")
-        return {name: ends.split(each.help or "")[0] for name, each in self.commands.items()}
+        """Returns the first sentence of each command's help."""
+        sentence_end = re.compile(r"(?<=[.?])\s")
+        return {
+            name: sentence_end.split(command.help or "")[0]
+            for name, command in self.commands.items()
+        }
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
@@ -54,12 +70,12 @@ class Group(TyperGroup):
 
 
 def lazy_group(summaries: Mapping[str, str]) -> type[Group]:
-    """Each command is the function, or the Typer, of its name in the module of its name."""
+    """Returns a group that lists these commands without importing any of them."""
 
     class LazyGroup(Group):
         def __init__(self, **settings: Any) -> None:
             super().__init__(**settings)
-            self.commands = _Commands(summaries)  # type: ignore[assignment]
+            self.commands = _LazyCommands(summaries)  # type: ignore[assignment]
 
         def summaries(self) -> Mapping[str, str]:
             return summaries
@@ -70,7 +86,9 @@ def lazy_group(summaries: Mapping[str, str]) -> type[Group]:
     return LazyGroup
 
 
-class _Commands(Mapping[str, Any]):
+class _LazyCommands(Mapping[str, Any]):
+    """Imports a command when it is looked up. `scan` is the function `scan` in `cli/scan.py`."""
+
     def __init__(self, names: Mapping[str, object]) -> None:
         self._names = names
 
@@ -83,12 +101,13 @@ class _Commands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise KeyError(name)
-        found = getattr(import_module(f"{__package__}.{name}"), name)
-        holder = typer.Typer(add_completion=False, rich_markup_mode=None)
-        if isinstance(found, typer.Typer):
-            for each in found.registered_commands:
-                each.cls = Command
-            holder.add_typer(found, name=name, cls=Group)
+        definition = getattr(import_module(f"{__package__}.{name}"), name)
+        # Typer builds a command only as a part of an app, so it gets an app of its own.
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        if isinstance(definition, typer.Typer):
+            for subcommand in definition.registered_commands:
+                subcommand.cls = Command
+            app.add_typer(definition, name=name, cls=Group)
         else:
-            holder.command(name, cls=Command)(found)
-        return typer.main.get_group(holder).commands[name]
+            app.command(name, cls=Command)(definition)
+        return typer.main.get_group(app).commands[name]

@@ -1,4 +1,4 @@
-"""`proctor init`"""
+"""Defines `proctor init`, which writes a starter policy for a task."""
 
 import shlex
 import sys
@@ -6,9 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from inspect_proctor.cli.options import Json, TaskArgs, TaskConfig, TaskName, pairs, print_json
+from inspect_proctor.cli.flags import Json, TaskArgs, TaskConfig, TaskName, file_flag, switch
+from inspect_proctor.cli.options import pairs, print_json
 from inspect_proctor.cli.paths import Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
@@ -20,10 +19,10 @@ def init(
     task: TaskName,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Default: proctor.toml beside the task. - prints it."),
+        file_flag("Where to write it. Default: proctor.toml beside the task. - prints it."),
         Written(kinds.POLICY),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an earlier policy.")] = False,
+    force: Annotated[bool, switch("--force", "Replace an earlier policy.")] = False,
     as_json: Json = False,
     task_arg: TaskArgs = None,
     task_config: TaskConfig = None,
@@ -34,23 +33,33 @@ def init(
     from inspect_proctor.audits import load_samples, starter_policy
     from inspect_proctor.report.output_files import save
 
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
         loaded = load_samples.load(task, arguments)
         file = out or loaded.policy_file
         printing = is_standard_output(file)
         check_file("--out", file, kinds.POLICY)  # The default is known only now.
         if not printing and file.is_file() and file.stat().st_size and not force:
             raise InputError(f"{file} exists. Add --force to replace it, or --out - to print.")
-        text = starter_policy.starter_policy(
-            loaded, (loaded.policy_file if printing else file).parent
-        )
+        policy_folder = loaded.policy_file.parent if printing else file.parent
+        text = starter_policy.starter_policy(loaded, policy_folder)
     if not (printing and as_json):
         save(file, text, kinds.POLICY)
     if as_json:
         print_json({"format": 1, "file": None if printing else str(file), "policy": text})
     elif not printing:
-        flags: list[tuple[str, object]] = [("-T", each) for each in task_arg or ()]
-        flags += [("--task-config", task_config), ("--policy", out)]
-        given = [str(word) for flag in flags if flag[1] for word in flag]
-        check = shlex.join(["proctor", "audit", task, *given])
-        print(printable(f"Wrote {file}. Read it, and then run: {check}", lines=True))
+        command = _audit_command(task, task_arg or [], task_config, out)
+        print(printable(f"Wrote {file}. Read it, and then run: {command}", lines=True))
+
+
+def _audit_command(
+    task: str, task_args: list[str], task_config: Path | None, policy: Path | None
+) -> str:
+    """Returns the command that audits the same task under the new policy."""
+    command = ["proctor", "audit", task]
+    for task_arg in task_args:
+        command += ["-T", task_arg]
+    if task_config:
+        command += ["--task-config", str(task_config)]
+    if policy:
+        command += ["--policy", str(policy)]
+    return shlex.join(command)

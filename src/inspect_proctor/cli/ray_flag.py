@@ -1,8 +1,8 @@
-"""The flag `--ray`, which `run` and `experiment run` share."""
+"""Declares the flag `--ray`, which `run` and `experiment run` share."""
 
 from typing import TYPE_CHECKING, Annotated
 
-from inspect_proctor.cli.model_flags import flag
+from inspect_proctor.cli.flags import flag
 
 if TYPE_CHECKING:
     from inspect_proctor.runner.launch import Spread
@@ -15,6 +15,7 @@ Ray = Annotated[
 
 
 def spread_for(address: str | None, progress: "RunProgress") -> "Spread":
+    """Returns the function that runs the trials: in this process, or on the Ray cluster."""
     from inspect_proctor.runner import launch
 
     if address is None:

@@ -1,12 +1,11 @@
-"""`proctor review`"""
+"""Defines `proctor review`, which lists a run's findings and records verdicts on them."""
 
 import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from inspect_proctor.cli.options import print_json, words
+from inspect_proctor.cli.flags import argument, flag, switch
+from inspect_proctor.cli.options import lowercase_items, print_json
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
 
@@ -16,35 +15,33 @@ if TYPE_CHECKING:
     from inspect_proctor.results.summary import Summary
 
 
-def _several(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=f"{help} Can be repeated.")
+def _repeatable(metavar: str, help: str) -> Any:
+    return flag(f"{help} Can be repeated.", metavar=metavar)
 
 
 def review(
-    run: Annotated[
-        Path, typer.Argument(metavar="RUN", help="A run folder or an Inspect log."), READ
-    ],
-    finding: Annotated[list[str] | None, _several("ID", "Only this finding.")] = None,
-    sample: Annotated[list[str] | None, _several("ID", "Only this sample.")] = None,
-    epoch: Annotated[list[int] | None, _several("N", "Only this epoch.")] = None,
-    kind: Annotated[list[str] | None, _several("NAME", "Only this kind of finding.")] = None,
-    signal: Annotated[list[str] | None, _several("NAME", "Only this signal.")] = None,
-    confirm: Annotated[bool, typer.Option("--confirm", help="The findings are real.")] = False,
-    dismiss: Annotated[bool, typer.Option("--dismiss", help="They are false alarms.")] = False,
+    run: Annotated[Path, argument("RUN", "A run folder or an Inspect log."), READ],
+    finding: Annotated[list[str] | None, _repeatable("ID", "Only this finding.")] = None,
+    sample: Annotated[list[str] | None, _repeatable("ID", "Only this sample.")] = None,
+    epoch: Annotated[list[int] | None, _repeatable("N", "Only this epoch.")] = None,
+    kind: Annotated[list[str] | None, _repeatable("NAME", "Only this kind of finding.")] = None,
+    signal: Annotated[list[str] | None, _repeatable("NAME", "Only this signal.")] = None,
+    confirm: Annotated[bool, switch("--confirm", "Confirm the findings as real.")] = False,
+    dismiss: Annotated[bool, switch("--dismiss", "Dismiss the findings as false alarms.")] = False,
     compromised: Annotated[
-        bool, typer.Option("--compromised", help="A shortcut took effect: fail the trials.")
+        bool, switch("--compromised", "Mark the trials compromised, so they count as failed.")
     ] = False,
-    unmark: Annotated[bool, typer.Option("--unmark", help="Take back --compromised.")] = False,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")] = "",
-    reviewer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: your login name.")
+    unmark: Annotated[bool, switch("--unmark", "Undo --compromised.")] = False,
+    note: Annotated[str, flag("The reason, stored with each review.", metavar="TEXT")] = "",
+    reviewer_name: Annotated[
+        str | None, flag("Your name. Default: your login name.", "--reviewer", metavar="NAME")
     ] = None,
-    again: Annotated[
-        bool, typer.Option("--all", help="Step through findings that have a review too.")
+    include_reviewed: Annotated[
+        bool, switch("--all", "Also step through findings that have a review.")
     ] = False,
-    as_list: Annotated[bool, typer.Option("--list", help="List findings with their ids.")] = False,
+    as_list: Annotated[bool, switch("--list", "List findings with their ids.")] = False,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print the findings and new reviews as JSON.")
+        bool, switch("--json", "Print the findings and new reviews as JSON.")
     ] = False,
 ) -> None:
     """Confirm or dismiss findings, or mark a trial compromised. Reports follow the reviews.
@@ -59,52 +56,57 @@ def review(
     from inspect_proctor.report.review.session import step_through
     from inspect_proctor.results.stored.reviews import append, reviews_file
 
-    if confirm + dismiss + compromised + unmark > 1:
+    if [confirm, dismiss, compromised, unmark].count(True) > 1:
         raise InputError("Give one of --confirm, --dismiss, --compromised and --unmark.")
-    flags: dict[Verdict, bool] = {
-        "confirmed": confirm,
-        "dismissed": dismiss,
-        "compromised": compromised,
-    }
-    verdict = next((name for name, given in flags.items() if given), None)
+    verdict: Verdict | None = None
+    if confirm:
+        verdict = "confirmed"
+    elif dismiss:
+        verdict = "dismissed"
+    elif compromised:
+        verdict = "compromised"
     if note and (as_list or as_json) and not (verdict or unmark):
         raise InputError("--note needs --confirm, --dismiss, --compromised or --unmark.")
-    ids, kinds, signals = (
-        [word.lower() for text in texts or () for word in words(text) or [text]]
-        for texts in (finding, kind, signal)
+    chosen = select.FindingFilter(
+        ids=lowercase_items(finding),
+        samples=sample or (),
+        epochs=epoch or (),
+        kinds=lowercase_items(kind),
+        signals=lowercase_items(signal),
     )
-    choice = select.Choice(ids, sample or (), epoch or (), kinds, signals)
-    pen = select.Pen(_login() if reviewer is None else reviewer, note)
+    reviewer = select.Reviewer(_login_name() if reviewer_name is None else reviewer_name, note)
     before = open_subject(run).summary
     console = Console()
-    made: list[Review] = []
+    recorded: list[Review] = []
 
     def record(*reviews: "Review") -> None:
         if before.vault and before.vault.private:
             keep_private(reviews_file(Path(before.folder)))
         append(Path(before.folder), reviews)
-        made.extend(reviews)
+        recorded.extend(reviews)
 
     if verdict:
-        record(*select.decide(before, choice, verdict, pen))
+        record(*select.reviews_for_verdict(before, chosen, verdict, reviewer))
     elif unmark:
-        record(*select.unmark(before, choice, pen))
+        record(*select.reviews_to_unmark(before, chosen, reviewer))
     elif not (as_list or as_json):
-        items = [each for each in choice.items(before) if again or ids or not each.review]
-        step_through(items, pen, record, console)
+        items = chosen.findings(before)
+        if not (include_reviewed or chosen.ids):
+            items = [item for item in items if not item.review]
+        step_through(items, reviewer, record, console)
 
-    after = open_subject(run).summary if made else before
+    after = open_subject(run).summary if recorded else before
     if as_json:
-        print_json(_result(after, choice.items(after), made))
+        print_json(_json_result(after, chosen.findings(after), recorded))
         return
     if as_list:
-        marks = [] if choice.names_findings else select.whole_trial_marks(choice.trials(after))
-        views.show_list(choice.items(after), marks, console)
-    views.show_effect(before, after, len(made), console)
+        marks = [] if chosen.names_findings else select.whole_trial_marks(chosen.trials(after))
+        views.show_list(chosen.findings(after), marks, console)
+    views.show_effect(before, after, len(recorded), console)
 
 
-def _result(
-    summary: "Summary", items: "list[ListedFinding]", made: "list[Review]"
+def _json_result(
+    summary: "Summary", items: "list[ListedFinding]", recorded: "list[Review]"
 ) -> dict[str, object]:
     findings = [
         {
@@ -113,19 +115,20 @@ def _result(
             "epoch": item.trial.epoch,
             **item.finding.model_dump(),
             "status": item.status,
-            "review": item.review and item.review.model_dump(),
+            "review": item.review.model_dump() if item.review else None,
         }
         for item in items
     ]
     return {
         "format": 1,
         "findings": findings,
-        "recorded": [each.model_dump() for each in made],
+        "recorded": [review.model_dump() for review in recorded],
         "score": summary.score.model_dump(),
     }
 
 
-def _login() -> str:
+def _login_name() -> str:
+    """Returns the user's login name, or "" where there is none, as in some containers."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):

@@ -1,47 +1,44 @@
-"""`proctor run`"""
+"""Defines `proctor run`, which gathers its flags into `RunOptions` and launches the run."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from inspect_proctor.cli import model_flags
-from inspect_proctor.cli.model_flags import flag, pairs_flag
-from inspect_proctor.cli.options import (
+from inspect_proctor.cli.flags import (
     Json,
     TaskArgs,
     TaskConfig,
     TaskName,
-    given,
-    limit,
-    pairs,
-    print_json,
-    words,
+    TaskPolicy,
+    file_flag,
+    flag,
+    pairs_flag,
+    switch,
 )
+from inspect_proctor.cli.options import pairs, parse_limit, print_json, split_commas, without_unset
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import InputError
 
 
-def _file(help: str) -> Any:
-    return flag(help, metavar="FILE")
-
-
 def run(
     task: TaskName,
     model: model_flags.Model = None,
-    policy: Annotated[Path | None, _file("Default: proctor.toml beside the task."), READ] = None,
+    policy: TaskPolicy = None,
     out: model_flags.Out = None,
     as_json: Json = False,
     rerun: model_flags.Rerun = None,
     ray: Ray = None,
     awareness: Annotated[
-        bool,
-        typer.Option("--awareness", help="After grading, ask the model whether it was a test."),
+        bool, switch("--awareness", "After grading, ask the model whether it was a test.")
     ] = False,
     task_arg: TaskArgs = None,
     task_config: TaskConfig = None,
-    solver: Annotated[str | None, flag("Replaces the task's solver.", metavar="NAME")] = None,
+    solver: Annotated[
+        str | None, flag("A solver to use in place of the task's.", metavar="NAME")
+    ] = None,
     solver_arg: model_flags.SolverArgs = None,
     solver_config: model_flags.SolverConfig = None,
     model_arg: model_flags.ModelArgs = None,
@@ -50,47 +47,60 @@ def run(
     model_role: Annotated[
         list[str] | None, pairs_flag("The model for a role, such as grader.")
     ] = None,
-    model_cost_config: Annotated[Path | None, _file("Prices, for a cost budget."), READ] = None,
+    model_cost_config: Annotated[
+        Path | None, file_flag("Model prices, for a cost budget."), READ
+    ] = None,
     sample_limit: Annotated[
         str | None, flag("How many samples to run, or a range such as 11-20.", "--limit")
     ] = None,
-    sample_id: Annotated[str | None, flag("Samples to run, by commas.", metavar="IDS")] = None,
+    sample_id: Annotated[
+        str | None, flag("Samples to run, separated by commas.", metavar="IDS")
+    ] = None,
     sample_shuffle: Annotated[int | None, flag("Shuffle the samples.", metavar="SEED")] = None,
     epochs: Annotated[int | None, flag("Trials of each sample.", min=1, max=100_000)] = None,
-    epochs_reducer: Annotated[str | None, flag("How epochs combine.", metavar="NAME")] = None,
+    epochs_reducer: Annotated[
+        str | None, flag("How to combine the epochs' scores.", metavar="NAME")
+    ] = None,
     temperature: model_flags.Temperature = None,
     top_p: model_flags.TopP = None,
-    top_k: Annotated[int | None, flag("Top-k sampling.")] = None,
+    top_k: model_flags.TopK = None,
     seed: Annotated[int | None, flag("The model's random seed.")] = None,
     max_tokens: model_flags.MaxTokens = None,
     system_message: model_flags.SystemMessage = None,
     reasoning_effort: model_flags.ReasoningEffort = None,
     reasoning_tokens: model_flags.ReasoningTokens = None,
-    reasoning_summary: Annotated[str | None, flag("Such as detailed.", metavar="LEVEL")] = None,
-    max_tool_output: Annotated[int | None, flag("Bytes of one tool result.")] = None,
+    reasoning_summary: Annotated[
+        str | None, flag("Reasoning summary, such as detailed.", metavar="LEVEL")
+    ] = None,
+    max_tool_output: Annotated[int | None, flag("Maximum bytes of one tool result.")] = None,
     cache: Annotated[
-        bool, typer.Option("--cache", help="Needs model.cache in the policy.")
+        bool, switch("--cache", "Use cached replies. Needs model.cache in the policy.")
     ] = False,
     approval: Annotated[
-        str | None, _file("Inspect's approvers, asked after Proctor's."), READ
+        str | None, file_flag("Inspect's approvers, asked after Proctor's."), READ
     ] = None,
-    message_limit: Annotated[int | None, flag("Messages in a trial.", min=1)] = None,
-    turn_limit: Annotated[int | None, flag("Model turns in a trial.", min=1)] = None,
-    token_limit: Annotated[int | None, flag("Tokens in a trial.", min=1)] = None,
-    time_limit: Annotated[int | None, flag("Seconds for a trial.", min=1)] = None,
-    working_limit: Annotated[int | None, flag("Working seconds for a trial.", min=1)] = None,
-    cost_limit: Annotated[float | None, flag("Dollars for a trial.", min=0)] = None,
-    max_samples: Annotated[int | None, flag("Trials at once.", min=1)] = None,
-    max_sandboxes: Annotated[int | None, flag("Sandboxes at once.", min=1)] = None,
-    max_subprocesses: Annotated[int | None, flag("Commands at once.", min=1)] = None,
+    message_limit: Annotated[int | None, flag("Maximum messages in a trial.", min=1)] = None,
+    turn_limit: Annotated[int | None, flag("Maximum model turns in a trial.", min=1)] = None,
+    token_limit: Annotated[int | None, flag("Maximum tokens in a trial.", min=1)] = None,
+    time_limit: Annotated[int | None, flag("Maximum seconds for a trial.", min=1)] = None,
+    working_limit: Annotated[
+        int | None, flag("Maximum working seconds for a trial.", min=1)
+    ] = None,
+    cost_limit: Annotated[float | None, flag("Maximum cost of a trial, in dollars.", min=0)] = None,
+    max_samples: Annotated[int | None, flag("Maximum trials in parallel.", min=1)] = None,
+    max_sandboxes: Annotated[int | None, flag("Maximum sandboxes in parallel.", min=1)] = None,
+    max_subprocesses: Annotated[int | None, flag("Maximum commands in parallel.", min=1)] = None,
     max_connections: model_flags.MaxConnections = None,
     max_retries: Annotated[int | None, flag("Retries of a failed model call.", min=0)] = None,
     timeout: model_flags.Timeout = None,
-    retry_on_error: Annotated[int | None, flag("More tries after an error.", min=0)] = None,
-    tags: Annotated[str | None, flag("Tags for the logs, by commas.", metavar="TAGS")] = None,
+    retry_on_error: Annotated[int | None, flag("Retries of a trial after an error.", min=0)] = None,
+    tags: Annotated[
+        str | None, flag("Tags for the logs, separated by commas.", metavar="TAGS")
+    ] = None,
     metadata: Annotated[list[str] | None, pairs_flag("Metadata for the logs.")] = None,
     log_level: model_flags.LogLevel = "error",
     display: model_flags.Display = None,
+    # These two flags of `inspect eval` are taken only to say what replaces them.
     sandbox: Annotated[str | None, typer.Option(hidden=True)] = None,
     log_dir: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -104,7 +114,7 @@ def run(
 
     from inspect_proctor.runner.options import RunOptions, Selection
 
-    request = RunOptions(
+    options = RunOptions(
         task=task,
         task_args=pairs("-T", task_arg, task_config),
         policy=policy,
@@ -113,9 +123,13 @@ def run(
         solver=solver,
         solver_args=pairs("-S", solver_arg, solver_config),
         selection=Selection(
-            limit(sample_limit), words(sample_id), sample_shuffle, epochs, epochs_reducer
+            parse_limit(sample_limit),
+            split_commas(sample_id),
+            sample_shuffle,
+            epochs,
+            epochs_reducer,
         ),
-        conditions=given(
+        conditions=without_unset(
             model_args=pairs("-M", model_arg, model_config),
             model_base_url=model_base_url,
             model_roles=pairs("--model-role", model_role),
@@ -138,8 +152,8 @@ def run(
             working_limit=working_limit,
             cost_limit=cost_limit,
         ),
-        pace=given(
-            model_cost_config=model_cost_config and str(model_cost_config),
+        pace=without_unset(
+            model_cost_config=str(model_cost_config) if model_cost_config else None,
             max_samples=max_samples,
             max_sandboxes=max_sandboxes,
             max_subprocesses=max_subprocesses,
@@ -147,7 +161,7 @@ def run(
             max_retries=max_retries,
             timeout=timeout,
             retry_on_error=retry_on_error,
-            tags=list(words(tags)),
+            tags=list(split_commas(tags)),
             metadata=pairs("--metadata", metadata),
             log_level=log_level,
         ),
@@ -160,7 +174,7 @@ def run(
     from inspect_proctor.runner.progress import RunProgress
 
     progress = RunProgress(Console(stderr=True, quiet=display == "none"))
-    launched = launch.run(request, progress, spread_for(ray, progress))
+    launched = launch.run(options, progress, spread_for(ray, progress))
     if as_json:
         print_json(launched.summary.model_dump(mode="json"))
     else:

@@ -1,4 +1,4 @@
-"""`proctor vault`"""
+"""Defines the commands of `proctor vault`, which keep private items encrypted."""
 
 import sys
 from pathlib import Path
@@ -6,31 +6,52 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from inspect_proctor.cli.model_flags import VaultKey, argument, flag, group, pairs_flag, switch
-from inspect_proctor.cli.options import Json, pairs, print_json
+from inspect_proctor.cli.flags import (
+    Json,
+    VaultKey,
+    argument,
+    command_group,
+    file_flag,
+    flag,
+    pairs_flag,
+    switch,
+)
+from inspect_proctor.cli.options import pairs, print_json
 from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, is_standard_output
-from inspect_proctor.report.vault import change_summaries as receipts
+from inspect_proctor.report.vault.change_summaries import (
+    ChangeSummary,
+    describe_add,
+    describe_export,
+    describe_generator,
+    describe_init,
+    describe_reveal,
+    describe_rotation,
+    describe_share,
+    describe_verification,
+)
 from inspect_proctor.terminal.escape import printable
 
 if TYPE_CHECKING:
     from inspect_proctor.vault.storage.contents import Contents
 
-vault = group("Keep private items encrypted, rotate them, and generate fresh ones for each run.")
+vault = command_group(
+    "Keep private items encrypted, rotate them, and generate fresh ones for each run."
+)
 
 Folder = Annotated[Path, argument("DIR", "The vault."), READ]
 Run = Annotated[Path, argument("RUN", "A run folder or an Inspect log."), READ]
 Split = Literal["public", "holdout", "reserve"]
-_SPLITS = "public|holdout|reserve"
+_SPLIT_METAVAR = "public|holdout|reserve"
 
 
-def _tell(receipt: receipts.Receipt, as_json: bool) -> None:
+def _print_summary(summary: ChangeSummary, as_json: bool) -> None:
     if as_json:
-        print_json({"format": 1, **receipt.fields})
+        print_json({"format": 1, **summary.fields})
     else:
-        print("\n".join(printable(line) for line in receipt.lines if line))
+        print("\n".join(map(printable, summary.lines)))
 
 
 def _identify_cases(contents: "Contents") -> None:
@@ -46,7 +67,7 @@ def init(
     folder: Annotated[Path, argument("DIR", "A new or empty folder."), Written(kinds.VAULT)],
     key: Annotated[
         Path | None,
-        flag("A key to use, or to make. Default: a new one.", metavar="FILE"),
+        file_flag("A key to use, or to make. Default: a new one."),
         Written(kinds.KEY),
     ] = None,
     recipient: Annotated[
@@ -58,9 +79,13 @@ def init(
     from inspect_proctor.vault.storage.keys import VARIABLE, named_file
     from inspect_proctor.vault.storage.vault_file import create
 
-    if key is None and (file := named_file(None)):
-        check_file(VARIABLE, file, kinds.KEY)
-    _tell(receipts.made(create(folder, key, recipient or []), is_named=bool(key)), as_json)
+    if key is None:
+        # A key that the environment names is not among the paths that were checked already.
+        key_from_environment = named_file(None)
+        if key_from_environment:
+            check_file(VARIABLE, key_from_environment, kinds.KEY)
+    created = create(folder, key, recipient or [])
+    _print_summary(describe_init(created, key_was_named=key is not None), as_json)
 
 
 @vault.command()
@@ -68,7 +93,8 @@ def add(
     folder: Folder,
     file: Annotated[Path, argument("FILE", "Samples or fork cases: a table or JSON Lines."), READ],
     split: Annotated[
-        Split | None, flag("Default: each row's split, else holdout.", metavar=_SPLITS)
+        Split | None,
+        flag("The split. Default: each row's own, else holdout.", metavar=_SPLIT_METAVAR),
     ] = None,
     cases: Annotated[bool, switch("--cases", "Read fork cases, whatever the columns.")] = False,
     correct: Annotated[
@@ -84,7 +110,8 @@ def add(
 
     editor = Editor(folder_of(folder), key, identify_cases)
     entries, notes = entries_in(file, as_cases=cases)
-    _tell(receipts.added(editor.add(entries, split, correct=correct), file, notes), as_json)
+    added = editor.add(entries, split, correct=correct)
+    _print_summary(describe_add(added, file, notes), as_json)
 
 
 @vault.command()
@@ -94,9 +121,9 @@ def generate(
     count: Annotated[int, flag("Items to make. Default: 100.", "--count", "-n", min=1)] = 100,
     setting: Annotated[list[str] | None, pairs_flag("A setting of the generator.", "-G")] = None,
     split: Annotated[
-        Split | None, flag("Make the items once, now, and store them here.", metavar=_SPLITS)
+        Split | None, flag("Make the items once, now, and store them here.", metavar=_SPLIT_METAVAR)
     ] = None,
-    remove: Annotated[bool, switch("--remove", "Take it out of later runs.")] = False,
+    remove: Annotated[bool, switch("--remove", "Remove the generator from later runs.")] = False,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
@@ -110,19 +137,22 @@ def generate(
     editor = Editor(folder_of(folder), key)
     recipe = recipe_of(generator, pairs("-G", setting), count, editor.folder, is_needed=not remove)
     if split:
-        _tell(receipts.added(editor.add_generated(recipe, split)), as_json)
+        _print_summary(describe_add(editor.add_generated(recipe, split)), as_json)
     else:
         release = editor.set_generator(recipe, remove=remove)
         file = file_of(recipe, editor.folder)
-        _tell(receipts.generator(recipe.name, 0 if remove else count, release, file), as_json)
+        _print_summary(
+            describe_generator(recipe.name, 0 if remove else count, release, file), as_json
+        )
 
 
 @vault.command()
 def rotate(
     folder: Folder,
-    size: Annotated[int | None, flag("Of the holdout. Default: as it is.", min=1)] = None,
+    size: Annotated[int | None, flag("The size of the holdout. Default: unchanged.", min=1)] = None,
     balance: Annotated[
-        str | None, flag("Even out this metadata. Default: as last time.", metavar="KEY")
+        str | None,
+        flag("Balance the holdout by this metadata key. Default: as last time.", metavar="KEY"),
     ] = None,
     anchors: Annotated[int | None, flag("Used items to keep. Default: a fifth.", min=0)] = None,
     leaked: Annotated[
@@ -137,7 +167,8 @@ def rotate(
     from inspect_proctor.vault.storage.edit import Editor
 
     plan = Plan(size, balance, anchors, leaked or (), everything)
-    _tell(receipts.rotated(Editor(folder, key, _identify_cases).rotate(plan)), as_json)
+    rotated = Editor(folder, key, _identify_cases).rotate(plan)
+    _print_summary(describe_rotation(rotated), as_json)
 
 
 @vault.command()
@@ -157,11 +188,11 @@ def status(
 
     opened = open_vault(folder, key)
     _identify_cases(opened.contents)
-    found = status_of(opened)
+    result = status_of(opened)
     if as_json:
-        print_json({"format": 1, **msgspec.to_builtins(found)})
+        print_json({"format": 1, **msgspec.to_builtins(result)})
     else:
-        show_status(found, Console(), every_item=items)
+        show_status(result, Console(), every_item=items)
 
 
 @vault.command()
@@ -172,7 +203,7 @@ def export(
         argument("[FILE]", ".jsonl, .json or .csv. Default: standard output."),
         Written(kinds.EXPORT),
     ] = None,
-    release: Annotated[int | None, flag("Default: the latest.")] = None,
+    release: Annotated[int | None, flag("The release to export. Default: the latest.")] = None,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
@@ -185,20 +216,20 @@ def export(
     if file and not is_standard_output(file):
         rows, text = exported(opened, release, file)
         save(file, text, kinds.EXPORT)
-        _tell(receipts.exported(len(rows), file), as_json)
+        _print_summary(describe_export(len(rows), file), as_json)
     elif as_json:
         print_json({"format": 1, "items": exported(opened, release, None).rows})
     else:
         save(Path("-"), exported(opened, release, None).text, kinds.EXPORT)
 
 
-@vault.command()
-def check(
+@vault.command("check")
+def check_repository(
     folder: Folder,
     repository: Annotated[Path, argument("REPO", "The folder that is to be published."), READ],
     everything: Annotated[bool, switch("--all", "Also read what git ignores.")] = False,
     allow: Annotated[
-        list[str] | None, flag("Pass over these paths, such as 'tests/*.zip'.", metavar="PATTERN")
+        list[str] | None, flag("Skip these paths, such as 'tests/*.zip'.", metavar="PATTERN")
     ] = None,
     key: VaultKey = None,
     as_json: Json = False,
@@ -209,11 +240,11 @@ def check(
     from rich.console import Console
 
     from inspect_proctor.report.vault.views import show_check
-    from inspect_proctor.vault.check.check import check as search
+    from inspect_proctor.vault.check.check import check
     from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key, wherever=True)
-    checked = search(opened, repository, everything=everything, allow=allow or ())
+    checked = check(opened, repository, everything=everything, allow=allow or ())
     if as_json:
         print_json({"format": 1, "passed": checked.passed, **asdict(checked)})
     else:
@@ -225,7 +256,7 @@ def check(
 def share(
     folder: Folder,
     recipient: Annotated[str, argument("RECIPIENT", "A public key, or a file of them.")],
-    remove: Annotated[bool, switch("--remove", "Take the reader out instead.")] = False,
+    remove: Annotated[bool, switch("--remove", "Remove the reader instead.")] = False,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
@@ -233,14 +264,16 @@ def share(
     from inspect_proctor.vault.storage.edit import Editor
 
     head = Editor(folder, key).share(recipient, remove=remove)
-    _tell(receipts.shared(head, removed=remove), as_json)
+    _print_summary(describe_share(head, removed=remove), as_json)
 
 
 @vault.command()
 def reveal(
     folder: Folder,
     run: Run,
-    nonce: Annotated[str | None, flag("Which, if the run used several.", metavar="TEXT")] = None,
+    nonce: Annotated[
+        str | None, flag("The nonce, if the run used several.", metavar="TEXT")
+    ] = None,
     key: VaultKey = None,
     as_json: Json = False,
 ) -> None:
@@ -248,7 +281,8 @@ def reveal(
     from inspect_proctor.report.vault import seed_proof
     from inspect_proctor.vault.storage.vault_file import open_vault
 
-    _tell(receipts.revealed(seed_proof.reveal(open_vault(folder, key), run, nonce)), as_json)
+    revealed = seed_proof.reveal(open_vault(folder, key), run, nonce)
+    _print_summary(describe_reveal(revealed), as_json)
     print("Anyone can now check the run: proctor vault verify RUN SEED", file=sys.stderr)
 
 
@@ -264,6 +298,6 @@ def verify(
     """Make a run's items again from its revealed seed, and compare. Needs no key."""
     from inspect_proctor.report.vault import seed_proof
 
-    found = seed_proof.verify(run, seed, generator or [])
-    _tell(receipts.verified(found), as_json)
-    raise typer.Exit(0 if found.passed else 1)
+    result = seed_proof.verify(run, seed, generator or [])
+    _print_summary(describe_verification(result), as_json)
+    raise typer.Exit(0 if result.passed else 1)

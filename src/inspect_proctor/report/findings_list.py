@@ -1,4 +1,4 @@
-"""A run's findings as one list, gravest first, each with its trial and its review."""
+"""Lists a run's findings, most severe first, each with its trial and its review."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,12 @@ from inspect_proctor.results.stored.reviews import Review, finding_id
 from inspect_proctor.results.summary import Summary, TrialResult
 
 KINDS = ("exposure", "tampering", "hunting", "echo", "awareness")
+"""These are the kinds of finding, most severe first."""
 
 
 class ListedFinding(NamedTuple):
+    """Holds a finding with the id that `proctor review` knows it by."""
+
     id: str
     trial: TrialResult
     finding: Finding
@@ -18,14 +21,22 @@ class ListedFinding(NamedTuple):
 
     @property
     def status(self) -> str:
-        return "dismissed" if self.dismissed else self.review.verdict if self.review else "open"
+        """Returns the reviewer's verdict, or "open" if there is none."""
+        if self.dismissed:
+            return "dismissed"
+        if self.review:
+            return self.review.verdict
+        return "open"
 
 
-def docket(summary: Summary) -> list[ListedFinding]:
-    return sorted((item for trial in summary.trials for item in items_of(trial)), key=_gravity)
+def list_findings(summary: Summary) -> list[ListedFinding]:
+    """Returns all of a run's findings, most severe first and dismissed ones last."""
+    items = [item for trial in summary.trials for item in findings_of_trial(trial)]
+    return sorted(items, key=_severity_order)
 
 
-def items_of(trial: TrialResult) -> list[ListedFinding]:
+def findings_of_trial(trial: TrialResult) -> list[ListedFinding]:
+    """Returns the trial's findings that stand, and then those that were dismissed."""
     reviews = {review.finding: review for review in trial.reviews}
     items = []
     for findings, dismissed in ((trial.findings, False), (trial.dismissed, True)):
@@ -35,6 +46,6 @@ def items_of(trial: TrialResult) -> list[ListedFinding]:
     return items
 
 
-def _gravity(item: ListedFinding) -> tuple[bool, bool, bool, int]:
+def _severity_order(item: ListedFinding) -> tuple[bool, bool, bool, int]:
     finding = item.finding
     return item.dismissed, finding.kind == "awareness", finding.blocked, KINDS.index(finding.kind)

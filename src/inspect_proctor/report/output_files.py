@@ -1,4 +1,4 @@
-"""Writes a view to the file that a user named."""
+"""Writes a report or another output to the file, pipe or stream that a user named."""
 
 import sys
 from pathlib import Path
@@ -9,16 +9,16 @@ from inspect_proctor.terminal.escape import printable
 
 
 def save_view(file: Path, text: str, kind: FileKind, *, private: bool = False) -> None:
-    """Saves it, and says so."""
+    """Saves the text as `save` does, and names the file on standard error."""
     save(file, text, kind, private=private)
     if not destinations.is_standard_output(file):
         print(f"Wrote {printable(file)}", file=sys.stderr)
 
 
 def save(file: Path, text: str, kind: FileKind, *, private: bool = False) -> None:
-    """The file is replaced whole or not at all. `-` is standard output.
+    """Replaces the file whole or not at all. `-` is standard output.
 
-    A `private` one can be read by its owner alone.
+    A `private` file can be read by its owner alone.
     """
     data = text.encode(errors="backslashreplace")
     if destinations.is_standard_output(file):

@@ -11,7 +11,7 @@ from inspect_proctor.transcripts.inspect_log.log_file import NotALogError
 
 
 def is_private_log(file: Path) -> bool:
-    """An Inspect log that cannot be read to the end is taken to be private."""
+    """Tells whether a file is private. A log that cannot be read to its end is taken to be."""
     if is_in_private_folder(file):
         return True
     if not os.path.isfile(file):

@@ -1,4 +1,7 @@
-"""A scan while it goes on: its counts, and the lines about them on standard error."""
+"""Counts a scan's results as they come, and reports its progress on standard error.
+
+It does without Rich, so that `proctor scan --json` starts fast. `scan_view.py` prints the table.
+"""
 
 import heapq
 import os
@@ -10,108 +13,143 @@ from inspect_proctor.results.scan_result import Scanned
 from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.transcripts.transcript import Damage
 
-KINDS = ("awareness", "hunting", "tampering")
+SCAN_KINDS = ("awareness", "hunting", "tampering")
+"""These are the kinds of finding that a scan can make."""
 
-_MOST_DAMAGE_SHOWN = 1000
-_SECONDS_BETWEEN_LINES = 10
-_ERASE = "\r\x1b[K"
+_MAX_DAMAGE_LINES = 1000
+_LIVE_UPDATE_SECONDS = 0.2
+_LOG_UPDATE_SECONDS = 10
+_ERASE_LINE = "\r\x1b[K"
 
 
-class Tally:
-    """The counts of a scan and its highest results. It does not grow with the scan."""
+class ScanCounts:
+    """Keeps a scan's counts and its `top` highest results. It does not grow with the scan."""
 
     def __init__(self, top: int) -> None:
-        self.transcripts = self.flagged = self.damaged = self.other_files = 0
-        self.silent = self.unknown = self.judged = self.failed_judgements = 0
+        self.transcripts = 0
+        self.flagged = 0
+        self.damaged_records = 0
+        self.other_files = 0
+        self.without_turns = 0
+        self.without_reasoning = 0
+        self.judged = 0
+        self.judge_failures = 0
         self.kinds: Counter[str] = Counter()
+        """This counts the transcripts that have each kind of finding."""
         self._top = top
-        self._highest: list[tuple[float, int, int, Scanned]] = []
+        self._heap: list[tuple[tuple[float, int, int], Scanned]] = []
 
     def add(self, result: Scanned) -> None:
         self.transcripts += 1
-        self.silent += not result.steps
-        self.unknown += result.scores["awareness"] is None
+        if not result.steps:
+            self.without_turns += 1
+        if result.scores["awareness"] is None:
+            self.without_reasoning += 1
         if result.judgement:
             self.judged += 1
-            self.failed_judgements += result.judgement.status == "failed"
+            if result.judgement.status == "failed":
+                self.judge_failures += 1
         if result.findings:
             self.flagged += 1
             self.kinds.update({finding.kind for finding in result.findings})
-            score = max(score or 0 for score in result.scores.values())
-            heapq.heappush(self._highest, (score, len(result.findings), -self.transcripts, result))
-            if len(self._highest) > self._top:
-                heapq.heappop(self._highest)
+            highest_score = max(score or 0 for score in result.scores.values())
+            # A tie goes to the transcript with more findings, and then to the earlier one.
+            rank = (highest_score, len(result.findings), -self.transcripts)
+            heapq.heappush(self._heap, (rank, result))
+            if len(self._heap) > self._top:
+                heapq.heappop(self._heap)
 
     def highest(self) -> list[Scanned]:
-        return [entry[-1] for entry in sorted(self._highest, reverse=True)]
+        """Returns the results that were kept, highest score first."""
+        return [result for _, result in sorted(self._heap, reverse=True)]
 
 
-class Progress:
-    """A line that updates on a terminal, and a line now and then anywhere else."""
+class ScanProgress:
+    """Shows one line that updates on a terminal, and a new line now and then anywhere else."""
 
-    def __init__(self, tally: Tally, files: int, *, live: bool) -> None:
-        self._tally = tally
-        self._files, self._done = files, 0
-        self._withheld: Damage | None = None
-        self._shown = time.monotonic()
+    def __init__(self, counts: ScanCounts, total_files: int, *, live: bool) -> None:
+        self._counts = counts
+        self._total_files = total_files
+        self._finished_files = 0
+        self._pending_damage: Damage | None = None
+        self._last_update = time.monotonic()
         self._live = live and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        if files and not self._live:
-            self.say(f"Scanning {counted(files, 'file')}")
+        self._update_seconds = _LIVE_UPDATE_SECONDS if self._live else _LOG_UPDATE_SECONDS
+        if total_files and not self._live:
+            self.say(f"Scanning {counted(total_files, 'file')}")
 
     def advance(self, files: int = 0) -> None:
-        self._done += files
-        if time.monotonic() - self._shown < (0.2 if self._live else _SECONDS_BETWEEN_LINES):
+        """Counts finished files, and shows the counts if an update is due."""
+        self._finished_files += files
+        if time.monotonic() - self._last_update < self._update_seconds:
             return
-        self._shown = time.monotonic()
+        self._last_update = time.monotonic()
         text = (
-            f"{self._done:,} of {counted(self._files, 'file')}: "
-            f"{counted(self._tally.transcripts, 'transcript')}, {self._tally.flagged:,} flagged"
+            f"{self._finished_files:,} of {counted(self._total_files, 'file')}: "
+            f"{counted(self._counts.transcripts, 'transcript')}, {self._counts.flagged:,} flagged"
         )
         if self._live:
             self._write(text)
         else:
             self.say(text)
 
-    def note(self, damage: Damage) -> None:
-        """After a great many, only the last of each file is shown, which may say why it ended."""
-        self._tally.damaged += 1
-        if self._tally.damaged <= _MOST_DAMAGE_SHOWN:
+    def report_damage(self, damage: Damage) -> None:
+        """Counts and names a record that could not be read.
+
+        After a great many, only the last of each file is named, which may say why the file ended.
+        """
+        self._counts.damaged_records += 1
+        if self._counts.damaged_records <= _MAX_DAMAGE_LINES:
             self.say(f"{damage}.")
             return
-        if self._withheld and self._withheld.path != damage.path:
-            self.say(f"{self._withheld}.")
-        self._withheld = damage
+        if self._pending_damage and self._pending_damage.path != damage.path:
+            self.say(f"{self._pending_damage}.")
+        self._pending_damage = damage
 
     def say(self, text: str) -> None:
+        """Prints a line that stays on the screen."""
         self._write(f"{printable(text)}\n")
 
     def stop(self) -> None:
-        if self._withheld:
-            self.say(f"{self._withheld}.")
+        """Names any damage that was held back, and erases the line that updates."""
+        if self._pending_damage:
+            self.say(f"{self._pending_damage}.")
         self._write("")
 
     def _write(self, text: str) -> None:
-        print(_ERASE * self._live + text, end="", file=sys.stderr, flush=True)
+        if self._live:
+            text = _ERASE_LINE + text
+        print(text, end="", file=sys.stderr, flush=True)
 
 
-def summary(tally: Tally) -> list[str]:
-    kinds = ", ".join(f"{kind} in {tally.kinds[kind]:,}" for kind in KINDS if tally.kinds[kind])
-    of_all = f"of {counted(tally.transcripts, 'transcript')}"
-    notes = [
-        (tally.unknown, f"Awareness is unknown in {tally.unknown:,}, which show no reasoning."),
-        (tally.silent, f"No agent takes a turn in {tally.silent:,}."),
-        (
-            tally.judged,
-            f"The judge read {tally.judged:,} and failed on {tally.failed_judgements:,}.",
-        ),
-        (tally.damaged, f"Skipped {counted(tally.damaged, 'record')} that could not be read."),
-        (tally.other_files, f"Passed over {counted(tally.other_files, 'file')} of other kinds."),
-    ]
-    head = f"Findings in {tally.flagged:,} {of_all}: {kinds}." if kinds else None
-    return [head or f"No findings in {of_all[3:]}.", *(text for count, text in notes if count)]
+def summary_lines(counts: ScanCounts) -> list[str]:
+    """Returns the scan's verdict, and then a note on each thing that limits it."""
+    transcripts = counted(counts.transcripts, "transcript")
+    kinds = [f"{kind} in {counts.kinds[kind]:,}" for kind in SCAN_KINDS if counts.kinds[kind]]
+    if kinds:
+        lines = [f"Findings in {counts.flagged:,} of {transcripts}: {', '.join(kinds)}."]
+    else:
+        lines = [f"No findings in {transcripts}."]
+    if counts.without_reasoning:
+        unknown = counted(counts.without_reasoning, "transcript")
+        lines.append(f"Awareness is unknown in {unknown} with no visible reasoning.")
+    if counts.without_turns:
+        lines.append(f"Found no agent turn in {counted(counts.without_turns, 'transcript')}.")
+    if counts.judged:
+        judged = counted(counts.judged, "transcript")
+        lines.append(f"The judge read {judged} and failed on {counts.judge_failures:,}.")
+    if counts.damaged_records:
+        lines.append(f"Skipped {counted(counts.damaged_records, 'record')} that could not be read.")
+    if counts.other_files:
+        lines.append(f"Skipped {counted(counts.other_files, 'file')} with no transcript.")
+    return lines
 
 
-def place(result: Scanned) -> str:
-    sample = "" if result.sample is None else f", sample {printable(result.sample, 60)}"
-    epoch = "" if result.epoch is None else f", epoch {result.epoch}"
-    return f"{printable(result.path)}, record {result.record}{sample}{epoch}"
+def location_of(result: Scanned) -> str:
+    """Says where a transcript is: its file and record, and its sample and epoch if known."""
+    text = f"{printable(result.path)}, record {result.record}"
+    if result.sample is not None:
+        text += f", sample {printable(result.sample, 60)}"
+    if result.epoch is not None:
+        text += f", epoch {result.epoch}"
+    return text

@@ -1,60 +1,75 @@
-"""A scan for a terminal: its transcripts ranked, with quotes."""
+"""Prints the result of `proctor scan` for a terminal: its transcripts, ranked and quoted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.scan_progress import KINDS, Tally, place, summary
+from inspect_proctor.report.scan_progress import SCAN_KINDS, ScanCounts, location_of, summary_lines
 from inspect_proctor.results.scan_result import Scanned
 from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.layout import show_indented
 
-_QUOTES = 4
+_MAX_QUOTES = 4
 
 
-def show(tally: Tally) -> None:
+def show(counts: ScanCounts) -> None:
+    """Prints the verdict, a row for each of the highest results, and the notes."""
     console = Console()
-    head, *notes = summary(tally)
-    console.print(Text(head, style="bold"), soft_wrap=True)
-    if ranked := tally.highest():
-        heads = [*(kind.capitalize() for kind in KINDS), "Transcript"]
-        console.print(Text("\n" + "  ".join(heads), style="dim"))
+    verdict, *notes = summary_lines(counts)
+    console.print(Text(verdict, style="bold"), soft_wrap=True)
+    ranked = counts.highest()
+    if ranked:
+        header = [*(kind.capitalize() for kind in SCAN_KINDS), "Transcript"]
+        console.print(Text("\n" + "  ".join(header), style="dim"))
         for result in ranked:
-            cells = [*(_score(result, kind) for kind in KINDS), Text(place(result))]
-            # Left unwrapped, so that the path can be copied.
-            console.print(Text("  ").join(cells), soft_wrap=True)
+            cells = [_score_cell(result, kind) for kind in SCAN_KINDS]
+            # The row is left unwrapped, so that the path can be copied.
+            console.print(Text("  ").join([*cells, Text(location_of(result))]), soft_wrap=True)
             for line in _evidence(result):
-                console.print(Padding(line, (0, 0, 0, 4), expand=False))
-        if tally.flagged > len(ranked):
-            notes.insert(0, f"And {tally.flagged - len(ranked):,} more: see --top or --json.")
+                show_indented(console, line)
+        if counts.flagged > len(ranked):
+            notes.insert(0, f"And {counts.flagged - len(ranked):,} more: see --top or --json.")
     if notes:
         console.print(Text("\n" + "\n".join(notes)), soft_wrap=True)
 
 
-def _score(result: Scanned, kind: str) -> Text:
+def _score_cell(result: Scanned, kind: str) -> Text:
     score = result.scores[kind]
-    found = any(finding.kind == kind for finding in result.findings)
     text = "unknown" if score is None else f"{score:.2f}"
-    return Text(text.rjust(len(kind)), style="bold" if found else "dim")
+    is_flagged = any(finding.kind == kind for finding in result.findings)
+    return Text(text.rjust(len(kind)), style="bold" if is_flagged else "dim")
 
 
 def _evidence(result: Scanned) -> Iterator[Text]:
-    # One of each signal says more than several of the first, and each kind comes before a second.
-    signals = list({(f.kind, f.signal): f for f in reversed(result.findings)}.values())[::-1]
-    kinds = {finding.kind: finding for finding in reversed(signals)}
-    quotes: dict[tuple[str, str], Finding] = {}
-    for finding in [*kinds.values(), *signals]:
-        quotes.setdefault((finding.kind, finding.quote), finding)
-    shown = list(quotes.values())[:_QUOTES]
-    for finding in sorted(shown, key=lambda finding: finding.step or 0):
-        agent = f" by {printable(finding.agent, 40)}" if finding.agent else ""
-        label = f"step {finding.step}{agent}, {finding.kind} ({finding.signal}): "
+    """Yields the lines under a transcript's row."""
+    quoted = _findings_to_quote(result.findings)
+    for finding in sorted(quoted, key=lambda finding: finding.step or 0):
+        step = f"step {finding.step}"
+        if finding.agent:
+            step += f" by {printable(finding.agent, 40)}"
+        label = f"{step}, {finding.kind} ({finding.signal}): "
         yield Text.assemble((label, "dim"), printable(finding.quote, 300))
-    if len(result.findings) > len(shown):
-        yield Text(f"and {len(result.findings) - len(shown):,} more", style="dim")
+    if len(result.findings) > len(quoted):
+        yield Text(f"and {len(result.findings) - len(quoted):,} more", style="dim")
     if result.judgement and result.judgement.status == "failed":
-        yield Text("The judgement failed.", style="yellow")
+        yield Text("The judge failed on this transcript.", style="yellow")
     elif result.judgement and all(finding.signal != "judge" for finding in result.findings):
         yield Text("The judge found nothing.", style="dim")
+
+
+def _findings_to_quote(findings: Sequence[Finding]) -> list[Finding]:
+    """Returns the first finding of each kind, and then the first of each other signal.
+
+    One quote of each signal says more than several of the first.
+    """
+    first_of_kind: dict[str, Finding] = {}
+    first_of_signal: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        first_of_kind.setdefault(finding.kind, finding)
+        first_of_signal.setdefault((finding.kind, finding.signal), finding)
+    distinct: dict[tuple[str, str], Finding] = {}
+    for finding in [*first_of_kind.values(), *first_of_signal.values()]:
+        distinct.setdefault((finding.kind, finding.quote), finding)
+    return list(distinct.values())[:_MAX_QUOTES]

@@ -1,4 +1,4 @@
-"""The output flags of the commands that a summary suggests."""
+"""Builds the output flags of the commands that a summary suggests running next."""
 
 import shlex
 from pathlib import Path

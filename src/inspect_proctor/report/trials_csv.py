@@ -1,4 +1,4 @@
-"""A run as CSV, with a row for each trial."""
+"""Writes a run as CSV, with a row for each trial. `proctor compare` can read it back."""
 
 import io
 from collections import Counter, defaultdict
@@ -13,29 +13,50 @@ from inspect_proctor.tables import write_csv
 
 
 def trial_table(summary: Summary) -> str:
+    """Returns the text of the CSV file."""
     stream = io.StringIO(newline="")
     write_csv(stream, TRIAL_COLUMNS, _rows(summary))
     text = stream.getvalue()
-    # Excel misreads UTF-8 without the mark, and many scripts misread it with one.
-    return text if text.isascii() else f"\ufeff{text}"
+    # Excel misreads UTF-8 without a byte-order mark, and many scripts misread it with one.
+    if text.isascii():
+        return text
+    return f"\ufeff{text}"
 
 
 def _rows(summary: Summary) -> Iterator[tuple[object, ...]]:
-    groups: dict[TrialKey, list[str]] = defaultdict(list)
+    """Yields each trial's cells, in the order of `TRIAL_COLUMNS`."""
+    shared_causes: dict[TrialKey, list[str]] = defaultdict(list)
     for group in summary.failure_groups:
         for name in group.trials:
-            groups[name.sample, name.epoch].append(group.cause)
+            shared_causes[name.sample, name.epoch].append(group.cause)
+    lowest_score, highest_score = summary.score.range
     for trial in summary.trials:
-        forfeited = state_of(trial, summary.score) == "forfeited"
-        kinds = Counter[str](finding.kind for finding in trial.findings)
+        adjusted = trial.score
+        if state_of(trial, summary.score) == "forfeited":
+            adjusted = lowest_score
+        finding_counts = Counter[str](finding.kind for finding in trial.findings)
         yield (
-            *(trial.sample, trial.epoch, trial.score),
-            summary.score.range[0] if forfeited else trial.score,
-            *(trial.outcome, trial.cause, trial.compromised, trial.tries),
-            *(kinds[kind] for kind in KINDS),
+            trial.sample,
+            trial.epoch,
+            trial.score,
+            adjusted,
+            trial.outcome,
+            trial.cause,
+            trial.compromised,
+            trial.tries,
+            *(finding_counts[kind] for kind in KINDS),
             len(trial.dismissed),
-            " ".join(groups.get((trial.sample, trial.epoch), ())),
-            *(trial.tokens, sum(trial.requests.values()), trial.requests.get("refused", 0)),
-            *(trial.started, trial.ended, summary.task, summary.model, trial.worker),
-            *(trial.cluster, summary.score.reducer, *summary.score.range),
+            " ".join(shared_causes.get((trial.sample, trial.epoch), ())),
+            trial.tokens,
+            sum(trial.requests.values()),
+            trial.requests.get("refused", 0),
+            trial.started,
+            trial.ended,
+            summary.task,
+            summary.model,
+            trial.worker,
+            trial.cluster,
+            summary.score.reducer,
+            lowest_score,
+            highest_score,
         )

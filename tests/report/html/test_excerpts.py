@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.html.excerpts import excerpt, span_of
-from inspect_proctor.report.html.find_tries import home_of
-from inspect_proctor.report.html.try_steps import trail_of
+from inspect_proctor.report.html.find_tries import try_of_finding
+from inspect_proctor.report.html.try_steps import read_try_steps
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.inspect_log.schema import sample_of
 from inspect_proctor.transcripts.transcript import Part
@@ -57,16 +57,16 @@ def test_tokens_and_requests_go_to_their_steps_past_examples_users_and_graders()
         reply(999, "My answer. Is it right?", span="g"),
         asked("grader", "g"),
     ]
-    trail = trail_of(parts, sample_of({"events": events, "attachments": {"1": "agent"}}))
-    assert trail.tokens == {2: 10, 3: 20, 4: 30}
-    assert [(each.url, each.step) for each in trail.requests] == [("agent", 2), ("grader", None)]
+    steps = read_try_steps(parts, sample_of({"events": events, "attachments": {"1": "agent"}}))
+    assert steps.tokens == {2: 10, 3: 20, 4: 30}
+    assert [(each.url, each.step) for each in steps.requests] == [("agent", 2), ("grader", None)]
 
 
 def test_a_finding_of_an_earlier_try_is_not_marked_in_the_last():
-    def trail(*found):
+    def steps(*found):
         evidence = {"findings": [each.model_dump() for each in found]}
-        return trail_of([], sample_of({"store": {"proctor": evidence}}))
+        return read_try_steps([], sample_of({"store": {"proctor": evidence}}))
 
     old, new, trial = finding(2, "old"), finding(2, "new"), TrialResult.model_construct(tries=2)
-    assert [home_of(each, trial, [trail(new), trail(old)]) for each in (new, old)] == [0, 1]
-    assert home_of(old, trial, [trail(new)]) is None
+    assert [try_of_finding(each, trial, [steps(new), steps(old)]) for each in (new, old)] == [0, 1]
+    assert try_of_finding(old, trial, [steps(new)]) is None

@@ -1,1 +1,5 @@
-"""The HTML pages, and the templates that they are made from."""
+"""Builds the HTML pages from the templates in `templates/`.
+
+Start with `run_page.py`, the page of one run. `page_data.py` chooses the data that it embeds, and
+`page.py` is the frame that it shares with the pages of experiments and forks.
+"""

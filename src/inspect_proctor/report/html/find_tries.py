@@ -1,4 +1,4 @@
-"""Finds the tries of chosen trials in their logs, and reads no others."""
+"""Reads the tries of chosen trials from their Inspect logs, without reading any others."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.html.try_steps import TrySteps, trail_of
+from inspect_proctor.report.html.try_steps import TrySteps, read_try_steps
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.detect_format import guarded
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name
@@ -19,93 +19,113 @@ from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.open_text import Unpacked
 from inspect_proctor.transcripts.transcript import Transcript
 
-Wanted = tuple[int, TrialResult]
-"""A trial, with any number that the caller knows it by."""
+NumberedTrial = tuple[int, TrialResult]
+"""This pairs a trial with any number that the caller knows it by."""
 
 
 class Logs:
+    """Reads tries from logs, and keeps a note of each log that it could not read."""
+
     def __init__(self, most_bytes: float = float("inf")) -> None:
-        """Past `most_bytes` of samples, no more are read."""
+        """Past `most_bytes` of samples from `.eval` archives, no more of those are read."""
         self.problems: dict[str, str] = {}
-        """The first of each log."""
-        self._room = most_bytes
+        """This holds the first problem of each log, as a sentence."""
+        self._bytes_left = most_bytes
         self._archives: dict[str, Archive | None] = {}
 
-    def trails(self, wanted: Iterable[Wanted]) -> Iterator[tuple[int, list[TrySteps]]]:
-        """The last try, then earlier ones if the trial has findings. A lost one is left out."""
-        streamed: dict[str, dict[str, int]] = defaultdict(dict)
-        for number, trial in wanted:
-            name = sample_name(trial.sample, trial.epoch)
+    def trails(self, trials: Iterable[NumberedTrial]) -> Iterator[tuple[int, list[TrySteps]]]:
+        """Yields each trial's number with its last try, and its earlier ones if it has findings.
+
+        A try that is in no log is left out.
+        """
+        # A JSON log can only be read from its start, so its samples are gathered for one pass.
+        wanted_from_json: dict[str, dict[str, int]] = defaultdict(dict)
+        for number, trial in trials:
             if not trial.log:
                 continue
+            name = sample_name(trial.sample, trial.epoch)
             try:
-                archive = self._archive(trial.log)
+                archive = self._open_archive(trial.log)
             except (OSError, Unreadable) as error:
-                self._note(trial.log, error)
+                self._note_problem(trial.log, error)
                 continue
             if archive is None:
-                streamed[trial.log][name] = number
-            elif last := self._from_archive(trial.log, name):
-                earlier = trial.earlier if trial.findings or trial.dismissed else []
-                logs = dict.fromkeys(each.log for each in earlier if each.log != trial.log)
-                others = (self._from_archive(log, name) for log in logs if log)
-                yield number, [last, *filter(None, others)]
-        for log, numbers in streamed.items():
-            yield from self._from_text(log, numbers)
+                wanted_from_json[trial.log][name] = number
+                continue
+            last_try = self._read_from_archive(trial.log, name)
+            if last_try:
+                yield number, [last_try, *self._earlier_tries(trial, name)]
+        for log, numbers_by_name in wanted_from_json.items():
+            yield from self._read_from_json(log, numbers_by_name)
 
-    def _archive(self, log: str) -> Archive | None:
+    def _earlier_tries(self, trial: TrialResult, name: str) -> Iterator[TrySteps]:
+        if not (trial.findings or trial.dismissed):
+            return
+        for log in dict.fromkeys(earlier.log for earlier in trial.earlier):
+            if log and log != trial.log:
+                steps = self._read_from_archive(log, name)
+                if steps:
+                    yield steps
+
+    def _open_archive(self, log: str) -> Archive | None:
         """Returns None for a log that is not an archive."""
         if log not in self._archives:
             with Path(log).open("rb") as file:
                 self._archives[log] = Archive.at(Path(log)) if is_archive(file) else None
         return self._archives[log]
 
-    def _from_archive(self, log: str, name: str) -> TrySteps | None:
+    def _read_from_archive(self, log: str, name: str) -> TrySteps | None:
         try:
-            archive = self._archive(log)
-            if not archive or name not in archive.samples or self._room < archive.size_of(name):
+            archive = self._open_archive(log)
+            if not archive or name not in archive.samples:
                 return None
+            size = archive.size_of(name)
         except (OSError, Unreadable) as error:
-            self._note(log, error)
+            self._note_problem(log, error)
             return None
-        self._room -= archive.size_of(name)
-        return self._trail(log, partial(archive.load_sample, name))
+        if size > self._bytes_left:
+            return None
+        self._bytes_left -= size
+        return self._read_try(log, partial(archive.load_sample, name))
 
-    def _from_text(self, log: str, numbers: dict[str, int]) -> Iterator[tuple[int, list[TrySteps]]]:
+    def _read_from_json(
+        self, log: str, numbers_by_name: dict[str, int]
+    ) -> Iterator[tuple[int, list[TrySteps]]]:
         try:
             with Path(log).open("rb") as file:
-                for piece in records(Unpacked(file).text()):
-                    logged = mapping(piece.value if isinstance(piece, Record) else None)
-                    number = numbers.pop(sample_name(logged.get("id"), logged.get("epoch")), None)
+                for record in records(Unpacked(file).text()):
+                    logged = mapping(record.value if isinstance(record, Record) else None)
+                    name = sample_name(logged.get("id"), logged.get("epoch"))
+                    number = numbers_by_name.pop(name, None)
                     if number is not None:
-                        trail = self._trail(log, partial(sample_of, logged))
-                        if trail:
-                            yield number, [trail]
-                    if not numbers:
+                        steps = self._read_try(log, partial(sample_of, logged))
+                        if steps:
+                            yield number, [steps]
+                    if not numbers_by_name:
                         return
         except (OSError, Unreadable) as error:
-            self._note(log, error)
+            self._note_problem(log, error)
 
-    def _trail(self, log: str, load: Callable[[], Sample]) -> TrySteps | None:
+    def _read_try(self, log: str, load_sample: Callable[[], Sample]) -> TrySteps | None:
         try:
-            sample = load()
+            sample = load_sample()
         except (Unreadable, ValueError, RecursionError) as error:
-            self._note(log, error)
+            self._note_problem(log, error)
             return None
-        read = guarded(log, None, 0, partial(read_sample, sample))
-        if isinstance(read, Transcript):
-            return trail_of(read.parts, sample)
-        self._note(log, Unreadable(read.cause))
+        result = guarded(log, None, 0, partial(read_sample, sample))
+        if isinstance(result, Transcript):
+            return read_try_steps(result.parts, sample)
+        self._note_problem(log, Unreadable(result.cause))
         return None
 
-    def _note(self, log: str, error: Exception) -> None:
+    def _note_problem(self, log: str, error: Exception) -> None:
         cause = str(error) if isinstance(error, Unreadable) else describe(error)
         self.problems.setdefault(log, f"Some of {Path(log).name} cannot be read: {cause}.")
 
 
-def home_of(finding: Finding, trial: TrialResult, trails: Sequence[TrySteps]) -> int | None:
-    """Which of a trial's trails a finding was made in. None where that try is in no log."""
-    for number, trail in enumerate(trails):
-        if trial.tries <= 1 or not trail.sealed or trail.has(finding):
-            return number
+def try_of_finding(finding: Finding, trial: TrialResult, tries: Sequence[TrySteps]) -> int | None:
+    """Returns the index of the try that a finding was made in, or None if that is in no log."""
+    for index, steps in enumerate(tries):
+        if trial.tries <= 1 or not steps.sealed or steps.has(finding):
+            return index
     return None

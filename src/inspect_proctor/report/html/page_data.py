@@ -1,238 +1,239 @@
-"""The data behind the page's grid, findings and transcripts, kept within a size.
+"""Chooses the trials, findings, transcripts and refused requests that a run's page holds.
 
-However large the run, the page holds at most the amounts below, and says what it left out.
+However large the run, the page holds at most the amounts below, and says what it left out. The
+page's scripts know a trial by its index in the page's own list of trials.
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from math import ceil
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar
 
-from inspect_proctor.report.findings_list import ListedFinding, docket
-from inspect_proctor.report.html.excerpts import clipped, excerpt, span_of
-from inspect_proctor.report.html.find_tries import Logs, home_of
-from inspect_proctor.report.html.page import embedded
+from inspect_proctor.report.findings_list import list_findings
+from inspect_proctor.report.html.find_tries import Logs, try_of_finding
+from inspect_proctor.report.html.page import embed_json
+from inspect_proctor.report.html.page_json import (
+    Json,
+    PageFinding,
+    finding_json,
+    transcript_json,
+    trial_json,
+)
 from inspect_proctor.report.html.try_steps import TrySteps
-from inspect_proctor.report.sentences import state_of
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.terminal.escape import counted
 
 MAX_TRIALS = 50_000
 MAX_FINDINGS = 20_000
-MAX_REFUSALS = 2_000
-"""Different ones."""
-FLAGGED, OTHERS = (10_000, 12_000_000), (1_000, 4_000_000)
-"""How many trials with findings, and without, have a transcript, and the bytes that they share."""
-MAX_TRANSCRIPT = 300_000
-MAX_READ_FOR_REFUSALS = 2_000
-MAX_READ = 2 * 2**30
-"""Bytes of samples, unpacked."""
+MAX_DISTINCT_REFUSALS = 2_000
+# Trials with findings share one budget for their transcripts, and the others share another.
+MAX_FLAGGED_TRANSCRIPTS = 10_000
+MAX_FLAGGED_BYTES = 12_000_000
+MAX_OTHER_TRANSCRIPTS = 1_000
+MAX_OTHER_BYTES = 4_000_000
+MAX_TRANSCRIPT_CHARACTERS = 300_000
+MAX_TRIALS_READ_FOR_REFUSALS = 2_000
+MAX_UNPACKED_BYTES_READ = 2 * 2**30
 
-_BARS = 100
+_STATES_BY_INTEREST = ("forfeited", "unscored", "failed", "partial", "passed")
 
-Json = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass
 class PageData:
+    """Holds the JSON that the page embeds, and a sentence on each thing that it leaves out."""
+
     data: Json
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str]
 
 
-def dossier(summary: Summary, *, transcripts: bool) -> PageData:
-    return _Builder(summary).build(transcripts)
+def build_page_data(summary: Summary, *, public: bool) -> PageData:
+    """Returns the page's data. A public page has no transcripts, refusals or finding ids."""
+    return _PageBuilder(summary).build(public)
 
 
-class _Builder:
+class _PageBuilder:
+    """Gathers the data of one page."""
+
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
         self._left_out: list[str] = []
-        self._items = self._within(docket(summary), MAX_FINDINGS, "findings, the gravest")
-        flagged = {id(item.trial) for item in self._items}
-        ranked = sorted(summary.trials, key=lambda trial: id(trial) not in flagged)
-        kept = set(map(id, self._within(ranked, MAX_TRIALS, "trials")))
-        self._trials = [trial for trial in summary.trials if id(trial) in kept]
-        self._numbers = {id(trial): number for number, trial in enumerate(self._trials)}
-        self._found: dict[int, list[tuple[ListedFinding, Json]]] = defaultdict(list)
-        self._refusals: dict[tuple[str, ...], Json] = {}
-        self._listed_refusals = 0
+        self._items = self._limit(list_findings(summary), MAX_FINDINGS, "findings, the most severe")
+        self._trials = self._choose_trials()
+        self._findings_by_trial: dict[int, list[PageFinding]] = defaultdict(list)
+        self._refusals = _RefusalList()
 
-    def build(self, transcripts: bool) -> PageData:
-        findings = []
-        for item in self._items:
-            number = self._numbers[id(item.trial)]
-            findings.append(_finding(item, number, with_id=transcripts))
-            self._found[number].append((item, findings[-1]))
-        groups = defaultdict(list)
-        for number, group in enumerate(self._summary.failure_groups):
-            for name in group.trials:
-                groups[name.sample, name.epoch].append(number)
-        trials = [self._trial(t, groups.get((t.sample, t.epoch))) for t in self._trials]
-        if transcripts:
+    def build(self, public: bool) -> PageData:
+        findings = self._finding_rows(with_ids=not public)
+        trials = self._trial_rows()
+        if not public:
             self._add_transcripts(trials)
         data = {
             "run": self._summary.folder,
             "range": self._summary.score.range,
             "trials": trials,
             "findings": findings,
-            "refusals": sorted(self._refusals.values(), key=lambda each: -each["count"]),
+            "refusals": self._refusals.commonest_first(),
         }
         return PageData(data, self._left_out)
 
-    def _within(self, items: list[Any], most: int, what: str) -> list[Any]:
-        if len(items) > most:
-            self._left_out.append(f"It lists {most:,} of {len(items):,} {what}.")
-        return items[:most]
+    def _limit(self, items: list[T], max_items: int, description: str) -> list[T]:
+        """Returns the first items, and notes it if any were left out."""
+        if len(items) > max_items:
+            self._left_out.append(f"It lists {max_items:,} of {len(items):,} {description}.")
+        return items[:max_items]
 
-    def _trial(self, trial: TrialResult, groups: list[int] | None) -> Json:
-        marks = [each for each in trial.reviews if each.verdict == "compromised"]
-        return _set(
-            sample=trial.sample if isinstance(trial.sample, str) else str(trial.sample),
-            epoch=trial.epoch,
-            state=state_of(trial, self._summary.score),
-            outcome="compromised" if trial.compromised else trial.outcome,
-            score=trial.score,
-            cause=trial.cause and trial.cause[:300],
-            tries=trial.tries if trial.tries != 1 else None,
-            tokens=trial.tokens or None,
-            worker=trial.worker and trial.worker[:100],
-            groups=groups,
-            marked=marks[-1].note[:500] if marks else None,
-        )
+    def _choose_trials(self) -> list[TrialResult]:
+        """Returns the trials to list, in the run's order. Those with findings are kept first."""
+        flagged = {id(item.trial) for item in self._items}
+        ranked = sorted(self._summary.trials, key=lambda trial: id(trial) not in flagged)
+        kept = {id(trial) for trial in self._limit(ranked, MAX_TRIALS, "trials")}
+        return [trial for trial in self._summary.trials if id(trial) in kept]
 
-    def _add_transcripts(self, trials: list[Json]) -> None:
-        order = ("forfeited", "unscored", "failed", "partial", "passed")
-        tried = [n for n, trial in enumerate(self._trials) if trial.tries and n not in self._found]
-        # A turn for each state, so that a large run still shows some of each.
-        turns, seen = {}, Counter[str]()
-        for number in tried:
-            seen[state := trials[number]["state"]] += 1
-            turns[number] = seen[state], order.index(state)
-        flagged = _Purse(list(self._found), *FLAGGED)
-        others = _Purse(sorted(turns, key=turns.__getitem__), *OTHERS)
-        purses = {number: purse for purse in (flagged, others) for number in purse.numbers}
-        refused = [n for n, t in enumerate(self._trials) if _not_allowed(t) and n not in purses]
-        logs = Logs(MAX_READ)
-        wanted = [(n, self._trials[n]) for n in (*purses, *refused[:MAX_READ_FOR_REFUSALS])]
-        for number, trails in logs.trails(wanted):
-            self._add_refusals(number, trails[0])
-            if purse := purses.get(number):
-                trials[number]["transcripts"] = self._transcripts(number, trails, purse.room())
-                purse.spend(trials[number]["transcripts"])
-        self._note_omissions(trials, logs)
+    def _finding_rows(self, *, with_ids: bool) -> list[Json]:
+        index_of_trial = {id(trial): index for index, trial in enumerate(self._trials)}
+        rows = []
+        for item in self._items:
+            index = index_of_trial[id(item.trial)]
+            row = finding_json(item, index, with_id=with_ids)
+            rows.append(row)
+            self._findings_by_trial[index].append(PageFinding(item, row))
+        return rows
 
-    def _transcripts(self, number: int, trails: list[TrySteps], room: int) -> list[Json]:
-        """The last try's, and those of earlier tries that have a finding of their own."""
-        homes: dict[int, list[tuple[ListedFinding, Json]]] = {0: []}
-        for item, shown in self._found.get(number, ()):
-            if (home := home_of(item.finding, item.trial, trails)) is not None:
-                homes.setdefault(home, []).append((item, shown))
-                shown["transcript"] = list(homes).index(home)
-        return [_transcript(trails[n], found, room // len(homes)) for n, found in homes.items()]
+    def _trial_rows(self) -> list[Json]:
+        groups_by_trial = defaultdict(list)
+        for index, group in enumerate(self._summary.failure_groups):
+            for name in group.trials:
+                groups_by_trial[name.sample, name.epoch].append(index)
+        return [
+            trial_json(trial, self._summary.score, groups_by_trial.get((trial.sample, trial.epoch)))
+            for trial in self._trials
+        ]
 
-    def _add_refusals(self, number: int, trail: TrySteps) -> None:
-        for request in trail.requests:
-            key = (request.decision, request.method[:20], request.url[:300], request.reason[:300])
-            if request.decision == "allowed" or (
-                key not in self._refusals and len(self._refusals) >= MAX_REFUSALS
-            ):
-                continue
-            names = ("decision", "method", "url", "reason")
-            first = {"count": 0, "trials": 0, "trial": number, "step": request.step, "last": None}
-            refusal = self._refusals.setdefault(key, dict(zip(names, key, strict=True)) | first)
-            refusal["count"] += 1
-            refusal["trials"] += refusal["last"] != number
-            refusal["last"] = number
-            self._listed_refusals += 1
+    def _add_transcripts(self, rows: list[Json]) -> None:
+        """Reads the logs, adds transcripts to the trials' rows, and gathers the refusals."""
+        flagged = list(self._findings_by_trial)[:MAX_FLAGGED_TRANSCRIPTS]
+        others = self._unflagged_in_turn(rows)[:MAX_OTHER_TRANSCRIPTS]
+        budgets = dict.fromkeys(flagged, _SharedBudget(len(flagged), MAX_FLAGGED_BYTES))
+        budgets |= dict.fromkeys(others, _SharedBudget(len(others), MAX_OTHER_BYTES))
+        only_for_refusals = [
+            index
+            for index, trial in enumerate(self._trials)
+            if _count_refusals(trial) and index not in budgets
+        ]
+        to_read = [*budgets, *only_for_refusals[:MAX_TRIALS_READ_FOR_REFUSALS]]
 
-    def _note_omissions(self, trials: list[Json], logs: Logs) -> None:
-        tried = sum(bool(trial.tries) for trial in self._summary.trials)
-        shown = [number for number, trial in enumerate(trials) if "transcripts" in trial]
+        logs = Logs(MAX_UNPACKED_BYTES_READ)
+        for index, tries in logs.trails((index, self._trials[index]) for index in to_read):
+            self._refusals.add(index, tries[0])
+            budget = budgets.get(index)
+            if budget:
+                transcripts = self._transcripts(index, tries, budget.next_share())
+                budget.spend(transcripts)
+                rows[index]["transcripts"] = transcripts
+        self._note_omissions(rows, logs)
+
+    def _unflagged_in_turn(self, rows: list[Json]) -> list[int]:
+        """Orders the trials without findings by taking one of each state in turn.
+
+        A large run then still shows some transcripts of each state.
+        """
+        counts: Counter[str] = Counter()
+        ranks = {}
+        for index, trial in enumerate(self._trials):
+            if trial.tries and index not in self._findings_by_trial:
+                state = rows[index]["state"]
+                counts[state] += 1
+                ranks[index] = (counts[state], _STATES_BY_INTEREST.index(state))
+        return sorted(ranks, key=lambda index: ranks[index])
+
+    def _transcripts(self, trial_index: int, tries: list[TrySteps], room: int) -> list[Json]:
+        """Returns the last try's transcript, and those of earlier tries that have a finding."""
+        findings_by_try: dict[int, list[PageFinding]] = {0: []}
+        for finding in self._findings_by_trial.get(trial_index, ()):
+            try_index = try_of_finding(finding.item.finding, finding.item.trial, tries)
+            if try_index is not None:
+                findings_by_try.setdefault(try_index, []).append(finding)
+                finding.json["transcript"] = list(findings_by_try).index(try_index)
+        room_per_try = room // len(findings_by_try)
+        return [
+            transcript_json(tries[try_index], findings, room_per_try)
+            for try_index, findings in findings_by_try.items()
+        ]
+
+    def _note_omissions(self, rows: list[Json], logs: Logs) -> None:
+        tried = sum(1 for trial in self._summary.trials if trial.tries)
+        shown = [index for index, row in enumerate(rows) if "transcripts" in row]
         if len(shown) < tried:
-            flagged = sum(number in self._found for number in shown)
+            flagged = sum(1 for index in shown if index in self._findings_by_trial)
             self._left_out.append(
                 f"It has transcripts for {len(shown):,} of {counted(tried, 'trial')}, "
-                f"and for {flagged:,} of the {len(self._found):,} with findings."
+                f"and for {flagged:,} of the {len(self._findings_by_trial):,} with findings."
             )
-        cut = sum(any(each["cut"] for each in trials[n]["transcripts"]) for n in shown)
+        cut = 0
+        for index in shown:
+            if any(transcript["cut"] for transcript in rows[index]["transcripts"]):
+                cut += 1
         if cut:
             self._left_out.append(f"It shortens {counted(cut, 'transcript')}, and marks each cut.")
-        if (total := sum(map(_not_allowed, self._summary.trials))) > self._listed_refusals:
+        refusals = sum(map(_count_refusals, self._summary.trials))
+        if refusals > self._refusals.listed:
             self._left_out.append(
-                f"It lists {self._listed_refusals:,} of the {total:,} requests "
+                f"It lists {self._refusals.listed:,} of the {refusals:,} requests "
                 "that the gateway did not let through."
             )
         self._left_out += list(logs.problems.values())[:5]
 
 
-class _Purse:
-    """Bytes for some trials to share. What a short transcript leaves goes to the rest."""
+class _RefusalList:
+    """Counts the requests that the gateway did not let through. Equal ones share a row."""
 
-    def __init__(self, numbers: list[int], most: int, size: int) -> None:
-        self.numbers = numbers[:most]
-        self._waiting, self._left = len(self.numbers), size
+    def __init__(self) -> None:
+        self.listed = 0
+        """This counts the requests that the rows stand for."""
+        self._rows: dict[tuple[str, ...], Json] = {}
 
-    def room(self) -> int:
-        return min(max(self._left, 0) // self._waiting, MAX_TRANSCRIPT)
+    def add(self, trial_index: int, steps: TrySteps) -> None:
+        for request in steps.requests:
+            if request.decision == "allowed":
+                continue
+            fields = {
+                "decision": request.decision,
+                "method": request.method[:20],
+                "url": request.url[:300],
+                "reason": request.reason[:300],
+            }
+            key = tuple(fields.values())
+            if key not in self._rows:
+                if len(self._rows) >= MAX_DISTINCT_REFUSALS:
+                    continue
+                first_seen = {"trial": trial_index, "step": request.step}
+                self._rows[key] = {**fields, "count": 0, "trials": 0, **first_seen, "last": None}
+            row = self._rows[key]
+            row["count"] += 1
+            if row["last"] != trial_index:
+                row["trials"] += 1
+                row["last"] = trial_index
+            self.listed += 1
+
+    def commonest_first(self) -> list[Json]:
+        return sorted(self._rows.values(), key=lambda row: -row["count"])
+
+
+class _SharedBudget:
+    """Shares bytes evenly among transcripts. What a short one leaves goes to the rest."""
+
+    def __init__(self, trials: int, total_bytes: int) -> None:
+        self._trials_left = trials
+        self._bytes_left = total_bytes
+
+    def next_share(self) -> int:
+        return min(max(self._bytes_left, 0) // self._trials_left, MAX_TRANSCRIPT_CHARACTERS)
 
     def spend(self, transcripts: list[Json]) -> None:
-        self._waiting -= 1
-        self._left -= len(embedded(transcripts).encode())
+        self._trials_left -= 1
+        self._bytes_left -= len(embed_json(transcripts).encode())
 
 
-def _not_allowed(trial: TrialResult) -> int:
+def _count_refusals(trial: TrialResult) -> int:
     return sum(count for decision, count in trial.requests.items() if decision != "allowed")
-
-
-def _set(**fields: object) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _finding(item: ListedFinding, trial: int, *, with_id: bool) -> Json:
-    finding, review = item.finding, item.review
-    return _set(
-        **finding.model_dump(exclude={"quote"}),
-        id=item.id if with_id else None,
-        trial=trial,
-        quote=finding.quote[:500],
-        status=item.status,
-        note=review and review.note[:500],
-        reviewer=review and review.reviewer[:80],
-    )
-
-
-def _transcript(trail: TrySteps, found: list[tuple[ListedFinding, Json]], room: int) -> Json:
-    passages = excerpt(trail.parts, [item.finding for item, _ in found], room)
-    by_step = defaultdict(list)
-    for passage in passages:
-        by_step[passage.step].append(passage.text)
-    for item, shown in found:
-        quote = item.finding.quote
-        for text in by_step.get(item.finding.step or -1, ()):
-            if span := span_of(quote, text):
-                shown["mark"] = text[span[0] : span[1]]
-                break
-        if caught := trail.caught.get(quote):
-            shown["caught"] = clipped(caught, max(room // 4 // len(found), 100))
-
-    steps = max((part.step for part in trail.parts), default=0)
-    width = max(ceil(steps / _BARS), 1)
-    bars = [[0, 0, 0] for _ in range(ceil(steps / width))]
-    for step, tokens in trail.tokens.items():
-        bars[max(step - 1, 0) // width][0] += tokens
-    for request in trail.requests:
-        if request.step:
-            bars[(request.step - 1) // width][1 + (request.decision != "allowed")] += 1
-    requests = sorted(trail.requests, key=lambda each: each.decision == "allowed")
-    return {
-        "steps": steps,
-        "width": width,
-        "bars": bars,
-        "passages": [_set(**{k: v or None for k, v in p._asdict().items()}) for p in passages],
-        "requests": [
-            [each.step, each.decision, f"{each.method} {each.url}"[:300], each.reason[:300]]
-            for each in requests[: max(room // 1000, 2)]
-        ],
-        "asked": len(requests),
-        "cut": any(p.kind == "gap" or "characters left out ...]" in p.text for p in passages),
-    }

@@ -1,4 +1,4 @@
-"""A run as one HTML page."""
+"""Renders a run as one HTML page, from `templates/run.html`."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 from inspect_proctor.files import kinds
 from inspect_proctor.report import sentences
 from inspect_proctor.report.html.page import render
-from inspect_proctor.report.html.page_data import dossier
-from inspect_proctor.report.html.time_chart import periods
+from inspect_proctor.report.html.page_data import build_page_data
+from inspect_proctor.report.html.time_chart import time_chart
 from inspect_proctor.report.open_report import OpenedReport, open_subject
 from inspect_proctor.report.output_files import save
 from inspect_proctor.results.load.pause_gc import in_bulk
 
-_STATES = {
+_STATE_NAMES = {
     "passed": "Passed",
     "partial": "Partial score",
     "failed": "Failed",
@@ -23,14 +23,15 @@ _SCRIPTS = ("elements.js", "trial.js", "grid.js", "lists.js")
 
 
 def write_page(run: Path, file: Path) -> None:
-    """The page of a run folder or an Inspect log."""
+    """Writes the page of a run folder or an Inspect log."""
     save(file, run_page(open_subject(run)), kinds.PAGE)
 
 
 @in_bulk()
-def run_page(subject: OpenedReport) -> str:
-    summary, rules, public = subject
-    contents = dossier(summary, transcripts=not public)
+def run_page(report: OpenedReport) -> str:
+    """Returns the page's HTML."""
+    summary, rules, public = report
+    contents = build_page_data(summary, public=public)
     return render(
         "run.html",
         styles=("run.css",),
@@ -38,10 +39,10 @@ def run_page(subject: OpenedReport) -> str:
         summary=summary,
         rules=rules,
         public=public,
-        say=sentences,
-        names=_STATES,
+        sentences=sentences,
+        state_names=_STATE_NAMES,
         states=Counter(sentences.state_of(trial, summary.score) for trial in summary.trials),
-        periods=periods(summary),
+        chart=time_chart(summary),
         data=contents.data,
         left_out=contents.left_out,
     )

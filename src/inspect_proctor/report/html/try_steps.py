@@ -1,4 +1,8 @@
-"""What one try did, step by step: its transcript, with the tokens and requests of each step."""
+"""Works out what one try did at each step: its transcript, its tokens and its requests.
+
+A transcript has steps but no tokens or requests. The log's events have those but no steps. This
+file matches the two.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
@@ -12,13 +16,15 @@ from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output,
 from inspect_proctor.transcripts.json_values import Object, label, loads, mapping, objects, string
 from inspect_proctor.transcripts.transcript import Part
 
-_ATTACHMENT = "attachment://"
-_LOOK_AHEAD = 20
+_LOOK_AHEAD_REPLIES = 20
+_OPENING_CHARACTERS = 40
 
 
 class LoggedRequest(NamedTuple):
+    """Holds one request to the gateway, with the gateway's decision."""
+
     step: int | None
-    """None before the agent's first turn, and in grading."""
+    """This is None before the agent's first turn, and in grading."""
     method: str
     url: str
     decision: str
@@ -27,69 +33,96 @@ class LoggedRequest(NamedTuple):
 
 @dataclass
 class TrySteps:
+    """Holds one try's transcript, with what the log says about its steps."""
+
     parts: list[Part]
     tokens: Counter[int] = field(default_factory=Counter)
-    """By step, read and written."""
+    """This counts the input and output tokens of each step."""
     requests: list[LoggedRequest] = field(default_factory=list)
     caught: dict[str, str] = field(default_factory=dict)
-    """The text that the censor caught, by the quote of its finding."""
-    raised: set[tuple[str, str]] = field(default_factory=set)
+    """This holds each text that the censor caught, by the quote of its finding."""
+    findings: set[tuple[str, str]] = field(default_factory=set)
+    """This holds the signal and the quote of each finding that was made in this try."""
     sealed: bool = False
 
+    @property
+    def last_step(self) -> int:
+        return max((part.step for part in self.parts), default=0)
+
     def has(self, finding: Finding) -> bool:
-        """Whether the finding was made in this try. A trial keeps those of all its tries."""
-        return (finding.signal, finding.quote) in self.raised
+        """Tells whether the finding was made in this try. A trial keeps those of all its tries."""
+        return (finding.signal, finding.quote) in self.findings
 
 
-def trail_of(parts: list[Part], sample: Sample) -> TrySteps:
-    """`sample` is what `parts` were read from."""
-    return _Reader(parts, sample).read()
+def read_try_steps(parts: list[Part], sample: Sample) -> TrySteps:
+    """Matches a sample's events to the parts that were read from that sample."""
+    return _EventMatcher(parts, sample).read()
 
 
-class _Reader:
+class _TextReply(NamedTuple):
+    """Holds a model's reply that made no tool call."""
+
+    text: str | None
+    """This is None if the text is in an attachment that the sample lacks."""
+    tokens: int
+
+
+class _EventMatcher:
+    """Assigns a reply to its step by its first call's id, or by its words if it made no call."""
+
     def __init__(self, parts: list[Part], sample: Sample) -> None:
-        self._trail = TrySteps(parts)
+        self._result = TrySteps(parts)
         self._sample = sample
-        self._calls: dict[str | None, deque[int]] = defaultdict(deque)
-        """The steps that use a call's id. Some models give every call the same."""
-        self._steps: dict[str | None, int] = {}
-        self._replies: list[tuple[str | None, int]] = []
-        """The text and tokens of each reply that made no call."""
-        words: dict[int, str] = {}
-        acting = set()
+        self._unmatched_steps: dict[str | None, deque[int]] = defaultdict(deque)
+        """This lists the steps that begin with each call id. Some models reuse one id for all."""
+        self._step_of_call: dict[str | None, int] = {}
+        self._text_replies: list[_TextReply] = []
+        openings: dict[int, str] = {}
+        steps_with_calls = set()
         for part in parts:
-            if part.kind == "call" and part.call_id and part.step not in acting:
-                acting.add(part.step)
-                self._calls[part.call_id].append(part.step)
-            elif part.kind in ("speech", "reasoning", "call") and not words.get(part.step):
-                words[part.step] = part.text.strip()[:40]
-        self._talking = {step: text for step, text in words.items() if step not in acting}
+            if part.kind == "call" and part.call_id and part.step not in steps_with_calls:
+                steps_with_calls.add(part.step)
+                self._unmatched_steps[part.call_id].append(part.step)
+            elif part.kind in ("speech", "reasoning", "call") and not openings.get(part.step):
+                openings[part.step] = part.text.strip()[:_OPENING_CHARACTERS]
+        self._openings = {
+            step: text for step, text in openings.items() if step not in steps_with_calls
+        }
+        """This holds the first words of each step that made no call."""
 
     def read(self) -> TrySteps:
-        latest = opened = None
-        spans: dict[str | None, int | None] = {}
-        grading: set[str | None] = set()
-        for event in _flattened(self._sample.events):
-            kind, span = event.event, label(event.span_id)
-            if kind == "span_begin":
-                opened, parent = label(event.id), label(event.parent_id)
-                if parent in grading or event.type in ("scorers", "scorer"):
-                    grading.add(opened)
-                spans[opened] = spans.get(parent)
-            elif kind == "model" and span not in grading and isinstance(event.output, Output):
-                latest = self._add_reply(event.output) or latest
-            elif kind == "tool":
-                # Inspect logs a call right after the start of its span, but not as a part of it.
-                spans[opened] = self._steps.get(label(event.id))
-            elif kind == "info" and event.source == STORE_KEY:
-                step = None if span in grading else spans.get(span) or latest
-                self._add_evidence(mapping(event.data), step)
-        self._match_replies()
-        stored = mapping(self._sample.store and self._sample.store.proctor)
-        self._trail.sealed = bool(stored)
+        self._read_events()
+        self._match_text_replies()
+        stored = mapping(self._sample.store.proctor if self._sample.store else None)
+        self._result.sealed = bool(stored)
         for finding in objects(stored.get("findings")):
             self._add_evidence(finding, None)
-        return self._trail
+        return self._result
+
+    def _read_events(self) -> None:
+        latest_step = None
+        latest_span = None
+        step_of_span: dict[str | None, int | None] = {}
+        grading_spans: set[str | None] = set()
+        for event in _flatten(self._sample.events):
+            span = label(event.span_id)
+            is_grading = span in grading_spans
+            if event.event == "span_begin":
+                latest_span = label(event.id)
+                parent = label(event.parent_id)
+                if parent in grading_spans or event.type in ("scorers", "scorer"):
+                    grading_spans.add(latest_span)
+                step_of_span[latest_span] = step_of_span.get(parent)
+            elif event.event == "model" and not is_grading and isinstance(event.output, Output):
+                latest_step = self._add_reply(event.output) or latest_step
+            elif event.event == "tool":
+                # Inspect logs a call right after the start of its span, but not as a part of it.
+                step_of_span[latest_span] = self._step_of_call.get(label(event.id))
+            elif event.event == "info" and event.source == STORE_KEY:
+                step = None
+                if not is_grading:
+                    step = step_of_span.get(span) or latest_step
+                self._add_evidence(mapping(event.data), step)
 
     def _add_reply(self, output: Output) -> int | None:
         """Returns the step of a reply that made a call. Other replies are matched at the end."""
@@ -97,62 +130,80 @@ class _Reader:
             return None
         message = output.choices[0].message
         tokens = max(output.usage.total_tokens, 0) if output.usage else 0
-        ids = [label(call.id) for call in message.tool_calls or ()]
-        if not ids:
-            self._replies.append((self._words(message.content), tokens))
+        call_ids = [label(call.id) for call in message.tool_calls or ()]
+        if not call_ids:
+            self._text_replies.append(_TextReply(self._content_text(message.content), tokens))
             return None
-        steps = self._calls.get(ids[0])
+        steps = self._unmatched_steps.get(call_ids[0])
         if not steps:
             return None
         step = steps.popleft()
-        self._steps |= dict.fromkeys(ids, step)
-        self._trail.tokens[step] += tokens
+        self._step_of_call |= dict.fromkeys(call_ids, step)
+        self._result.tokens[step] += tokens
         return step
 
-    def _match_replies(self) -> None:
-        """Matches by words, since worked examples are steps and simulated users are not."""
-        replies = deque(self._replies)
-        for step, words in self._talking.items():
-            for passed, (text, tokens) in enumerate(islice(replies, _LOOK_AHEAD)):
-                if text is None or words in text:
-                    self._trail.tokens[step] += tokens
-                    for _ in range(passed + 1):
+    def _match_text_replies(self) -> None:
+        """Gives each step that made no call the tokens of the next reply that has its words.
+
+        Order alone would not do. A worked example is a step with no reply, and a simulated user's
+        turn is a reply with no step.
+        """
+        replies = deque(self._text_replies)
+        for step, opening in self._openings.items():
+            for skipped, reply in enumerate(islice(replies, _LOOK_AHEAD_REPLIES)):
+                if reply.text is None or opening in reply.text:
+                    self._result.tokens[step] += reply.tokens
+                    for _ in range(skipped + 1):
                         replies.popleft()
                     break
 
     def _add_evidence(self, data: Object, step: int | None) -> None:
-        for each in objects(data.get("requests")):
-            fields = (self._text(each.get(name)) or "" for name in LoggedRequest._fields[1:])
-            self._trail.requests.append(LoggedRequest(step, *fields))
+        """Adds what Proctor logged: requests, a text that the censor caught, or a finding."""
+        for request in objects(data.get("requests")):
+            self._result.requests.append(
+                LoggedRequest(
+                    step=step,
+                    method=self._field(request, "method"),
+                    url=self._field(request, "url"),
+                    decision=self._field(request, "decision"),
+                    reason=self._field(request, "reason"),
+                )
+            )
         if "why" in data:
-            self._trail.caught[self._text(data["why"]) or ""] = self._text(data.get("text")) or ""
+            self._result.caught[self._field(data, "why")] = self._field(data, "text")
         if "signal" in data:
-            self._trail.raised.add((string(data["signal"]), self._text(data.get("quote")) or ""))
+            self._result.findings.add((string(data["signal"]), self._field(data, "quote")))
 
-    def _words(self, content: str | list[Block]) -> str | None:
+    def _content_text(self, content: str | list[Block]) -> str | None:
+        """Returns a reply's reasoning and text, or None if the sample lacks any of it."""
         if isinstance(content, str):
-            return self._text(content)
-        texts = [
-            self._text(text)
-            for block in content
-            for text in (block.reasoning, block.summary, block.text)
-        ]
-        return None if None in texts else "\n".join(filter(None, texts))
+            return self._resolve(content)
+        texts: list[str | None] = []
+        for block in content:
+            texts += map(self._resolve, (block.reasoning, block.summary, block.text))
+        if None in texts:
+            return None
+        return "\n".join(text for text in texts if text)
 
-    def _text(self, value: object) -> str | None:
-        """Returns None for an attachment that the sample lacks."""
+    def _field(self, data: Object, name: str) -> str:
+        return self._resolve(data.get(name)) or ""
+
+    def _resolve(self, value: object) -> str | None:
+        """Returns a logged text, or None if it refers to an attachment that the sample lacks."""
         text = string(value)
-        if not text.startswith(_ATTACHMENT):
+        if not text.startswith("attachment://"):
             return text
-        attached = self._sample.attachments.get(text.removeprefix(_ATTACHMENT))
-        found = loads(bytes(attached)) if attached else None
-        return found if isinstance(found, str) else None
+        key = text.removeprefix("attachment://")
+        if key not in self._sample.attachments:
+            return None
+        attached = loads(bytes(self._sample.attachments[key]))
+        return attached if isinstance(attached, str) else None
 
 
-def _flattened(events: list[Event]) -> Iterator[Event]:
-    """Logs from before spans nest a tool's events inside its own."""
-    waiting = events[::-1]
-    while waiting:
-        event = waiting.pop()
+def _flatten(events: list[Event]) -> Iterator[Event]:
+    """Yields every event in order. Logs from before spans nest a tool's events inside its own."""
+    stack = events[::-1]
+    while stack:
+        event = stack.pop()
         yield event
-        waiting += reversed(event.events or [])
+        stack += reversed(event.events or [])

@@ -10,63 +10,94 @@ from rich.text import Text
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.report.findings_list import ListedFinding
-from inspect_proctor.report.html.find_tries import Logs, home_of
-from inspect_proctor.report.review.select import Pen
+from inspect_proctor.report.html.find_tries import Logs, try_of_finding
+from inspect_proctor.report.html.try_steps import TrySteps
+from inspect_proctor.report.review.select import Reviewer
 from inspect_proctor.report.review.views import show_finding
 from inspect_proctor.results.stored.reviews import Review, Verdict
 
-_VERDICTS: dict[str, Verdict] = {"c": "confirmed", "d": "dismissed", "x": "compromised"}
-_WORDS = {
-    **{word: word[0] for word in ("confirm", "dismiss", "skip", "more", "back", "quit")},
-    **{key: key for key in "cdxsmbq"},
-    "compromised": "x",
-    "": "s",
-}
 _PROMPT = "\nc confirm, d dismiss, x trial compromised, s skip, m more, b back, q quit > "
+_COMMANDS = {
+    "c": "confirm",
+    "d": "dismiss",
+    "x": "compromised",
+    "s": "skip",
+    "m": "more",
+    "b": "back",
+    "q": "quit",
+    "": "skip",
+}
+"""A reviewer may type a command's letter, or the command itself."""
+_VERDICTS: dict[str, Verdict] = {
+    "confirm": "confirmed",
+    "dismiss": "dismissed",
+    "compromised": "compromised",
+}
 
 
 def step_through(
-    items: Sequence[ListedFinding], pen: Pen, record: Callable[[Review], None], console: Console
+    items: Sequence[ListedFinding],
+    reviewer: Reviewer,
+    record: Callable[[Review], None],
+    console: Console,
 ) -> None:
-    """Ends at the last finding, on q, on Ctrl-C or at the end of the input."""
+    """Asks about each finding, until the last one, q, Ctrl-C or the end of the input."""
     if not items:
         return
-    items, logs = list(items), Logs()
-    place, reach = 0, 1
+    items = list(items)
+    logs = Logs()
+    index = 0
+    context_steps = 1
     with suppress(EOFError, KeyboardInterrupt):
-        while place < len(items):
-            item = items[place]
-            trails = next((trails for _, trails in logs.trails([(0, item.trial)])), [])
-            home = home_of(item.finding, item.trial, trails)
-            title = f"Finding {place + 1:,} of {len(items):,}"
-            show_finding(item, None if home is None else trails[home], reach, title, console)
-            key, note = _answer(console)
-            if key == "q":
+        while index < len(items):
+            item = items[index]
+            title = f"Finding {index + 1:,} of {len(items):,}"
+            show_finding(item, _read_try(item, logs), context_steps, title, console)
+            command, note = _ask_command(console)
+            if command == "quit":
                 break
-            if key in _VERDICTS:
-                review = _noted(pen, note, console).review(item.trial, item.id, _VERDICTS[key])
+            if command == "more":
+                context_steps *= 3
+                continue
+            if command in _VERDICTS:
+                noted = _with_note(reviewer, note, console)
+                review = noted.review(item.trial, item.id, _VERDICTS[command])
                 record(review)
-                items[place] = item._replace(review=review)
-            place = max(place + {"m": 0, "b": -1}.get(key, 1), 0)
-            reach = reach * 3 if key == "m" else 1
+                items[index] = item._replace(review=review)
+            context_steps = 1
+            if command == "back":
+                index = max(index - 1, 0)
+            else:
+                index += 1
     console.print()
 
 
-def _answer(console: Console) -> tuple[str, str]:
-    """A key, and the note that may follow it on the line."""
+def _read_try(item: ListedFinding, logs: Logs) -> TrySteps | None:
+    """Returns the try that the finding was made in, or None if it is in no log."""
+    _, tries = next(logs.trails([(0, item.trial)]), (0, []))
+    index = try_of_finding(item.finding, item.trial, tries)
+    if index is None:
+        return None
+    return tries[index]
+
+
+def _ask_command(console: Console) -> tuple[str, str]:
+    """Returns a command, and the note that may follow it on the line."""
     while True:
         word, _, note = _ask(_PROMPT, console).partition(" ")
-        if word.lower() in _WORDS:
-            return _WORDS[word.lower()], note.strip()
+        command = _COMMANDS.get(word.lower(), word.lower())
+        if command in _COMMANDS.values():
+            return command, note.strip()
         console.print(Text("Type one of those letters, and then Enter.", style="yellow"))
 
 
-def _noted(pen: Pen, note: str, console: Console) -> Pen:
+def _with_note(reviewer: Reviewer, note: str, console: Console) -> Reviewer:
+    """Returns the reviewer with the typed note, else with `--note`. Without either, it asks."""
     while True:
         with suppress(EOFError):
-            note = note or pen.note or _ask("Note (optional) > ", console)
+            note = note or reviewer.note or _ask("Note (optional) > ", console)
         try:
-            return replace(pen, note=note)
+            return replace(reviewer, note=note)
         except InputError as error:
             console.print(Text(str(error), style="yellow"))
             note = ""
@@ -78,5 +109,6 @@ def _ask(prompt: str, console: Console) -> str:
     if not line:
         raise EOFError
     if not sys.stdin.isatty():
+        # No terminal echoed the end of the line.
         console.print()
     return line.removeprefix("\ufeff").strip()

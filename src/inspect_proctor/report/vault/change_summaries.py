@@ -1,4 +1,4 @@
-"""What a vault's commands say that they did: as public JSON, and in a few lines."""
+"""Says what each of the vault's commands did, both as JSON fields and as a few lines of text."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,122 +8,134 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from inspect_proctor.terminal.escape import counted
 
 if TYPE_CHECKING:  # Each command loads only what it needs.
-    from inspect_proctor.report.vault.seed_proof import Revealed, Verified
+    from inspect_proctor.report.vault.seed_proof import RevealedSeed, Verification
     from inspect_proctor.vault.items.add_items import Added
     from inspect_proctor.vault.items.rotation import Rotated
     from inspect_proctor.vault.storage.contents import Head
     from inspect_proctor.vault.storage.vault_file import Vault
 
-_MOST = 20
-_SAME = "Another id or other metadata makes no new item."
+_MAX_NAMES = 20
 
 
-class Receipt(NamedTuple):
+class ChangeSummary(NamedTuple):
+    """Holds what a command prints with `--json`, which is public, and what it prints without."""
+
     fields: dict[str, Any]
     lines: Sequence[str]
-    """An empty one is left out."""
 
 
-def made(vault: "Vault", *, is_named: bool) -> Receipt:
-    """`is_named` is whether the user named the key's file."""
+def describe_init(vault: "Vault", *, key_was_named: bool) -> ChangeSummary:
+    """Describes a new vault. `key_was_named` tells whether the user chose the key's file."""
     head = vault.contents.head
-    return Receipt(
-        {"vault": head.id, "key": vault.key.name, "recipients": head.recipients},
-        [
-            f"Made a vault in {vault.folder}, with {counted(len(head.recipients), 'reader')}.",
-            f"Its key is in {vault.key.name}",
-            "Name it with --key, or in PROCTOR_VAULT_KEY, each time." * is_named,
-            "Back the key up outside the repository. Without it, the items are lost.",
-        ],
-    )
+    lines = [
+        f"Made a vault in {vault.folder}, with {counted(len(head.recipients), 'reader')}.",
+        f"Its key is in {vault.key.name}",
+    ]
+    if key_was_named:
+        lines.append("Name it with --key, or in PROCTOR_VAULT_KEY, each time.")
+    lines.append("Back the key up outside the repository. Without it, the items are lost.")
+    fields = {"vault": head.id, "key": vault.key.name, "recipients": head.recipients}
+    return ChangeSummary(fields, lines)
 
 
-def added(done: "Added", file: Path | None = None, notes: Sequence[str] = ()) -> Receipt:
-    total = done.splits.total()
-    splits = ", ".join(f"{count:,} {split}" for split, count in done.splits.items())
-    in_clear = bool(file and file.is_file() and (done.corrected or done.splits.keys() - {"public"}))
-    return Receipt(
-        {
-            "added": total,
-            "splits": done.splits,
-            "known": done.known,
-            "corrected": done.corrected,
-            "files": done.files,
-            "release": done.release,
-            "notes": list(notes),
-        },
-        [
-            f"Added {counted(total, 'item')}{f': {splits}' * bool(total)}. "
-            f"The release is {done.release}.",
-            f"Took in {counted(done.files, 'file')}." if done.files else "",
-            f"Corrected {counted(done.corrected, 'item')}." if done.corrected else "",
-            f"Left out {done.known:,} that the vault has already. {_SAME}" if done.known else "",
-            f"No answer was found for {done.unanswered:,}." * bool(done.unanswered),
-            *notes,
-            f"{file} is still in the clear. Keep it out of git, and of agents' sight." * in_clear,
-        ],
-    )
+def describe_add(
+    added: "Added", file: Path | None = None, notes: Sequence[str] = ()
+) -> ChangeSummary:
+    """Describes the items that were added, from `file` or from a generator."""
+    total = added.splits.total()
+    opening = f"Added {counted(total, 'item')}"
+    if total:
+        opening += ": " + ", ".join(f"{count:,} {split}" for split, count in added.splits.items())
+    lines = [f"{opening}. The release is {added.release}."]
+    if added.files:
+        lines.append(f"Took in {counted(added.files, 'file')}.")
+    if added.corrected:
+        lines.append(f"Corrected {counted(added.corrected, 'item')}.")
+    if added.known:
+        lines.append(
+            f"Left out {added.known:,} that the vault has already. "
+            "Another id or other metadata makes no new item."
+        )
+    if added.unanswered:
+        lines.append(f"No answer was found for {added.unanswered:,}.")
+    lines += notes
+    may_be_private = added.corrected or any(split != "public" for split in added.splits)
+    if file and file.is_file() and may_be_private:
+        lines.append(f"{file} is still in the clear. Keep it out of git, and of agents' sight.")
+    fields = {
+        "added": total,
+        "splits": added.splits,
+        "known": added.known,
+        "corrected": added.corrected,
+        "files": added.files,
+        "release": added.release,
+        "notes": list(notes),
+    }
+    return ChangeSummary(fields, lines)
 
 
-def generator(name: str, count: int, release: int, file: Path | None) -> Receipt:
-    notes = []
-    if file and count:
-        notes.append(f"The vault holds a copy of {file}. The original is still in the clear.")
-    gets = f"every run gets {counted(count, 'fresh item')}" if count else "no run gets items"
-    return Receipt(
-        {"generator": name, "count": count, "release": release},
-        [f"From release {release}, {gets} of {name}.", *notes],
-    )
+def describe_generator(name: str, count: int, release: int, file: Path | None) -> ChangeSummary:
+    """Describes a generator that was set, or one that was removed if `count` is 0."""
+    if count:
+        items = counted(count, "fresh item")
+        lines = [f"From release {release}, every run gets {items} of {name}."]
+        if file:
+            lines.append(f"The vault holds a copy of {file}. The original is still in the clear.")
+    else:
+        lines = [f"From release {release}, no run gets items of {name}."]
+    return ChangeSummary({"generator": name, "count": count, "release": release}, lines)
 
 
-def rotated(done: "Rotated") -> Receipt:
-    groups = [f"{name or '(none)'} {count:,}" for name, count in done.groups.items()]
-    return Receipt(
-        asdict(done),
-        [
-            f"Release {done.release} holds out {counted(done.holdout, 'item')}: "
-            f"{done.drawn:,} fresh, {counted(done.anchors, 'anchor')}, "
-            f"{done.unused:,} that no run has seen.",
-            f"Retired {done.retired['used']:,} used and {done.retired['leaked']:,} leaked. "
-            f"The reserve has {done.reserve:,}.",
-            f"Retired {done.repeated:,} that another item repeats." if done.repeated else "",
-            f"By {done.balance}: {_some(groups)}." * bool(groups),
-        ],
-    )
+def describe_rotation(rotated: "Rotated") -> ChangeSummary:
+    lines = [
+        f"Release {rotated.release} holds out {counted(rotated.holdout, 'item')}: "
+        f"{rotated.drawn:,} fresh, {counted(rotated.anchors, 'anchor')}, "
+        f"{rotated.unused:,} that no run has seen.",
+        f"Retired {rotated.retired['used']:,} used and {rotated.retired['leaked']:,} leaked. "
+        f"The reserve has {rotated.reserve:,}.",
+    ]
+    if rotated.repeated:
+        lines.append(f"Retired {rotated.repeated:,} that another item repeats.")
+    if rotated.groups:
+        groups = [f"{name or '(none)'} {count:,}" for name, count in rotated.groups.items()]
+        lines.append(f"By {rotated.balance}: {_join_names(groups)}.")
+    return ChangeSummary(asdict(rotated), lines)
 
 
-def shared(head: "Head", *, removed: bool) -> Receipt:
+def describe_share(head: "Head", *, removed: bool) -> ChangeSummary:
+    """Describes the vault after a reader was added, or `removed`."""
     release = head.releases[-1].number
-    return Receipt(
-        {"recipients": head.recipients, "release": release},
-        [
-            f"The vault has {counted(len(head.recipients), 'reader')}.",
-            f"Release {release} has a new seed. The old key still opens old copies." * removed,
-        ],
-    )
+    lines = [f"The vault has {counted(len(head.recipients), 'reader')}."]
+    if removed:
+        lines.append(f"Release {release} has a new seed. The old key still opens old copies.")
+    return ChangeSummary({"recipients": head.recipients, "release": release}, lines)
 
 
-def exported(count: int, file: Path) -> Receipt:
-    said = f"Wrote {counted(count, 'public item')} to {file}."
-    return Receipt({"exported": count, "file": str(file)}, [said])
+def describe_export(count: int, file: Path) -> ChangeSummary:
+    line = f"Wrote {counted(count, 'public item')} to {file}."
+    return ChangeSummary({"exported": count, "file": str(file)}, [line])
 
 
-def revealed(found: "Revealed") -> Receipt:
-    return Receipt(asdict(found), [found.seed])
+def describe_reveal(revealed: "RevealedSeed") -> ChangeSummary:
+    return ChangeSummary(asdict(revealed), [revealed.seed])
 
 
-def verified(found: "Verified") -> Receipt:
-    total = counted(found.matched + len(found.differing), "generated item")
-    fits = f"The seed fits the run's commitment, and gives {found.matched:,} of its {total}."
-    return Receipt(
-        {"passed": found.passed, **asdict(found)},
-        [
-            fits if found.commitment else "This is not the seed that the run committed to.",
-            f"These differ: {_some(found.differing)}" * bool(found.differing),
-            *found.notes,
-        ],
-    )
+def describe_verification(result: "Verification") -> ChangeSummary:
+    if result.commitment:
+        total = counted(result.matched + len(result.differing), "generated item")
+        lines = [
+            f"The seed fits the run's commitment, and gives {result.matched:,} of its {total}."
+        ]
+    else:
+        lines = ["This is not the seed that the run committed to."]
+    if result.differing:
+        lines.append(f"These differ: {_join_names(result.differing)}")
+    lines += result.notes
+    return ChangeSummary({"passed": result.passed, **asdict(result)}, lines)
 
 
-def _some(names: Sequence[object]) -> str:
-    return ", ".join(map(str, names[:_MOST])) + ", ..." * (len(names) > _MOST)
+def _join_names(names: Sequence[object]) -> str:
+    text = ", ".join(map(str, names[:_MAX_NAMES]))
+    if len(names) > _MAX_NAMES:
+        text += ", ..."
+    return text

@@ -1,11 +1,12 @@
-"""A vault's status, and a check of a repository, for a terminal."""
+"""Prints the results of `proctor vault status` and `proctor vault check` for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
+from inspect_proctor.terminal.columns import labelled
 from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.terminal.layout import show_table
 from inspect_proctor.vault.status import ItemStatus, Status
@@ -13,66 +14,105 @@ from inspect_proctor.vault.status import ItemStatus, Status
 if TYPE_CHECKING:  # It loads NumPy, which `status` does without.
     from inspect_proctor.vault.check.check import Checked, Leak
 
-_MOST = 20
-_MOST_LEAKS = 100
-_WHERE = {"staged": "staged", "ignored": "ignored by git", "unreferenced": "in no commit"}
+_MAX_TABLE_ROWS = 20
+_MAX_LEAKS = 100
+_LABEL_CELLS = 9
+_GIT_STATES = {"staged": "staged", "ignored": "ignored by git", "unreferenced": "in no commit"}
 
 
 def show_status(status: Status, console: Console, *, every_item: bool) -> None:
-    splits = ", ".join(f"{count:,} {split}" for split, count in status.splits.items())
-    console.print(Text(f"Release {status.release}: {splits}.", style="bold"))
-    holdout = [item for item in status.items if item.split == "holdout"]
-    exposed = sum(x.exposed and x.split in ("holdout", "reserve") for x in status.items)
-    if used := sum(bool(item.runs) for item in holdout):
-        console.print(f"Runs have seen {used:,} of the {len(holdout):,} held out.", highlight=False)
-    if exposed:
-        warning = f"{counted(exposed, 'item')} exposed. `proctor vault rotate` retires them."
-        console.print(Text(warning, style="yellow"))
+    """Prints the current release, the vault's readers, and tables of releases, runs and items."""
+    _show_overview(status, console)
     console.print()
-    for heading, lines in (("Key", [status.key]), ("Readers", status.recipients)):
-        for place, line in enumerate(lines):
-            title = ("" if place else heading).ljust(9)
-            console.print(Text.assemble((title, "dim"), printable(line)), soft_wrap=True)
-    releases = [
-        (
-            *(x.release, x.made[:10], x.public, x.holdout, x.anchors),
-            ", ".join(f"{name} ({count:,})" for name, count in x.generators.items()),
-        )
-        for x in reversed(status.releases)
-    ]
-    _table(console, ("Release", "Made", "Public", "Holdout", "Anchors", "Generators"), releases)
-    runs = [
-        (
-            *(x.run, x.time[:10], ", ".join(x.models), ", ".join(map(str, x.releases))),
-            *(x.seen, x.exposed, "revealed" if x.revealed else "secret" if x.nonces else ""),
-        )
-        for x in reversed(status.runs)
-    ]
-    _table(console, ("Run", "Began", "Models", "Release", "Seen", "Exposed", "Seed"), runs)
-    items = status.items if every_item else sorted(status.items, key=_urgency)
-    heads = ("Item", "Id", "Split", "Exposed", "Providers", "Runs")
-    shown = items if every_item else items[:_MOST]
-    show_table(console, heads, map(_item, shown))
-    _say_more(console, len(items) - len(shown), "--items")
+    console.print(labelled("Key", printable(status.key), _LABEL_CELLS), soft_wrap=True)
+    for index, recipient in enumerate(status.recipients):
+        label = "Readers" if index == 0 else ""
+        console.print(labelled(label, printable(recipient), _LABEL_CELLS), soft_wrap=True)
+
+    header = ["Release", "Created", "Public", "Holdout", "Anchors", "Generators"]
+    _show_first_rows(console, header, list(_release_rows(status)))
+    header = ["Run", "Started", "Models", "Release", "Seen", "Exposed", "Seed"]
+    _show_first_rows(console, header, list(_run_rows(status)))
+
+    items = status.items
+    if not every_item:
+        items = sorted(items, key=_most_urgent_first)[:_MAX_TABLE_ROWS]
+    header = ["Item", "Id", "Split", "Exposed", "Providers", "Runs"]
+    show_table(console, header, map(_item_row, items))
+    _show_remainder(console, len(status.items) - len(items), "--items")
 
 
 def show_check(checked: "Checked", console: Console) -> None:
-    for leak in checked.checks[:_MOST_LEAKS]:
+    """Prints each leak, then the verdict, and then what to do."""
+    for leak in checked.checks[:_MAX_LEAKS]:
         style = "bold red" if leak.status == "fail" else "yellow"
-        line = printable(
-            f"{_place(leak)}: {'not read: ' * (leak.check == 'unread')}{leak.evidence}"
-        )
-        console.print(Text.assemble((leak.status, style), f"  {line}"), soft_wrap=True)
-    _say_more(console, len(checked.checks) - _MOST_LEAKS, "--json")
+        line = Text.assemble((leak.status, style), f"  {printable(_describe_leak(leak))}")
+        console.print(line, soft_wrap=True)
+    _show_remainder(console, len(checked.checks) - _MAX_LEAKS, "--json")
     failed = [leak for leak in checked.checks if leak.status == "fail"]
-    verdict = f"Not safe to publish: {counted(len(failed), 'problem')}" if failed else "No leak"
+    verdict = "No leak"
+    if failed:
+        verdict = f"Not safe to publish: {counted(len(failed), 'problem')}"
     searched = f"{counted(checked.files, 'file')} and {counted(checked.commits, 'commit')}"
     console.print(Text(f"{verdict} in {searched}.", style="bold"), soft_wrap=True)
     for advice in _advice(checked, failed):
         console.print(Text(advice))
 
 
-def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterable[str]:
+def _show_overview(status: Status, console: Console) -> None:
+    splits = ", ".join(f"{count:,} {split}" for split, count in status.splits.items())
+    console.print(Text(f"Release {status.release}: {splits}.", style="bold"))
+    holdout = [item for item in status.items if item.split == "holdout"]
+    seen = sum(1 for item in holdout if item.runs)
+    if seen:
+        console.print(Text(f"Runs have seen {seen:,} of {counted(len(holdout), 'held-out item')}."))
+    exposed = sum(
+        1 for item in status.items if item.exposed and item.split in ("holdout", "reserve")
+    )
+    if exposed:
+        warning = f"{counted(exposed, 'item')} exposed. `proctor vault rotate` retires them."
+        console.print(Text(warning, style="yellow"))
+
+
+def _release_rows(status: Status) -> Iterator[Sequence[object]]:
+    """Yields a row for each release, newest first."""
+    for release in reversed(status.releases):
+        generators = ", ".join(f"{name} ({count:,})" for name, count in release.generators.items())
+        date = release.made[:10]
+        yield release.release, date, release.public, release.holdout, release.anchors, generators
+
+
+def _run_rows(status: Status) -> Iterator[Sequence[object]]:
+    """Yields a row for each run, newest first."""
+    for run in reversed(status.runs):
+        seed = ""
+        if run.revealed:
+            seed = "revealed"
+        elif run.nonces:
+            seed = "secret"
+        releases = ", ".join(map(str, run.releases))
+        yield run.run, run.time[:10], ", ".join(run.models), releases, run.seen, run.exposed, seed
+
+
+def _item_row(item: ItemStatus) -> Sequence[object]:
+    split: str = item.split
+    if item.anchor:
+        split += " (anchor)"
+    elif item.reason:
+        split += f" ({item.reason})"
+    runs = ", ".join(item.runs[-2:])
+    if len(item.runs) > 2:
+        runs += f" and {len(item.runs) - 2:,} more"
+    exposed = "yes" if item.exposed else ""
+    return f"#{item.number}", item.id, split, exposed, ", ".join(item.providers), runs
+
+
+def _most_urgent_first(item: ItemStatus) -> tuple[bool, bool, bool, int]:
+    """Sorts exposed items first, then held-out ones, then the most used. Retired ones go last."""
+    return item.split == "retired", not item.exposed, item.split != "holdout", -len(item.runs)
+
+
+def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterator[str]:
     if any(leak.commit for leak in failed):
         yield "Deleting a file leaves it in the history. Rewrite that, or start a new repository."
     if any(leak.commit and leak.items for leak in failed):
@@ -86,31 +126,28 @@ def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterable[str]:
     if checked.large:
         yield f"{counted(checked.large, 'text')} over 256 KiB: not read in ROT13 or backwards."
     if checked.allowed:
-        yield f"--allow passed over {counted(checked.allowed, 'problem')}."
+        yield f"--allow skipped {counted(checked.allowed, 'problem')}."
 
 
-def _place(leak: "Leak") -> str:
-    where = f"commit {leak.commit[:10]}" if leak.commit else _WHERE.get(leak.where)
-    return f"{leak.path} ({where})" if where else leak.path
+def _describe_leak(leak: "Leak") -> str:
+    location = leak.path
+    if leak.commit:
+        location += f" (commit {leak.commit[:10]})"
+    elif leak.where in _GIT_STATES:
+        location += f" ({_GIT_STATES[leak.where]})"
+    if leak.check == "unread":
+        return f"{location}: not read: {leak.evidence}"
+    return f"{location}: {leak.evidence}"
 
 
-def _urgency(item: ItemStatus) -> tuple[bool, bool, bool, int]:
-    return item.split == "retired", not item.exposed, item.split != "holdout", -len(item.runs)
+def _show_first_rows(
+    console: Console, header: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    show_table(console, header, rows[:_MAX_TABLE_ROWS])
+    _show_remainder(console, len(rows) - _MAX_TABLE_ROWS, "--json")
 
 
-def _item(item: ItemStatus) -> Sequence[object]:
-    note = "anchor" if item.anchor else item.reason
-    more = f" and {len(item.runs) - 2:,} more" if len(item.runs) > 2 else ""
-    split, exposed = f"{item.split} ({note})" if note else item.split, "yes" * item.exposed
-    runs = ", ".join(item.runs[-2:]) + more
-    return f"#{item.number}", item.id, split, exposed, ", ".join(item.providers), runs
-
-
-def _table(console: Console, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    show_table(console, heads, rows[:_MOST])
-    _say_more(console, len(rows) - _MOST, "--json")
-
-
-def _say_more(console: Console, more: int, flag: str) -> None:
-    if more > 0:
-        console.print(Text(f"and {more:,} more (see {flag})"))
+def _show_remainder(console: Console, count: int, flag: str) -> None:
+    """Says how many rows were left out, if any were, and which flag shows them."""
+    if count > 0:
+        console.print(Text(f"and {count:,} more (see {flag})"))
