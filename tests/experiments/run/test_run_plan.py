@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -226,6 +227,13 @@ def test_public_views_hold_no_prompt(talk, in_process):
         for view in (shown, Path("page.html").read_text()):
             assert [text for text in private if text in view] == ([] if flags else private)
             assert "Do they mind?" in view and "+7.00" in view
+
+
+def test_a_study_with_no_vault_is_not_private(errand, in_process):
+    copy(errand)
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    in_process(*RUN, "--html", "page.html")
+    assert "Do they mind?" in Path("page.html").read_text()
 
 
 def test_a_plain_run_asks_only_when_told_to_and_counts_the_tokens_apart(in_process):

@@ -29,7 +29,6 @@ from inspect_proctor.experiments.run.judge_panel import JudgePanel, model_of
 from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
 from inspect_proctor.files.privacy import make_private
-from inspect_proctor.leaks.vault_labels import Pins
 from inspect_proctor.runner.call_inspect import terminate_as_interrupt
 from inspect_proctor.runner.launch import Launch, Spread
 from inspect_proctor.runner.progress import BatchProgress
@@ -75,7 +74,7 @@ def run(
         loaded = LoadedPlan(plan, file, recipe_for(folder))
         design = loaded.design
         private_files.conceal(out)
-        private = loaded.is_private or pins != Pins()
+        private = loaded.is_private or bool(pins.nonce or pins.releases)
         # The experiment's own folder is about to be ignored by git.
         if private and options.page and not options.page.resolve().is_relative_to(out.resolve()):
             check_private("--html", options.page, kinds.PAGE)
