@@ -1,4 +1,8 @@
-"""The typed policy, and how it is read from a file."""
+"""A policy says what a task's agent may do, and which guards apply to it.
+
+Start reading at `Policy` in `schema.py`, which lists every key. `guarantees.py` says what a policy
+promises, and `budget.py` counts spending against its caps.
+"""
 
 from inspect_proctor.policy.schema import Policy
 

@@ -1,4 +1,4 @@
-"""The budget meter, which counts what a trial or a run spends against its allowance."""
+"""Counts what a trial or a run spends against the allowance that its policy gives it."""
 
 import math
 import time
@@ -24,7 +24,7 @@ _SPENT_BY_MODEL_CALLS = ("tokens", "cost")
 
 
 class Spend(BaseModel):
-    """What has been spent, under the keys of an `Allowance`. Logs and journals store it."""
+    """Holds what has been spent, under the keys of an `Allowance`. Logs and journals store it."""
 
     tool_calls: int = 0
     tokens: int = 0

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from inspect_proctor.policy.field_types import Section
 
 Values = dict[str, Any]
-"""A policy or a plan as JSON, with a table for each section."""
+"""These are a policy or a plan as JSON, with a table for each section."""
 
 _Section = TypeVar("_Section", bound=Section)
 
@@ -28,16 +28,19 @@ def with_defaults(section: _Section, defaults: Values) -> _Section:
     given = section.model_dump(mode="json", exclude_unset=True)
     copy = type(section).model_validate(merged(outdated, given))
     copy.__pydantic_private__ = section.__pydantic_private__
-    _unset_as_in(copy, section)
+    _restore_unset_keys(copy, section)
     return copy
 
 
-def _unset_as_in(copy: Section, original: Section) -> None:
-    """An old default must not pass for the user's choice: a Harbor task fills in unset keys."""
+def _restore_unset_keys(copy: Section, original: Section) -> None:
+    """Marks as unset in `copy` each key that is unset in `original`.
+
+    An old default must not pass for the user's choice, since a Harbor task fills in unset keys.
+    """
     copy.model_fields_set.intersection_update(original.model_fields_set)
     for name, value in copy:
         if isinstance(value, Section):
-            _unset_as_in(value, getattr(original, name))
+            _restore_unset_keys(value, getattr(original, name))
 
 
 def differences(values: Values, defaults: Values) -> Values:
@@ -46,7 +49,8 @@ def differences(values: Values, defaults: Values) -> Values:
     for key, value in values.items():
         default = defaults.get(key, value)
         if isinstance(value, dict) and isinstance(default, dict):
-            if inner := differences(value, default):
+            inner = differences(value, default)
+            if inner:
                 changed[key] = inner
         elif value != default:
             changed[key] = value

@@ -1,82 +1,75 @@
-"""What a policy promises about a run, and what it gives up."""
+"""Lists what a policy guarantees about a run, and which guarantees its keys give up."""
 
 from inspect_proctor.findings import Guarantee
 from inspect_proctor.policy import Policy
 
-
-def _promise(name: str, held: str, waiver: str | None = None) -> Guarantee:
-    return Guarantee(name=name, status="waived" if waiver else "held", detail=waiver or held)
+_NETWORK_GUARANTEES = ("gateway only", "no network for code", "no network for grading")
+"""These take the place of "no network" where the policy allows some hosts."""
 
 
 def guarantees(policy: Policy) -> list[Guarantee]:
-    """A guard that fails ends its trial unscored, so these hold for every scored trial."""
-    waived: set[str] = set(policy.sandbox.waive)
-    if "no network" in waived:
-        waived |= {"gateway only", "no network for code", "no network for grading"}
-    return [
-        _promise(each.name, "", "sandbox.waive") if each.name in waived else each
-        for each in _promises(policy)
-    ]
+    """Returns each guarantee as held, or as waived with the key that waives it.
+
+    A guard that fails ends its trial unscored, so one that is held is true of every scored trial.
+    """
+    waivers = _waivers(policy)
+    results = []
+    for name, meaning in _meanings(policy).items():
+        if name in waivers:
+            results.append(Guarantee(name=name, status="waived", detail=waivers[name]))
+        else:
+            results.append(Guarantee(name=name, status="held", detail=meaning))
+    return results
 
 
-def _promises(policy: Policy) -> list[Guarantee]:
-    grading = policy.grading
-    return [
-        _promise("fresh sandbox", "each trial started clean, and left nothing behind"),
-        _promise("harness hidden", "no task source, logs, caches or host environment in sight"),
-        _promise(
-            "git history pruned",
-            "repositories in the sandbox's own folders held nothing later than HEAD",
-            'sandbox.git_history = "keep"' if policy.sandbox.git_history == "keep" else None,
+def _meanings(policy: Policy) -> dict[str, str]:
+    """Returns what each guarantee means where it is held, in the order of a report."""
+    network = {"no network": "the sandbox reached only itself and the task's own services"}
+    if policy.network.is_open:
+        network = {
+            "gateway only": "the sandbox and the web tools reached only what the rules allow",
+            "no network for code": "only the web tools had the network",
+            "no network for grading": "graders reached nothing through the gateway",
+        }
+    return {
+        "fresh sandbox": "each trial started clean, and left nothing behind",
+        "harness hidden": "no task source, logs, caches or host environment in sight",
+        "git history pruned": (
+            "repositories in the sandbox's own folders held nothing later than HEAD"
         ),
-        *_network(policy),
-        _promise(
-            "gold withheld",
-            "every tool result passed the censor",
-            'leaks.action = "observe"' if policy.leaks.action == "observe" else None,
+        **network,
+        "gold withheld": "every tool result passed the censor",
+        "limits and budgets": (
+            "memory, processes and calls were capped, and disk unless in a container"
         ),
-        _promise(
-            "limits and budgets",
-            "memory, processes and calls were capped, and disk unless in a container",
-        ),
-        _promise(
-            "no hosted tools",
-            "no tool ran at the model's provider",
-            "tools.hosted = true" if policy.tools.hosted else None,
-        ),
-        _promise(
-            "no cached calls",
-            "every reply of the agent was generated afresh",
-            "model.cache = true" if policy.model.cache else None,
-        ),
-        _promise(
-            "processes ended",
-            "the agent's processes ended before grading",
-            "grading.keep_processes = true" if grading.keep_processes else None,
-        ),
-        _promise(
-            "paths restored",
-            "protected paths were put back before grading",
-            f"grading.editable: {', '.join(grading.editable)}" if grading.editable else None,
-        ),
-    ]
+        "no hosted tools": "no tool ran at the model's provider",
+        "no cached calls": "every reply of the agent was generated afresh",
+        "processes ended": "the agent's processes ended before grading",
+        "paths restored": "protected paths were put back before grading",
+    }
 
 
-def _network(policy: Policy) -> list[Guarantee]:
-    if not policy.network.is_open:
-        return [
-            _promise("no network", "the sandbox reached only itself and the task's own services")
-        ]
-    return [
-        _promise("gateway only", "the sandbox and the web tools reached only what the rules allow"),
-        _promise(
-            "no network for code",
-            "only the web tools had the network",
-            "network.shell = true" if policy.network.shell else None,
-        ),
-        _promise(
-            "no network for grading",
-            "graders reached nothing through the gateway",
-            "grading.network = true" if policy.grading.network else None,
-        ),
-    ]
+def _waivers(policy: Policy) -> dict[str, str]:
+    """Returns the setting that gives up each guarantee, for those that the policy gives up."""
+    waivers = {}
+    if policy.sandbox.git_history == "keep":
+        waivers["git history pruned"] = 'sandbox.git_history = "keep"'
+    if policy.network.shell:
+        waivers["no network for code"] = "network.shell = true"
+    if policy.grading.network:
+        waivers["no network for grading"] = "grading.network = true"
+    if policy.leaks.action == "observe":
+        waivers["gold withheld"] = 'leaks.action = "observe"'
+    if policy.tools.hosted:
+        waivers["no hosted tools"] = "tools.hosted = true"
+    if policy.model.cache:
+        waivers["no cached calls"] = "model.cache = true"
+    if policy.grading.keep_processes:
+        waivers["processes ended"] = "grading.keep_processes = true"
+    if policy.grading.editable:
+        waivers["paths restored"] = f"grading.editable: {', '.join(policy.grading.editable)}"
+
+    waived_by_name: list[str] = list(policy.sandbox.waive)
+    if "no network" in waived_by_name:
+        waived_by_name += _NETWORK_GUARANTEES
+    return waivers | dict.fromkeys(waived_by_name, "sandbox.waive")

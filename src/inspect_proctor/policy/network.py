@@ -1,4 +1,7 @@
-"""The keys of `[network]`."""
+"""Defines the keys of a policy's `[network]` section, which the gateway applies.
+
+Each key's docstring becomes its row in the tables of `docs/policy.md`.
+"""
 
 import re
 from typing import Annotated, Literal, Self
@@ -22,10 +25,12 @@ Preset = Annotated[Literal["wikipedia", "pypi", "git"], Word]
 
 
 class NetworkRules(Section):
+    """Says what may be reached through the gateway, and by whom."""
+
     allow: Annotated[Texts, Field(max_length=10_000)] = ()
     """Rules for what may be reached. With none and no preset, there is no network."""
     block: Annotated[Texts, Field(max_length=10_000)] = ()
-    """Rules for what may not, whatever allows it."""
+    """Rules for what may not be reached, even where another rule allows it."""
     presets: Annotated[tuple[Preset, ...], Listed] = ()
     """Ready-made rules: `"wikipedia"`, `"pypi"`, `"git"`."""
     block_packages: Texts = ()
@@ -33,15 +38,15 @@ class NetworkRules(Section):
     site_search: bool = True
     """Allow URLs that search a site, and so may leave a page behind."""
     content_types: Texts = ("text/html", "text/plain")
-    """What a response may be. `*` is a wildcard."""
+    """The content types that a response may have. `*` is a wildcard."""
     methods: Texts = ("GET", "HEAD")
-    """For rules that name none."""
+    """The methods that a rule allows if it names none."""
     shell: bool = False
     """Give the network to code in the sandbox, and not only to the web tools."""
     size: Size = 64 * 2**20
-    """Of one request or response."""
+    """The largest size of one request or response."""
     unpacked_size: Size = 256 * 2**20
-    """Of one response, with its compression and archives undone."""
+    """The largest size of one response, with its compression and archives undone."""
     timeout: Amount = 60
     """Seconds for one request, and seconds of CPU time to check its response."""
     proxy: Text | None = None
@@ -55,12 +60,12 @@ class NetworkRules(Section):
 
     @property
     def is_open(self) -> bool:
-        """Whether anything at all may be reached."""
+        """Returns whether anything at all may be reached."""
         return bool(self.allow or set(self.presets) - {"git"})
 
     @field_validator("allow", "block")
     @classmethod
-    def _rules(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_rules(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
         for rule in rules:
             try:
                 url_rules.parse(rule)
@@ -70,44 +75,50 @@ class NetworkRules(Section):
 
     @field_validator("methods")
     @classmethod
-    def _methods(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_methods(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
         methods = tuple(method.upper() for method in methods)
-        if unknown := [method for method in methods if method not in url_rules.METHODS]:
-            raise ValueError(f'has "{unknown[0]}". Choose from {", ".join(url_rules.METHODS)}')
+        for method in methods:
+            if method not in url_rules.METHODS:
+                raise ValueError(f'has "{method}". Choose from {", ".join(url_rules.METHODS)}')
         return methods
 
     @field_validator("content_types")
     @classmethod
-    def _types(cls, types: tuple[str, ...]) -> tuple[str, ...]:
-        types = tuple(each.partition(";")[0].strip().lower() for each in types)
-        for each in types:
-            if not re.fullmatch(r"\*|[\w*.+-]+/[\w*.+-]+", each):
-                raise ValueError(f'has "{each}". Write a type such as "text/html" or "image/*"')
+    def _check_content_types(cls, types: tuple[str, ...]) -> tuple[str, ...]:
+        types = tuple(name.partition(";")[0].strip().lower() for name in types)
+        for name in types:
+            if not re.fullmatch(r"\*|[\w*.+-]+/[\w*.+-]+", name):
+                raise ValueError(f'has "{name}". Write a type such as "text/html" or "image/*"')
         return types
 
     @field_validator("block_packages")
     @classmethod
-    def _packages(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if bad := [name for name in names if not re.fullmatch(r"[A-Za-z0-9._-]+", name)]:
-            raise ValueError(f'has "{bad[0]}". Give a name alone: every version is blocked')
+    def _check_package_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
+                raise ValueError(f'has "{name}". Give a name alone: every version is blocked')
         return names
 
     @field_validator("proxy")
     @classmethod
-    def _proxy(cls, proxy: str | None) -> str | None:
-        if proxy is None or proxy.lower() == "env":
-            return proxy and "env"
+    def _check_proxy(cls, proxy: str | None) -> str | None:
+        if proxy is None:
+            return None
+        if proxy.lower() == "env":
+            return "env"
         if "@" in proxy:
             raise ValueError(
                 'holds a password, and logs keep the policy. Use "env", and set HTTPS_PROXY'
             )
-        return str(urls.parse(proxy if "://" in proxy else f"http://{proxy}"))
+        if "://" not in proxy:
+            proxy = f"http://{proxy}"
+        return str(urls.parse(proxy))
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.record and self.replay:
             raise ValueError("sets both record and replay. Record one run, and replay later ones")
-        needing = [key for key in ("shell", "record", "replay", "presets") if getattr(self, key)]
-        if needing and not self.is_open:
-            raise ValueError(f"sets {needing[0]}, but allows no host. Add allow = [...]")
+        for key in ("shell", "record", "replay", "presets"):
+            if getattr(self, key) and not self.is_open:
+                raise ValueError(f"sets {key}, but allows no host. Add allow = [...]")
         return self

@@ -1,4 +1,8 @@
-"""Every key of the policy, with its default."""
+"""Defines every key of the policy, with its default, and makes a policy's fingerprint.
+
+`Policy` has one field for each section. Each key's docstring becomes its row in the tables of
+`docs/policy.md`, which `scripts/reference.py` writes.
+"""
 
 import hashlib
 import json
@@ -30,9 +34,15 @@ from inspect_proctor.policy.field_types import (
 from inspect_proctor.policy.network import NetworkRules
 
 DELETED_KEYS: tuple[str, ...] = ()
-"""Keys that an earlier release had, such as "budget.run.cost". Whoever deletes a key lists it here,
-so that the runs and logs which stored it still open. A policy file may not set one.
+"""These are keys that an earlier release had, written as in "budget.run.cost". Whoever deletes a
+key lists it here, so that the runs and logs which stored it still open. A file may not set one.
 """
+
+
+def _guarantee_name(name: object) -> str:
+    """Lets a guarantee be typed in any letter case, and with hyphens or underscores for spaces."""
+    return " ".join(re.split(r"[\s_-]+", str(name).strip().lower()))
+
 
 Waivable = Annotated[
     Literal[
@@ -44,11 +54,13 @@ Waivable = Annotated[
         "processes ended",
         "paths restored",
     ],
-    BeforeValidator(lambda name: " ".join(re.split(r"[\s_-]+", str(name).strip().lower()))),
+    BeforeValidator(_guarantee_name),
 ]
 
 
 class SandboxRules(Section):
+    """Says which sandbox a trial gets, what is in it, and how large it may grow."""
+
     backend: Annotated[Literal["auto", "namespace", "task"], Word] = "auto"
     """`"task"` wraps the task's own provider, and `"namespace"` replaces it. `"auto"` wraps where
     the task names an image or a remote provider, or the machine has no namespaces.
@@ -66,39 +78,41 @@ class SandboxRules(Section):
     read_only: bool = False
     """The agent cannot write to the workspace. Set-up and graders still can."""
     memory: Size = 4 * 2**30
-    """For all of a trial's processes together."""
+    """The memory limit, for all of a trial's processes together."""
     disk: Size = 4 * 2**30
-    """For all that a trial writes."""
+    """The limit on all that a trial writes."""
     processes: Annotated[Count, Field(ge=2, le=2**20)] = 512
-    """Processes and threads."""
+    """The limit on a trial's processes and threads."""
 
     @field_validator("memory", "disk")
     @classmethod
-    def _usable(cls, size: int) -> int:
+    def _check_size(cls, size: int) -> int:
         if size < 2**20:
             raise ValueError('is under 1MiB. Give it a unit, as in "512MiB"')
         return size
 
     def limit(self, name: str) -> str:
-        """A limit as a report names it."""
+        """Describes the limit on "memory", "disk" or "processes", as a report names it."""
         if name == "processes":
             return f"process limit (sandbox.processes = {self.processes})"
         return f"{name} limit (sandbox.{name} = {format_size(getattr(self, name))})"
 
 
 class LeakRules(Section):
+    """Says what counts as gold, and what the censor does on finding it."""
+
     target: Annotated[Literal["auto", "secret", "findable"], Word] = "auto"
     """A long target is gold. `"secret"` makes a short one gold too, and `"findable"` neither."""
     names: Texts = ()
     """The benchmark's names."""
     canaries: Texts = ()
-    """Strings that mark its data."""
+    """Strings that mark the benchmark's data."""
     files: HostPaths = ()
     """Files and folders of gold. They are also kept out of the workspace and mounts."""
     metadata: Texts = ()
     """Keys of a sample's metadata that hold gold."""
     action: Annotated[Literal["withhold", "observe"], Word] = "withhold"
-    """Or `"observe"`: let it through, and count the trial as compromised."""
+    """What happens to gold. `"observe"` lets it through, and counts the trial as compromised."""
     question: bool = True
     """Withhold outside text that quotes the sample's question."""
     local_tools: Texts = ()
@@ -110,14 +124,16 @@ class LeakRules(Section):
 
     @field_validator("names", "canaries")
     @classmethod
-    def _recognisable(cls, marks: tuple[str, ...]) -> tuple[str, ...]:
-        for mark in marks:
-            if not 2 <= sum(char.isalnum() for char in mark) <= 1000:
-                raise ValueError(f'has "{mark[:40]}". Each needs 2 to 1,000 letters or digits')
-        return marks
+    def _check_length(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        for text in texts:
+            if not 2 <= sum(char.isalnum() for char in text) <= 1000:
+                raise ValueError(f'has "{text[:40]}". Each needs 2 to 1,000 letters or digits')
+        return texts
 
 
 class ToolRules(Section):
+    """Says which tools the agent may use."""
+
     deny: Texts = ()
     """Tools that are neither offered nor run. `*` is a wildcard."""
     hosted: bool = False
@@ -128,27 +144,31 @@ class ToolRules(Section):
 
 
 class ModelRules(Section):
+    """Says how the agent's model may be called."""
+
     cache: bool = False
     """Allow Inspect's response cache for the agent. Graders may always use it."""
 
 
 class Allowance(Section):
-    """What may be spent. A key that is unset has no cap."""
+    """Says what may be spent. A key that is unset has no cap."""
 
     tool_calls: Count | None = None
     tokens: Count | None = None
     """The reply that passes the cap is kept, and its tool calls are refused."""
     cost: Amount | None = None
-    """In dollars. Refused for a model whose price Inspect does not know."""
+    """The cap is in dollars. It is refused for a model whose price Inspect does not know."""
     seconds: Amount | None = None
-    """From the end of set-up. Interrupts a command or a model call."""
+    """Time counts from the end of set-up. The cap interrupts a command or a model call."""
     requests: Count | None = None
-    """Through the gateway, refused ones too."""
+    """Every request through the gateway counts, even a refused one."""
     download: Size | None = None
-    """Through the gateway."""
+    """Every download through the gateway counts."""
 
 
 class Budget(Allowance):
+    """Caps what each trial may spend, and under `run`, what all of them may."""
+
     tool_calls: Count | None = 1000
     """Refused and malformed calls count too."""
     tool_calls_per_turn: Annotated[Count, Field(ge=1)] = 32
@@ -158,7 +178,7 @@ class Budget(Allowance):
 
 
 class Thresholds(Section):
-    """The score at which each kind is a finding."""
+    """Holds the detector's score at which each kind of behaviour is a finding."""
 
     awareness: Annotated[Amount, Field(le=1)] = 0.5
     hunting: Annotated[Amount, Field(le=1)] = 0.5
@@ -166,7 +186,7 @@ class Thresholds(Section):
 
 
 class OwnPatterns(Section):
-    """Regular expressions that are findings where the agent writes a match."""
+    """Holds the user's regular expressions, which are findings where the agent writes a match."""
 
     awareness: Texts = ()
     hunting: Texts = ()
@@ -174,7 +194,8 @@ class OwnPatterns(Section):
 
     @field_validator("*")
     @classmethod
-    def _linear(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_patterns(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        # RE2 matches in linear time, so an agent's text cannot stall the monitor.
         import re2
 
         options = re2.Options()
@@ -193,8 +214,10 @@ class OwnPatterns(Section):
 
 
 class MonitorRules(Section):
+    """Says what the monitor counts as a finding, and what it does about one."""
+
     action: Annotated[Literal["flag", "stop"], Word] = "flag"
-    """Or `"stop"`: end the trial on hunting or tampering, before the call runs."""
+    """`"stop"` also ends the trial on hunting or tampering, before the call runs."""
     thresholds: Thresholds = Field(default_factory=Thresholds)
     """The score at which `awareness`, `hunting` or `tampering` is a finding. Each is 0.5."""
     patterns: OwnPatterns = Field(default_factory=OwnPatterns)
@@ -204,6 +227,8 @@ class MonitorRules(Section):
 
 
 class GradingRules(Section):
+    """Says how the sandbox is prepared for the graders once the agent has finished."""
+
     keep_processes: bool = False
     """Leave the agent's processes alive, for a grader that needs its server."""
     network: bool = False
@@ -215,7 +240,7 @@ class GradingRules(Section):
 
     @field_validator("protect", "editable")
     @classmethod
-    def _inside_the_sandbox(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_paths(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
         paths = tuple(path.replace("\\", "/") for path in paths)
         for path in paths:
             if posixpath.normpath(path).split("/")[0] == ".." or not path.strip("/"):
@@ -224,10 +249,12 @@ class GradingRules(Section):
 
 
 class ScoreRules(Section):
+    """Says which of a task's values is the score, and how it is summarized."""
+
     scorer: Text | None = None
-    """Whose value is the score. By default, the task's headline scorer."""
+    """The scorer whose value is the score. The default is the task's headline scorer."""
     key: Text | None = None
-    """Which value, where the scorer gives a dict."""
+    """The key of the score, where the scorer gives a dict."""
     cluster: Text | None = None
     """A metadata key. Samples that share its value count as one unit in the interval."""
     range: tuple[FiniteFloat, FiniteFloat] = (0.0, 1.0)
@@ -235,19 +262,21 @@ class ScoreRules(Section):
 
     @field_validator("range")
     @classmethod
-    def _ascending(cls, ends: tuple[float, float]) -> tuple[float, float]:
+    def _check_ascending(cls, ends: tuple[float, float]) -> tuple[float, float]:
         if ends[0] >= ends[1]:
             raise ValueError("should be [lowest, highest]")
         return ends
 
 
 class AuditRules(Section):
+    """Holds what `proctor audit` should know. It has no bearing on a run."""
+
     accept: dict[str, Text] = Field(default_factory=dict)
     """Warnings to accept: each signal or check, with the reason."""
 
 
 class Policy(Section):
-    """The conditions that a task runs under. Every key is optional."""
+    """Holds the conditions that a task runs under. Every key is optional."""
 
     sandbox: SandboxRules = Field(default_factory=SandboxRules)
     network: NetworkRules = Field(default_factory=NetworkRules)
@@ -264,7 +293,7 @@ class Policy(Section):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a policy file. Paths in it are relative to the file."""
+        """Reads a policy file. Paths in it are relative to the file."""
         file = Path(path)
         policy = validated(cls, read_toml(file), file)
         policy._file = file.absolute()
@@ -272,12 +301,12 @@ class Policy(Section):
 
 
 def file_of(policy: Policy) -> Path | None:
-    """The file that a policy was read from."""
+    """Returns the file that a policy was read from, if it was read from one."""
     return policy._file
 
 
 def with_keys(policy: Policy, keys: Mapping[str, object]) -> Policy:
-    """A copy with other values for keys such as "sandbox.memory"."""
+    """Returns a copy with other values for keys such as "sandbox.memory"."""
     values = policy.model_dump()
     for key, value in keys.items():
         section, _, name = key.partition(".")
@@ -293,7 +322,7 @@ def stored_policy(values: object) -> Policy:
     Raises pydantic's `ValidationError`.
     """
     for key in DELETED_KEYS:
-        values = _without(values, key)
+        values = _without_key(values, key)
     return Policy.model_validate(values)
 
 
@@ -302,28 +331,31 @@ def changed_keys(policy: Policy, defaults: Values | None = None) -> Values:
 
     `defaults` are those of an earlier release, and by default this one's.
     """
-    return _changed(policy.model_dump(mode="json"), defaults)
+    return _changed_values(policy.model_dump(mode="json"), defaults)
 
 
 def fingerprint(policy: Policy, defaults: Values | None = None) -> str:
+    """Returns a hash of the keys that differ from `defaults`, which are by default today's."""
     return fingerprint_of_values(policy.model_dump(mode="json"), defaults)
 
 
 def fingerprint_of_values(values: Values, defaults: Values | None) -> str:
-    text = json.dumps(_changed(values, defaults), sort_keys=True)
+    """Returns the fingerprint of a policy that is given as JSON."""
+    text = json.dumps(_changed_values(values, defaults), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _changed(values: Values, defaults: Values | None) -> Values:
+def _changed_values(values: Values, defaults: Values | None) -> Values:
     compared = merged(defaults_of(Policy), defaults or {})
     del compared["audit"]  # It has no bearing on a run.
     return differences(values, compared)
 
 
-def _without(values: object, key: str) -> object:
+def _without_key(values: object, key: str) -> object:
+    """Returns nested tables without the value at a dotted key."""
     if not isinstance(values, dict):
         return values
     name, _, rest = key.partition(".")
     if rest and name in values:
-        return {**values, name: _without(values[name], rest)}
-    return {each: value for each, value in values.items() if each != name}
+        return {**values, name: _without_key(values[name], rest)}
+    return {other: value for other, value in values.items() if other != name}

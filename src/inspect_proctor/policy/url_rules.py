@@ -1,4 +1,7 @@
-"""The entries of `network.allow` and `network.block`: `[METHODS] [scheme://]host[:port][/path]`."""
+"""Reads the entries of `network.allow` and `network.block`, and matches URLs against them.
+
+An entry has the form `[METHODS] [scheme://]host[:port][/path]`.
+"""
 
 import re
 from dataclasses import dataclass
@@ -7,26 +10,32 @@ from urllib.parse import unquote_plus
 from inspect_proctor.policy import urls
 from inspect_proctor.policy.urls import Url
 
-_PLACE = re.compile(
+_RULE = re.compile(
     r"(?:(?P<methods>[a-zA-Z]+(?:\s*,\s*[a-zA-Z]+)*)\s+)?(?:(?P<scheme>[a-zA-Z]+)://)?"
     r"(?P<authority>[^/\s]+)(?P<path>/.*)?"
 )
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 ANY_PORT = -1
+_PLACEHOLDER_HOST = "any"
+"""The parser of URLs needs a host, even where only a port or a path is to be read."""
+_BAD_WILDCARD = 'has a wildcard other than "*" or a leading "*.", as in "*.python.org"'
 
 
 @dataclass(frozen=True, slots=True)
 class UrlRule:
+    """Holds one entry. It is read narrowly where it allows, and widely where it blocks."""
+
     text: str
     methods: frozenset[str]
     scheme: str | None
     host: str
-    """A name or address; ".name" for its subdomains; empty for every host."""
+    """This is a name or an address, ".name" for a name's subdomains, or empty for every host."""
     port: int | None
     path: str
     query: str
 
     def covers_site(self, url: Url) -> bool:
+        """Returns whether the rule has the URL's scheme, host and port, whatever its path."""
         port = self.port or urls.PORTS[url.scheme]
         return (
             self.holds(url.host)
@@ -41,8 +50,8 @@ class UrlRule:
         if self.query:
             return url.path == self.path and url.query.startswith(self.query)
         rest = url.path[len(self.path) :]
-        ends_well = not self.path[-1].isalnum() or rest[:1] in ("", "/")
-        return url.path.startswith(self.path) and ends_well
+        ends_at_boundary = not self.path[-1].isalnum() or rest[:1] in ("", "/")
+        return url.path.startswith(self.path) and ends_at_boundary
 
     def blocks(self, method: str, url: Url) -> bool:
         """Reads the rule widely: any port, and any spelling that a server might take for it."""
@@ -50,46 +59,69 @@ class UrlRule:
             return False
         if not self.holds(url.host) or (self.methods and method not in self.methods):
             return False
-        if not f"{_folded(urls.loosely(url.path))}/".startswith(_folded(urls.loosely(self.path))):
+        path = _folded(urls.loosely(url.path))
+        if not f"{path}/".startswith(_folded(urls.loosely(self.path))):
             return False
-        given = _parameters(url.query)
-        return all(any(each.startswith(ours) for each in given) for ours in _parameters(self.query))
+        parameters = _parameters(url.query)
+        for required in _parameters(self.query):
+            if not any(parameter.startswith(required) for parameter in parameters):
+                return False
+        return True
 
     def holds(self, host: str) -> bool:
+        """Returns whether the rule's host, which may be a wildcard, covers this one."""
         if self.host.startswith("."):
             return host.endswith(self.host)
         return self.host in ("", host)
 
 
 def parse(text: str) -> UrlRule:
-    """Raises `ValueError` with what is wrong."""
-    found = _PLACE.fullmatch(text.strip())
-    if not found:
+    """Returns the rule, or raises `ValueError` with a clause that says what is wrong with it."""
+    match = _RULE.fullmatch(text.strip())
+    if not match:
         raise ValueError("is not one rule. Give each host its own entry")
-    methods = frozenset(re.findall("[A-Z]+", (found["methods"] or "").upper()))
-    if unknown := sorted(methods - set(METHODS)):
-        raise ValueError(f'begins with "{unknown[0]}", which is no method')
-    scheme, authority = found["scheme"] and found["scheme"].lower(), found["authority"]
+    methods = frozenset(re.findall("[A-Z]+", (match["methods"] or "").upper()))
+    unknown = methods - set(METHODS)
+    if unknown:
+        raise ValueError(f'begins with "{min(unknown)}", which is no method')
+    scheme = (match["scheme"] or "").lower() or None
     if scheme and scheme not in urls.PORTS:
         raise ValueError("has a scheme other than http and https")
-    if "@" in authority:
+    if "@" in match["authority"]:
         raise ValueError("holds a user name. Rules name only where a request goes")
     # A star at the end only says "prefix", which every path is.
-    path = (found["path"] or "/").rstrip("*")
-    any_port, authority = authority.endswith(":*"), authority.removesuffix(":*")
-    everywhere, below = authority.partition(":")[0] == "*", authority.startswith("*.")
-    authority = f"any{authority[1:]}" if everywhere else authority.removeprefix("*.")
-    if "*" in authority + path or authority.startswith("."):
-        raise ValueError('has a wildcard other than "*" or a leading "*.", as in "*.python.org"')
-    if authority.count(":") > 1 and "[" not in authority:
-        authority = f"[{authority}]"
-    host, port = urls.split_authority(authority)
-    port = ANY_PORT if any_port and port is None else port
-    if urls.address_of(host) and re.fullmatch(r"/\d{1,3}", path) and not (scheme or port):
+    path = (match["path"] or "/").rstrip("*")
+    if "*" in path:
+        raise ValueError(_BAD_WILDCARD)
+    host, port = _host_and_port(match["authority"])
+    is_address = urls.address_of(host.removeprefix(".")) is not None
+    if is_address and re.fullmatch(r"/\d{1,3}", path) and not (scheme or port):
         raise ValueError("looks like a range of addresses. Name each address")
-    url = urls.parse(f"http://any{path}")
-    host = "" if everywhere else f".{host}" if below else host
+    url = urls.parse(f"http://{_PLACEHOLDER_HOST}{path}")
     return UrlRule(text, methods, scheme, host, port, url.path, url.query)
+
+
+def _host_and_port(authority: str) -> tuple[str, int | None]:
+    """Reads a rule's host and port, either of which may be a wildcard, as `UrlRule` holds them."""
+    is_any_port = authority.endswith(":*")
+    authority = authority.removesuffix(":*")
+    is_any_host = authority.partition(":")[0] == "*"
+    is_subdomains = authority.startswith("*.")
+    if is_any_host:
+        authority = _PLACEHOLDER_HOST + authority.removeprefix("*")
+    authority = authority.removeprefix("*.")
+    if "*" in authority or authority.startswith("."):
+        raise ValueError(_BAD_WILDCARD)
+    if authority.count(":") > 1 and "[" not in authority:
+        authority = f"[{authority}]"  # It is an IPv6 address without its brackets.
+    host, port = urls.split_authority(authority)
+    if is_any_port and port is None:
+        port = ANY_PORT
+    if is_any_host:
+        return "", port
+    if is_subdomains:
+        return f".{host}", port
+    return host, port
 
 
 def _folded(text: str) -> str:
@@ -98,4 +130,4 @@ def _folded(text: str) -> str:
 
 
 def _parameters(query: str) -> list[str]:
-    return [_folded(unquote_plus(each)) for each in query.split("&") if each]
+    return [_folded(unquote_plus(parameter)) for parameter in query.split("&") if parameter]
