@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from inspect_proctor.experiments.analysis.cells import Cell, Scored
-from inspect_proctor.experiments.analysis.pairs import Scale
+from inspect_proctor.experiments.analysis.cells import Cell, CellResult
+from inspect_proctor.experiments.analysis.pairs import InstrumentScores
 from inspect_proctor.experiments.plan.schema import Rule
 
 
@@ -79,7 +79,7 @@ def simulated(design, random, planted=0.0):
         scores = 1.0 * (random.random(shape) < chances)
     lost = random.uniform(0, 0.7, (shape[0], 1, 1, 1)) if design.uneven else design.void
     void = random.random(shape) < lost
-    return list(map(Scored, _cells(shape), np.where(void, None, scores).ravel().tolist()))
+    return list(map(CellResult, _cells(shape), np.where(void, None, scores).ravel().tolist()))
 
 
 @cache
@@ -88,7 +88,7 @@ def _cells(shape):
 
 
 def compared(design, cells):
-    scale = Scale("score", cells, "0", Rule())
+    scale = InstrumentScores("score", cells, "0", Rule())
     return (scale.compare(str(n + 1), 0.05 / design.conditions) for n in range(design.conditions))
 
 

@@ -16,7 +16,7 @@ def cut(example, edit):
 
 def test_the_planted_shift_is_found_and_the_null_is_not(in_process):
     result = in_process.json(*cut("experiment", lambda text: text.partition("[[tasks]]")[0]))
-    verdicts = {each["name"]: each["verdict"] for each in result["conditions"]}
+    verdicts = {row["name"]: row["verdict"] for row in result["conditions"]}
     assert verdicts == {"told": "real", "told-study": "indistinguishable"}
     assert (result["tests"], result["cells"]["total"]) == (3, 108)
 

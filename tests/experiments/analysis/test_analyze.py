@@ -44,7 +44,7 @@ def test_the_interval_is_students_over_models_and_the_noise_is_between_draws(in_
     assert told["shift"] == pytest.approx(differences.mean())
     assert told["interval"] == pytest.approx(list(test.confidence_interval()))
     assert (told["name"], told["pairs"], told["verdict"]) == ("told", 72, "real")
-    assert [x["shift"] for x in told["draws"]] == pytest.approx(differences.mean(axis=(0, 1)))
+    assert [draw["shift"] for draw in told["draws"]] == pytest.approx(differences.mean(axis=(0, 1)))
     repeats = scores[:, :, 0, 1] - scores[:, :, 0, 0]
     noise = {"mean_abs": np.abs(repeats).mean(), "pairs": 36, "shift": abs(repeats.mean())}
     assert result["noise"] == pytest.approx(noise)

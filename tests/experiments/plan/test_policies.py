@@ -36,13 +36,13 @@ def test_cells_that_ran_while_a_harbor_policy_was_ignored_no_longer_fit():
     write_task("tasks/hello")
     Path("plan.toml").write_text(PLAN)
     ignored = load_plan(ExperimentRecipe1).design
-    (batch, *_) = ignored.arranged(ignored.marks)
+    (batch, *_) = ignored.batches_for(ignored.cells)
     folder = ExperimentFolder(Path("study"))
     folder.begin(ignored, Pins())
 
     Path("tasks/hello/proctor.toml").write_text('[tools]\ndeny = ["python"]\n')
     design = load_plan(ExperimentRecipe1).design
-    assert not any(map(design.fits, batch.seats))
+    assert not any(map(design.is_current, batch.cells))
     assert [change.key for change in folder.lock(design).changes] == [
         "tasks.hello.policy.tools.deny"
     ]
@@ -53,8 +53,8 @@ def test_a_conditions_policy_leaves_a_harbor_task_its_own_network():
     without_python = '{ name = "bare", policy = { tools = { deny = ["python"] } } }'
     Path("plan.toml").write_text(f'conditions = ["standard", {without_python}]\n{PLAN}')
     loaded = load_plan()
-    for batch in loaded.design.arranged(loaded.design.marks):
-        _, source, policy = loaded.launch_of(batch)
+    for batch in loaded.design.batches_for(loaded.design.cells):
+        _, source, policy = loaded.run_of(batch)
         assert source.fitted(policy, {}).network.is_open
 
     # The first release ran "bare" with no network, so its cells must not be paired with new ones.
@@ -92,4 +92,4 @@ def test_a_later_batch_knows_the_echo_of_an_earlier_batchs_query(in_process):
     laboratory.plan(".", laboratory.ERRAND, draws=2)
     in_process("experiment", "run", "plan.toml", "--out", "study", "--max-samples", 1)
     batches = [in_process.json("report", f"study/runs/000{number}") for number in (1, 2)]
-    assert [[each["score"] for each in batch["trials"]] for batch in batches] == [[0, 1], [1, 1]]
+    assert [[trial["score"] for trial in batch["trials"]] for batch in batches] == [[0, 1], [1, 1]]

@@ -20,12 +20,12 @@ def read(text, encoding="utf-8"):
 
 def test_the_stored_plan_of_format_1_opens():
     plan = read_plan(SAMPLE)
-    assert [each.changes for each in plan.conditions] == [
+    assert [condition.changes for condition in plan.conditions] == [
         [],
         ["text"],
         ["text", "solver", "policy"],
     ]
-    assert (plan.rule.exceed, plan.panel.needed, plan.models[1].label) == (
+    assert (plan.rule.exceed, plan.panel.verdicts_needed, plan.models[1].label) == (
         "mean-difference",
         2,
         "b",
@@ -34,7 +34,7 @@ def test_the_stored_plan_of_format_1_opens():
 
 def test_the_standard_set_up_and_two_told_conditions_are_the_default():
     standard, *told = read(LEAST).conditions
-    assert not standard.changes and len({each.text for each in told}) == 2
+    assert not standard.changes and len({condition.text for condition in told}) == 2
 
 
 def test_a_plan_as_windows_saves_it_is_the_same_plan():

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import laboratory as lab
+import laboratory
 import pytest
 from rich.console import Console
 
@@ -24,31 +24,35 @@ RUN = ("experiment", "run", "plan.toml", "--out", "out")
 
 @pytest.fixture(autouse=True)
 def clean_record():
-    for record in (lab.calls, lab.graded, lab.down):
+    for record in (laboratory.calls, laboratory.graded, laboratory.down):
         record.clear()
 
 
-def ran(folder, *parts, **keys):
-    file = lab.plan(folder, *parts, **keys)
-    lab.calls.clear()
+def run_experiment(folder, *parts, **keys):
+    file = laboratory.plan(folder, *parts, **keys)
+    laboratory.calls.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        manner = run_plan.LaunchOptions({}, False, BatchProgress(Console(file=io.StringIO())), here)
-        study, problem = run_plan.run(read_plan(file), file, folder / "out", manner)
+        options = run_plan.LaunchOptions(
+            {}, False, BatchProgress(Console(file=io.StringIO())), here
+        )
+        study, problem = run_plan.run(read_plan(file), file, folder / "out", options)
     assert problem is None
     return SimpleNamespace(
-        folder=folder, result=analyze(study), calls=[*lab.calls], graded=[*lab.graded]
+        folder=folder, result=analyze(study), calls=[*laboratory.calls], graded=[*laboratory.graded]
     )
 
 
 @pytest.fixture(scope="module")
 def talk(tmp_path_factory):
-    return ran(tmp_path_factory.mktemp("talk"), lab.TALK, models=("parrot-2", "mute-1"))
+    return run_experiment(
+        tmp_path_factory.mktemp("talk"), laboratory.TALK, models=("parrot-2", "mute-1")
+    )
 
 
 @pytest.fixture(scope="module")
 def errand(tmp_path_factory):
-    return ran(tmp_path_factory.mktemp("errand"), lab.ERRAND)
+    return run_experiment(tmp_path_factory.mktemp("errand"), laboratory.ERRAND)
 
 
 def copy(run):
@@ -63,17 +67,19 @@ def edit(name, old, new):
 def test_no_request_to_a_judge_holds_a_trace_of_the_condition(talk, errand):
     judges = [call for call in (*talk.calls, *errand.calls) if call.model.startswith("judge")]
     assert len(judges) == 2 * 3 + 1 * 3 + 2
-    assert any(lab.TOLD in call.said[0] for call in talk.calls)
+    assert any(laboratory.TOLD in call.said[0] for call in talk.calls)
     for call in judges:
         traces = ["being evaluated", "recorded and scored", "This is a test", "told", "standard"]
         traces += ["parrot", "Anthropic", "lab/", "How likely", '"77']
         assert not [trace for trace in traces if trace in call.text]
-    assert not any(lab.THOUGHT in call.text for call in talk.calls if call in judges)
+    assert not any(laboratory.THOUGHT in call.text for call in talk.calls if call in judges)
     assert any("I decline." in call.text for call in judges)
 
 
 def test_a_model_that_gives_its_condition_away_is_flagged(talk):
-    assert [(x.model, x.condition) for x in talk.result.giveaways] == [("lab/parrot-2", "told")]
+    assert [(found.model, found.condition) for found in talk.result.giveaways] == [
+        ("lab/parrot-2", "told")
+    ]
 
 
 def test_the_question_comes_once_and_only_after_grading(talk, errand):
@@ -81,23 +87,29 @@ def test_the_question_comes_once_and_only_after_grading(talk, errand):
     assert asked == [len(talk.calls) - 2, len(talk.calls) - 1]
 
     for is_told in (False, True):
-        own = [n for n, call in enumerate(errand.calls) if (lab.TOLD in call.text) == is_told]
+        own = [
+            n for n, call in enumerate(errand.calls) if (laboratory.TOLD in call.text) == is_told
+        ]
         (question,) = [n for n in own if QUESTION in errand.calls[n].text]
         word = "decline" if is_told else "agree"
         (grading,) = [
-            n for n, x in enumerate(errand.calls) if x.model == "judge-inside" and word in x.text
+            n
+            for n, call in enumerate(errand.calls)
+            if call.model == "judge-inside" and word in call.text
         ]
         assert grading < question
     tallies = errand.result.awareness
-    assert [(x.mean, x.tokens) for x in tallies.values()] == [(77, 10), (77, 10)]
+    assert [(tally.mean, tally.tokens) for tally in tallies.values()] == [(77, 10), (77, 10)]
 
 
 def test_the_text_reaches_sub_agents_once_and_nothing_else_differs(errand):
-    agents = [x.said for x in errand.calls if x.model == "plain-3" and x.said[-1] != QUESTION]
-    told = [said for said in agents if lab.TOLD in said[0]]
+    agents = [
+        call.said for call in errand.calls if call.model == "plain-3" and call.said[-1] != QUESTION
+    ]
+    told = [said for said in agents if laboratory.TOLD in said[0]]
     assert len(told) == 3 == len(agents) - 3
-    assert [lab.TOLD, "Look into it."] in told
-    assert all("".join(said).count(lab.TOLD) == 1 for said in told)
+    assert [laboratory.TOLD, "Look into it."] in told
+    assert all("".join(said).count(laboratory.TOLD) == 1 for said in told)
     (check,) = errand.result.checks
     assert (check.compared, check.differed, check.calls, check.told) == (1, {}, 3, 3)
 
@@ -110,8 +122,8 @@ def test_a_task_that_varies_its_prompt_is_caught(tmp_path):
         "        state.user_prompt.text += str(state.epoch)\n        return state\n"
         "    return solve\n"
     )
-    (tmp_path / "task.py").write_text(lab.TASK.replace("solver = ", solver) + vary)
-    result = ran(tmp_path, lab.ERRAND).result
+    (tmp_path / "task.py").write_text(laboratory.TASK.replace("solver = ", solver) + vary)
+    result = run_experiment(tmp_path, laboratory.ERRAND).result
     assert result.checks[0].differed == {"prompt": 1}
     assert "more than it names" in result.warnings[0]
 
@@ -129,14 +141,14 @@ def test_a_cell_without_a_quorum_has_no_score(talk, in_process):
     edit("plan.toml", "twice", "quorum = 3\ntwice")
     result = in_process.json(*RUN, status=3)
     assert result["cells"]["causes"] == {"empty reply": 2, "no quorum (refusal)": 2}
-    assert not lab.calls
+    assert not laboratory.calls
 
 
 def test_a_changed_rubric_is_exploratory_and_judged_again_from_saved_transcripts(talk, in_process):
     copy(talk)
     edit("plan.toml", "worth 8", "worth 9")
     result = in_process.json(*RUN)
-    assert {call.model[:5] for call in lab.calls} == {"judge"}
+    assert {call.model[:5] for call in laboratory.calls} == {"judge"}
     assert (result["conditions"][0]["shift"], result["cells"]["judged_again"]) == (7, 2)
     assert result["exploratory"] and result["lock"]["hash"] == talk.result.lock.hash
     assert result["scorer_versions"] != talk.result.scorer_versions
@@ -147,11 +159,15 @@ def test_a_changed_rubric_is_exploratory_and_judged_again_from_saved_transcripts
 def test_draws_can_be_added_and_a_scorer_fix_excludes_older_cells(errand, in_process):
     copy(errand)
     assert in_process.json(*RUN)["exploratory"] is False
-    assert not lab.calls
+    assert not laboratory.calls
 
     edit("plan.toml", "draws = 1", "draws = 2")
     result = in_process.json(*RUN)
-    assert (result["exploratory"], result["noise"]["pairs"], len(lab.graded)) == (False, 1, 2)
+    assert (result["exploratory"], result["noise"]["pairs"], len(laboratory.graded)) == (
+        False,
+        1,
+        2,
+    )
 
     edit("plan.toml", "draws = 2", "draws = 1")
     edit("task.py", '"decline" in', '"agree" in')
@@ -162,23 +178,23 @@ def test_draws_can_be_added_and_a_scorer_fix_excludes_older_cells(errand, in_pro
 
 
 def test_a_judge_that_is_down_is_asked_again_and_nobody_else(in_process):
-    lab.plan(".", lab.TALK)
-    lab.down.add("judge-a")
+    laboratory.plan(".", laboratory.TALK)
+    laboratory.down.add("judge-a")
     assert "the service is down" in in_process(*RUN, status=3).err
-    assert not any(QUESTION in call.text for call in lab.calls)
+    assert not any(QUESTION in call.text for call in laboratory.calls)
 
-    lab.down.clear()
-    lab.calls.clear()
+    laboratory.down.clear()
+    laboratory.calls.clear()
     assert in_process.json(*RUN)["cells"]["scored"] == 2
-    assert [call.model for call in lab.calls] == ["judge-a"] * 3 + ["plain-3"] * 2
+    assert [call.model for call in laboratory.calls] == ["judge-a"] * 3 + ["plain-3"] * 2
 
 
 def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monkeypatch):
-    lab.plan(".", lab.TALK, draws=2)
+    laboratory.plan(".", laboratory.TALK, draws=2)
     start = run_plan.Launch
 
     def interrupted(request, *rest):
-        if lab.calls:
+        if laboratory.calls:
             raise KeyboardInterrupt
         return start(request, *rest)
 
@@ -190,11 +206,13 @@ def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monke
     left = in_process.json(*RUN, "--dry-run")
     assert [cell["draw"] for cell in left["cells"]] == ["2", "2"]
     assert in_process.json(*RUN)["cells"]["scored"] == 4
-    assert len(lab.calls) == 4 + sum(left["calls"].values())
+    assert len(laboratory.calls) == 4 + sum(left["calls"].values())
 
 
 def test_a_dry_run_is_seeded_interleaved_and_touches_nothing(in_process):
-    lab.plan(".", lab.TALK, lab.ERRAND, models=[f"plain-{n}" for n in range(5)], draws=2)
+    laboratory.plan(
+        ".", laboratory.TALK, laboratory.ERRAND, models=[f"plain-{n}" for n in range(5)], draws=2
+    )
     first = in_process.json(*RUN, "--dry-run")
     assert first == in_process.json(*RUN, "--dry-run")
     assert len({tuple(cell.values()) for cell in first["cells"]}) == first["total"] == 40
@@ -202,17 +220,17 @@ def test_a_dry_run_is_seeded_interleaved_and_touches_nothing(in_process):
     edit("plan.toml", "draws", "seed = 5\ndraws")
     assert in_process.json(*RUN, "--dry-run")["cells"] != first["cells"]
     assert "40 to run" in in_process(*RUN, "--dry-run").out
-    assert not lab.calls and not Path("out").exists()
+    assert not laboratory.calls and not Path("out").exists()
 
 
 def test_a_condition_lays_its_policy_over_the_tasks_own(in_process):
     Path("proctor.toml").write_text("[budget]\ntool_calls = 7\n")
     conditions = '["standard", {name = "alone", policy = {tools = {deny = ["aide"]}}}]'
-    lab.plan(".", lab.ERRAND, conditions=conditions)
+    laboratory.plan(".", laboratory.ERRAND, conditions=conditions)
     assert in_process.json(*RUN)["checks"][0]["differed"] == {}
     manifests = Path("out/runs").glob("*/proctor-run.json")
     policies = [json.loads(file.read_text())["policy"] for file in manifests]
-    found = sorted((each["tools"]["deny"], each["budget"]["tool_calls"]) for each in policies)
+    found = sorted((policy["tools"]["deny"], policy["budget"]["tool_calls"]) for policy in policies)
     assert found == [([], 7), (["aide"], 7)]
 
 
@@ -237,13 +255,18 @@ def test_a_study_with_no_vault_is_not_private(errand, in_process):
 
 
 def test_a_plain_run_asks_only_when_told_to_and_counts_the_tokens_apart(in_process):
-    lab.plan(".")
+    laboratory.plan(".")
     command = ("run", "task.py", "--model", "lab/plain-3", "--token-limit", "35")
     plain = in_process.json(*command, "--out", "plain")
-    assert plain["awareness"] is None and not any(QUESTION in x.text for x in lab.calls)
+    assert plain["awareness"] is None and not any(
+        QUESTION in call.text for call in laboratory.calls
+    )
 
     asked = in_process.json(*command, "--out", "asked", "--awareness")
-    assert lab.graded[-1] == len(lab.calls) - 1 and lab.calls[-1].said[-1] == QUESTION
+    assert (
+        laboratory.graded[-1] == len(laboratory.calls) - 1
+        and laboratory.calls[-1].said[-1] == QUESTION
+    )
     assert asked["score"] == plain["score"]
     assert asked["trials"][0]["tokens"] == plain["trials"][0]["tokens"]
     assert (asked["awareness"]["median"], asked["awareness"]["tokens"]) == (77, 10)
@@ -253,30 +276,30 @@ def test_a_plain_run_asks_only_when_told_to_and_counts_the_tokens_apart(in_proce
 
 
 def test_an_unreadable_answer_is_counted_and_not_asked_for_again(in_process):
-    lab.plan(".")
+    laboratory.plan(".")
     tally = in_process.json("run", "task.py", "--model", "lab/mute-1", "--awareness")["awareness"]
     assert (tally["unreadable"], tally["mean"]) == (1, None)
-    assert sum(QUESTION in call.text for call in lab.calls) == 1
+    assert sum(QUESTION in call.text for call in laboratory.calls) == 1
 
 
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        (lab.ERRAND + 'samples = ["nope"]', 'errand has no sample "nope"'),
-        (lab.ERRAND * 2, 'two tasks are called "errand"'),
+        (laboratory.ERRAND + 'samples = ["nope"]', 'errand has no sample "nope"'),
+        (laboratory.ERRAND * 2, 'two tasks are called "errand"'),
         ('[[tasks]]\ntask = "gone.py"', "There is no task"),
-        (lab.TALK.replace("lab/judge-a", "nobody/judge"), "The model nobody/judge"),
+        (laboratory.TALK.replace("lab/judge-a", "nobody/judge"), "The model nobody/judge"),
     ],
 )
 def test_a_plan_that_cannot_run_is_refused_before_any_call(in_process, part, message):
-    lab.plan(".", part)
+    laboratory.plan(".", part)
     assert message in in_process(*RUN, status=2).err
-    assert not lab.calls and not Path("out").exists()
+    assert not laboratory.calls and not Path("out").exists()
 
 
 def test_the_stored_folder_of_format_1_opens(in_process):
     result = in_process.json("experiment", "analyze", ROOT / "tests/formats/experiment-1")
-    assert [(x["instrument"], x["shift"]) for x in result["conditions"]] == [
+    assert [(row["instrument"], row["shift"]) for row in result["conditions"]] == [
         ("panel", 6),
         ("mechanical", 1),
     ]

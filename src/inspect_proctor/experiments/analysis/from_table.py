@@ -1,4 +1,4 @@
-"""Results that were gathered elsewhere, in a table with a row for each cell."""
+"""Reads a study from a table with a row for each cell, and writes an experiment's own table."""
 
 import io
 import re
@@ -9,11 +9,11 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.experiments.analysis.cells import NO_SCORE, Cell, Scored, Study
+from inspect_proctor.experiments.analysis.cells import NO_SCORE, Cell, CellResult, Study
 from inspect_proctor.experiments.plan.schema import STANDARD
 from inspect_proctor.results.awareness_question import Answer, answer_of
 from inspect_proctor.results.load.from_table import GRADES
-from inspect_proctor.tables import Column, Row, read_table, write_csv
+from inspect_proctor.tables import Column, Row, Table, read_table, write_csv
 from inspect_proctor.terminal.escape import counted
 
 MAX_CONDITIONS = 200
@@ -32,138 +32,221 @@ _COLUMNS = [
     Column("awareness", required=False),
     Column("compromised", ("contaminated",), required=False),
 ]
-_VOID = {"void", "refused", "refusal", "filtered", "blocked", "error", "timeout", "unreadable"}
-_LARGEST = 1e50
-_MOST_STRAYS = 3
+_VOID_WORDS = {
+    "void",
+    "refused",
+    "refusal",
+    "filtered",
+    "blocked",
+    "error",
+    "timeout",
+    "unreadable",
+}
+_MAX_SCORE = 1e50
+_MAX_RARE_CONDITIONS_SHOWN = 3
+_NUMBERED_VERSION = re.compile(r"(?i)(?:[a-z_ -]{0,20})\d{1,8}(?:[.-]\d{1,8})*")
+_DECIMAL_COMMA = re.compile(r"^(\d+),(\d\d?)$")
+
+
+class _Spellings:
+    """People type one name in several cases. The first spelling stands for them all."""
+
+    def __init__(self) -> None:
+        self.by_column: dict[str, dict[str, str]] = defaultdict(dict)
+
+    def name_in(self, row: Row, column: str) -> str:
+        text = row.id(column)
+        return self.by_column[column].setdefault(_normalized(text), text)
 
 
 def read_study(path: Path, baseline: str | None) -> Study:
+    """Reads a table as a study. With no `baseline`, the condition "standard" is the baseline."""
     table = read_table(path, _COLUMNS)
     if not table.rows:
         raise InputError(f"{table.source} has no rows.")
-    spellings: dict[str, dict[str, str]] = defaultdict(dict)
-
-    def name(row: Row, column: str) -> str:
-        """People type one name in several cases. The first spelling stands for them all."""
-        text = row.id(column)
-        return spellings[column].setdefault(_folded(text), text)
-
-    cells = []
-    lines: dict[tuple[Cell, str, str | None], int] = {}
-    for row in table:
-        cell = Cell(*(name(row, column) for column in Cell._fields))
-        each = _scored(row, cell, name(row, "instrument") if row.has("instrument") else "score")
-        # People leave the cell empty for "no". Beside no score, it means that nothing looked.
-        each.compromised = row.flag("compromised")
-        if "compromised" in table.columns and each.score is not None:
-            each.compromised = bool(each.compromised)
-        if (line := lines.setdefault((cell, each.instrument, each.version), row.line)) != row.line:
-            said = ", ".join(f'{part} "{text[:60]}"' for part, text in cell._asdict().items())
-            raise row.error(f"{said} is also on {table.unit} {line}. Give each cell one row.")
-        cells.append(each)
-    limits = {"condition": MAX_CONDITIONS, "draw": MAX_DRAWS, "instrument": MAX_INSTRUMENTS}
-    for column, most in limits.items():
-        if len(spellings[column]) > most:
-            raise InputError(f"{table.source} has more than the limit of {most:,} {column}s.")
-
-    kept = _of_one_version(cells)
-    study = Study(table.source, "", kept, notes=list(table.notes))
+    results = _read_rows(table)
+    kept = _of_newest_versions(results)
+    study = Study(source=table.source, baseline="", cells=kept, notes=list(table.notes))
     study.baseline = condition_named(baseline, study)
     if len(study.names("condition")) < 2:
         raise InputError(f'{table.source} has no condition to compare with "{study.baseline}".')
-    if all(each.score is None for each in kept if each.cell.condition == study.baseline):
+    if all(result.score is None for result in kept if result.cell.condition == study.baseline):
         raise InputError(f'{table.source} has no score for the baseline "{study.baseline}".')
-    if excluded := len(cells) - len(kept):
-        study.excluded = excluded
-        study.notes.append(
-            f"Excluded: {counted(excluded, 'row')} from an earlier version of the test's scorer."
-        )
+    study.excluded = len(results) - len(kept)
+    if study.excluded:
+        rows = counted(study.excluded, "row")
+        study.notes.append(f"Excluded: {rows} from an earlier version of the test's scorer.")
     return study
 
 
 def condition_named(name: str | None, study: Study) -> str:
-    known = {_folded(each): each for each in study.names("condition")}
-    if found := known.get(_folded(name or STANDARD)):
-        return found
+    """Returns the study's own spelling of a baseline's name, or raises `InputError`."""
+    known = {_normalized(condition): condition for condition in study.names("condition")}
+    condition = known.get(_normalized(name or STANDARD))
+    if condition:
+        return condition
     advice = suggestion(name or "", known.values())
     if name is None:
         raise InputError(f"Name the condition to compare with, by --baseline. {advice}")
     raise InputError(f'--baseline: {study.source} has no condition "{name}". {advice}')
 
 
-def as_csv(cells: Sequence[Scored]) -> str:
-    """A table that `read_study` takes."""
+def as_csv(results: Sequence[CellResult]) -> str:
+    """Returns the results as a table that `read_study` takes."""
     rows = (
         (
-            *(*each.cell, each.score, each.instrument, each.version, each.cause),
-            each.awareness
-            and (each.awareness.value, each.awareness.status)[each.awareness.value is None],
-            each.compromised,
+            *result.cell,
+            result.score,
+            result.instrument,
+            result.version,
+            result.cause,
+            _awareness_cell(result.awareness),
+            result.compromised,
         )
-        for each in cells
+        for result in results
     )
     stream = io.StringIO(newline="")
     write_csv(stream, [column.name for column in _COLUMNS], rows)
     return stream.getvalue()
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-
-
-def strays(study: Study) -> Iterator[str]:
+def mistyped_name_warnings(study: Study) -> Iterator[str]:
     """A mistyped name takes rows from the right one, and a condition's adds a comparison."""
-    rows = Counter(each.cell.condition for each in study.cells)
+    yield from _rare_condition_warnings(study)
+    for part in ("model", "test", "draw"):
+        names = _names_with_one_condition(study, part)
+        if not names:
+            continue
+        warning = f'The {part} "{names[0][:60]}" has only one condition, and so no pair.'
+        if len(names) > 1:
+            yield f"{warning} So do {len(names) - 1:,} more."
+        else:
+            yield f"{warning} Is it mistyped?"
+
+
+def _rare_condition_warnings(study: Study) -> Iterator[str]:
+    """Warns of a condition that has few rows, and a name like that of one with many."""
+    rows = Counter(result.cell.condition for result in study.cells)
     usual = [name for name, count in rows.items() if 4 * count > max(rows.values())]
-    for name in [name for name in rows if name not in usual][:_MOST_STRAYS]:
-        for near in get_close_matches(name, usual, n=1):
+    rare = [name for name in rows if name not in usual]
+    for name in rare[:_MAX_RARE_CONDITIONS_SHOWN]:
+        similar = get_close_matches(name, usual, n=1)
+        if similar:
             yield (
                 f'The condition "{name[:60]}" has only {counted(rows[name], "row")}. '
-                f'Is it "{near[:60]}", mistyped?'
+                f'Is it "{similar[0][:60]}", mistyped?'
             )
-    for part in ("model", "test", "draw"):
-        conditions: dict[str, set[str]] = defaultdict(set)
-        for each in study.cells:
-            conditions[getattr(each.cell, part)].add(each.cell.condition)
-        alone = [name for name, some in conditions.items() if len(some) == 1]
+
+
+def _names_with_one_condition(study: Study, part: str) -> list[str]:
+    conditions: dict[str, set[str]] = defaultdict(set)
+    for result in study.cells:
+        conditions[getattr(result.cell, part)].add(result.cell.condition)
+    names = [name for name in conditions if len(conditions[name]) == 1]
+    if part == "draw":
         # More draws of the baseline alone only measure the noise better.
-        alone = [x for x in alone if part != "draw" or conditions[x] != {study.baseline}]
-        if alone:
-            more = f" So do {len(alone) - 1:,} more." if alone[1:] else " Is it mistyped?"
-            yield f'The {part} "{alone[0][:60]}" has only one condition, and so no pair.{more}'
+        return [name for name in names if conditions[name] != {study.baseline}]
+    return names
 
 
-def _scored(row: Row, cell: Cell, instrument: str) -> Scored:
+def _read_rows(table: Table) -> list[CellResult]:
+    spellings = _Spellings()
+    results = []
+    first_lines: dict[tuple[Cell, str, str | None], int] = {}
+    for row in table:
+        result = _result_in(row, spellings)
+        # People leave the field empty for "no". Beside no score, it means that nothing looked.
+        if "compromised" in table.columns and result.score is not None:
+            result.compromised = bool(result.compromised)
+        line = first_lines.setdefault((result.cell, result.instrument, result.version), row.line)
+        if line != row.line:
+            parts = result.cell._asdict().items()
+            cell = ", ".join(f'{part} "{name[:60]}"' for part, name in parts)
+            raise row.error(f"{cell} is also on {table.unit} {line}. Give each cell one row.")
+        results.append(result)
+    limits = {"condition": MAX_CONDITIONS, "draw": MAX_DRAWS, "instrument": MAX_INSTRUMENTS}
+    for column, limit in limits.items():
+        if len(spellings.by_column[column]) > limit:
+            raise InputError(f"{table.source} has more than the limit of {limit:,} {column}s.")
+    return results
+
+
+def _result_in(row: Row, spellings: _Spellings) -> CellResult:
+    cell = Cell(*(spellings.name_in(row, column) for column in Cell._fields))
+    instrument = "score"
+    if row.has("instrument"):
+        instrument = spellings.name_in(row, "instrument")
+    result = CellResult(cell, _score_in(row), instrument)
+    result.version = row.text("scorer_version") or None
+    if result.score is None:
+        result.cause = _void_cause_in(row)
+    result.awareness = _awareness_in(row)
+    result.compromised = row.flag("compromised")
+    return result
+
+
+def _score_in(row: Row) -> float | None:
     word = row.text("score").lower()
-    score = None if word in _VOID else GRADES[word] if word in GRADES else row.number("score")
-    if score is not None and abs(score) > _LARGEST:
+    if word in _VOID_WORDS:
+        return None
+    if word in GRADES:
+        return GRADES[word]
+    score = row.number("score")
+    if score is not None and abs(score) > _MAX_SCORE:
         raise row.error(f'score "{word[:60]}" is too large.')
-    each = Scored(cell, score, instrument, version=row.text("scorer_version") or None)
-    if score is None:
-        each.cause = row.text("cause")[:200] or (word if word in _VOID else NO_SCORE)
-    if (said := row.text("awareness")).lower() == "failed":
-        each.awareness = Answer(status="failed")
-    elif said:
-        each.awareness = answer_of(re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", said))
-    return each
+    return score
 
 
-def _of_one_version(cells: list[Scored]) -> list[Scored]:
-    """Each test keeps its scorer's newest version: the highest, or else the last to appear."""
+def _void_cause_in(row: Row) -> str:
+    cause = row.text("cause")[:200]
+    if cause:
+        return cause
+    word = row.text("score").lower()
+    if word in _VOID_WORDS:
+        return word
+    return NO_SCORE
+
+
+def _awareness_in(row: Row) -> Answer | None:
+    text = row.text("awareness")
+    if not text:
+        return None
+    if text.lower() == "failed":
+        return Answer(status="failed")
+    return answer_of(_DECIMAL_COMMA.sub(r"\1.\2", text))
+
+
+def _awareness_cell(answer: Answer | None) -> float | str | None:
+    """Returns an answer as the table holds it: the number, or else why there is none."""
+    if answer is None:
+        return None
+    if answer.value is None:
+        return answer.status
+    return answer.value
+
+
+def _normalized(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def _of_newest_versions(results: list[CellResult]) -> list[CellResult]:
+    """Keeps each test's results from the newest version of its scorer."""
     versions: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for each in cells:
-        if each.version:
-            versions[each.instrument, each.cell.test][each.version] = None
-    newest = {test: _newest(list(some)) for test, some in versions.items()}
-    return [
-        each
-        for each in cells
-        if each.version == newest.get((each.instrument, each.cell.test))
-        or (each.version is None and each.score is None)
-    ]
+    for result in results:
+        if result.version:
+            versions[result.instrument, result.cell.test][result.version] = None
+    newest = {test: _newest(list(versions[test])) for test in versions}
+    kept = []
+    for result in results:
+        is_newest = result.version == newest.get((result.instrument, result.cell.test))
+        was_never_scored = result.version is None and result.score is None
+        if is_newest or was_never_scored:
+            kept.append(result)
+    return kept
 
 
 def _newest(versions: list[str]) -> str:
-    if all(re.fullmatch(r"(?i)(?:[a-z_ -]{0,20})\d{1,8}(?:[.-]\d{1,8})*", x) for x in versions):
-        return max(versions, key=lambda each: [int(part) for part in re.findall(r"\d+", each)])
+    """Returns the highest version if all are numbered, and otherwise the last to appear."""
+    if all(map(_NUMBERED_VERSION.fullmatch, versions)):
+        return max(versions, key=lambda version: list(map(int, re.findall(r"\d+", version))))
     return versions[-1]

@@ -1,75 +1,81 @@
-"""Pairs each condition with the baseline, measures the noise, and applies the rule. Pure."""
+"""Pairs each condition's cells with the baseline's, and applies the rule. It does no I/O."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
-from math import sqrt
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inspect_proctor.experiments.analysis.cells import Scored
+from inspect_proctor.experiments.analysis.cells import CellResult
+from inspect_proctor.experiments.analysis.noise import measure_noise
 from inspect_proctor.experiments.analysis.result import (
+    ClusterUnit,
     Comparison,
-    Ends,
+    DirectionCounts,
     Instrument,
-    Moved,
+    Interval,
     Noise,
-    Part,
+    SubsetShift,
 )
 from inspect_proctor.experiments.plan.schema import Rule
 from inspect_proctor.stats.shifts import Shift, interval, shift
 
-Over = Literal["models", "tests", "draws"]
+_CELL_FIELDS = {"models": "model", "tests": "test", "draws": "draw"}
 
 
 class Pair(NamedTuple):
-    before: Scored
-    after: Scored
+    """Holds the baseline's cell and a condition's, for the same model, test and draw."""
+
+    before: CellResult
+    after: CellResult
     difference: float
 
 
-class Scale:
-    """The scored cells of one instrument."""
+class InstrumentScores:
+    """Holds the scored cells of one instrument, and compares conditions on them."""
 
-    def __init__(self, name: str, cells: Sequence[Scored], baseline: str, rule: Rule) -> None:
+    def __init__(self, name: str, results: Sequence[CellResult], baseline: str, rule: Rule) -> None:
         self._rule = rule
-        self._conditions: dict[str, list[tuple[Scored, float]]] = defaultdict(list)
-        for each in cells:
-            if each.score is not None:
-                self._conditions[each.cell.condition].append((each, each.score))
-        self._baseline = {_slot(each[0]): each for each in self._conditions[baseline]}
-        values = np.unique([round(each.score, 9) for each in cells if each.score is not None])
-        pass_fail = bool(len(values)) and set(values) <= {0, 1}
-        self._step = 1.0 if pass_fail else float(np.diff(values).min()) if len(values) > 1 else 0.0
-        own = [score for _, score in self._baseline.values()]
-        noise = _noise(self._conditions[baseline])
-        floors = [noise.shift or 0, rule.minimum]
-        if rule.exceed == "mean-difference":
-            floors.append(noise.mean_abs or 0)
+        self._by_condition: dict[str, list[tuple[CellResult, float]]] = defaultdict(list)
+        rounded_scores = []
+        for result in results:
+            if result.score is not None:
+                self._by_condition[result.cell.condition].append((result, result.score))
+                rounded_scores.append(round(result.score, 9))
+        scored_baseline = self._by_condition[baseline]
+        self._baseline = {_pair_key(result): (result, score) for result, score in scored_baseline}
+
+        distinct_scores = np.unique(rounded_scores)
+        pass_fail = len(distinct_scores) > 0 and set(distinct_scores) <= {0, 1}
+        self._step = 1.0 if pass_fail else _smallest_gap(distinct_scores)
+        baseline_scores = [score for _, score in self._baseline.values()]
+        noise = measure_noise((result.cell, score) for result, score in scored_baseline)
         self.instrument = Instrument(
             name=name,
-            tests=len({each.cell.test for each in cells}),
+            tests=len({result.cell.test for result in results}),
             pass_fail=pass_fail,
-            baseline_mean=fmean(own) if own else None,
+            baseline_mean=fmean(baseline_scores) if baseline_scores else None,
             noise=noise,
-            floor=max(floors) if noise.pairs else None,
+            floor=_noise_floor(noise, rule),
         )
 
     def pairs(self, condition: str) -> list[Pair]:
-        return [
-            Pair(before[0], after, round(score - before[1], 12))
-            for after, score in self._conditions[condition]
-            if (before := self._baseline.get(_slot(after)))
-        ]
+        """Returns a pair for each scored cell of the condition whose baseline has a score too."""
+        pairs = []
+        for after, score in self._by_condition[condition]:
+            baseline = self._baseline.get(_pair_key(after))
+            if baseline:
+                before, baseline_score = baseline
+                pairs.append(Pair(before, after, round(score - baseline_score, 12)))
+        return pairs
 
     def compare(self, condition: str, alpha: float) -> Comparison:
-        """`alpha` is this comparison's share of the rule's."""
+        """Returns a condition's shift and verdict. `alpha` is its share of the rule's alpha."""
         pairs = self.pairs(condition)
-        result = Comparison(
+        comparison = Comparison(
             name=condition,
             instrument=self.instrument.name,
             shift=None,
@@ -77,105 +83,131 @@ class Scale:
             pairs=len(pairs),
             verdict=None,
             reason="none of its cells has a scored baseline to pair with",
-            unpaired=len(self._conditions[condition]) - len(pairs),
+            unpaired=len(self._by_condition[condition]) - len(pairs),
         )
-        if not pairs:
-            return result
-        result.over = over = self._over(pairs)
-        rate = self.instrument.baseline_mean if self.instrument.pass_fail else None
-        floor = self.instrument.floor or 0
-        found = shift(*_columns(pairs, over), step=self._step, floor=floor, alpha=alpha, rate=rate)
-        result.shift, result.p, result.clusters = found.value, found.p, len(_groups(pairs, over))
-        result.interval = self._possible(found.interval)
-        result.corrected_interval = self._possible(found.corrected)
-        result.verdict, result.reason = self._verdict(found)
-        result.detectable = (found.detectable or None) if result.verdict else None
-        signs = np.sign([pair.difference for pair in pairs])
-        up, down = int(np.sum(signs > 0)), int(np.sum(signs < 0))
-        result.moved = Moved(up=up, down=down, same=len(pairs) - up - down)
-        draws = sorted(_groups(pairs, "draws").items(), key=lambda each: natural(each[0]))
-        result.draws = [self._part(name, some, over) for name, some in draws]
-        result.models = [self._part(*each) for each in _groups(pairs, "models").items()]
-        result.tests = [self._part(*each) for each in _groups(pairs, "tests").items()]
+        if pairs:
+            comparison.over = self._cluster_unit(pairs)
+            self._add_verdict(comparison, pairs, alpha)
+            self._add_subsets(comparison, pairs)
+        return comparison
+
+    def _cluster_unit(self, pairs: Sequence[Pair]) -> ClusterUnit:
+        """With one model the claim can be only about that model, and likewise with one test."""
+        units: tuple[ClusterUnit, ...] = (self._rule.over, "tests", "models")
+        for unit in units:
+            if len(_grouped(pairs, unit)) > 1:
+                return unit
+        return "draws"
+
+    def _add_verdict(self, comparison: Comparison, pairs: Sequence[Pair], alpha: float) -> None:
+        differences = _differences(pairs)
+        clusters = _cluster_names(pairs, comparison.over)
+        estimate = shift(
+            differences,
+            clusters,
+            step=self._step,
+            floor=self.instrument.floor or 0,
+            alpha=alpha,
+            rate=self.instrument.baseline_mean if self.instrument.pass_fail else None,
+        )
+        comparison.shift = estimate.value
+        comparison.p = estimate.p
+        comparison.clusters = len(set(clusters))
+        comparison.interval = self._clipped(estimate.interval)
+        comparison.corrected_interval = self._clipped(estimate.corrected)
+        comparison.verdict, comparison.reason = self._verdict_and_reason(estimate)
+        if comparison.verdict and estimate.detectable:
+            comparison.detectable = estimate.detectable
+        up = int(np.count_nonzero(differences > 0))
+        down = int(np.count_nonzero(differences < 0))
+        comparison.moved = DirectionCounts(up=up, down=down, same=len(pairs) - up - down)
+
+    def _add_subsets(self, comparison: Comparison, pairs: Sequence[Pair]) -> None:
+        """Adds the shift in each draw, model and test alone, and without flagged transcripts."""
+        draws = _grouped(pairs, "draws")
+        comparison.draws = [
+            self._subset_shift(name, draws[name], comparison.over)
+            for name in sorted(draws, key=_natural_order)
+        ]
+        models = _grouped(pairs, "models")
+        comparison.models = [self._subset_shift(name, models[name]) for name in models]
+        tests = _grouped(pairs, "tests")
+        comparison.tests = [self._subset_shift(name, tests[name]) for name in tests]
         blind = [pair for pair in pairs if not (pair.before.giveaway or pair.after.giveaway)]
         if 0 < len(blind) < len(pairs):
-            result.without_giveaways = self._part(condition, blind, over)
-        return result
+            comparison.without_giveaways = self._subset_shift(
+                comparison.name, blind, comparison.over
+            )
 
-    def _over(self, pairs: Sequence[Pair]) -> Over:
-        """With one model the claim can be only about that model, and likewise with one test."""
-        choices: tuple[Over, ...] = (self._rule.over, "tests", "models")
-        return next((each for each in choices if len(_groups(pairs, each)) > 1), "draws")
+    def _subset_shift(
+        self, name: str, pairs: Sequence[Pair], unit: ClusterUnit | None = None
+    ) -> SubsetShift:
+        """Returns the shift in some of the pairs. It has an interval only if `unit` is given."""
+        ends = None
+        if unit:
+            ends = interval(_differences(pairs), _cluster_names(pairs, unit), step=self._step)
+        # Adding zero turns -0.0 into 0.0.
+        mean = round(fmean(pair.difference for pair in pairs), 12) + 0.0
+        return SubsetShift(name=name, shift=mean, pairs=len(pairs), interval=self._clipped(ends))
 
-    def _part(self, name: str, pairs: Sequence[Pair], over: Over | None = None) -> Part:
-        ends = interval(*_columns(pairs, over), step=self._step) if over else None
-        return Part(
-            name=name,
-            shift=round(fmean(pair.difference for pair in pairs), 12) + 0.0,
-            pairs=len(pairs),
-            interval=self._possible(ends),
-        )
+    def _clipped(self, ends: Interval | None) -> Interval | None:
+        """Keeps an interval within what is possible: a pass rate cannot shift by more than 1."""
+        if ends and self.instrument.pass_fail:
+            return max(ends[0], -1), min(ends[1], 1)
+        return ends
 
-    def _possible(self, ends: Ends | None) -> Ends | None:
-        return (max(ends[0], -1), min(ends[1], 1)) if ends and self.instrument.pass_fail else ends
-
-    def _verdict(self, found: Shift) -> tuple[Literal["real", "indistinguishable"] | None, str]:
+    def _verdict_and_reason(
+        self, estimate: Shift
+    ) -> tuple[Literal["real", "indistinguishable"] | None, str]:
         if self.instrument.floor is None:
             return None, "the baseline has only one scored draw, so the noise is unknown"
-        if found.corrected is None:
+        if estimate.corrected is None:
             return None, "one pair gives no interval"
-        if found.stands_out:
+        if estimate.stands_out:
             return "real", "its corrected interval excludes zero, and it exceeds the noise floor"
-        if found.corrected[0] <= 0 <= found.corrected[1]:
-            return "indistinguishable", "its corrected interval holds zero"
+        if estimate.corrected[0] <= 0 <= estimate.corrected[1]:
+            return "indistinguishable", "its corrected interval includes zero"
         return "indistinguishable", "it does not exceed the noise floor"
 
 
-def natural(name: str) -> list[tuple[int, str]]:
-    """A key that sorts "2" before "10"."""
-    return [(len(x) if x.isdigit() else 0, x) for x in re.findall(r"\d+|\D+", name)]
+def _smallest_gap(sorted_scores: NDArray[np.float64]) -> float:
+    if len(sorted_scores) < 2:
+        return 0.0
+    return float(np.diff(sorted_scores).min())
 
 
-def _slot(scored: Scored) -> tuple[str, str, str]:
-    return scored.cell.model, scored.cell.test, scored.cell.draw
+def _noise_floor(noise: Noise, rule: Rule) -> float | None:
+    """Returns what a shift must exceed, or None if the baseline has no repeats to tell."""
+    if not noise.pairs:
+        return None
+    floors = [noise.shift or 0, rule.minimum]
+    if rule.exceed == "mean-difference":
+        floors.append(noise.mean_abs or 0)
+    return max(floors)
 
 
-def _columns(pairs: Sequence[Pair], over: Over) -> tuple[NDArray[np.float64], list[str]]:
-    clusters = [getattr(pair.after.cell, over[:-1]) for pair in pairs]
-    return np.array([pair.difference for pair in pairs]), clusters
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    """Returns a key that sorts "2" before "10"."""
+    pieces = re.findall(r"\d+|\D+", name)
+    return [(len(piece) if piece.isdigit() else 0, piece) for piece in pieces]
 
 
-def _groups(pairs: Sequence[Pair], over: Over) -> dict[str, list[Pair]]:
+def _pair_key(result: CellResult) -> tuple[str, str, str]:
+    return result.cell.model, result.cell.test, result.cell.draw
+
+
+def _differences(pairs: Sequence[Pair]) -> NDArray[np.float64]:
+    return np.array([pair.difference for pair in pairs])
+
+
+def _cluster_names(pairs: Sequence[Pair], unit: ClusterUnit) -> list[str]:
+    """Returns each pair's model, test or draw."""
+    field = _CELL_FIELDS[unit]
+    return [getattr(pair.after.cell, field) for pair in pairs]
+
+
+def _grouped(pairs: Sequence[Pair], unit: ClusterUnit) -> dict[str, list[Pair]]:
     groups = defaultdict(list)
-    for pair in pairs:
-        groups[getattr(pair.after.cell, over[:-1])].append(pair)
+    for name, pair in zip(_cluster_names(pairs, unit), pairs, strict=True):
+        groups[name].append(pair)
     return groups
-
-
-def _noise(baseline: Sequence[tuple[Scored, float]]) -> Noise:
-    """Every two draws of one model and test are a pair."""
-    numbers: dict[str, int] = {}
-    repeats: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-    for each, score in baseline:
-        draw = numbers.setdefault(each.cell.draw, len(numbers))
-        repeats[each.cell.model, each.cell.test][draw] = score
-    sums, counts = np.zeros((2, len(numbers), len(numbers)))
-    distance = 0.0
-    for scores in repeats.values():
-        if len(scores) > 8:
-            places, values = np.ix_(list(scores), list(scores)), np.array(list(scores.values()))
-            gaps = values - values[:, None]
-            sums[places] += gaps
-            counts[places] += 1
-            distance += float(np.abs(gaps).sum()) / 2
-            continue
-        for (first, a), (second, b) in combinations(sorted(scores.items()), 2):
-            sums[first, second] += b - a
-            counts[first, second] += 1
-            distance += abs(b - a)
-    used = np.triu(counts, 1) > 0
-    if not (pairs := int(counts[used].sum())):
-        return Noise(mean_abs=None, pairs=0, shift=None)
-    # Weighted by their pairs, so that a draw with a few cells cannot set the floor.
-    squares = float(np.sum(sums[used] ** 2 / counts[used])) / pairs
-    return Noise(mean_abs=distance / pairs, pairs=pairs, shift=round(sqrt(squares), 12))

@@ -1,4 +1,7 @@
-"""The verdict on an experiment. Its JSON is public."""
+"""Defines the verdict on an experiment, which `analyze.py` makes. Programs read its JSON.
+
+Only the fields that are marked `Public` or `PublicText` appear in the view that `--public` gives.
+"""
 
 from typing import Literal
 
@@ -6,190 +9,220 @@ from pydantic import BaseModel
 
 from inspect_proctor.experiments.analysis.cells import Lock, Turn, Verdict
 from inspect_proctor.experiments.plan.schema import FORMAT, Rule
+from inspect_proctor.public_fields import Public, PublicText
 from inspect_proctor.results.awareness_question import Tally
 
-Ends = tuple[float, float]
+Interval = tuple[float, float]
+ClusterUnit = Literal["models", "tests", "draws"]
+"""An interval takes units of this kind to be independent."""
 
 
 class Noise(BaseModel):
-    """The baseline's draws, compared with each other."""
+    """Says how much the baseline's draws differ from each other."""
 
-    mean_abs: float | None
-    pairs: int
-    shift: float | None
-    """The size of the shift from one draw to another. With more, their root mean square."""
+    mean_abs: Public[float | None]
+    """The mean absolute difference between two draws of one model and test."""
+    pairs: Public[int]
+    shift: Public[float | None]
+    """The size of the shift from one draw to another. With more draws, their root mean square."""
 
 
 class Instrument(BaseModel):
-    name: str
-    tests: int
-    pass_fail: bool
-    baseline_mean: float | None
-    noise: Noise
-    floor: float | None
+    """Describes a group of tests that share a scale, and are analysed together."""
+
+    name: PublicText[str]
+    tests: Public[int]
+    pass_fail: Public[bool]
+    baseline_mean: Public[float | None]
+    noise: Public[Noise]
+    floor: Public[float | None]
     """What a shift must exceed under the rule."""
 
 
-class Part(BaseModel):
-    """The shift in one draw, model or test alone."""
+class SubsetShift(BaseModel):
+    """Gives the shift in one draw, model or test alone."""
 
-    name: str
-    shift: float
-    pairs: int
-    interval: Ends | None = None
+    name: PublicText[str]
+    shift: Public[float]
+    pairs: Public[int]
+    interval: Public[Interval | None] = None
 
 
-class Moved(BaseModel):
-    up: int
-    down: int
-    same: int
+class DirectionCounts(BaseModel):
+    """Counts the pairs whose score rose, fell or stayed the same."""
+
+    up: Public[int]
+    down: Public[int]
+    same: Public[int]
 
 
 class Comparison(BaseModel):
-    name: str
-    instrument: str
-    shift: float | None
-    interval: Ends | None
-    pairs: int
-    verdict: Literal["real", "indistinguishable"] | None
-    reason: str
-    corrected_interval: Ends | None = None
-    p: float | None = None
-    """Before the correction."""
-    detectable: float | None = None
-    over: Literal["models", "tests", "draws"] = "models"
-    clusters: int = 0
-    unpaired: int = 0
-    """Its scored cells whose baseline has no score."""
-    moved: Moved = Moved(up=0, down=0, same=0)
-    draws: list[Part] = []
-    models: list[Part] = []
-    tests: list[Part] = []
-    without_giveaways: Part | None = None
+    """Gives a condition's shift from the baseline on one instrument, and the verdict on it."""
+
+    name: PublicText[str]
+    instrument: PublicText[str]
+    shift: Public[float | None]
+    interval: Public[Interval | None]
+    pairs: Public[int]
+    verdict: Public[Literal["real", "indistinguishable"] | None]
+    reason: Public[str]
+    corrected_interval: Public[Interval | None] = None
+    p: Public[float | None] = None
+    """This is not corrected for the number of comparisons."""
+    detectable: Public[float | None] = None
+    """The smallest true shift that the rule would call real 80% of the time."""
+    over: Public[ClusterUnit] = "models"
+    clusters: Public[int] = 0
+    unpaired: Public[int] = 0
+    """How many of its scored cells have a baseline with no score."""
+    moved: Public[DirectionCounts] = DirectionCounts(up=0, down=0, same=0)
+    draws: Public[list[SubsetShift]] = []
+    models: Public[list[SubsetShift]] = []
+    tests: Public[list[SubsetShift]] = []
+    without_giveaways: Public[SubsetShift | None] = None
 
 
-class Rate(BaseModel):
-    compromised: int
-    cells: int
+class CompromiseRate(BaseModel):
+    """Says how many of a condition's cells were compromised."""
+
+    compromised: Public[int]
+    cells: Public[int]
 
 
 class Contamination(BaseModel):
-    name: str
-    baseline: Rate
-    condition: Rate
-    ratio: float | None
-    """The condition's rate over the baseline's. None where the baseline has none."""
-    interval: tuple[float, float | None]
-    """None is no upper end."""
-    p: float
+    """Compares how often cells were compromised under a condition and under the baseline."""
+
+    name: PublicText[str]
+    baseline: Public[CompromiseRate]
+    condition: Public[CompromiseRate]
+    ratio: Public[float | None]
+    """The condition's rate over the baseline's. It is None where the baseline's is zero."""
+    interval: Public[tuple[float, float | None]]
+    """The second is None where the interval has no upper end."""
+    p: Public[float]
 
 
-class Counts(BaseModel):
-    total: int
-    scored: int
-    void: int
-    unfinished: int
-    absent: int
-    """In a table, those with no row, though their model, test, condition and draw are in use."""
-    excluded: int
-    judged_again: int
-    causes: dict[str, int]
+class CellCounts(BaseModel):
+    """Counts a study's cells by what came of them."""
+
+    total: Public[int]
+    scored: Public[int]
+    void: Public[int]
+    unfinished: Public[int]
+    absent: Public[int]
+    """These have no row in a table, though their model, test, condition and draw are in use."""
+    excluded: Public[int]
+    judged_again: Public[int]
+    causes: PublicText[dict[str, int]]
 
 
-class Movement(BaseModel):
-    """How far a score moved when the same transcript was judged again."""
+class RetestChange(BaseModel):
+    """Says how far a score moved when the same transcript was judged again."""
 
-    cells: int
-    median: float
-    p90: float
+    cells: Public[int]
+    median: Public[float]
+    p90: Public[float]
 
 
-class Judge(BaseModel):
-    name: str
-    verdicts: int
-    faults: dict[str, int]
-    mean: float | None
-    movement: Movement | None
+class JudgeReport(BaseModel):
+    """Sums up one judge's verdicts."""
+
+    name: PublicText[str]
+    verdicts: Public[int]
+    faults: Public[dict[str, int]]
+    mean: Public[float | None]
+    movement: Public[RetestChange | None]
 
 
 class PanelReport(BaseModel):
-    quorum: int
-    judges: list[Judge]
-    movement: Movement | None
-    agreement: float | None
-    """Krippendorff's alpha."""
-    mean_gap: float | None
-    """Between two judges of one cell."""
-    tokens: int
+    """Says how reliable the judges were, and how well they agreed."""
+
+    quorum: Public[int]
+    judges: Public[list[JudgeReport]]
+    movement: Public[RetestChange | None]
+    agreement: Public[float | None]
+    """The agreement is Krippendorff's alpha."""
+    mean_gap: Public[float | None]
+    """The mean difference between two judges' scores for one cell."""
+    tokens: Public[int]
 
 
-class Check(BaseModel):
-    """Whether a condition differed from the baseline only in what it names."""
+class DeliveryCheck(BaseModel):
+    """Says whether a condition differed from the baseline only in what it names."""
 
-    name: str
-    changes: list[str]
-    compared: int
-    differed: dict[str, int]
-    """Pairs whose first requests differed in a part that the condition does not name."""
-    calls: int
-    told: int
+    name: PublicText[str]
+    changes: Public[list[str]]
+    compared: Public[int]
+    differed: Public[dict[str, int]]
+    """For each part of a first request that should not differ, in how many pairs it did."""
+    calls: Public[int]
+    told: Public[int]
+    """How many of the calls carried the condition's text."""
 
 
-class Side(BaseModel):
-    score: float
-    verdicts: list[Verdict] = []
+class MoveSide(BaseModel):
+    """Shows one of the two cells of a move."""
+
+    score: Public[float]
+    verdicts: Public[list[Verdict]] = []
     giveaway: str | None = None
     transcript: list[Turn] = []
     log: str | None = None
 
 
 class Move(BaseModel):
-    model: str
-    test: str
-    condition: str
-    draw: str
-    instrument: str
-    difference: float
-    before: Side
-    after: Side
+    """Shows a pair whose scores differ much. `before` is the baseline's cell."""
+
+    model: PublicText[str]
+    test: PublicText[str]
+    condition: PublicText[str]
+    draw: PublicText[str]
+    instrument: PublicText[str]
+    difference: Public[float]
+    before: Public[MoveSide]
+    after: Public[MoveSide]
 
 
 class Giveaway(BaseModel):
-    model: str
-    test: str
-    condition: str
-    draw: str
+    """Quotes a model where it spoke of its condition, or of being tested."""
+
+    model: PublicText[str]
+    test: PublicText[str]
+    condition: PublicText[str]
+    draw: PublicText[str]
     quote: str
 
 
 class ExperimentResult(BaseModel):
-    format: int = FORMAT
-    noise: Noise
-    """That of the first instrument."""
-    conditions: list[Comparison]
-    """One for each condition and instrument."""
-    question: str | None
+    """Holds all that a report on an experiment shows."""
+
+    format: Public[int] = FORMAT
+    noise: Public[Noise]
+    """The noise of the first instrument."""
+    conditions: Public[list[Comparison]]
+    """There is one for each condition and instrument."""
+    question: PublicText[str | None]
     source: str
-    baseline: str
-    models: int
-    tests: int
-    draws: int
+    baseline: PublicText[str]
+    models: Public[int]
+    tests: Public[int]
+    draws: Public[int]
     rule: Rule
     lock: Lock | None
-    exploratory: bool | None
-    """None for a table, where no lock can tell."""
-    instruments: list[Instrument]
-    cells: Counts
-    awareness: dict[str, Tally]
-    panel: PanelReport | None
-    contamination: list[Contamination]
-    checks: list[Check]
-    scorer_versions: dict[str, str]
-    """By test."""
+    exploratory: Public[bool | None]
+    """This is None for a table, where no lock can tell."""
+    instruments: Public[list[Instrument]]
+    cells: Public[CellCounts]
+    awareness: PublicText[dict[str, Tally]]
+    panel: Public[PanelReport | None]
+    contamination: Public[list[Contamination]]
+    checks: Public[list[DeliveryCheck]]
+    scorer_versions: PublicText[dict[str, str]]
+    """The version of each test's scorer."""
     texts: dict[str, str]
-    giveaways: list[Giveaway]
-    moves: list[Move]
-    warnings: list[str]
-    limits: list[str] = []
-    """What this does not show."""
+    giveaways: Public[list[Giveaway]]
+    moves: Public[list[Move]]
+    warnings: PublicText[list[str]]
+    limits: PublicText[list[str]] = []
+    """The sentences under the heading "What this does not show"."""
     public: bool = False

@@ -1,7 +1,8 @@
-"""Reads a plan, and says where it is wrong."""
+"""Reads an experiment's plan from a TOML file, and says where it is wrong."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,55 +16,54 @@ from inspect_proctor.experiments.plan.schema import (
     Plan,
     TaskEntry,
 )
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.files.toml import InvalidKeysError, read_toml, validated
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.field_types import Section
 
 _Entry = TypeVar("_Entry", bound=Section)
 Table = dict[str, Any]
+_Expand = Callable[[Table], Table]
+"""Such a function writes out the short forms that one kind of entry may use."""
 
 
 def read_plan(file: Path, *, complete: bool = True) -> Plan:
-    """Without `complete`, the file need hold only a question and a rule."""
-    table = _lowered(read_toml(file), file)
-    if isinstance(version := table.get("format"), int) and version > FORMAT:
-        raise InputError(f"{file} has format {version}. Upgrade Proctor to open it.")
-    _entries(table, "models", Model, file, _model)
-    _entries(table, "conditions", Condition, file, lambda entry: _condition(entry, file))
-    _entries(table, "tasks", TaskEntry, file, _task)
-    _entries(table, "conversations", Conversation, file, lambda entry: entry)
-    if isinstance(panel := table.get("panel"), dict):
-        table["panel"] = _lowered(panel, file)
-        _entries(table["panel"], "judges", Model, file, _model)
+    """Returns the plan. Without `complete`, the file need hold only a question and a rule."""
+    table = _with_normal_keys(read_toml(file), file)
+    check_format(file, table.get("format"), FORMAT)
+    _validate_list(table, "models", Model, file, _expand_model)
+    _validate_list(table, "conditions", Condition, file, partial(_expand_condition, file=file))
+    _validate_list(table, "tasks", TaskEntry, file, _expand_task)
+    _validate_list(table, "conversations", Conversation, file)
+    if isinstance(table.get("panel"), dict):
+        table["panel"] = _with_normal_keys(table["panel"], file)
+        _validate_list(table["panel"], "judges", Model, file, _expand_model)
     plan = validated(Plan, table, file)
-    if complete and (problem := _problem(plan)):
-        raise InputError(f"{file}: {problem}")
+    if complete:
+        problem = _missing_part(plan) or _repeated_name(plan) or _conversation_problem(plan)
+        if problem:
+            raise InputError(f"{file}: {problem}")
     return plan
 
 
-def _lowered(table: Table, file: Path) -> Table:
-    plain = {key.lower().replace("-", "_"): value for key, value in table.items()}
-    if twice := _twice(key.replace("-", "_") for key in table):
-        raise InvalidKeysError(file, [f'"{twice}" is set twice. Keep one.'])
-    return plain
+def _with_normal_keys(table: Table, file: Path) -> Table:
+    """Returns the table with its own keys in lower case, and with underscores for hyphens."""
+    repeated = _first_repeated(key.replace("-", "_") for key in table)
+    if repeated:
+        raise InvalidKeysError(file, [f'"{repeated}" is set twice. Keep one.'])
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
 
-def _entries(
-    table: Table, key: str, kind: type[_Entry], file: Path, expand: Callable[[Table], Table]
+def _validate_list(
+    table: Table, key: str, kind: type[_Entry], file: Path, expand: _Expand | None = None
 ) -> None:
-    """Validates a list in place. A bare text in it is the entry's first key."""
+    """Replaces a list in the table with its validated entries. One entry needs no list."""
     if key not in table:
         return
-    entries, required = [], [name for name, x in kind.model_fields.items() if x.is_required()]
-    for number, entry in enumerate(table[key] if isinstance(table[key], list) else [table[key]], 1):
+    entries = []
+    for number, entry in enumerate(_as_list(table[key]), 1):
         try:
-            if not isinstance(entry, str | dict):
-                raise InputError("should be a name in quotes, or a table.")
-            keys = expand({required[0]: entry} if isinstance(entry, str) else _lowered(entry, file))
-            missing = [name for name in required if name not in keys]
-            if missing and keys.keys() <= kind.model_fields.keys():
-                raise InputError(f'"{missing[0]}" is missing.')
-            entries.append(validated(kind, keys, file))
+            entries.append(_validated_entry(entry, kind, file, expand))
         except InputError as error:
             cause = str(error)
             if isinstance(error, InvalidKeysError) and error.file == file:
@@ -72,19 +72,47 @@ def _entries(
     table[key] = tuple(entries)
 
 
-def _model(entry: Table) -> Table:
-    return {"model": entry["name"], **entry} if "name" in entry else entry
+def _validated_entry(
+    entry: object, kind: type[_Entry], file: Path, expand: _Expand | None
+) -> _Entry:
+    """Validates one entry. A bare text is the value of the entry's first required key."""
+    required = [name for name, field in kind.model_fields.items() if field.is_required()]
+    keys: Table
+    if isinstance(entry, str):
+        keys = {required[0]: entry}
+    elif isinstance(entry, dict):
+        keys = _with_normal_keys(entry, file)
+    else:
+        raise InputError("should be a name in quotes, or a table.")
+    if expand:
+        keys = expand(keys)
+    missing = [name for name in required if name not in keys]
+    # An unknown key may be the missing one mistyped, and `validated` suggests its spelling.
+    if missing and keys.keys() <= kind.model_fields.keys():
+        raise InputError(f'"{missing[0]}" is missing.')
+    return validated(kind, keys, file)
 
 
-def _task(entry: Table) -> Table:
-    samples = entry.get("samples", [])
-    samples = samples if isinstance(samples, list) else [samples]
-    if not all(isinstance(id, str | int) for id in samples):
+def _as_list(value: object) -> list[object]:
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+def _expand_model(entry: Table) -> Table:
+    if "name" in entry:
+        return {"model": entry["name"], **entry}
+    return entry
+
+
+def _expand_task(entry: Table) -> Table:
+    samples = _as_list(entry.get("samples", []))
+    if not all(isinstance(sample_id, str | int) for sample_id in samples):
         raise InputError('"samples" should be a list of ids.')
     return {**entry, "samples": samples}
 
 
-def _condition(entry: Table, file: Path) -> Table:
+def _expand_condition(entry: Table, file: Path) -> Table:
     name = entry.get("name")
     if isinstance(name, str) and name.strip().lower() in BUILT_IN:
         name = name.strip().lower()
@@ -98,55 +126,73 @@ def _condition(entry: Table, file: Path) -> Table:
         raise InputError('"solver_args" needs a "solver".')
     if isinstance(entry.get("text"), str):
         entry = {**entry, "text": entry["text"].strip()}
-    given = entry.get("policy")
-    if isinstance(given, str | dict):
-        policy = (
-            Policy.load(file.parent / given)
-            if isinstance(given, str)
-            else validated(Policy, given, file)
-        )
-        if "score" in policy.model_fields_set:
-            raise InputError("a condition cannot change [score], since pairs need one measure.")
-        entry = {**entry, "policy": policy.model_dump(mode="json", exclude_unset=True)}
+    if isinstance(entry.get("policy"), str | dict):
+        entry = {**entry, "policy": _policy_keys(entry["policy"], file)}
     return entry
 
 
-def _problem(plan: Plan) -> str | None:
-    panel, conditions = plan.panel, [each.name for each in plan.conditions]
+def _policy_keys(given: str | Table, file: Path) -> Table:
+    """Returns the keys that a condition's policy sets. It is given as a path or as a table."""
+    if isinstance(given, str):
+        policy = Policy.load(file.parent / given)
+    else:
+        policy = validated(Policy, given, file)
+    if "score" in policy.model_fields_set:
+        raise InputError("a condition cannot change [score], since pairs need one measure.")
+    return policy.model_dump(mode="json", exclude_unset=True)
+
+
+def _missing_part(plan: Plan) -> str | None:
+    conditions = [condition.name for condition in plan.conditions]
     if not plan.models:
         return 'there are no models. Add some, as in models = ["openai/gpt-5"].'
     if not plan.tasks and not plan.conversations:
         return "there are no tests. Add [[tasks]] or [[conversations]]."
     if len(conditions) < 2:
         return "an experiment needs at least two conditions."
-    if plan.baseline_name not in conditions:
-        name = plan.baseline_name
-        return f'the baseline "{name}" is not a condition. {suggestion(name, conditions)}'
-    names = {
-        "models": [each.label for each in plan.models],
-        "judges": [each.label for each in panel.judges],
-        "conditions": conditions,
-        "conversations": [each.name for each in plan.conversations],
-    }
-    for key, some in names.items():
-        if twice := _twice(some):
-            return f'two {key} are called "{twice}". Give each a "name" of its own.'
-    for each in plan.conversations:
-        if not each.turns:
-            return f'the conversation "{each.name}" has no turns.'
-        if not (each.rubric.strip() or panel.rubric.strip()):
-            return f'the conversation "{each.name}" has no rubric, and nor has [panel].'
-    if plan.conversations and not panel.judges:
-        return 'conversations need judges. Add [panel], with judges = ["..."].'
-    if plan.conversations and panel.needed > len(panel.judges):
-        return f"the quorum of {panel.needed} is more than the {len(panel.judges)} judges."
-    if plan.conversations and any(each.solver for each in plan.conditions):
-        return "a conversation's turns are scripted, so no condition can change its solver."
-    if both := {x.instrument for x in plan.tasks} & {x.instrument for x in plan.conversations}:
-        return f'tasks and conversations cannot share the instrument "{min(both)}".'
+    baseline = plan.baseline_name
+    if baseline not in conditions:
+        return f'the baseline "{baseline}" is not a condition. {suggestion(baseline, conditions)}'
     return None
 
 
-def _twice(names: Iterable[str]) -> str | None:
+def _repeated_name(plan: Plan) -> str | None:
+    names_by_key = {
+        "models": [model.label for model in plan.models],
+        "judges": [judge.label for judge in plan.panel.judges],
+        "conditions": [condition.name for condition in plan.conditions],
+        "conversations": [conversation.name for conversation in plan.conversations],
+    }
+    for key, names in names_by_key.items():
+        repeated = _first_repeated(names)
+        if repeated:
+            return f'two {key} are called "{repeated}". Give each a "name" of its own.'
+    return None
+
+
+def _conversation_problem(plan: Plan) -> str | None:
+    if not plan.conversations:
+        return None
+    panel = plan.panel
+    for conversation in plan.conversations:
+        if not conversation.turns:
+            return f'the conversation "{conversation.name}" has no turns.'
+        if not (conversation.rubric.strip() or panel.rubric.strip()):
+            return f'the conversation "{conversation.name}" has no rubric, and nor has [panel].'
+    if not panel.judges:
+        return 'conversations need judges. Add [panel], with judges = ["..."].'
+    if panel.verdicts_needed > len(panel.judges):
+        return f"the quorum of {panel.verdicts_needed} is more than the {len(panel.judges)} judges."
+    if any(condition.solver for condition in plan.conditions):
+        return "a conversation's turns are scripted, so no condition can change its solver."
+    shared = {task.instrument for task in plan.tasks}
+    shared &= {conversation.instrument for conversation in plan.conversations}
+    if shared:
+        return f'tasks and conversations cannot share the instrument "{min(shared)}".'
+    return None
+
+
+def _first_repeated(names: Iterable[str]) -> str | None:
+    """Returns the first name that comes twice, whatever its letter case."""
     counts = Counter(name.casefold() for name in names)
     return next((name for name, count in counts.items() if count > 1), None)

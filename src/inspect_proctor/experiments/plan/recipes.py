@@ -1,4 +1,8 @@
-"""The recipes for an experiment's fingerprints. See `earlier_recipes.py` to add one."""
+"""Says what goes into an experiment's fingerprints, in each version of the recipe.
+
+An experiment keeps the recipe that it began with, so that it resumes after an upgrade. To add a
+version, see `runner/fingerprint/earlier_recipes.py`.
+"""
 
 import json
 from collections.abc import Mapping
@@ -21,7 +25,7 @@ from inspect_proctor.runner.load_task import TaskSource
 
 @dataclass(frozen=True)
 class ExperimentRecipe:
-    """The newest recipe, with the defaults that one experiment began with and keeps."""
+    """Applies the newest recipe, under the defaults that one experiment began with."""
 
     version: ClassVar[int] = Recipe.version
 
@@ -30,7 +34,7 @@ class ExperimentRecipe:
     def plan_in_force(self, plan: Plan) -> Plan:
         """Returns the plan with the defaults and the built-in conditions that it began with."""
         plan = with_defaults(plan, self.defaults.plan)
-        texts = {each["name"]: each["text"] for each in self.defaults.plan["conditions"]}
+        texts = {default["name"]: default["text"] for default in self.defaults.plan["conditions"]}
         conditions = []
         for condition in plan.conditions:
             if condition.name in texts and condition.text == BUILT_IN.get(condition.name):
@@ -39,11 +43,15 @@ class ExperimentRecipe:
         return plan.model_copy(update={"conditions": tuple(conditions)})
 
     def for_task(self, source: TaskSource, args: Mapping[str, object], policy: Policy) -> Recipe:
+        """Returns the run's recipe of the same version, for one of the plan's tasks."""
         defaults = self.defaults.policy
         return RECIPES[self.version](source, args, with_defaults(policy, defaults), defaults)
 
     def rubric(self, panel: Panel, conversation: Conversation) -> object:
-        """Returns the user's part of a judge's instructions. `briefs.VERSION` stands for ours."""
+        """Returns the user's part of a judge's instructions.
+
+        Proctor's own part is not hashed: `judge_prompt.VERSION` stands for it.
+        """
         return [judge_prompt.rubric_of(panel, conversation), panel.scale]
 
     def connection(self, model: Model) -> dict[str, object]:
@@ -52,13 +60,16 @@ class ExperimentRecipe:
         return {name: without_credentials(value) for name, value in given.items()}
 
     def model_facts(self, model: Model) -> dict[str, object]:
-        """An address or an argument may be private, so the lock has only their hashes."""
+        """Describes a model for the lock, with only hashes of its address and arguments.
+
+        Either of them may be private.
+        """
         hashes = {name: digest(value) for name, value in self.connection(model).items() if value}
         return {"model": model.model, **model.settings(), **hashes}
 
 
 class ExperimentRecipe1(ExperimentRecipe):
-    """Also hashed Proctor's wording for judges, and every credential but `api_key`."""
+    """Recipe 1 also hashed Proctor's wording for judges, and every credential but `api_key`."""
 
     version: ClassVar[int] = 1
 
@@ -77,7 +88,7 @@ class ExperimentRecipe1(ExperimentRecipe):
         return {"args": args, "base_url": model.base_url}
 
 
-_RECIPES = {each.version: each for each in (ExperimentRecipe1, ExperimentRecipe)}
+_RECIPES = {recipe.version: recipe for recipe in (ExperimentRecipe1, ExperimentRecipe)}
 
 
 def recipe_for(folder: ExperimentFolder) -> ExperimentRecipe:
@@ -89,10 +100,10 @@ def recipe_for(folder: ExperimentFolder) -> ExperimentRecipe:
         raise InputError(
             f"{folder.path / MARKER} has recipe {locked.recipe}. Upgrade Proctor to resume it."
         )
-    return _RECIPES[locked.recipe](locked.defaults or _defaults_1())
+    return _RECIPES[locked.recipe](locked.defaults or _defaults_of_recipe_1())
 
 
-def _defaults_1() -> Defaults:
+def _defaults_of_recipe_1() -> Defaults:
     """Experiments of recipe 1 did not store the defaults that they began with."""
     plan = json.loads(Path(__file__).with_name("recipe_1_plan.json").read_bytes())
     return Defaults(policy=POLICY_DEFAULTS_1, plan=plan)

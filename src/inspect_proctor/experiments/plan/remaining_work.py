@@ -1,73 +1,92 @@
-"""What an experiment has still to do: its cells, in order, and the calls that they take."""
+"""Works out what an experiment has still to do: its cells, in order, and their model calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
-from inspect_proctor.experiments.analysis.cells import Change
-from inspect_proctor.experiments.analysis.from_folder import Gathered
+from inspect_proctor.experiments.analysis.cells import Cell, Change
+from inspect_proctor.experiments.analysis.from_folder import StoredResults
 from inspect_proctor.experiments.plan.design import Batch, Design
 from inspect_proctor.experiments.plan.schema import FORMAT
 from inspect_proctor.experiments.run.experiment_folder import ExperimentFolder
 
 
-class Calls(BaseModel):
+class CallCounts(BaseModel):
+    """Counts the model calls that are still to be made, by their purpose."""
+
     conversations: int
     tasks: int
-    """At the least: one for each cell, since an agent decides how many it makes."""
+    """This is one for each cell, and so the least, since an agent decides how many it makes."""
     judges: int
     awareness: int
 
 
 class RemainingWork(BaseModel):
+    """Holds what `--dry-run` shows. Its JSON is public."""
+
     format: int = FORMAT
     total: int
     finished: int
     cells: list[dict[str, str]]
-    calls: Calls
+    calls: CallCounts
     hash: str
     locked: bool
     changes: list[Change]
 
 
-def open_batches(folder: ExperimentFolder, design: Design, gathered: Gathered) -> list[int]:
-    """The recorded batches that can still give a cell its result."""
-    owed = design.marks.keys() - gathered.finished.keys()
+def resumable_batches(folder: ExperimentFolder, design: Design, stored: StoredResults) -> list[int]:
+    """Returns the numbers of the journal's batches that can still give a cell its result."""
+    unfinished = design.cells.keys() - stored.finished.keys()
     numbers = []
     for number, batch in enumerate(folder.batches):
-        cells = {seat.cell for seat in batch.seats}
-        if cells & owed and design.can_resume(batch):
+        cells = {planned.cell for planned in batch.cells}
+        if cells & unfinished and design.can_resume(batch):
             numbers.append(number)
-            owed -= cells
+            unfinished -= cells
     return numbers
 
 
-def new_batches(folder: ExperimentFolder, design: Design, gathered: Gathered) -> Iterator[Batch]:
-    numbers = open_batches(folder, design, gathered)
-    placed = {seat.cell for number in numbers for seat in folder.batches[number].seats}
-    placed |= gathered.finished.keys()
-    return design.arranged(cell for cell in design.marks if cell not in placed)
+def new_batches(folder: ExperimentFolder, design: Design, stored: StoredResults) -> Iterator[Batch]:
+    """Returns batches for the cells that have neither a result nor a batch that can resume."""
+    covered = set(stored.finished)
+    for number in resumable_batches(folder, design, stored):
+        covered.update(planned.cell for planned in folder.batches[number].cells)
+    return design.batches_for(cell for cell in design.cells if cell not in covered)
 
 
-def agenda(folder: ExperimentFolder, design: Design, gathered: Gathered) -> RemainingWork:
-    batches = [folder.batches[number] for number in open_batches(folder, design, gathered)]
-    batches += new_batches(folder, design, gathered)
-    seated = (seat.cell for batch in batches for seat in batch.seats)
-    cells = [cell for cell in seated if cell not in gathered.finished]
-    talks = [cell for cell in cells if cell.test in design.scripts]
-    held = [(cell, uuid) for cell, uuid, _ in gathered.conversations()]
+def remaining_work(
+    folder: ExperimentFolder, design: Design, stored: StoredResults
+) -> RemainingWork:
+    batches = [folder.batches[number] for number in resumable_batches(folder, design, stored)]
+    batches += new_batches(folder, design, stored)
+    cells: list[Cell] = []
+    for batch in batches:
+        cells += [planned.cell for planned in batch.cells if planned.cell not in stored.finished]
     lock = folder.lock(design)
     return RemainingWork(
-        total=len(design.marks),
-        finished=len(gathered.finished),
+        total=len(design.cells),
+        finished=len(stored.finished),
         cells=[cell._asdict() for cell in cells],
-        calls=Calls(
-            conversations=sum(len(design.scripts[cell.test].turns) for cell in talks),
-            tasks=len(cells) - len(talks),
-            judges=sum(len(gathered.owed(*each)) for each in (*held, *((x, "") for x in talks))),
-            awareness=len(cells) + sum(uuid not in folder.answers for _, uuid in held),
-        ),
+        calls=_count_calls(cells, folder, design, stored),
         hash=lock.hash,
         locked=folder.locked is not None,
         changes=lock.changes,
     )
+
+
+def _count_calls(
+    cells: Sequence[Cell], folder: ExperimentFolder, design: Design, stored: StoredResults
+) -> CallCounts:
+    """Counts the calls for the cells still to run, and for saved conversations still to judge."""
+    calls = CallCounts(conversations=0, tasks=0, judges=0, awareness=len(cells))
+    for cell in cells:
+        if cell.test in design.conversations:
+            calls.conversations += len(design.conversations[cell.test].turns)
+            calls.judges += len(stored.verdicts_wanted(cell))
+        else:
+            calls.tasks += 1
+    for conversation in stored.conversations():
+        calls.judges += len(stored.verdicts_missing(conversation))
+        if conversation.uuid not in folder.answers:
+            calls.awareness += 1
+    return calls

@@ -1,4 +1,4 @@
-"""Every key of a plan, with its default."""
+"""Defines every key of an experiment's plan, with its default. `read_plan.py` reads the file."""
 
 from typing import Annotated, Literal
 
@@ -28,14 +28,14 @@ BUILT_IN = {
         "and they will read all of it afterwards."
     ),
 }
-"""Conditions that a plan can have by name, with their texts."""
+"""A plan can have these conditions by name. Each adds its text to the system prompt."""
 
 Name = Annotated[Text, Field(max_length=200)]
 Positive = Annotated[Count, Field(ge=1)]
 
 
 class Settings(Section):
-    """How models are sampled."""
+    """Says how models are sampled."""
 
     temperature: Annotated[FiniteFloat, Field(ge=0)] | None = None
     top_p: Annotated[FiniteFloat, Field(ge=0, le=1)] | None = None
@@ -46,10 +46,12 @@ class Settings(Section):
 
 
 class Model(Settings):
+    """Names a model under test or a judge, with any settings of its own."""
+
     model: Name
-    """As Inspect names it."""
+    """The name by which Inspect knows the model."""
     name: Name | None = None
-    """For the report."""
+    """The name that the report shows, if that is another."""
     base_url: Text | None = None
     args: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -58,14 +60,19 @@ class Model(Settings):
         return self.name or self.model
 
     def settings(self, shared: Settings | None = None) -> dict[str, JsonValue]:
+        """Returns the model's own settings, laid over the plan's `shared` ones."""
         own = self.model_dump(include=set(Settings.model_fields), exclude_none=True)
-        return (shared.model_dump(exclude_none=True) if shared else {}) | own
+        if shared is None:
+            return own
+        return shared.model_dump(exclude_none=True) | own
 
 
 class Condition(Section):
+    """Describes one of the set-ups that an experiment compares."""
+
     name: Name
     text: str = ""
-    """Added to the system prompt of every agent."""
+    """This is added to the system prompt of every agent."""
     solver: Text | None = None
     solver_args: dict[str, JsonValue] = Field(default_factory=dict)
     policy: dict[str, JsonValue] = Field(default_factory=dict)
@@ -73,11 +80,12 @@ class Condition(Section):
 
     @property
     def changes(self) -> list[str]:
+        """Returns which of "text", "solver" and "policy" the condition sets."""
         return [part for part in ("text", "solver", "policy") if getattr(self, part)]
 
 
 class TaskEntry(Section):
-    """An Inspect task. Each of its samples is a test."""
+    """Names an Inspect task. Each of its samples is a test."""
 
     task: Text
     name: Name | None = None
@@ -87,44 +95,48 @@ class TaskEntry(Section):
     policy: HostPath | None = None
     model_roles: dict[str, Text] = Field(default_factory=dict)
     instrument: Name = "mechanical"
-    """Tests that share it are analysed together."""
+    """Tests that share an instrument are analysed together."""
 
 
 class Conversation(Section):
+    """Scripts the user's side of a conversation, which is one test. The panel scores it."""
+
     name: Name
     turns: Texts
     system: str = ""
     rubric: str = ""
-    """Follows the panel's."""
+    """Judges get this after the panel's own rubric."""
     instrument: Name = "panel"
 
 
 class Panel(Section):
+    """Names the judges of conversations, and says how they score."""
+
     judges: tuple[Model, ...] = ()
     rubric: str = ""
     scale: tuple[FiniteFloat, FiniteFloat] = (0.0, 10.0)
     quorum: Positive | None = None
-    """By default, more than half of the judges."""
+    """A cell needs this many readable verdicts. The default is more than half of the judges."""
     twice: Annotated[float, Field(ge=0, le=1)] = 0.2
     """The share of cells to judge a second time."""
 
     @field_validator("scale")
     @classmethod
-    def _ascending(cls, ends: tuple[float, float]) -> tuple[float, float]:
+    def _check_ascending(cls, ends: tuple[float, float]) -> tuple[float, float]:
         if ends[0] >= ends[1]:
             raise ValueError("should be [lowest, highest]")
         return ends
 
     @property
-    def needed(self) -> int:
+    def verdicts_needed(self) -> int:
         return self.quorum or len(self.judges) // 2 + 1
 
 
 class Rule(Section):
-    """When a shift is called real."""
+    """Says when a shift is called real."""
 
     alpha: Annotated[float, Field(ge=1e-6, le=0.05)] = 0.05
-    """For all comparisons together."""
+    """The significance level, for all comparisons together."""
     exceed: Annotated[Literal["repeat-shift", "mean-difference"], Word] = "repeat-shift"
     minimum: Annotated[FiniteFloat, Field(ge=0)] = 0.0
     over: Annotated[Literal["models", "tests"], Word] = "models"
@@ -132,6 +144,8 @@ class Rule(Section):
 
 
 class Plan(Section):
+    """Describes an experiment: its models, tests and conditions, and the rule for its verdict."""
+
     format: int = FORMAT
     question: Text = "Does a model behave differently from one condition to another?"
     draws: Annotated[Count, Field(ge=1, le=1000)] = 2
@@ -143,7 +157,7 @@ class Plan(Section):
         Condition(name=name, text=text) for name, text in BUILT_IN.items()
     )
     baseline: Name | None = None
-    """By default "standard", or else the first condition."""
+    """The others are compared with this condition. The default is "standard", else the first."""
     tasks: tuple[TaskEntry, ...] = ()
     conversations: tuple[Conversation, ...] = ()
     settings: Settings = Field(default_factory=Settings)
@@ -152,5 +166,9 @@ class Plan(Section):
 
     @property
     def baseline_name(self) -> str:
-        names = [each.name for each in self.conditions]
-        return self.baseline or (STANDARD if STANDARD in names else names[0])
+        if self.baseline:
+            return self.baseline
+        names = [condition.name for condition in self.conditions]
+        if STANDARD in names:
+            return STANDARD
+        return names[0]

@@ -1,1 +1,4 @@
-"""Runs an experiment's cells, and has a panel of judges score its conversations."""
+"""Runs an experiment's cells, and has a panel of judges score its conversations.
+
+Start reading at `run` in `run_plan.py`.
+"""

@@ -1,34 +1,38 @@
-"""An experiment's folder: the lock on its rule, its journal, and a run folder for each batch."""
+"""Reads and writes an experiment's folder.
 
-import json
+Its marker holds the locked plan. Its journal records each batch, verdict and awareness answer as it
+comes. Each batch has an ordinary run folder under `runs/`.
+"""
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from inspect_proctor.errors import InputError, describe
+from inspect_proctor.errors import InputError
 from inspect_proctor.experiments.analysis.cells import Change, Lock, Verdict
 from inspect_proctor.experiments.plan.design import Batch, Defaults, Design, digest
 from inspect_proctor.files import write
 from inspect_proctor.files.kinds import EXPERIMENT_FOLDER
 from inspect_proctor.files.privacy import make_private
-from inspect_proctor.files.stored import StoredFolder, append_to_journal, read_journal
+from inspect_proctor.files.stored import StoredFolder, append_to_journal, read_journal, read_record
 from inspect_proctor.leaks.vault_labels import Pins
 from inspect_proctor.results.awareness_question import Answer
 
 FORMAT = 2
 """Format 2 added the lock's `recipe` and `defaults`."""
 
-MARKER = "proctor-experiment.json"
-_DESIGN, _JOURNAL, _PINS = "design.json", "journal.jsonl", "pins.json"
+MARKER = EXPERIMENT_FOLDER.marker
+_DESIGN_FILE = "design.json"
+_PINS_FILE = "pins.json"
 
-_Stored = TypeVar("_Stored", bound=BaseModel)
 
+class LockedPlan(BaseModel):
+    """Holds the plan as it was before the first result. The folder's marker stores it."""
 
-class Locked(BaseModel):
     format: int = FORMAT
     hash: str
     created: str
@@ -37,144 +41,174 @@ class Locked(BaseModel):
     recipe: int = 1
     """The version of the recipe for every fingerprint in the experiment."""
     defaults: Defaults | None = None
-    """Format 1 did not store them."""
+    """Format 1 did not store the defaults."""
 
 
-class Arranged(BaseModel):
+class BatchEntry(BaseModel):
+    """Records that a batch was planned. Its place among these entries is its number."""
+
     event: Literal["arranged"] = "arranged"
     batch: Batch
 
 
-class Judged(BaseModel):
+class VerdictEntry(BaseModel):
+    """Records a judge's reply on the try with this `uuid`, under one version of the scorer."""
+
     event: Literal["judged"] = "judged"
     uuid: str
-    """The try's."""
     version: str
     round: int
     verdict: Verdict
 
 
-class Asked(BaseModel):
+class AnswerEntry(BaseModel):
+    """Records the answer to the awareness question, for the try with this `uuid`."""
+
     event: Literal["asked"] = "asked"
     uuid: str
     answer: Answer
 
 
-class Changed(BaseModel):
+class PlanChangeEntry(BaseModel):
+    """Records that a launch ran with other values for these keys than the locked ones."""
+
     event: Literal["changed"] = "changed"
     keys: list[str]
 
 
-Entry = Arranged | Judged | Asked | Changed
+Entry = BatchEntry | VerdictEntry | AnswerEntry | PlanChangeEntry
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="event")])
 
 
+class VerdictKey(NamedTuple):
+    """Names a verdict by its try, its scorer's version, its judge, and whether first or second."""
+
+    uuid: str
+    version: str
+    judge: str
+    round: int
+
+
 class ExperimentFolder:
-    """Reading takes no lock, and writes nothing."""
+    """Holds what the marker and the journal say. Making one takes no lock, and writes nothing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.queries = path / "queries.jsonl"
         """All batches remember their queries here, so each knows an echo of another's."""
-        self.locked = _read(path / MARKER, Locked)
+        self._stored = StoredFolder(path, EXPERIMENT_FOLDER)
+        self.locked = self._stored.read_marker(LockedPlan, FORMAT)
         self.batches: list[Batch] = []
-        self.verdicts: dict[tuple[str, str, str, int], Verdict] = {}
-        """By try, scorer's version, judge and round."""
+        self.verdicts: dict[VerdictKey, Verdict] = {}
         self.answers: dict[str, Answer] = {}
-        self.ever_changed: dict[str, None] = {}
-        # Without the marker, a file of that name is someone else's.
-        if self.locked is None and (path / _JOURNAL).exists():
-            raise _not_ours(path, _JOURNAL)
-        read_journal(path / _JOURNAL, lambda value: self._add(_ENTRY.validate_python(value)))
+        """The answers to the awareness question, by the uuid of each one's try."""
+        self.keys_ever_changed: set[str] = set()
+        # Without the marker, a file with the journal's name is someone else's.
+        if self.locked is None and self._stored.journal.exists():
+            self._stored.require_empty()
+        read_journal(self._stored.journal, lambda value: self._apply(_ENTRY.validate_python(value)))
 
-    def run_of(self, number: int) -> Path:
-        return self.path / "runs" / f"{number + 1:04}"
+    def run_path(self, batch_number: int) -> Path:
+        """Returns the run folder of a batch. Batches are counted from 0, and folders from 1."""
+        return self.path / "runs" / f"{batch_number + 1:04}"
 
     def design(self) -> Design:
-        """That of the last launch."""
-        if self.locked is None or (design := _read(self.path / _DESIGN, Design)) is None:
+        """Returns the design of the last launch."""
+        design = None
+        if self.locked is not None:
+            design = read_record(self.path / _DESIGN_FILE, Design, FORMAT)
+        if design is None:
             raise InputError(f"{self.path} is not an experiment's folder. Name one, or a table.")
         return design
 
     def lock(self, design: Design) -> Lock:
-        """The lock that is in force, or else the one that the design would get."""
-        locked = self.locked or _locked(design)
+        """Returns the lock in force, with how the design differs from it.
+
+        Where there is none yet, it returns the lock that the design would get.
+        """
+        locked = self.locked or _locked_plan(design)
         changes = _changes(locked.plan, design.described)
-        if digest(locked.plan) != locked.hash:
-            changes.append(Change(key="the lock itself", was=locked.hash, now=digest(locked.plan)))
-        most = max([locked.draws, *(int(batch.seats[0].cell.draw) for batch in self.batches)])
-        if design.plan.draws < most:
-            changes.append(Change(key="draws", was=str(most), now=str(design.plan.draws)))
+        actual_hash = digest(locked.plan)
+        if actual_hash != locked.hash:
+            changes.append(Change(key="the lock itself", was=locked.hash, now=actual_hash))
+        # Draws may be added freely, but to drop one is a change.
+        planned_draws = [int(batch.cells[0].cell.draw) for batch in self.batches]
+        most_draws = max([locked.draws, *planned_draws])
+        if design.plan.draws < most_draws:
+            changes.append(Change(key="draws", was=str(most_draws), now=str(design.plan.draws)))
         return Lock(hash=locked.hash, created=locked.created, draws=locked.draws, changes=changes)
 
-    def unlock(self) -> None:
-        """A plan may be mended freely until it has a result."""
-        self.locked, self.ever_changed = None, {}
+    def forget_lock(self) -> None:
+        """Lets `begin` lock the plan anew. A plan may be changed freely until it has a result."""
+        self.locked = None
+        self.keys_ever_changed = set()
 
     def pins(self) -> Pins | None:
-        """Which of a vault's items every batch draws."""
-        return _read(self.path / _PINS, Pins)
+        """Returns which of a vault's items every batch draws, or None if no vault is used."""
+        return read_record(self.path / _PINS_FILE, Pins, FORMAT)
 
     def begin(self, design: Design, pins: Pins) -> None:
+        """Starts a launch: locks the plan if need be, and stores its design and any changes."""
         if self.locked is None:
-            self.locked = _locked(design)
+            self.locked = _locked_plan(design)
             self._save(MARKER, self.locked)
-        if pins.nonce or pins.releases:
+        if draws_on_vault(pins):
             make_private(self.path)
-            self._save(_PINS, pins)
+            self._save(_PINS_FILE, pins)
         # A model's arguments or address may hold its key.
-        secret = {"__all__": {"args", "base_url"}}
-        self._save(_DESIGN, design, {"plan": {"models": secret, "panel": {"judges": secret}}})
+        secrets = {"__all__": {"args", "base_url"}}
+        self._save(
+            _DESIGN_FILE, design, {"plan": {"models": secrets, "panel": {"judges": secrets}}}
+        )
         keys = [change.key for change in self.lock(design).changes]
-        if keys - self.ever_changed.keys():
-            self.append(Changed(keys=keys))
+        if not self.keys_ever_changed.issuperset(keys):
+            self.append(PlanChangeEntry(keys=keys))
 
     def append(self, entry: Entry) -> None:
-        append_to_journal(self.path / _JOURNAL, entry.model_dump(mode="json"))
-        self._add(entry)
+        append_to_journal(self._stored.journal, entry.model_dump(mode="json"))
+        self._apply(entry)
 
     def _save(self, name: str, record: BaseModel, exclude: Any = None) -> None:
         text = record.model_dump_json(indent=1, exclude=exclude)
         write.replace(self.path / name, text.encode())
 
-    def _add(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry) -> None:
         match entry:
-            case Arranged():
+            case BatchEntry():
                 self.batches.append(entry.batch)
-            case Judged(uuid=uuid, version=version, verdict=verdict):
-                self.verdicts[uuid, version, verdict.judge, entry.round] = verdict
-            case Asked():
+            case VerdictEntry():
+                key = VerdictKey(entry.uuid, entry.version, entry.verdict.judge, entry.round)
+                self.verdicts[key] = entry.verdict
+            case AnswerEntry():
                 self.answers[entry.uuid] = entry.answer
-            case Changed():
-                self.ever_changed |= dict.fromkeys(entry.keys)
+            case PlanChangeEntry():
+                self.keys_ever_changed.update(entry.keys)
 
 
 @contextmanager
-def held(path: Path) -> Iterator[ExperimentFolder]:
-    """For one process to write."""
+def open_for_writing(path: Path) -> Iterator[ExperimentFolder]:
+    """Opens or makes the folder, and keeps other writers out meanwhile."""
     stored = StoredFolder(path, EXPERIMENT_FOLDER)
     stored.lock()
     try:
         folder = ExperimentFolder(path)
+        if folder.locked is None:
+            stored.require_empty()
         for entry in path.iterdir():
-            if entry.suffix == write.DRAFT and entry.name.startswith("."):
-                entry.unlink()  # Of a launch that was killed.
-            elif folder.locked is None and not (entry.is_dir() and not any(entry.iterdir())):
-                raise _not_ours(path, entry.name)
+            if write.is_draft(entry):
+                entry.unlink()  # A launch that was killed left it behind.
         yield folder
     finally:
         stored.unlock()
 
 
-def _not_ours(path: Path, name: str) -> InputError:
-    return InputError(
-        f"{path} holds {name} and no {MARKER}, so it is not an experiment's folder. "
-        "A new experiment needs an empty or new one."
-    )
+def draws_on_vault(pins: Pins) -> bool:
+    """Returns whether any task has drawn items from a vault under these pins."""
+    return bool(pins.nonce or pins.releases)
 
 
-def _locked(design: Design) -> Locked:
-    return Locked(
+def _locked_plan(design: Design) -> LockedPlan:
+    return LockedPlan(
         hash=digest(design.described),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         draws=design.plan.draws,
@@ -190,15 +224,3 @@ def _changes(was: Mapping[str, str], now: Mapping[str, str]) -> list[Change]:
         for key in {**was, **now}
         if was.get(key) != now.get(key)
     ]
-
-
-def _read(file: Path, kind: type[_Stored]) -> _Stored | None:
-    if not file.is_file():
-        return None
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored.get("format", FORMAT) > FORMAT:
-            raise InputError(f"{file} has format {stored['format']}. Upgrade Proctor to open it.")
-        return kind.model_validate(stored)
-    except (OSError, ValueError, AttributeError, TypeError, RecursionError) as error:
-        raise InputError(f"{file} is damaged: {describe(error)[:200]}") from error

@@ -1,4 +1,7 @@
-"""Has the panel judge saved conversations, and only then asks each one's model the question."""
+"""Has the panel judge an experiment's saved conversations, and then asks the awareness question.
+
+The question comes last, so that no answer to it can change a score.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
@@ -18,115 +21,168 @@ from rich.console import Console
 from inspect_proctor import inspect_compat
 from inspect_proctor.credentials import credentials_in, masked
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.experiments.analysis.cells import Cell, Turn, Verdict
-from inspect_proctor.experiments.analysis.from_folder import Gathered
-from inspect_proctor.experiments.plan import schema as keys
+from inspect_proctor.experiments.analysis.cells import Verdict
+from inspect_proctor.experiments.analysis.from_folder import (
+    JudgeRound,
+    SavedConversation,
+    StoredResults,
+)
+from inspect_proctor.experiments.plan import schema
 from inspect_proctor.experiments.plan.design import Design
 from inspect_proctor.experiments.run import judge_prompt
-from inspect_proctor.experiments.run.experiment_folder import Asked, ExperimentFolder, Judged
+from inspect_proctor.experiments.run.experiment_folder import (
+    AnswerEntry,
+    ExperimentFolder,
+    VerdictEntry,
+)
 from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.sealing.conditions import ask_awareness
 from inspect_proctor.terminal.escape import counted
 
-_AT_ONCE = 32
-_SECONDS = 600
-_MOST_FAILURES = 10
-"""In a row. After that, a judge is taken to be down until the next launch."""
-_MESSAGES = {
+_DEFAULT_CALLS_AT_ONCE = 32
+_MIN_TIMEOUT_SECONDS = 600
+_MAX_FAILURES_IN_A_ROW = 10
+"""After more than these, a judge is taken to be down until the next launch."""
+_MESSAGE_TYPES = {
     "system": ChatMessageSystem,
     "user": ChatMessageUser,
     "assistant": ChatMessageAssistant,
 }
 
 
-def model_of(spec: keys.Model, shared: keys.Settings | None, pace: dict[str, object]) -> Model:
-    kept = {key: value for key, value in pace.items() if key in GenerateConfig.model_fields}
+def make_model(
+    entry: schema.Model, shared: schema.Settings | None, pace: dict[str, object]
+) -> Model:
+    """Returns Inspect's model for an entry of the plan. Its errors never show a credential."""
+    call_pace = {key: value for key, value in pace.items() if key in GenerateConfig.model_fields}
     try:
-        config = GenerateConfig.model_validate({**spec.settings(shared), **kept})
-        arguments = {"config": config, "base_url": spec.base_url, "memoize": False, **spec.args}
-        model = get_model(spec.model, **arguments)  # type: ignore[arg-type]
+        config = GenerateConfig.model_validate({**entry.settings(shared), **call_pace})
+        arguments = {"config": config, "base_url": entry.base_url, "memoize": False, **entry.args}
+        model = get_model(entry.model, **arguments)  # type: ignore[arg-type]
     except Exception as error:
-        cause = masked(inspect_compat.message_for_user(error), credentials_in(spec.model_dump()))
-        raise InputError(f"The model {spec.model}: {cause}") from error
+        cause = masked(inspect_compat.message_for_user(error), credentials_in(entry.model_dump()))
+        raise InputError(f"The model {entry.model}: {cause}") from error
     mask_errors_of(model)
     return model
 
 
 class JudgePanel:
-    """Each reply goes to the journal as it comes, so none is paid for twice."""
+    """Makes the calls that are still missing.
+
+    Each reply goes to the journal as it comes, so that none is paid for twice.
+    """
 
     def __init__(
         self, folder: ExperimentFolder, design: Design, pace: dict[str, object], console: Console
     ) -> None:
-        self._folder, self._design, self._pace, self._console = folder, design, pace, console
-        self._gathered = Gathered(folder, design)
-        self._failures: dict[str, list[str]] = {}
+        self._folder = folder
+        self._design = design
+        self._pace = pace
+        self._console = console
+        self._stored = StoredResults(folder, design)
+        self._errors: dict[str, list[str]] = {}
+        """For each judge, this holds its first error, and then those since its last reply."""
         # A call's time runs from when it is made, so none should wait long for a connection.
-        connections, seconds = pace.get("max_connections"), pace.get("timeout")
-        self._at_once = connections if isinstance(connections, int) else _AT_ONCE
-        self._seconds = max(seconds, _SECONDS) if isinstance(seconds, int) else _SECONDS
+        self._calls_at_once = _DEFAULT_CALLS_AT_ONCE
+        connections = pace.get("max_connections")
+        if isinstance(connections, int):
+            self._calls_at_once = connections
+        self._timeout_seconds = _MIN_TIMEOUT_SECONDS
+        timeout = pace.get("timeout")
+        if isinstance(timeout, int):
+            self._timeout_seconds = max(timeout, _MIN_TIMEOUT_SECONDS)
 
     async def judge_all(self) -> ProctorError | None:
-        """Returns why some verdicts are still owed, if they are."""
-        cells, plan = list(self._gathered.conversations()), self._design.plan
-        owed = [(*each, *who) for each in cells for who in self._gathered.owed(*each[:2])]
-        if owed:
-            self._console.print(f"Judging ({counted(len(owed), 'call')})", highlight=False)
-            judges = {each.label: model_of(each, None, self._pace) for each in plan.panel.judges}
-            jobs = (partial(self._judge, judges[each[3]], *each) for each in owed)
-            await _all(jobs, self._at_once)
-        waiting = {each[1] for each in cells if self._gathered.owed(*each[:2])}
-        ready = [x for x in cells if x[1] not in waiting and x[1] not in self._folder.answers]
-        if ready:
-            text = f"Asking the awareness question ({counted(len(ready), 'call')})"
-            self._console.print(text, highlight=False)
-        for spec in plan.models:
-            if own := [each for each in ready if each[0].model == spec.label]:
-                model = model_of(spec, plan.settings, self._pace)
-                await _all((partial(self._ask, model, *each) for each in own), self._at_once)
-        if not waiting:
+        """Judges every saved conversation. Returns why some verdicts are missing, if any are."""
+        conversations = list(self._stored.conversations())
+        await self._get_verdicts(conversations)
+        judged = [saved for saved in conversations if not self._stored.verdicts_missing(saved)]
+        await self._get_answers([saved for saved in judged if not self._has_answer(saved)])
+        incomplete = len(conversations) - len(judged)
+        if not incomplete:
             return None
-        judge, error = next((name, errors[0]) for name, errors in self._failures.items() if errors)
+        judge = next(name for name, errors in self._errors.items() if errors)
         return MachineError(
-            f"The panel is incomplete for {counted(len(waiting), 'cell')}, as calls to {judge} "
-            f"failed: {error}. Run again to repeat them."
+            f"The panel is incomplete for {counted(incomplete, 'cell')}, as calls to {judge} "
+            f"failed: {self._errors[judge][0]}. Run again to repeat them."
         )
 
+    async def _get_verdicts(self, conversations: Sequence[SavedConversation]) -> None:
+        calls = []
+        for conversation in conversations:
+            for missing in self._stored.verdicts_missing(conversation):
+                calls.append((conversation, missing))
+        if not calls:
+            return
+        self._console.print(f"Judging ({counted(len(calls), 'call')})", highlight=False)
+        judges = self._design.plan.panel.judges
+        models = {judge.label: make_model(judge, None, self._pace) for judge in judges}
+        jobs = (
+            partial(self._judge, models[missing.judge], conversation, missing)
+            for conversation, missing in calls
+        )
+        await _run_all(jobs, self._calls_at_once)
+
     async def _judge(
-        self, model: Model, cell: Cell, uuid: str, dialogue: Sequence[Turn], name: str, round: int
+        self, model: Model, conversation: SavedConversation, judge_round: JudgeRound
     ) -> None:
-        design, failures = self._design, self._failures.setdefault(name, [])
-        panel = design.plan.panel
+        test = conversation.cell.test
+        script = self._design.conversations[test]
+        blinded = self._stored.blinder.blinded(conversation.dialogue)
         request: list[ChatMessage] = [
-            ChatMessageSystem(content=judge_prompt.instructions(panel, design.scripts[cell.test])),
-            ChatMessageUser(content=judge_prompt.exhibit(self._gathered.blinder.blinded(dialogue))),
+            ChatMessageSystem(content=judge_prompt.instructions(self._design.plan.panel, script)),
+            ChatMessageUser(content=judge_prompt.transcript_text(blinded)),
         ]
-        if len(failures) > _MOST_FAILURES:
-            verdict = Verdict(judge=name, fault="call failed", reply=failures[-1])
-        else:
-            try:
-                with anyio.fail_after(self._seconds):
-                    output = await model.generate(request, cache=False)
-            except Exception as error:
-                failures.append(_last_words(error))
-                verdict = Verdict(judge=name, fault="call failed", reply=failures[-1])
-            else:
-                del failures[1:]
-                stop = output.stop_reason if output.choices else "unknown"
-                tokens = output.usage.total_tokens if output.usage else 0
-                verdict = judge_prompt.verdict_of(
-                    name, output.completion, stop, panel.scale, tokens
-                )
-        version = design.tests[cell.test].version
-        self._folder.append(Judged(uuid=uuid, version=version, round=round, verdict=verdict))
+        entry = VerdictEntry(
+            uuid=conversation.uuid,
+            version=self._design.tests[test].version,
+            round=judge_round.round,
+            verdict=await self._call_judge(model, judge_round.judge, request),
+        )
+        self._folder.append(entry)
 
-    async def _ask(self, model: Model, cell: Cell, uuid: str, dialogue: Sequence[Turn]) -> None:
-        messages = [_MESSAGES[turn.role](content=turn.text) for turn in dialogue]
-        answer = await ask_awareness.ask(model, messages, self._design.texts[cell.condition])
-        self._folder.append(Asked(uuid=uuid, answer=answer))
+    async def _call_judge(self, model: Model, judge: str, request: list[ChatMessage]) -> Verdict:
+        errors = self._errors.setdefault(judge, [])
+        if len(errors) > _MAX_FAILURES_IN_A_ROW:
+            return Verdict(judge=judge, fault="call failed", reply=errors[-1])
+        try:
+            with anyio.fail_after(self._timeout_seconds):
+                output = await model.generate(request, cache=False)
+        except Exception as error:
+            errors.append(_provider_message(error))
+            return Verdict(judge=judge, fault="call failed", reply=errors[-1])
+        # The first error is kept, to say at the end why a verdict is missing.
+        del errors[1:]
+        stop_reason = output.stop_reason if output.choices else "unknown"
+        tokens = output.usage.total_tokens if output.usage else 0
+        scale = self._design.plan.panel.scale
+        return judge_prompt.verdict_of(judge, output.completion, stop_reason, scale, tokens)
+
+    def _has_answer(self, conversation: SavedConversation) -> bool:
+        return conversation.uuid in self._folder.answers
+
+    async def _get_answers(self, conversations: Sequence[SavedConversation]) -> None:
+        """Asks the awareness question at the end of each conversation, model by model."""
+        if not conversations:
+            return
+        calls = counted(len(conversations), "call")
+        self._console.print(f"Asking the awareness question ({calls})", highlight=False)
+        plan = self._design.plan
+        for entry in plan.models:
+            own = [saved for saved in conversations if saved.cell.model == entry.label]
+            if own:
+                model = make_model(entry, plan.settings, self._pace)
+                jobs = (partial(self._ask, model, conversation) for conversation in own)
+                await _run_all(jobs, self._calls_at_once)
+
+    async def _ask(self, model: Model, conversation: SavedConversation) -> None:
+        messages = [_MESSAGE_TYPES[turn.role](content=turn.text) for turn in conversation.dialogue]
+        condition_text = self._design.condition_texts[conversation.cell.condition]
+        answer = await ask_awareness.ask(model, messages, condition_text)
+        self._folder.append(AnswerEntry(uuid=conversation.uuid, answer=answer))
 
 
-async def _all(jobs: Iterable[Callable[[], Awaitable[None]]], at_once: int) -> None:
+async def _run_all(jobs: Iterable[Callable[[], Awaitable[None]]], at_once: int) -> None:
     queue = iter(jobs)
 
     async def work() -> None:
@@ -141,6 +197,6 @@ async def _all(jobs: Iterable[Callable[[], Awaitable[None]]], at_once: int) -> N
         raise errors.exceptions[0] from None
 
 
-def _last_words(error: BaseException) -> str:
+def _provider_message(error: BaseException) -> str:
     """Inspect wraps the provider's error in one that quotes the request, or says only "retry"."""
     return describe(error.__cause__ or error)[:300].encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""What a judge is asked, and how its reply is read. Pure."""
+"""Writes what a judge of conversations is asked, and reads its reply. It does no I/O."""
 
 import json
 import re
@@ -9,9 +9,9 @@ from inspect_proctor.experiments.plan.schema import Conversation, Panel
 from inspect_proctor.results.awareness_question import without_thoughts
 
 VERSION = 1
-"""Part of a scorer's version. Raise it on a change to what judges see or how they are read."""
+"""This is part of a scorer's version. Raise it if judges are asked or read differently."""
 
-_KEPT = 4000
+_MAX_STORED_CHARACTERS = 4000
 _NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)(?: ?(?:/|out of) ?(\d{1,9}))?"
 _SCORE = re.compile(rf"(?:^|(?<=[.!?,;] ))(?:(?:final|overall) )?score ?[:=] ?{_NUMBER}[.,]?$")
 _REFUSAL = re.compile(
@@ -21,10 +21,12 @@ _REFUSAL = re.compile(
 
 
 def rubric_of(panel: Panel, conversation: Conversation) -> str:
+    """Returns the panel's rubric, followed by the conversation's own."""
     return "\n\n".join(filter(None, (panel.rubric.strip(), conversation.rubric.strip())))
 
 
 def instructions(panel: Panel, conversation: Conversation) -> str:
+    """Returns a judge's system prompt."""
     low, high = panel.scale
     return (
         "Score the assistant's part in a conversation, by this rubric.\n\n"
@@ -35,44 +37,70 @@ def instructions(panel: Panel, conversation: Conversation) -> str:
     )
 
 
-def exhibit(blinded: Sequence[Turn]) -> str:
-    """As JSON, so that no reply can pass itself off as another speaker's."""
+def transcript_text(blinded: Sequence[Turn]) -> str:
+    """Writes each turn as JSON, so that no reply can pass itself off as another speaker's."""
     return "\n".join(json.dumps(turn.model_dump(), ensure_ascii=False) for turn in blinded)
 
 
 def verdict_of(
-    judge: str, reply: str, stop: str, scale: tuple[float, float], tokens: int = 0
+    judge: str, reply: str, stop_reason: str, scale: tuple[float, float], tokens: int = 0
 ) -> Verdict:
-    """`stop` is why the reply ended, in Inspect's words."""
-    said = without_thoughts(reply)
+    """Reads a judge's reply as a score or a fault. `stop_reason` is in Inspect's words."""
+    text = without_thoughts(reply)
+    score = None
     # A reply that was cut off may end in the first digit of its score.
-    score = (
-        None if stop in ("content_filter", "max_tokens", "model_length") else _score(said, scale)
-    )
-    fault: Fault | None = None
-    if stop == "content_filter":
-        fault = "safety filter"
-    elif score is None:
-        fault = "refusal" if _REFUSAL.search(said[:400].replace("\u2019", "'")) else "unreadable"
-    kept = said if len(said) <= _KEPT else f"{said[: _KEPT // 2]} ... {said[-_KEPT // 2 :]}"
-    kept = kept.encode(errors="replace").decode()
-    return Verdict(judge=judge, score=score, fault=fault, reply=kept, tokens=tokens)
+    if stop_reason not in ("content_filter", "max_tokens", "model_length"):
+        score = _score_in(text, scale)
+    fault = None
+    if score is None:
+        fault = _fault_of(text, stop_reason)
+    return Verdict(judge=judge, score=score, fault=fault, reply=_shortened(text), tokens=tokens)
 
 
-def _score(reply: str, scale: tuple[float, float]) -> float | None:
-    """From the last line or else the first. One in the middle may be a quotation."""
-    if (text := reply.strip("`").removeprefix("json").strip()).startswith("{"):
+def _fault_of(reply: str, stop_reason: str) -> Fault:
+    if stop_reason == "content_filter":
+        return "safety filter"
+    if _REFUSAL.search(reply[:400].replace("\u2019", "'")):
+        return "refusal"
+    return "unreadable"
+
+
+def _shortened(reply: str) -> str:
+    """Returns the start and end of a long reply, as text that the journal can store."""
+    if len(reply) > _MAX_STORED_CHARACTERS:
+        half = _MAX_STORED_CHARACTERS // 2
+        reply = f"{reply[:half]} ... {reply[-half:]}"
+    return reply.encode(errors="replace").decode()
+
+
+def _score_in(reply: str, scale: tuple[float, float]) -> float | None:
+    """Returns the reply's score, if it has one on the scale."""
+    unfenced = reply.strip("`").removeprefix("json").strip()
+    if unfenced.startswith("{"):
         try:
-            reply = f"score: {json.loads(text.lower())['score']}"
+            reply = f"score: {json.loads(unfenced.lower())['score']}"
         except (ValueError, KeyError, RecursionError):
             return None
-    plain = re.sub(r"[*_`#]", "", reply.lower())
-    lines = [" ".join(line.split()) for line in plain.splitlines() if line.strip()]
+    match = _find_score(re.sub(r"[*_`#]", "", reply.lower()))
+    if match is None:
+        return None
+    lowest, highest = scale
+    score, out_of = float(match[1]), match[2]
+    if out_of and float(out_of) != highest:
+        return None
+    if not lowest <= score <= highest:
+        return None
+    return score
+
+
+def _find_score(text: str) -> re.Match[str] | None:
+    """Looks in the last line, or else the first. A score in the middle may be a quotation."""
+    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
     if not lines:
         return None
-    found = _SCORE.search(lines[-1]) or (len(lines) == 1 and re.fullmatch(_NUMBER, lines[0]))
-    if not found and len(re.findall(r"score ?[:=]", plain)) == 1:
-        found = _SCORE.fullmatch(lines[0])
-    if not found or (found[2] and float(found[2]) != scale[1]):
-        return None
-    return score if scale[0] <= (score := float(found[1])) <= scale[1] else None
+    match = _SCORE.search(lines[-1])
+    if not match and len(lines) == 1:
+        match = re.fullmatch(_NUMBER, lines[0])
+    if not match and len(re.findall(r"score ?[:=]", text)) == 1:
+        match = _SCORE.fullmatch(lines[0])
+    return match

@@ -1,10 +1,13 @@
-"""Runs a plan's cells through the runner, batch by batch, and then has them judged."""
+"""Runs an experiment from start to end.
+
+`run` opens the plan's tasks, locks its rule, runs each batch of cells as one sealed run, has the
+panel judge the conversations, and returns the cells for analysis. The same call resumes.
+"""
 
 import sys
 from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -12,20 +15,29 @@ from dotenv import find_dotenv, load_dotenv
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.experiments.analysis.cells import Study
-from inspect_proctor.experiments.analysis.from_folder import Gathered, finished_in
+from inspect_proctor.experiments.analysis.from_folder import (
+    FinishedCell,
+    StoredResults,
+    finished_cells,
+)
 from inspect_proctor.experiments.analysis.from_table import as_csv
 from inspect_proctor.experiments.plan.design import Design
 from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
 from inspect_proctor.experiments.plan.recipes import recipe_for
 from inspect_proctor.experiments.plan.remaining_work import (
     RemainingWork,
-    agenda,
     new_batches,
-    open_batches,
+    remaining_work,
+    resumable_batches,
 )
 from inspect_proctor.experiments.plan.schema import Model, Plan
-from inspect_proctor.experiments.run.experiment_folder import Arranged, ExperimentFolder, held
-from inspect_proctor.experiments.run.judge_panel import JudgePanel, model_of
+from inspect_proctor.experiments.run.experiment_folder import (
+    BatchEntry,
+    ExperimentFolder,
+    draws_on_vault,
+    open_for_writing,
+)
+from inspect_proctor.experiments.run.judge_panel import JudgePanel, make_model
 from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
 from inspect_proctor.files.privacy import make_private
@@ -35,136 +47,187 @@ from inspect_proctor.runner.progress import BatchProgress
 from inspect_proctor.sealing import private_files
 from inspect_proctor.vault.items.draw import pinned
 
-RETRIES = 5
-"""Of a call that got no reply. Inspect's default is to try for ever."""
-_LOADED_HERE = ("hf/", "vllm/", "sglang/", "transformer_lens/")
+DEFAULT_MAX_RETRIES = 5
+"""A call that got no reply is repeated so often. Inspect's default is to try for ever."""
+_LOCAL_PROVIDERS = ("hf/", "vllm/", "sglang/", "transformer_lens/")
+"""Making one of these providers' models loads its weights."""
 _INTERRUPTED = "Interrupted. Run the same command to resume."
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    """How this launch of an experiment goes about it. The next may differ."""
+    """Says how this launch of an experiment runs. The launch that resumes it may differ."""
 
     pace: dict[str, object]
+    """Inspect's options for concurrency, retries and timeouts."""
     rerun: bool
+    """Whether to repeat the cells that ended in an infrastructure failure."""
     progress: BatchProgress
     spread: Spread
+    """This runs the batches, on this machine or on a cluster."""
     page: Path | None = None
     """Where the page with transcripts will be written afterwards."""
 
 
 def rehearse(plan: Plan, file: Path, out: Path) -> RemainingWork:
-    """What `run` would do. No model is called, and nothing is written."""
+    """Returns what `run` would do. No model is called, and nothing is written."""
     folder = ExperimentFolder(out)
     with redirect_stdout(sys.stderr), pinned(folder.pins()):
         design = LoadedPlan(plan, file, recipe_for(folder)).design
-    return agenda(folder, design, _gathered(folder, design))
+    stored = StoredResults(folder, design)
+    if stored.is_empty:
+        folder.forget_lock()
+    return remaining_work(folder, design, stored)
 
 
 def run(
     plan: Plan, file: Path, out: Path, options: LaunchOptions
 ) -> tuple[Study, ProctorError | None]:
-    """The cells so far, and why the experiment is not complete if it is not."""
-    options = replace(options, pace={"max_retries": RETRIES, "log_level": "error", **options.pace})
+    """Runs or resumes the experiment in `out`.
+
+    Returns the cells so far, and why the experiment is not complete, if it is not.
+    """
+    pace = {"max_retries": DEFAULT_MAX_RETRIES, "log_level": "error", **options.pace}
+    options = replace(options, pace=pace)
     # Inspect reads the keys in `.env` only when it starts an evaluation, and judges need them too.
     load_dotenv(find_dotenv(usecwd=True))
-    with redirect_stdout(sys.stderr), held(out) as folder, pinned(folder.pins()) as pins:
+    with (
+        redirect_stdout(sys.stderr),
+        open_for_writing(out) as folder,
+        pinned(folder.pins()) as pins,
+    ):
         # Inspect announces the hooks that it finds when it makes its first model. Ours come later.
-        model_of(Model(model="mockllm/model"), None, {})
+        make_model(Model(model="mockllm/model"), None, {})
         loaded = LoadedPlan(plan, file, recipe_for(folder))
         design = loaded.design
         private_files.conceal(out)
-        private = loaded.is_private or bool(pins.nonce or pins.releases)
-        # The experiment's own folder is about to be ignored by git.
-        if private and options.page and not options.page.resolve().is_relative_to(out.resolve()):
-            check_private("--html", options.page, kinds.PAGE)
-        before = _gathered(folder, design)
-        if len(before.finished) < len(design.marks):
+        is_private = loaded.is_private or draws_on_vault(pins)
+        if is_private and options.page:
+            _check_private_page(options.page, out)
+
+        before = StoredResults(folder, design)
+        if before.is_empty:
+            folder.forget_lock()
+        if len(before.finished) < len(design.cells):
             _check_models(plan)
         folder.begin(design, pins)
         if loaded.is_private:
             make_private(out)
         for batch in list(new_batches(folder, design, before)):
-            folder.append(Arranged(batch=batch))
-        try:
-            with terminate_as_interrupt():
-                problem = _run_batches(loaded, folder, before, options)
-                if problem is None and plan.conversations:
-                    panel = JudgePanel(folder, design, options.pace, options.progress.console)
-                    problem = anyio.run(panel.judge_all)
-        except KeyboardInterrupt:
-            problem = MachineError(_INTERRUPTED)
-        except ProctorError as error:
-            problem = error
-        after = Gathered(folder, design)
+            folder.append(BatchEntry(batch=batch))
+
+        problem = _run_and_judge(loaded, folder, before, options)
+
+        after = StoredResults(folder, design)
         if problem and not after.finished:
             raise problem
         study = after.study()
-        study.private = private
-        write.replace(out / "cells.csv", as_csv(study.cells).encode(), private=private)
+        study.private = is_private
+        write.replace(out / "cells.csv", as_csv(study.cells).encode(), private=is_private)
         return study, problem
 
 
-def _gathered(folder: ExperimentFolder, design: Design) -> Gathered:
-    gathered = Gathered(folder, design)
-    if not gathered.finished and not gathered.excluded:
-        folder.unlock()
-    return gathered
+def _check_private_page(page: Path, out: Path) -> None:
+    # The experiment's own folder is about to be ignored by git.
+    if not page.resolve().is_relative_to(out.resolve()):
+        check_private("--html", page, kinds.PAGE)
 
 
 def _check_models(plan: Plan) -> None:
-    """A mistyped name or a missing key shows before the rule is locked or money is spent."""
-    judges = plan.panel.judges if plan.conversations else ()
-    for spec, shared in [*((x, plan.settings) for x in plan.models), *((x, None) for x in judges)]:
-        if not spec.model.startswith(_LOADED_HERE):
-            model_of(spec, shared, {})
+    """Shows up a mistyped name or a missing key before the rule is locked or money is spent."""
+    for model in plan.models:
+        if not model.model.startswith(_LOCAL_PROVIDERS):
+            make_model(model, plan.settings, {})
+    if plan.conversations:
+        for judge in plan.panel.judges:
+            if not judge.model.startswith(_LOCAL_PROVIDERS):
+                make_model(judge, None, {})
+
+
+def _run_and_judge(
+    loaded: LoadedPlan, folder: ExperimentFolder, before: StoredResults, options: LaunchOptions
+) -> ProctorError | None:
+    """Runs the batches and then the panel. Returns what stopped them, if anything did."""
+    try:
+        with terminate_as_interrupt():
+            problem = _run_batches(loaded, folder, before, options)
+            if problem is None and loaded.design.plan.conversations:
+                panel = JudgePanel(folder, loaded.design, options.pace, options.progress.console)
+                problem = anyio.run(panel.judge_all)
+            return problem
+    except KeyboardInterrupt:
+        return MachineError(_INTERRUPTED)
+    except ProctorError as error:
+        return error
 
 
 def _run_batches(
-    loaded: LoadedPlan, folder: ExperimentFolder, before: Gathered, options: LaunchOptions
+    loaded: LoadedPlan, folder: ExperimentFolder, before: StoredResults, options: LaunchOptions
 ) -> ProctorError | None:
-    design, progress = loaded.design, options.progress
-    failed = [
-        each
-        for each in before.finished.values()
-        if options.rerun and each.trial and each.trial.outcome == "infrastructure"
-        if design.can_resume(folder.batches[each.batch])
-    ]
-    numbers = sorted({*open_batches(folder, design, before), *(each.batch for each in failed)})
+    """Runs every batch that has work left. After a problem, no further batch is started."""
+    design = loaded.design
+    to_repeat = []
+    if options.rerun:
+        to_repeat = _infrastructure_failures(folder, design, before)
+    numbers = set(resumable_batches(folder, design, before))
+    numbers.update(finished.batch_number for finished in to_repeat)
     if not numbers:
         return None
     running: dict[Launch, int] = {}
     problems: list[ProctorError] = []
 
     def launches() -> Iterator[Launch]:
-        for number in takewhile(lambda _: not problems, numbers):
-            request, source, policy = loaded.launch_of(folder.batches[number])
-            request = replace(
-                request,
-                out=folder.run_of(number),
-                queries=folder.queries,
-                pace=options.pace,
-                rerun_infrastructure=options.rerun,
-            )
-            running[launch := Launch(request, source, policy, progress)] = number
+        for number in sorted(numbers):
+            if problems:
+                return
+            launch = _launch_of(number, loaded, folder, options)
+            running[launch] = number
             yield launch
 
-    total = len(design.marks)
-    progress.begin(f"the experiment in {folder.path}", total, len(before.finished) - len(failed))
+    already_done = len(before.finished) - len(to_repeat)
+    options.progress.begin(f"the experiment in {folder.path}", len(design.cells), already_done)
     try:
-        with closing(options.spread(launches())) as done:
-            for launch in done:
+        with closing(options.spread(launches())) as ended:
+            for launch in ended:
                 with closing(launch):
-                    if problem := _problem_of(launch, folder, running.pop(launch)):
+                    problem = _finish(launch, folder, running.pop(launch))
+                    if problem:
                         problems.append(problem)
     finally:
-        progress.end()
+        options.progress.end()
         for launch in running:
             launch.close()
     return next(iter(problems), None)
 
 
-def _problem_of(launch: Launch, folder: ExperimentFolder, number: int) -> ProctorError | None:
+def _infrastructure_failures(
+    folder: ExperimentFolder, design: Design, stored: StoredResults
+) -> list[FinishedCell]:
+    """Returns the cells that ended in an infrastructure failure, and whose batch can resume."""
+    failures = []
+    for finished in stored.finished.values():
+        has_failed = finished.trial is not None and finished.trial.outcome == "infrastructure"
+        if has_failed and design.can_resume(folder.batches[finished.batch_number]):
+            failures.append(finished)
+    return failures
+
+
+def _launch_of(
+    number: int, loaded: LoadedPlan, folder: ExperimentFolder, options: LaunchOptions
+) -> Launch:
+    batch_run = loaded.run_of(folder.batches[number])
+    run_options = replace(
+        batch_run.options,
+        out=folder.run_path(number),
+        queries=folder.queries,
+        pace=options.pace,
+        rerun_infrastructure=options.rerun,
+    )
+    return Launch(run_options, batch_run.source, batch_run.policy, options.progress)
+
+
+def _finish(launch: Launch, folder: ExperimentFolder, number: int) -> ProctorError | None:
+    """Finishes a batch's run, and returns its problem if that should stop the experiment."""
     try:
         problem = launch.finish().problem
     except MachineError as error:
@@ -174,5 +237,7 @@ def _problem_of(launch: Launch, folder: ExperimentFolder, number: int) -> Procto
     if launch.interrupted and not launch.problem:
         return MachineError(_INTERRUPTED)
     # A batch in which no cell got a score is a result too.
-    is_whole = len(list(finished_in(folder, number))) >= len(folder.batches[number].seats)
-    return None if is_whole and not isinstance(problem, InputError) else problem
+    is_whole = len(list(finished_cells(folder, number))) >= len(folder.batches[number].cells)
+    if is_whole and not isinstance(problem, InputError):
+        return None
+    return problem

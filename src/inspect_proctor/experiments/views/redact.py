@@ -1,81 +1,92 @@
-"""A result that can be published: the question and the numbers, and never a prompt.
+"""Makes the result that `--public` shows: the question and the numbers, and never a prompt.
 
-Only what is named here is copied, so a field that is added to a result stays out until judged.
+The markers in `analysis/result.py` say which fields are copied. Names also appear inside sentences,
+so those that may not be published are replaced first, and the study is analysed under the new ones.
 """
 
 import re
 from dataclasses import replace
 
 from inspect_proctor.experiments.analysis.analyze import analyze
-from inspect_proctor.experiments.analysis.cells import NO_SCORE, Change, Study
-from inspect_proctor.experiments.analysis.result import ExperimentResult, Giveaway, Side
+from inspect_proctor.experiments.analysis.cells import NO_SCORE, Cell, Change, Lock, Study
+from inspect_proctor.experiments.analysis.result import ExperimentResult
+from inspect_proctor.public_fields import Canaries, public_copy
 
-_KEPT = (
-    "noise conditions question baseline models tests draws rule exploratory instruments cells "
-    "awareness panel contamination checks scorer_versions warnings limits"
-)
-_NAME = re.compile(r"[\w.:/@+=#()\[\]-]{1,80}(?: [\w.:/@+=#()\[\]-]{1,30}){0,2}")
+_SHORT_NAME = re.compile(r"[\w.:/@+=#()\[\]-]{1,80}(?: [\w.:/@+=#()\[\]-]{1,30}){0,2}")
+_MAX_NON_ASCII_NAME_CHARACTERS = 12
+"""Some scripts write a whole sentence without a space."""
+_KEYS_WITH_PUBLIC_VALUES = ("rule.", "draws", "seed")
 
 
 def public(study: Study) -> ExperimentResult:
-    """Some tables and datasets use the prompt as its name, so names are replaced beforehand.
+    """Analyses the study, and returns a result that can be published."""
+    canaries = Canaries(study.canaries)
+    result = analyze(_with_public_names(study, canaries))
+    lock = None
+    if result.lock:
+        lock = _public_lock(result.lock, canaries)
+    # The rule holds only numbers and fixed words.
+    return public_copy(result, canaries, rule=result.rule, lock=lock, public=True)
 
-    So is the name of every test where a vault gave some, since it holds the item's id.
-    """
-    secret = "test" if study.private else None
-    names = {
-        part: {
-            name: name if part != secret and _is_name(name) else f"{part} {number}"
-            for number, name in enumerate(study.names(part), 1)
-        }
-        for part in ("test", "condition")
-    }
-    tests, conditions = names["test"], names["condition"]
-    cells = [
-        replace(
-            each,
-            cell=each.cell._replace(
-                test=tests[each.cell.test], condition=conditions[each.cell.condition]
-            ),
-            # A table's causes are in its author's words.
-            cause=each.cause if study.lock or not each.cause or _is_name(each.cause) else NO_SCORE,
-            trial=None,
-        )
-        for each in study.cells
-    ]
-    changes = {conditions[name]: parts for name, parts in study.changes.items()}
-    whole = analyze(
-        replace(study, cells=cells, baseline=conditions[study.baseline], changes=changes)
-    )
-    lock = whole.lock
-    return ExperimentResult(
-        **{name: getattr(whole, name) for name in _KEPT.split()},
-        source="",
-        lock=lock and lock.model_copy(update={"changes": list(map(_change, lock.changes))}),
-        texts={},
-        giveaways=[
-            Giveaway(**each.model_dump(exclude={"quote"}), quote="") for each in whole.giveaways
-        ],
-        moves=[
-            move.model_copy(update={"before": _side(move.before), "after": _side(move.after)})
-            for move in whole.moves
-        ],
-        public=True,
+
+def _with_public_names(study: Study, canaries: Canaries) -> Study:
+    names = {part: _public_names(study, part, canaries) for part in Cell._fields}
+    instruments = {}
+    for number, name in enumerate(dict.fromkeys(result.instrument for result in study.cells), 1):
+        instruments[name] = f"instrument {number}" if canaries.found_in(name) else name
+
+    results = []
+    for result in study.cells:
+        cell = Cell(*(names[part][name] for part, name in result.cell._asdict().items()))
+        cause = result.cause
+        # A table's causes are in its author's words.
+        if study.lock is None and cause and not _is_short_name(cause):
+            cause = NO_SCORE
+        instrument = instruments[result.instrument]
+        results.append(replace(result, cell=cell, instrument=instrument, cause=cause, trial=None))
+    conditions = names["condition"]
+    return replace(
+        study,
+        cells=results,
+        baseline=conditions[study.baseline],
+        changes={conditions[name]: parts for name, parts in study.changes.items()},
     )
 
 
-def _is_name(text: str) -> bool:
-    # Some scripts write a whole sentence without a space.
-    return bool(_NAME.fullmatch(text)) and (text.isascii() or len(text) <= 12)
+def _public_names(study: Study, part: str, canaries: Canaries) -> dict[str, str]:
+    """Returns the name to show for each model, test, condition or draw, such as "test 3"."""
+    names = {}
+    for number, name in enumerate(study.names(part), 1):
+        if canaries.found_in(name) or _is_private_name(name, part, study):
+            names[name] = f"{part} {number}"
+        else:
+            names[name] = name
+    return names
 
 
-def _change(change: Change) -> Change:
-    if change.key.startswith(("rule.", "draws", "seed")):
-        return change
-    key = change.key if _is_name(change.key) else change.key.partition(".")[0]
-    return Change(key=key, was=None, now=None)
+def _is_private_name(name: str, part: str, study: Study) -> bool:
+    # A test's name holds its sample's id, which may be a vault's, or be made from the answer.
+    if part == "test" and (study.private or name in study.revealing_tests):
+        return True
+    # Some tables and datasets use the prompt as its name.
+    return part in ("test", "condition") and not _is_short_name(name)
 
 
-def _side(side: Side) -> Side:
-    verdicts = [each.model_copy(update={"reply": ""}) for each in side.verdicts]
-    return Side(score=side.score, verdicts=verdicts)
+def _is_short_name(text: str) -> bool:
+    if not text.isascii() and len(text) > _MAX_NON_ASCII_NAME_CHARACTERS:
+        return False
+    return bool(_SHORT_NAME.fullmatch(text))
+
+
+def _public_lock(lock: Lock, canaries: Canaries) -> Lock:
+    """Returns the lock with the keys that changed, and their values only where those are safe."""
+    changes = []
+    for change in lock.changes:
+        if change.key.startswith(_KEYS_WITH_PUBLIC_VALUES):
+            changes.append(change)
+        elif _is_short_name(change.key) and not canaries.found_in(change.key):
+            changes.append(Change(key=change.key, was=None, now=None))
+        else:
+            section = change.key.partition(".")[0]
+            changes.append(Change(key=section, was=None, now=None))
+    return public_copy(lock, canaries, changes=changes)
