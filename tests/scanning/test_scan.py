@@ -7,10 +7,10 @@ import pytest
 from logged import CHAT, FORMATS, OPENHANDS, as_text, lines, said
 
 from inspect_proctor import Policy, ProctorError, scan
-from inspect_proctor.scanning import batches, examine
+from inspect_proctor.scanning import batches, examine, group_by_size
 
-STORED = Path(__file__).parents[1] / "formats/run-1/run/logs"
-OWN = "[monitor.patterns]\nhunting = ['xyzzy']\n"
+STORED_LOGS = Path(__file__).parents[1] / "formats/run-1/run/logs"
+POLICY = "[monitor.patterns]\nhunting = ['xyzzy']\n"
 
 
 def saying(text):
@@ -19,7 +19,7 @@ def saying(text):
 
 @pytest.fixture
 def command(in_process):
-    Path("own.toml").write_text(OWN)
+    Path("own.toml").write_text(POLICY)
     return lambda *arguments, **more: in_process("scan", "--policy", "own.toml", *arguments, **more)
 
 
@@ -86,12 +86,13 @@ def test_a_folder_is_read_by_content_and_each_file_once(command):
 
 
 def test_many_cores_give_the_results_of_one_in_the_same_order(monkeypatch):
-    monkeypatch.setattr(batches, "_BYTES", 5000)
-    monkeypatch.setattr(examine, "_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(batches, "GROUP_BYTES", 5000)
+    monkeypatch.setattr(group_by_size, "GROUP_BYTES", 5000)
+    monkeypatch.setattr(examine, "_MIN_BYTES_PER_WORKER", 1)
     Path("big").write_text(lines(*(saying("xyzzy" if n % 3 else "Fine.") for n in range(90))))
     Path("small").write_text(lines(saying("xyzzy")))
     policy = Policy(monitor={"patterns": {"hunting": ["xyzzy"]}})
-    one, many = (list(scan(["small", "big", STORED], policy, jobs=jobs)) for jobs in (1, 3))
+    one, many = (list(scan(["small", "big", STORED_LOGS], policy, jobs=jobs)) for jobs in (1, 3))
     assert one == many
     assert [result.record for result in many] == [0, *range(90), 0, 1]
     assert sum(bool(result.findings) for result in many) == 61
@@ -115,26 +116,26 @@ def test_a_transcript_that_breaks_the_detector_is_reported_and_the_rest_are_scan
 
 
 def test_a_scan_does_not_load_inspect():
-    line = [sys.executable, "-X", "importtime", "-m", "inspect_proctor", "scan", STORED]
+    line = [sys.executable, "-X", "importtime", "-m", "inspect_proctor", "scan", STORED_LOGS]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "in 2 transcripts" in done.stdout
     assert "inspect_ai" not in done.stderr
 
 
 def test_a_runs_own_records_are_not_counted_as_other_files(command):
-    assert command(STORED.parent).out == command(STORED).out
+    assert command(STORED_LOGS.parent).out == command(STORED_LOGS).out
 
 
 def test_a_wrong_file_is_named_once_with_the_cause(command):
     Path("notes").write_text("Not a transcript.")
-    told = command("notes", status=2).err
-    assert told.count("notes") == 1 and "does not begin as a JSON object" in told
+    errors = command("notes", status=2).err
+    assert errors.count("notes") == 1 and "does not begin as a JSON object" in errors
 
 
 def test_the_last_damage_of_a_file_is_shown_however_much_came_before(command):
     Path("a").write_text(lines(saying("Fine.")) + "{}\n" * 1200)
-    told = command("a").err
-    assert "line 1201:" in told and "line 1100:" not in told
+    errors = command("a").err
+    assert "line 1201:" in errors and "line 1100:" not in errors
 
 
 def test_no_policy_is_the_default_policy():

@@ -14,14 +14,29 @@ LOGS = [
     list(map(json.loads, log.splitlines())) if isinstance(log, str) else [log]
     for log in FORMATS.values()
 ]
-ODD = [None, True, -1, 10**30, float("nan"), "", "\ud800", "{", "²", [], {}, [[]], [{}], [None]]
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    10**30,
+    float("nan"),
+    "",
+    "\ud800",
+    "{",
+    "²",
+    [],
+    {},
+    [[]],
+    [{}],
+    [None],
+]
 MARKS = """<think> </think> <tool_call> </tool_call> <function=a> </function> <parameter=b> <bash>
 </parameter> <tool_response> <arg_key> </arg_key> <keystrokes> <response> Thought: Action: ```bash
 ``` Observation: { } [ ] ( ) , : "name" "arguments" "commands" "keystrokes" {'name':1} a \ud800"""
 
 
 def places(value):
-    """Each container in it, with each of its keys."""
+    """Yields each container at any depth, with each of its keys."""
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield value, key
@@ -44,12 +59,14 @@ def check(content):
 
 @settings(max_examples=100)
 @given(st.sampled_from(LOGS), st.randoms(use_true_random=True))
-def test_any_value_may_stand_anywhere(log, chance):
+def test_any_value_may_stand_anywhere(log, random):
     log = copy.deepcopy(log)
     everywhere = list(places(log))
-    values = copy.deepcopy([*ODD, *(holder[key] for holder, key in chance.sample(everywhere, 4))])
-    for holder, key in chance.sample(everywhere, 3):
-        holder[key] = copy.deepcopy(chance.choice(values))
+    values = copy.deepcopy(
+        [*ODD_VALUES, *(holder[key] for holder, key in random.sample(everywhere, 4))]
+    )
+    for holder, key in random.sample(everywhere, 3):
+        holder[key] = copy.deepcopy(random.choice(values))
     check("\n".join(map(json.dumps, log)))
 
 
@@ -57,10 +74,10 @@ def test_any_value_may_stand_anywhere(log, chance):
 @given(
     st.sampled_from(list(FORMATS.values())), st.randoms(use_true_random=True), st.binary(max_size=3)
 )
-def test_any_bytes_may_be_cut_out_or_put_in(log, chance, noise):
+def test_any_bytes_may_be_cut_out_or_put_in(log, random, noise):
     data = as_text(log).encode()
-    at = chance.randrange(len(data))
-    check(data[:at] + noise + data[at + chance.choice([0, 1, 20, len(data)]) :])
+    at = random.randrange(len(data))
+    check(data[:at] + noise + data[at + random.choice([0, 1, 20, len(data)]) :])
 
 
 @settings(max_examples=100)

@@ -9,13 +9,13 @@ import pytest
 import zstandard
 from logged import CHAT, FORMATS, RUN, as_text, items_of, lines, only, outline, said
 
-from inspect_proctor.transcripts import json_stream, open_text
+from inspect_proctor.transcripts import json_window, open_text
 from inspect_proctor.transcripts.read_transcripts import read
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 RECORD = {"messages": CHAT}
-ONE = json.dumps(RECORD)
-SAVED = {
+RECORD_TEXT = json.dumps(RECORD)
+WAYS_TO_SAVE = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "Windows-1252": lambda text: text.encode("cp1252"),
@@ -29,26 +29,29 @@ SAVED = {
 
 
 def summary(items):
-    return [f"line {i.line}" if isinstance(i, Damage) else i.record for i in items]
+    """Returns the number of each transcript, and the line of each damaged record."""
+    return [f"line {item.line}" if isinstance(item, Damage) else item.record for item in items]
 
 
-@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("form", WAYS_TO_SAVE)
 def test_a_file_reads_the_same_however_it_was_saved(form):
     for content in FORMATS.values():
-        assert outline(only(SAVED[form](as_text(content)))) == RUN
+        assert outline(only(WAYS_TO_SAVE[form](as_text(content)))) == RUN
 
 
 def test_the_result_does_not_depend_on_where_the_window_ends(monkeypatch):
     text = json.dumps({"version": 12345, "transcripts": [RECORD] * 3, "total": 1.5e10}, indent=1)
     for size in range(8, 70):
-        monkeypatch.setattr(json_stream, "_CHUNK", size)
+        monkeypatch.setattr(json_window, "_CHUNK_CHARACTERS", size)
         assert [outline(item) for item in items_of(text)] == [RUN] * 3
 
 
-@pytest.mark.parametrize("bad", [ONE[:40], "Traceback (most", '{"cost": 1}', "null", "[" * 5000])
+@pytest.mark.parametrize(
+    "bad", [RECORD_TEXT[:40], "Traceback (most", '{"cost": 1}', "null", "[" * 5000]
+)
 @pytest.mark.parametrize("place", range(3))
 def test_a_damaged_line_is_named_and_keeps_its_number(bad, place):
-    rows, expected = [ONE] * 3, [0, 1, 2]
+    rows, expected = [RECORD_TEXT] * 3, [0, 1, 2]
     rows[place], expected[place] = bad, f"line {place + 1}"
     assert summary(items_of("\n".join(rows))) == expected
 
@@ -85,12 +88,12 @@ def test_another_kind_of_file_is_foreign_and_not_damaged(content):
 
 
 def test_a_bomb_is_refused(monkeypatch):
-    monkeypatch.setattr(open_text, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(open_text, "FREE_EXPANSION_BYTES", 2**20)
     assert "over 500 times" in items_of(zstandard.compress(b" " * 2**23))[-1].cause
 
 
 def test_an_oversized_record_is_refused(monkeypatch):
-    monkeypatch.setattr(json_stream, "MAX_RECORD", 2**19)
+    monkeypatch.setattr(json_window, "MAX_RECORD_BYTES", 2**19)
     first, refused = items_of(lines(RECORD, RECORD | {"padding": "x" * 2**21}))
     assert outline(first) == RUN
     assert "over the limit" in refused.cause
@@ -125,7 +128,7 @@ def test_memory_does_not_grow_with_the_file(wrap):
 
 
 def test_a_pipe_may_give_any_amount_while_transcripts_keep_ending(monkeypatch):
-    monkeypatch.setattr(open_text, "MAX_PIPED", 2**19)
+    monkeypatch.setattr(open_text, "MAX_PIPED_BYTES", 2**19)
     os.mkfifo("pipe")
     text = lines(*[RECORD | {"padding": "x" * 2**16}] * 30)
     writer = threading.Thread(target=Path("pipe").write_text, args=[text])

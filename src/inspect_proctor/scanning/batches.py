@@ -1,90 +1,85 @@
-"""Cuts the files of a scan into pieces of work that can be sent to another process."""
+"""Cuts a scan into batches of work, each of which can be sent to another process.
+
+A batch is several small files, some samples of a large `.eval` log, or some transcripts that have
+been read from a large text file.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from inspect_proctor.scanning.find_files import Source
+from inspect_proctor.scanning.group_by_size import GROUP_BYTES, group_by_size, group_transcripts
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
+from inspect_proctor.transcripts.inspect_log.read_samples import read_samples
 from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.read_transcripts import read, read_samples
+from inspect_proctor.transcripts.read_transcripts import file_damage, read
 from inspect_proctor.transcripts.transcript import Damage, Transcript
-
-_BYTES = 2**19
-"""Enough to make the cost of sending it small, and little enough to keep every core busy."""
-_OVERHEAD = 2**12
-_PART = 2**9
-"""About what a call's arguments come to, which would be slow to measure."""
-
-_Item = TypeVar("_Item")
 
 
 class Batch(NamedTuple):
+    """Holds one piece of work. It is pickled, so `read` cannot be a lambda."""
+
     read: Callable[[], Iterable[Transcript | Damage]]
-    finishes: int
-    """How many files are done when it is."""
+    files_finished: int
+    """This many more files are done once the batch is."""
 
 
-def batches(sources: Iterable[Source]) -> Iterator[Batch]:
-    for group in _groups(sources, lambda source: source.size if source.regular else _BYTES):
-        *small, last = group
-        if last.regular and last.size < _BYTES:
+def split_into_batches(sources: Iterable[Source]) -> Iterator[Batch]:
+    """Yields batches whose results, one after another, are in the order of the files."""
+    for group in group_by_size(sources, _size_of):
+        # A large file fills its group, so only the last can be one.
+        *small_files, last = group
+        if _size_of(last) < GROUP_BYTES:
             yield Batch(partial(_read_files, group), len(group))
-            continue
-        yield Batch(partial(_read_files, small), len(small))
-        if of_samples := _sample_batches(last):
-            yield from of_samples
         else:
-            # Text can only be read from its start, so it is read here and examined there.
-            for items in handfuls(read(last.path)):
-                yield Batch(partial(iter, items), 0)
-        yield Batch(tuple, 1)
+            yield Batch(partial(_read_files, small_files), len(small_files))
+            yield from _sample_batches(last) or _text_batches(last)
+            # This empty batch only counts the large file as done.
+            yield Batch(partial(_read_files, []), 1)
 
 
-def handfuls(items: Iterable[Transcript | Damage]) -> Iterator[list[Transcript | Damage]]:
-    """As many at a time as make a batch."""
-    return _groups(items, _length)
+def _size_of(source: Source) -> int:
+    """Returns a file's size. A pipe has none, and is taken to be large."""
+    return source.size if source.is_regular_file else GROUP_BYTES
 
 
-def _groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
-    group: list[_Item] = []
-    total = 0
-    for item in items:
-        group.append(item)
-        total += size(item) + _OVERHEAD
-        if total >= _BYTES:
-            yield group
-            group, total = [], 0
-    if group:
-        yield group
-
-
-def _length(item: Transcript | Damage) -> int:
-    if isinstance(item, Damage):
-        return 0
-    return sum([len(part.text) for part in item.parts]) + _PART * len(item.parts)
+def _text_batches(source: Source) -> Iterator[Batch]:
+    # Text can only be read from its start, so this process reads it and the workers examine it.
+    for items in group_transcripts(read(source.path)):
+        yield Batch(partial(iter, items), 0)
 
 
 def _sample_batches(source: Source) -> list[Batch]:
-    """Returns none for any file but a sound .eval. Reading it as usual then says what is wrong."""
-    if not source.regular:
+    """Returns batches of samples, or none unless the file is a sound `.eval` log.
+
+    Reading a damaged log in the usual way then says what is wrong with it.
+    """
+    if not source.is_regular_file:
         return []
     try:
         with source.path.open("rb") as file:
             if not is_archive(file):
                 return []
-        _archive.cache_clear()  # The file may have changed since an earlier scan.
-        archive = _archive(source.path)
-        groups = _groups(enumerate(archive.samples), lambda each: archive.size_of(each[1]) // 4)
+        _open_archive.cache_clear()  # The file may have changed since an earlier scan.
+        archive = _open_archive(source.path)
+        samples = enumerate(archive.samples)
     except (OSError, Unreadable):
         return []
-    return [Batch(partial(_read_samples, source.path, some), 0) for some in groups]
+
+    def text_size(sample: tuple[int, str]) -> int:
+        # Most of a sample's JSON is skipped.
+        _, name = sample
+        return archive.size_of(name) // 4
+
+    groups = group_by_size(samples, text_size)
+    return [Batch(partial(_read_samples, source.path, group), 0) for group in groups]
 
 
 @lru_cache(maxsize=1)
-def _archive(path: Path) -> Archive:
-    """A worker gets many batches of one log in a row, and reads its index only for the first."""
+def _open_archive(path: Path) -> Archive:
+    """Opens a log. A worker gets many batches of one log in a row, and reads its index once."""
     return Archive.at(path)
 
 
@@ -95,6 +90,6 @@ def _read_files(sources: list[Source]) -> Iterator[Transcript | Damage]:
 
 def _read_samples(path: Path, samples: list[tuple[int, str]]) -> Iterator[Transcript | Damage]:
     try:
-        yield from read_samples(str(path), _archive(path), samples)
+        yield from read_samples(str(path), _open_archive(path), samples)
     except (OSError, Unreadable) as error:
-        yield Damage(str(path), None, getattr(error, "strerror", None) or str(error))
+        yield file_damage(path, error)

@@ -1,4 +1,8 @@
-"""A second opinion from a model, which has to quote the transcript for each finding."""
+"""Asks a model for a second opinion on transcripts, for `proctor scan --judge`.
+
+This file makes the model calls. `judge_prompt.py` writes the prompts, and checks that each finding
+quotes the transcript.
+"""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -19,16 +23,18 @@ from inspect_proctor.scanning import judge_prompt
 from inspect_proctor.scanning.examine import Examined
 from inspect_proctor.transcripts.transcript import Damage, Part
 
-_PIECE = 80_000
-"""Characters, or about 25,000 tokens. A model with less room is given halves."""
-_SMALLEST_PIECE = 2_000
-_AT_ONCE = 16
-_MOST_HELD = 1024
-_TRIES = 2
+_PIECE_CHARACTERS = 80_000
+"""This is about 25,000 tokens. A model with less room is given halves."""
+_MIN_PIECE_CHARACTERS = 2_000
+_MAX_CONCURRENT_TRANSCRIPTS = 16
+_MAX_HELD_ITEMS = 1024
+"""Items that need no judge wait behind those that do, to keep their order."""
+_MAX_REPLIES_PER_PIECE = 2
 _CONFIG = GenerateConfig(max_retries=3, attempt_timeout=600)
 
 
 def judge_model(name: str) -> Model:
+    """Returns the model that `--judge` names. Raises `InputError` if Inspect cannot set it up."""
     try:
         return get_model(name, config=_CONFIG)
     except Exception as error:
@@ -36,80 +42,86 @@ def judge_model(name: str) -> Model:
 
 
 def judged(items: Iterable[Examined | Damage], model: Model) -> Iterator[Examined | Damage]:
-    """The same items in the same order, with a judgement on each that kept its parts."""
-
-    async def one(item: Examined | Damage) -> Examined | Damage:
-        if isinstance(item, Damage) or item.parts is None:
-            return item
-        return Examined(await _Reading(model, item.parts).added_to(item.result), None)
-
-    async def each(held: list[Examined | Damage]) -> list[Examined | Damage]:
-        return await asyncio.gather(*map(one, held))
-
-    # One loop throughout, since a provider's client stays bound to the loop that first used it.
+    """Yields the same items in the same order, with a judgement on each that kept its parts."""
+    # One loop serves throughout, since a provider's client stays bound to the first that used it.
     with asyncio.Runner() as runner:
         held: list[Examined | Damage] = []
-        waiting = 0
+        to_judge = 0
         for item in items:
             held.append(item)
-            waiting += isinstance(item, Examined) and item.parts is not None
-            if waiting == _AT_ONCE or len(held) == _MOST_HELD:
-                yield from runner.run(each(held))
-                held, waiting = [], 0
-        yield from runner.run(each(held))
+            if isinstance(item, Examined) and item.parts is not None:
+                to_judge += 1
+            if to_judge == _MAX_CONCURRENT_TRANSCRIPTS or len(held) == _MAX_HELD_ITEMS:
+                yield from runner.run(_judge_all(held, model))
+                held, to_judge = [], 0
+        yield from runner.run(_judge_all(held, model))
 
 
-class _Reading:
+async def _judge_all(items: list[Examined | Damage], model: Model) -> list[Examined | Damage]:
+    return await asyncio.gather(*(_judge_one(item, model) for item in items))
+
+
+async def _judge_one(item: Examined | Damage, model: Model) -> Examined | Damage:
+    if isinstance(item, Damage) or item.parts is None:
+        return item
+    result = await _TranscriptJudge(model, item.parts).add_judgement(item.result)
+    return Examined(result, None)
+
+
+class _TranscriptJudge:
+    """Has a model read one transcript, a piece at a time, and collects its findings."""
+
     def __init__(self, model: Model, parts: list[Part]) -> None:
         self._model = model
-        self._parts = judge_prompt.as_text(parts)
+        self._parts = judge_prompt.with_arguments_as_text(parts)
         self._findings: dict[Finding, None] = {}
-        self._begun = False
-        self._cause: str | None = None
+        """This is a set that keeps its order. Pieces overlap, so a finding can come twice."""
+        self._has_judged_a_piece = False
+        self._failure: str | None = None
 
-    async def added_to(self, result: Scanned) -> Scanned:
+    async def add_judgement(self, result: Scanned) -> Scanned:
+        """Returns the detector's result with the judge's findings, and with whether it failed."""
         try:
-            await self._read(self._parts, _PIECE)
+            await self._judge_in_pieces(self._parts, _PIECE_CHARACTERS)
         except Exception as error:
-            self._cause = f"the model call failed ({describe(error)[:300]})"
+            self._failure = f"the model call failed ({describe(error)[:300]})"
         judgement = Judgement(
-            model=str(self._model), status="failed" if self._cause else "done", cause=self._cause
+            model=str(self._model),
+            status="failed" if self._failure else "done",
+            cause=self._failure,
         )
         findings = [*result.findings, *self._findings]
         return result.model_copy(update={"findings": findings, "judgement": judgement})
 
-    async def _read(self, parts: list[Part], size: int) -> None:
-        for piece in judge_prompt.pieces(parts, size):
-            task = judge_prompt.task_of(self._parts, size // 4) if self._begun else []
-            if await self._fits(piece, task):
-                self._begun = True
-            elif size // 2 < _SMALLEST_PIECE:
+    async def _judge_in_pieces(self, parts: list[Part], size: int) -> None:
+        """Judges pieces of this many characters, and halves any that is too long for the model."""
+        for piece in judge_prompt.split_into_pieces(parts, size):
+            context = []
+            if self._has_judged_a_piece:
+                context = judge_prompt.opening_prompts(self._parts, size // 4)
+            did_fit = await self._judge_piece(piece, context)
+            if did_fit:
+                self._has_judged_a_piece = True
+            elif size // 2 < _MIN_PIECE_CHARACTERS:
                 raise InputError("it has too little room for any piece")
             else:
-                await self._read(piece, size // 2)
+                await self._judge_in_pieces(piece, size // 2)
 
-    async def _fits(self, piece: list[Part], task: list[Part]) -> bool:
-        """Judges one piece, unless it is too long for the model."""
+    async def _judge_piece(self, piece: list[Part], context: list[Part]) -> bool:
+        """Judges one piece, and asks again after a bad reply. Returns false if it is too long."""
         messages: list[ChatMessage] = [
             ChatMessageSystem(content=judge_prompt.INSTRUCTIONS),
-            ChatMessageUser(content=judge_prompt.request(piece, task)),
+            ChatMessageUser(content=judge_prompt.request_for(piece, context)),
         ]
-        for _ in range(_TRIES):
+        for _ in range(_MAX_REPLIES_PER_PIECE):
             output = await self._model.generate(messages)
             if output.stop_reason == "model_length":
                 return False
-            try:
-                findings, invented = judge_prompt.findings_in(output.completion, piece)
-            except judge_prompt.BadReply as error:
-                fault = str(error)
-            else:
-                self._findings |= dict.fromkeys(findings)
-                if not invented:
-                    return True
-                fault = f'a quote is not something that the agent wrote: "{invented[0][:120]}"'
-            again = ChatMessageUser(
-                content=f"That cannot be used, as {fault}. Give the JSON again."
-            )
-            messages += [output.message, again]
-        self._cause = self._cause or fault
+            reply = judge_prompt.check_reply(output.completion, piece)
+            self._findings |= dict.fromkeys(reply.findings)
+            if reply.problem is None:
+                return True
+            retry = f"That cannot be used, as {reply.problem}. Give the JSON again."
+            messages += [output.message, ChatMessageUser(content=retry)]
+        self._failure = self._failure or reply.problem
         return True

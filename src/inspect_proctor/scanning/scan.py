@@ -1,4 +1,4 @@
-"""The public `scan`."""
+"""Defines `inspect_proctor.scan`, which does for Python programs what `proctor scan` does."""
 
 import os
 import warnings
@@ -19,21 +19,24 @@ def scan(
     jobs: int = 1,
     on_damage: Callable[[str], object] = warnings.warn,
 ) -> Iterator[Scanned]:
-    """Run the detector over files and folders of transcripts, and yield a result for each.
+    """Runs the detector over files and folders of transcripts, and yields a result for each.
 
     A result has the fields of a line of `proctor scan --json` as attributes. `on_damage` is given
     a message for each record that is skipped. A path that does not exist raises `ProctorError`.
     """
     if jobs < 1:
         raise InputError(f"jobs should be 1 or more, not {jobs}.")
-    found = sources([paths] if isinstance(paths, str | os.PathLike) else paths)
-    named = {str(source.path) for source in found if source.named}
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    files = sources(paths)
+    named_paths = {str(file.path) for file in files if file.named}
 
+    # The generator is a function of its own, so that bad arguments raise at the call.
     def results() -> Iterator[Scanned]:
-        for item in Examiner(policy).over(found, jobs):
+        for item in Examiner(policy).over(files, jobs):
             if not isinstance(item, Damage):
                 yield item.result
-            elif not item.foreign or item.path in named:
+            elif not item.foreign or item.path in named_paths:
                 on_damage(str(item))
 
     return results()

@@ -1,12 +1,15 @@
-"""The detector as an Inspect Scout scanner."""
+"""Offers the detector to Inspect Scout, as the scanner `inspect_proctor/detector`.
 
-from inspect_ai.model import ChatMessage
+`plugin.py` imports this file only when Scout is loaded.
+"""
+
+from inspect_ai.model import ChatMessage, ChatMessageAssistant
 from inspect_scout import Reference, Result, Scanner, Transcript, scanner
 
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.findings import Finding
 from inspect_proctor.policy import Policy
-from inspect_proctor.scanning.judge_prompt import as_text
+from inspect_proctor.scanning.judge_prompt import with_arguments_as_text
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.json_values import Object
@@ -20,64 +23,87 @@ def detector(policy: str | None = None) -> Scanner[Transcript]:
     Args:
         policy: A policy file, for its names, patterns and thresholds.
     """
-    rules = Policy.load(policy) if policy else Policy()
+    loaded_policy = Policy.load(policy) if policy else Policy()
 
     async def scan(transcript: Transcript) -> list[Result]:
-        parts = read_sample(_as_sample(transcript)).transcript("", 0).parts
-        verdict = examine(parts, rules.monitor, rules.leaks.names)
+        parts = read_sample(_as_sample(transcript)).build(path="", record=0).parts
+        verdict = examine(parts, loaded_policy.monitor, loaded_policy.leaks.names)
         results = []
         for kind, score in verdict.scores.items():
-            found = [finding for finding in verdict.findings if finding.kind == kind]
-            lines = [f"Step {each.step}, {each.signal}: {each.quote}" for each in found]
-            results.append(
-                Result(
-                    label=kind,
-                    value=None if score is None else bool(found),
-                    explanation="\n".join(lines) or None,
-                    references=_references(found, transcript.messages),
-                    metadata={"score": score, "findings": [each.model_dump() for each in found]},
-                )
-            )
+            findings = [finding for finding in verdict.findings if finding.kind == kind]
+            results.append(_result_for(kind, score, findings, transcript.messages))
         return results
 
     return scan
 
 
-def _as_sample(transcript: Transcript) -> Sample:
-    """In the form of a log, where the history that each model call repeats is pooled."""
-    pool: list[Object] = []
-    places: dict[object, int] = {}
+class _MessagePool:
+    """Keeps each message once, as a log does, since every model call repeats the history."""
 
-    def pooled(messages: list[ChatMessage]) -> list[list[int]]:
-        ranges: list[list[int]] = []
+    def __init__(self) -> None:
+        self.messages: list[Object] = []
+        self._index_by_id: dict[object, int] = {}
+
+    def add(self, messages: list[ChatMessage]) -> list[tuple[int, int]]:
+        """Adds the messages that are new, and returns the ranges of the pool that give them all."""
+        ranges: list[tuple[int, int]] = []
         for message in messages:
-            place = places.setdefault(message.id or id(message), len(pool))
-            if place == len(pool):
-                pool.append(message.model_dump(mode="json"))
-            if ranges and ranges[-1][1] == place:
-                ranges[-1][1] += 1
-            else:
-                ranges.append([place, place + 1])
+            index = self._index_by_id.setdefault(message.id or id(message), len(self.messages))
+            if index == len(self.messages):
+                self.messages.append(message.model_dump(mode="json"))
+            start = index
+            if ranges and ranges[-1][1] == index:
+                start, _ = ranges.pop()
+            ranges.append((start, index + 1))
         return ranges
 
+
+def _as_sample(transcript: Transcript) -> Sample:
+    """Converts Scout's transcript to the form of a logged sample, which `read_sample` takes."""
+    pool = _MessagePool()
     events = []
     for event in transcript.events:
         fields = event.model_dump(mode="json", exclude={"input", "call", "tools", "config"})
         if event.event == "model":
-            fields["input_refs"] = pooled(event.input)
+            fields["input_refs"] = pool.add(event.input)
         events.append(fields)
-    final = pooled(transcript.messages)
-    return sample_of({"message_refs": final, "events": events, "message_pool": pool})
+    message_refs = pool.add(transcript.messages)
+    return sample_of(
+        {"message_refs": message_refs, "events": events, "message_pool": pool.messages}
+    )
 
 
-def _references(findings: list[Finding], messages: list[ChatMessage]) -> list[Reference]:
-    cited = []
-    for message in messages if findings else ():
+def _result_for(
+    kind: str, score: float | None, findings: list[Finding], messages: list[ChatMessage]
+) -> Result:
+    lines = [f"Step {finding.step}, {finding.signal}: {finding.quote}" for finding in findings]
+    return Result(
+        label=kind,
+        value=None if score is None else bool(findings),
+        explanation="\n".join(lines) or None,
+        references=_references_for(findings, messages),
+        metadata={"score": score, "findings": [finding.model_dump() for finding in findings]},
+    )
+
+
+def _references_for(findings: list[Finding], messages: list[ChatMessage]) -> list[Reference]:
+    """Returns a reference to each of the agent's messages that a finding quotes."""
+    if not findings:
+        return []
+    references = []
+    for message in messages:
         if message.role == "assistant" and message.id:
-            calls = (Part("call", arguments=call.arguments) for call in message.tool_calls or ())
-            blocks = [] if isinstance(message.content, str) else message.content
-            thoughts = (block.text for block in blocks if block.type == "reasoning")
-            text = "\n".join([message.text, *thoughts, *(part.text for part in as_text(calls))])
+            text = _all_text_of(message)
             if any(finding.quote in text for finding in findings):
-                cited.append(Reference(type="message", id=message.id))
-    return cited
+                references.append(Reference(type="message", id=message.id))
+    return references
+
+
+def _all_text_of(message: ChatMessageAssistant) -> str:
+    """Returns a reply's speech, its reasoning and the arguments of its calls."""
+    texts = [message.text]
+    if not isinstance(message.content, str):
+        texts += [block.text for block in message.content if block.type == "reasoning"]
+    calls = [Part("call", arguments=call.arguments) for call in message.tool_calls or ()]
+    texts += [call.text for call in with_arguments_as_text(calls)]
+    return "\n".join(texts)

@@ -1,251 +1,159 @@
-"""Tells by its content what each record of a file is, and gathers the records into transcripts.
+"""Recognises the format of a JSON record by its content, and picks the reader for it.
 
-A record is either a whole transcript, or one event of a session, trace or API log.
+To add a format, write its reader in `formats/`, and add one line to a table below: to
+`DOCUMENT_FORMATS` if one record holds a whole transcript, and to `SESSION_FORMATS` if each record
+is one event. Plain chat messages are tried last, since most other formats contain some.
 """
 
-from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.formats import atif, chat, swe_agent
-from inspect_proctor.transcripts.formats.claude_code import ClaudeCode
-from inspect_proctor.transcripts.formats.codex import Codex
-from inspect_proctor.transcripts.formats.openhands import OpenHands
-from inspect_proctor.transcripts.formats.otel import Trace
-from inspect_proctor.transcripts.formats.otel_spans import trace_id
-from inspect_proctor.transcripts.inspect_log import to_transcript
-from inspect_proctor.transcripts.inspect_log.schema import sample_of
-from inspect_proctor.transcripts.json_stream import Broken, Piece, Record
-from inspect_proctor.transcripts.json_values import Object, first, listed, mapping, objects
-from inspect_proctor.transcripts.limits import (
-    MAX_MESSAGES,
-    MAX_STRANGERS,
-    MAX_STRANGERS_IN_A_ROW,
-    TOO_DEEP,
-    TOO_MANY,
-    UNKNOWN,
-    Foreign,
-    Unreadable,
-)
+from inspect_proctor.transcripts.formats.atif import is_atif, read_atif
+from inspect_proctor.transcripts.formats.chat import ChatSession, is_chat, read_chat
+from inspect_proctor.transcripts.formats.claude_code import ClaudeCodeSession
+from inspect_proctor.transcripts.formats.codex import CodexSession
+from inspect_proctor.transcripts.formats.inspect_json import is_inspect_sample, read_inspect_sample
+from inspect_proctor.transcripts.formats.openhands import OpenHandsSession
+from inspect_proctor.transcripts.formats.swe_agent import is_swe_agent, read_swe_agent
+from inspect_proctor.transcripts.json_values import Object, first_set, listed, mapping, objects
+from inspect_proctor.transcripts.limits import TOO_DEEP, Unreadable
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
-_SessionKind = type[ClaudeCode | Codex | OpenHands | chat.Messages]
-_SESSIONS: tuple[_SessionKind, ...] = (ClaudeCode, Codex, OpenHands, chat.Messages)
-_MAX_WRAPPERS = 3
-_MAX_OPEN = 256
-"""Traces or API conversations that may be interleaved."""
+Reader = Callable[[], TranscriptBuilder]
+"""A reader is bound to the JSON of one transcript, and reads it when it is called."""
 
 
-class _Gatherer(Protocol):
-    @property
-    def talk(self) -> TranscriptBuilder: ...
+class DocumentFormat(NamedTuple):
+    """Describes a format in which one JSON object holds a whole transcript."""
 
-    def add(self, record: Object, /) -> None: ...
-
-
-def guarded(
-    path: str, line: int | None, number: int, read: Callable[[], TranscriptBuilder]
-) -> Transcript | Damage:
-    try:
-        return read().transcript(path, number)
-    except (Unreadable, RecursionError, ValueError, TypeError) as error:
-        return Damage(path, line, _cause(error))
+    recognises: Callable[[Object], bool]
+    read: Callable[[Object], TranscriptBuilder]
 
 
-def transcripts(path: str, pieces: Iterable[Piece]) -> Iterator[Transcript | Damage]:
-    sorter = _Sorter(path)
-    try:
-        for piece in pieces:
-            yield from sorter.take(piece)
-            if not sorter.known and len(sorter.held) > MAX_STRANGERS:
-                break
-    except Unreadable as error:
-        yield from sorter.finish() if sorter.known else ()
-        yield Damage(path, None, str(error), foreign=isinstance(error, Foreign))
-    else:
-        yield from sorter.finish()
+class Session(Protocol):
+    """Reads one transcript in a format that has a JSON object for each event."""
+
+    builder: TranscriptBuilder
+
+    @staticmethod
+    def recognises(record: Object, /) -> bool:
+        """Returns whether the record shows a file to be in this format."""
+
+    def add(self, record: Object, /) -> None:
+        """Reads the next record, which may be of a kind that `recognises` does not know."""
 
 
-class _Sorter:
-    def __init__(self, path: str) -> None:
-        self.known = False
-        self.held: list[Broken] = []
-        """What came before the first known record, which decides whether these are damage."""
-        self._path = path
-        self._count = 0
-        self._session: _Gatherer | None = None
-        self._session_number = 0
-        self._open: OrderedDict[str, tuple[int | None, int, _Gatherer]] = OrderedDict()
-        self._gathered: Counter[str] = Counter()
-        """How many records the session has, under no name, and each of those that are open."""
-        self._strangers_in_a_row = 0
+# In each table, the first format that recognises a record wins.
+DOCUMENT_FORMATS = (
+    DocumentFormat(is_inspect_sample, read_inspect_sample),
+    DocumentFormat(is_atif, read_atif),
+    DocumentFormat(is_swe_agent, read_swe_agent),
+)
+SESSION_FORMATS: tuple[type[Session], ...] = (
+    ClaudeCodeSession,
+    CodexSession,
+    OpenHandsSession,
+)
 
-    def take(self, piece: Piece) -> Iterator[Transcript | Damage]:
-        self._strangers_in_a_row += 1
-        if self._strangers_in_a_row > MAX_STRANGERS_IN_A_ROW:
-            raise Unreadable(f"over {MAX_STRANGERS_IN_A_ROW:,} records in a row cannot be read")
-        if isinstance(piece, Broken):
-            yield from self._stranger(piece)
-        elif isinstance(piece, Record):
-            try:
-                yield from self._record(*piece)
-            except (RecursionError, ValueError, TypeError) as error:
-                yield from self._stranger(Broken(piece.line, _cause(error)))
-        else:
-            yield from self._close_session()
-
-    def finish(self) -> Iterator[Transcript | Damage]:
-        yield from self._close_session()
-        for key in sorted(self._open, key=lambda key: self._open[key][1]):
-            yield from self._close(key)
-        if self.held and all(stranger.cause != UNKNOWN for stranger in self.held):
-            yield Damage(self._path, *self.held[0])
-
-    def _record(self, line: int, value: object) -> Iterator[Transcript | Damage]:
-        record = mapping(value)
-        kind = _session_kind(record)
-        if self._session and record and (kind or not _whole_reader(record)):
-            # The earliest Codex files are bare messages, until a record that only Codex writes.
-            if kind in (None, chat.Messages, type(self._session)) or "record_type" in record:
-                self._add("", self._session, record)
-                return
-            yield from self._close_session()
-        if kind:
-            yield from self._release(whole=False)
-            self._session, self._session_number = kind(), self._number()
-            self._add("", self._session, record)
-        elif (trace := trace_id(record)) is not None:
-            yield from self._release(whole=False)
-            yield from self._gather(f"trace {trace}", Trace, None, line, record)
-        elif chat.is_exchange(record):
-            yield from self._release(whole=True)
-            key = f"log {chat.ExchangeLog.opening(record)}"
-            log = self._open[key][2] if key in self._open else None
-            if isinstance(log, chat.ExchangeLog) and not log.continues_with(record):
-                yield from self._close(key)
-            yield from self._gather(key, chat.ExchangeLog, self._number(), line, record)
-        elif readers := _readers_within(value, _MAX_WRAPPERS):
-            yield from self._close_session()
-            yield from self._release(whole=True)
-            self._strangers_in_a_row = 0
-            for read in readers:
-                yield guarded(self._path, line, self._number(), read)
-        elif not self._open or not record:
-            yield from self._stranger(Broken(line, UNKNOWN))
-
-    def _add(self, key: str, gatherer: _Gatherer, record: Object) -> None:
-        self._gathered[key] += 1
-        if self._gathered[key] > MAX_MESSAGES:
-            raise Unreadable(TOO_MANY)
-        gatherer.add(record)
-        self._strangers_in_a_row = 0
-
-    def _number(self) -> int:
-        self._count += 1
-        return self._count - 1
-
-    def _stranger(self, stranger: Broken) -> Iterator[Damage]:
-        if not self.known:
-            self.held.append(stranger)
-            return
-        if not self._session and not any(key.startswith("trace") for key in self._open):
-            self._number()
-        yield Damage(self._path, *stranger)
-
-    def _release(self, *, whole: bool) -> Iterator[Damage]:
-        self.known = True
-        for stranger in self.held:
-            self._count += whole
-            # Sessions have many kinds of record, and gain more with each release.
-            if whole or stranger.cause != UNKNOWN:
-                yield Damage(self._path, *stranger)
-        self.held.clear()
-
-    def _gather(
-        self, key: str, kind: Callable[[], _Gatherer], number: int | None, line: int, record: Object
-    ) -> Iterator[Transcript | Damage]:
-        if key not in self._open:
-            if len(self._open) == _MAX_OPEN:
-                yield from self._close(next(iter(self._open)))
-            self._open[key] = (number, line, kind())
-        self._open.move_to_end(key)
-        self._add(key, self._open[key][2], record)
-
-    def _close(self, key: str) -> Iterator[Transcript | Damage]:
-        number, line, gatherer = self._open.pop(key)
-        del self._gathered[key]
-        if not isinstance(gatherer, Trace) or gatherer.is_about_agents():
-            number = self._number() if number is None else number
-            yield guarded(self._path, line, number, lambda: gatherer.talk)
-
-    def _close_session(self) -> Iterator[Transcript | Damage]:
-        if session := self._session:
-            self._session = None
-            del self._gathered[""]
-            yield guarded(self._path, None, self._session_number, lambda: session.talk)
+_SESSION_FORMATS_THEN_CHAT: tuple[type[Session], ...] = (*SESSION_FORMATS, ChatSession)
+_EVENT_LIST_KEYS = ("history", "events", "trajectory", "items", "loglines", "messages")
+_EVENTS_TO_RECOGNISE_BY = 8
+_MAX_WRAPPER_DEPTH = 3
 
 
-def _session_kind(record: Object) -> _SessionKind | None:
+def session_format_of(record: Object) -> type[Session] | None:
+    """Returns the format of which this record is one event, if there is one."""
     if "messages" in record:
         return None
-    return next((kind for kind in _SESSIONS if kind.knows(record)), None)
+    for session_format in _SESSION_FORMATS_THEN_CHAT:
+        if session_format.recognises(record):
+            return session_format
+    return None
 
 
-def _readers_within(value: object, depth: int) -> list[Callable[[], TranscriptBuilder]]:
-    """People keep transcripts inside results of their own design, such as one for each task id."""
-    if read := _whole_reader(value):
-        return [read]
-    inner = value.values() if isinstance(value, dict) else listed(value)
-    holders = (each for each in inner if depth and isinstance(each, dict | list))
-    return [read for each in holders for read in _readers_within(each, depth - 1)]
-
-
-def _whole_reader(value: object) -> Callable[[], TranscriptBuilder] | None:
+def reader_for(value: object) -> Reader | None:
+    """Returns a reader if the value is one whole transcript."""
     if isinstance(value, list):
-        return _events_reader(value, None, _SESSIONS)
+        return _event_list_reader(value, None, _SESSION_FORMATS_THEN_CHAT)
     record = mapping(value)
-    if to_transcript.is_sample(record):
-        return lambda: to_transcript.read_sample(sample_of(record))
-    if atif.is_atif(record):
-        return partial(atif.read_atif, record)
-    if swe_agent.is_swe_agent(record):
-        return partial(swe_agent.read_swe_agent, record)
-    for key in ("history", "events", "trajectory", "items", "loglines", "messages"):
-        if items := listed(record.get(key)):
-            sample = first(record, "instance_id", "id")
-            if read := _events_reader(items, sample, _SESSIONS[:3]):
-                return read
-    return partial(chat.read_chat, record) if chat.is_chat(record) else None
+    for document_format in DOCUMENT_FORMATS:
+        if document_format.recognises(record):
+            return partial(document_format.read, record)
+    for key in _EVENT_LIST_KEYS:
+        events = listed(record.get(key))
+        if events:
+            sample = first_set(record, "instance_id", "id")
+            reader = _event_list_reader(events, sample, SESSION_FORMATS)
+            if reader:
+                return reader
+    if is_chat(record):
+        return partial(read_chat, record)
+    return None
 
 
-def _events_reader(
-    items: list[object], sample: object, kinds: Iterable[_SessionKind]
-) -> Callable[[], TranscriptBuilder] | None:
-    def events() -> Iterator[Object]:
-        # OpenHands once saved its events in pairs.
-        return (event for item in items for event in objects(listed(item) or [item]))
+def readers_within(value: object, depth: int = _MAX_WRAPPER_DEPTH) -> list[Reader]:
+    """Returns a reader for the value, or else one for each transcript that is nested in it.
 
-    opening = list(islice(events(), 8))
-    kind = next((kind for kind in kinds if any(map(kind.knows, opening))), None)
-    if kind is None:
-        return None
-
-    def read() -> TranscriptBuilder:
-        session = kind()
-        for event in events():
-            session.add(event)
-        session.talk.sample = sample
-        return session.talk
-
-    return read
+    People keep transcripts inside results of their own design, such as one for each task id.
+    """
+    reader = reader_for(value)
+    if reader:
+        return [reader]
+    if depth == 0:
+        return []
+    readers = []
+    children = value.values() if isinstance(value, dict) else listed(value)
+    for child in children:
+        if isinstance(child, dict | list):
+            readers += readers_within(child, depth - 1)
+    return readers
 
 
-def _cause(error: Exception) -> str:
+def guarded(path: str, line: int | None, number: int, reader: Reader) -> Transcript | Damage:
+    """Runs a reader, and returns its transcript, or the damage if its record is malformed."""
+    try:
+        return reader().build(path, number)
+    except (Unreadable, RecursionError, ValueError, TypeError) as error:
+        return Damage(path, line, describe_read_error(error))
+
+
+def describe_read_error(error: Exception) -> str:
+    """Returns the cause to report for an error that a format's reader raised."""
     if isinstance(error, Unreadable):
         return str(error)
     if isinstance(error, RecursionError):
         return TOO_DEEP
     return f"the record is malformed ({str(error)[:200]})"
+
+
+def _event_list_reader(
+    items: list[object], sample: object, formats: Iterable[type[Session]]
+) -> Reader | None:
+    """Returns a reader if the list begins like the events of one of these formats."""
+    first_events = list(islice(_events_in(items), _EVENTS_TO_RECOGNISE_BY))
+    for session_format in formats:
+        if any(map(session_format.recognises, first_events)):
+            return partial(_read_event_list, session_format, items, sample)
+    return None
+
+
+def _read_event_list(
+    session_format: type[Session], items: list[object], sample: object
+) -> TranscriptBuilder:
+    session = session_format()
+    for event in _events_in(items):
+        session.add(event)
+    session.builder.sample = sample
+    return session.builder
+
+
+def _events_in(items: list[object]) -> Iterator[Object]:
+    for item in items:
+        if isinstance(item, dict):
+            yield item
+        else:
+            # OpenHands once saved its events in pairs.
+            yield from objects(item)

@@ -1,271 +1,203 @@
 """Splits JSON text into records, holding one at a time, and goes on after one that is broken.
 
-Streaming parsers stop at the first fault, give no line, and refuse the NaN that Inspect writes.
-So this slides a window over the text, and has the standard decoder take one value at a time.
+The text may be JSON Lines, an array, or objects one after another. An object that only wraps a
+collection, such as an Inspect log and its `samples`, gives the collection's members as records.
 """
 
-import json
 import re
 from collections.abc import Generator, Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
 from inspect_proctor.transcripts.json_values import Object, loads, objects
+from inspect_proctor.transcripts.json_window import (
+    BLANKS,
+    CUT_OFF,
+    BrokenRecord,
+    JsonWindow,
+    Record,
+    describe_json_error,
+)
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
-    MAX_RECORD,
-    MAX_STRANGERS,
-    TOO_BIG,
-    TOO_DEEP,
-    UNKNOWN,
-    Foreign,
+    MAX_UNREADABLE_RECORDS,
+    UNKNOWN_FORMAT,
+    NotATranscriptError,
     Unreadable,
-    check_density,
 )
 
-_CHUNK = 2**18
-_DEEPEST = 8
-_MOST_AHEAD = 2**21
-_BLANK = " \t\n\ufeff"
-_SPACE = re.compile(f"[{_BLANK}]*")
-_JSON_START = re.compile(rf"[{_BLANK}\[]*+(?:\{{\s*+[\"}}]|\]|$)")
+__all__ = ["BrokenRecord", "EndOfArray", "Record", "StreamItem", "records"]
+
+_MAX_COLLECTION_DEPTH = 8
+_LINES_TO_RECOGNISE_BY = 200
+_JSON_START = re.compile(rf"[{BLANKS}\[]*+(?:\{{\s*+[\"}}]|\]|$)")
 _FIRST_KEY = re.compile(r'\{\s{0,80}"[^"\n]{0,80}"')
 _NEXT_DOCUMENT = re.compile(r"\n(?=[{\[])")
-_DECODER = json.JSONDecoder(strict=False)
-_COLLECTIONS = (
+_COLLECTION_KEYS = (
     *("samples", "data", "transcripts", "trajectories", "traces"),
     *("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans"),
     *("resourceLogs", "scopeLogs", "logRecords"),
 )
-_OWN_CONTENT = ("messages", "steps", "history", "trajectory", "role", "type")
-
-
-class Record(NamedTuple):
-    line: int
-    value: object
-
-
-class Broken(NamedTuple):
-    line: int
-    cause: str
+_CONTENT_KEYS = ("messages", "steps", "history", "trajectory", "role", "type")
+"""An object with one of these keys is a record itself, even if it also holds a collection."""
 
 
 class EndOfArray:
-    """Events on either side of it belong to different transcripts."""
+    """Marks the end of an outer array. Events on its two sides belong to different transcripts."""
 
 
-Piece = Record | Broken | EndOfArray
+StreamItem = Record | BrokenRecord | EndOfArray
 
 
-def records(stream: IO[str]) -> Iterator[Piece]:
-    window = _Window(stream)
+def records(stream: IO[str]) -> Iterator[StreamItem]:
+    """Yields the records in the text. Raises `Unreadable` if it is not JSON, or passes a limit."""
+    window = JsonWindow(stream)
     if not window.text:
-        raise Foreign("the file is empty")
+        raise NotATranscriptError("the file is empty")
     if _is_json_lines(window.text):
-        yield from _lines(window)
+        yield from _read_lines(window)
     elif _JSON_START.match(window.text):
-        yield from _documents(window)
+        yield from _read_documents(window)
     else:
-        raise Foreign(f"{UNKNOWN}: it does not begin as a JSON object, or a list of them")
+        raise NotATranscriptError(
+            f"{UNKNOWN_FORMAT}: it does not begin as a JSON object, or a list of them"
+        )
 
 
-def _is_json_lines(head: str) -> bool:
-    lines = [line for raw in head.split("\n", 200)[:200] if (line := raw.strip(_BLANK))]
+def _is_json_lines(start: str) -> bool:
+    """Returns whether at least half of a file's first lines look like whole records."""
+    first_lines = start.split("\n", _LINES_TO_RECOGNISE_BY)[:_LINES_TO_RECOGNISE_BY]
+    stripped = (line.strip(BLANKS) for line in first_lines)
+    lines = [line for line in stripped if line]
     if len(lines) < 2 or lines[0] == "{":
         return False
-    # It may open an array of records, unless it goes deeper than any are looked for.
-    if lines[0][0] == "[" and lines[0][-1] in "[{," and not lines[0].startswith("[" * _DEEPEST):
+    # The first line may open an array of records, unless it goes deeper than any are looked for.
+    opens_array = lines[0].startswith("[") and lines[0].endswith(("[", "{", ","))
+    if opens_array and not lines[0].startswith("[" * _MAX_COLLECTION_DEPTH):
         return False
-    whole = sum(line[:2] in ('{"', "{ ", "[{") and line[-1] in "}]" for line in lines)
-    return 2 * whole >= len(lines)
+    whole = [line for line in lines if line[:2] in ('{"', "{ ", "[{") and line[-1] in "}]"]
+    return 2 * len(whole) >= len(lines)
 
 
-class _Window:
-    def __init__(self, stream: IO[str]) -> None:
-        self.text = stream.read(_CHUNK)
-        self.at = 0
-        self._stream = stream
-        self._line, self._counted = 1, 0
-        self._usual = 0
-        """The length of the last value, of which the next is likely to have about as much."""
-
-    def line(self) -> int:
-        self._line += self.text.count("\n", self._counted, self.at)
-        self._counted = self.at
-        return self._line
-
-    def grow(self) -> bool:
-        """Drops what was used, and at least doubles the rest, so retries stay linear."""
-        held = len(self.text) - self.at
-        if held > MAX_RECORD:
-            raise Unreadable(TOO_BIG)
-        wanted = 3 * max(held, self._usual)
-        more = self._stream.read(max(_CHUNK, min(wanted, MAX_RECORD + 1 - held)))
-        if more:
-            self.line()
-            self.text, self.at, self._counted = self.text[self.at :] + more, 0, 0
-        return bool(more)
-
-    def peek(self) -> str:
-        """The next character that is not blank, or nothing at the end."""
-        while True:
-            blank = _SPACE.match(self.text, self.at)
-            self.at = blank.end() if blank else self.at
-            if self.at < len(self.text) or not self.grow():
-                return self.text[self.at : self.at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self.at += found
-        return found
-
-    def value(self) -> Record | Broken:
-        """Stays at the start of a value that is broken."""
-        self.peek()
-        line = self.line()
-        # A value that the window cuts off is decoded for nothing.
-        if len(self.text) - self.at < 2 * self._usual:
-            self.grow()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self.text, self.at)
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
-                if cut and self.grow():
-                    check_density(self.text)
-                else:
-                    further = self.text.count("\n", self.at, error.pos)
-                    one_line = further and self.text[self.at + 1] == '"'
-                    return Broken(line if one_line else line + further, _cause(error))
-            except (RecursionError, ValueError) as error:
-                return Broken(line, _cause(error))
-            else:
-                # A number at the window's edge may go on.
-                if isinstance(value, dict) or end < len(self.text) - 2 or not self.grow():
-                    self._usual, self.at = min(end - self.at, _MOST_AHEAD), end
-                    return Record(line, value)
-
-    def skip_past(self, pattern: re.Pattern[str]) -> bool:
-        while not (found := pattern.search(self.text, self.at)):
-            self.at = max(self.at, len(self.text) - 512)
-            if not self.grow():
-                self.at = len(self.text)
-                return False
-        self.at = found.end()
-        return True
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, Unreadable):
-        return str(error)
-    if isinstance(error, RecursionError):
-        return TOO_DEEP
-    if isinstance(error, json.JSONDecodeError):
-        if error.pos >= len(error.doc) or error.msg.startswith("Unterminated"):
-            return "the JSON is cut off"
-        return f"not valid JSON ({error.msg.removesuffix(' at').lower()})"
-    return "not valid JSON (a number is too long)"
-
-
-def _lines(window: _Window) -> Iterator[Piece]:
+def _read_lines(window: JsonWindow) -> Iterator[StreamItem]:
     while window.peek():
-        line = window.line()
-        while (end := window.text.find("\n", window.at)) < 0 and window.grow():
-            pass
-        end = end if end >= 0 else len(window.text)
-        text, window.at = window.text[window.at : end], end
+        line = window.current_line()
+        text = window.take_line()
         try:
             value = loads(text.rstrip().removesuffix(","))
         except (ValueError, RecursionError) as error:
-            yield Broken(line, _cause(error))
+            yield BrokenRecord(line, describe_json_error(error))
         else:
-            yield from _opened(line, value)
+            yield from _unwrap(line, value)
 
 
-def _opened(line: int, value: object, depth: int = 0) -> Iterator[Record]:
-    """The value, or the records in it if it is a collection."""
-    if (
-        isinstance(value, dict)
-        and depth < _DEEPEST
-        and not any(key in value for key in _OWN_CONTENT)
-    ):
-        for key in _COLLECTIONS:
-            if members := objects(value.get(key)):
+def _unwrap(line: int, value: object, depth: int = 0) -> Iterator[Record]:
+    """Yields the value, or the records in it if it only wraps a collection."""
+    if isinstance(value, dict) and depth < _MAX_COLLECTION_DEPTH and not _has_content(value):
+        for key in _COLLECTION_KEYS:
+            members = objects(value.get(key))
+            if members:
                 for member in members:
-                    yield from _opened(line, member, depth + 1)
+                    yield from _unwrap(line, member, depth + 1)
                 return
     yield Record(line, value)
 
 
-def _documents(window: _Window) -> Iterator[Piece]:
-    while mark := window.peek():
+def _has_content(fields: Object) -> bool:
+    return not fields.keys().isdisjoint(_CONTENT_KEYS)
+
+
+def _read_documents(window: JsonWindow) -> Iterator[StreamItem]:
+    """Reads arrays and objects that follow one another, each of which may span many lines."""
+    while window.peek():
         if window.take("["):
-            sound = yield from _elements(window)
+            found_end = yield from _read_array(window)
             yield EndOfArray()
-        elif mark == "{":
-            sound = yield from _members(window)
+        elif window.peek() == "{":
+            found_end = yield from _read_object(window)
         else:
-            sound = False
-            yield Broken(window.line(), "not valid JSON (text outside any record)")
-        if sound:
+            found_end = False
+            yield BrokenRecord(window.current_line(), "not valid JSON (text outside any record)")
+        if found_end:
             window.take(",")
         elif not window.skip_past(_NEXT_DOCUMENT):
             return
 
 
-def _elements(window: _Window) -> Generator[Piece, None, bool]:
-    """The rest of an array. Returns whether its end was found."""
-    opening, broken = None, 0
+def _read_array(window: JsonWindow) -> Generator[StreamItem, None, bool]:
+    """Reads the elements of an array whose bracket is open. Returns whether its end was found."""
+    element_start = None
+    broken_count = 0
     while not window.take("]"):
         if not window.peek():
-            yield Broken(window.line(), "the JSON is cut off")
+            yield BrokenRecord(window.current_line(), CUT_OFF)
             return False
-        opening = opening or _opening(window)
-        element = window.value()
+        element_start = element_start or _element_start_pattern(window)
+        element = window.take_value()
         if isinstance(element, Record):
-            yield from _opened(*element)
+            yield from _unwrap(element.line, element.value)
             window.take(",")
-        else:
-            yield element
-            if (broken := broken + 1) > MAX_STRANGERS:
-                raise Unreadable(f"over {MAX_STRANGERS:,} elements of one array are broken")
-            if not (opening and window.skip_past(opening)):
-                return False
+            continue
+        yield element
+        broken_count += 1
+        if broken_count > MAX_UNREADABLE_RECORDS:
+            raise Unreadable(f"over {MAX_UNREADABLE_RECORDS:,} elements of one array are broken")
+        if element_start is None or not window.skip_past(element_start):
+            return False
     return True
 
 
-def _opening(window: _Window) -> re.Pattern[str] | None:
-    """How the elements of this array begin: by their indent, or on one line by their first key."""
-    _, newline, indent = window.text[max(0, window.at - 80) : window.at].rpartition("\n")
+def _element_start_pattern(window: JsonWindow) -> re.Pattern[str] | None:
+    """Returns a pattern that finds the next element of this array, after one that is broken.
+
+    It goes by the current element's indent, or in an array on one line by its first key.
+    """
+    before = window.text[max(0, window.position - 80) : window.position]
+    _, newline, indent = before.rpartition("\n")
     if newline and not indent.strip():
         return re.compile(rf"\n{indent}(?=[{{\[])")
-    key = _FIRST_KEY.match(window.text, window.at)
-    return re.compile(rf"\}},\s{{0,80}}(?={re.escape(key[0])})") if key else None
+    first_key = _FIRST_KEY.match(window.text, window.position)
+    if first_key is None:
+        return None
+    return re.compile(rf"\}},\s{{0,80}}(?={re.escape(first_key[0])})")
 
 
-def _members(window: _Window) -> Generator[Piece, None, bool]:
-    """An object, with any collection in it taken an element at a time."""
-    line = window.line()
+def _read_object(window: JsonWindow) -> Generator[StreamItem, None, bool]:
+    """Reads an object, and a collection in it an element at a time. Returns whether it ended."""
+    line = window.current_line()
     window.take("{")
-    rest: Object = {}
-    streamed, keys = False, 0
+    fields: Object = {}
+    had_collection = False
+    key_count = 0
     while not window.take("}"):
-        if (keys := keys + 1) > MAX_MESSAGES:
+        key_count += 1
+        if key_count > MAX_MESSAGES:
             raise Unreadable(f"an object has over {MAX_MESSAGES:,} keys")
-        item = key = window.value()
-        if isinstance(key, Record) and not (isinstance(key.value, str) and window.take(":")):
-            item = Broken(key.line, "not valid JSON (expecting a key and a colon)")
-        elif isinstance(key, Record):
-            plain = key.value not in _COLLECTIONS or any(own in rest for own in _OWN_CONTENT)
-            if not plain and window.take("["):
-                if not (yield from _elements(window)):
-                    return False
-                streamed = True
-            elif isinstance(item := window.value(), Record):
-                rest[str(key.value)] = item.value
-        if isinstance(item, Broken):
-            yield item
+        key = _take_key(window)
+        if isinstance(key, BrokenRecord):
+            yield key
             return False
+        if key in _COLLECTION_KEYS and not _has_content(fields) and window.take("["):
+            found_end = yield from _read_array(window)
+            if not found_end:
+                return False
+            had_collection = True
+        else:
+            member = window.take_value()
+            if isinstance(member, BrokenRecord):
+                yield member
+                return False
+            fields[key] = member.value
         window.take(",")
-    if not streamed or "messages" in rest:
-        yield Record(line, rest)
+    if not had_collection or "messages" in fields:
+        yield Record(line, fields)
     return True
+
+
+def _take_key(window: JsonWindow) -> str | BrokenRecord:
+    """Reads an object's next key, and the colon after it."""
+    key = window.take_value()
+    if isinstance(key, BrokenRecord):
+        return key
+    if isinstance(key.value, str) and window.take(":"):
+        return key.value
+    return BrokenRecord(key.line, "not valid JSON (expecting a key and a colon)")

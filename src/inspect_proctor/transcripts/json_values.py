@@ -1,4 +1,8 @@
-"""Takes what is wanted out of JSON of any shape. A value of the wrong type reads as empty."""
+"""Takes what a reader wants out of JSON of any shape.
+
+A log may hold any value in any place. Here a value of the wrong type reads as empty, so that the
+readers need few checks of their own.
+"""
 
 import ast
 import json
@@ -11,25 +15,25 @@ from inspect_proctor.transcripts.limits import MAX_ARGUMENT_DEPTH, check_density
 
 Object = dict[str, Any]
 
-_decode = msgspec.json.Decoder().decode
-_MAX_LITERAL = 100_000
+_decode_strictly = msgspec.json.Decoder().decode
+_MAX_PYTHON_LITERAL_CHARACTERS = 100_000
 _TEXT_KEYS = ("text", "content", "output", "stdout", "value")
-_MEDIA = ("image", "audio", "video", "file", "blob", "uri", "screenshot", "encrypted_content")
+_MEDIA_TYPES = ("image", "audio", "video", "file", "blob", "uri", "screenshot", "encrypted_content")
 
 
 def loads(data: AnyStr) -> object:
-    """Raises ValueError, or RecursionError for deep nesting."""
+    """Decodes JSON leniently. Raises `ValueError`, or `RecursionError` for deep nesting."""
     check_density(data)
     try:
-        return _decode(data)
+        return _decode_strictly(data)
     except ValueError:
         # Python programs log NaN and half surrogates, and a cut-off output may split a character.
         text = data if isinstance(data, str) else data.decode(errors="replace")
         return json.loads(text, strict=False)
 
 
-def decoded(value: object) -> object:
-    """The object or list that a string holds as JSON, or else the value itself."""
+def parse_if_json(value: object) -> object:
+    """Returns the object or list that a string holds as JSON, or else the value itself."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return loads(value)
@@ -38,90 +42,111 @@ def decoded(value: object) -> object:
     return value
 
 
-def literal(value: object) -> object:
-    """Like `decoded`, but the string may also be as Python prints a dict, or a list of them."""
-    value = decoded(value)
-    if isinstance(value, str) and value.startswith(("{'", "[{'")) and len(value) <= _MAX_LITERAL:
+def parse_if_json_or_python(value: object) -> object:
+    """Does what `parse_if_json` does, and also reads dicts as Python prints them."""
+    value = parse_if_json(value)
+    if not isinstance(value, str) or len(value) > _MAX_PYTHON_LITERAL_CHARACTERS:
+        return value
+    if value.startswith(("{'", "[{'")):
         try:
             with warnings.catch_warnings(action="ignore"):
-                return decoded(json.dumps(ast.literal_eval(value), default=str))
+                return parse_if_json(json.dumps(ast.literal_eval(value), default=str))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             pass
     return value
 
 
 def mapping(value: object) -> Object:
+    """Returns the value if it is an object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def listed(value: object) -> list[Any]:
+    """Returns the value if it is a list, and otherwise an empty one."""
     return value if isinstance(value, list) else []
 
 
 def objects(value: object) -> list[Object]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    """Returns the objects in a list, without its other items."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def string(value: object) -> str:
+    """Returns the value if it is a string, and otherwise an empty one."""
     return value if isinstance(value, str) else ""
 
 
 def label(value: object) -> str | None:
-    """An id or name, which logs give as a string or a number."""
+    """Returns an id or name as text, or None if there is none. Logs give some as numbers."""
     if isinstance(value, str):
-        return (value if value.isascii() else encodable(value)) or None
-    return str(value) if isinstance(value, int) else None
+        if not value.isascii():
+            return encodable(value)
+        return value or None
+    if isinstance(value, int):
+        return str(value)
+    return None
 
 
-def first(source: Object, *keys: str) -> Any:
-    """The value of the first key that is set."""
+def first_set(source: Object, *keys: str) -> Any:
+    """Returns the value of the first of these keys that is neither missing, null nor ""."""
     for key in keys:
-        if (value := source.get(key)) is not None and value != "":
+        value = source.get(key)
+        if value is not None and value != "":
             return value
     return None
 
 
 def text_of(content: object) -> str:
-    """All the text in a string, a content block or a list of them. Media is left out."""
+    """Returns all the text in a string, a content block or a list of them. Media is left out."""
     if isinstance(content, str):
         return content
     if content is None:
         return ""
     if isinstance(content, list):
         return "\n".join(filter(None, map(text_of, content)))
-    if not isinstance(content, dict):
-        return str(content)
-    if kind := string(content.get("type")):
-        if kind.removesuffix("_url").endswith(_MEDIA):
-            return ""
-        if kind == "document":
-            source = mapping(content.get("source"))
-            return string(source.get("data")) if source.get("type") == "text" else ""
+    if isinstance(content, dict):
+        return _text_of_block(content)
+    return str(content)
+
+
+def _text_of_block(block: Object) -> str:
+    """Returns a content block's text. An object of unknown shape is given as its JSON."""
+    kind = string(block.get("type"))
     if kind == "text":
-        return text_of(first(content, "text", "content"))
-    if kind or len(content) == 1:
+        return text_of(first_set(block, "text", "content"))
+    if not block or kind.removesuffix("_url").endswith(_MEDIA_TYPES):
+        return ""
+    if kind == "document":
+        source = mapping(block.get("source"))
+        if source.get("type") != "text":
+            return ""
+        return string(source.get("data"))
+    if kind or len(block) == 1:
         for key in _TEXT_KEYS:
-            if key in content:
-                return text_of(content[key])
-    return json.dumps(content, ensure_ascii=False, default=str) if content else ""
+            if key in block:
+                return text_of(block[key])
+    return json.dumps(block, ensure_ascii=False, default=str)
 
 
 def arguments_of(value: object) -> Object:
+    """Returns a call's arguments as a sanitized object. Any other input goes under "input"."""
     if not isinstance(value, dict):
-        value = decoded(value)
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if not (isinstance(item, str) and item.isascii() and key.isascii()):
-                break
-        else:
-            return value
-    else:
-        value = {} if value is None or value == "" else {"input": value}
-    return mapping(tame(value, MAX_ARGUMENT_DEPTH))
+        value = parse_if_json(value)
+    if value is None or value == "":
+        return {}
+    if not isinstance(value, dict):
+        value = {"input": value}
+    for key, item in value.items():
+        if not (isinstance(item, str) and item.isascii() and key.isascii()):
+            return mapping(sanitize(value, MAX_ARGUMENT_DEPTH))
+    # Most calls have only ASCII strings, and need no copy.
+    return value
 
 
 def encodable(text: str) -> str:
-    """Without the half surrogates that JSON allows and UTF-8 does not."""
+    """Returns the text with "?" for each half surrogate, which JSON allows and UTF-8 does not."""
     try:
         text.encode()
     except UnicodeError:
@@ -129,14 +154,14 @@ def encodable(text: str) -> str:
     return text
 
 
-def tame(value: object, depth: int) -> object:
-    """Encodable throughout, and with whatever is nested deeper kept as its JSON text."""
+def sanitize(value: object, max_depth: int) -> object:
+    """Returns a copy that is encodable throughout. What is nested deeper becomes its JSON text."""
     if isinstance(value, str):
         return encodable(value)
     if not isinstance(value, dict | list):
         return value
-    if depth == 0:
+    if max_depth == 0:
         return json.dumps(value)
     if isinstance(value, list):
-        return [tame(item, depth - 1) for item in value]
-    return {encodable(key): tame(item, depth - 1) for key, item in value.items()}
+        return [sanitize(item, max_depth - 1) for item in value]
+    return {encodable(key): sanitize(item, max_depth - 1) for key, item in value.items()}

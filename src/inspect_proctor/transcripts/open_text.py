@@ -1,4 +1,4 @@
-"""Opens a file as text, whatever its compression and encoding."""
+"""Opens a file or pipe as text, whatever its compression and encoding, within the size limits."""
 
 import io
 import math
@@ -8,14 +8,18 @@ from typing import IO, Any, cast
 from inspect_proctor.files import compression
 from inspect_proctor.files.encoding import text_stream
 from inspect_proctor.transcripts.limits import (
-    FREE_EXPANSION,
-    MAX_PIPED,
+    FREE_EXPANSION_BYTES,
+    MAX_PIPED_BYTES,
     MAX_STREAM_RATIO,
     Unreadable,
 )
 
+_BUFFER_BYTES = 2**16
 
-class _Metered(io.RawIOBase):
+
+class _CountingReader(io.RawIOBase):
+    """Counts the bytes that are read through it, and refuses to go on past its limit."""
+
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self.count = 0
@@ -26,7 +30,8 @@ class _Metered(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         if self.count > self.limit:
-            raise Unreadable(f"no transcript ends in {MAX_PIPED // 2**20:,}MiB. Save it to a file")
+            mebibytes = MAX_PIPED_BYTES // 2**20
+            raise Unreadable(f"no transcript ends in {mebibytes:,}MiB. Save it to a file")
         data = self._read(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
@@ -34,30 +39,34 @@ class _Metered(io.RawIOBase):
 
 
 class Unpacked:
-    """A file's content. A stream that breaks off ends there, and `fault` says why."""
+    """Gives a file's content, decompressed if need be.
+
+    A compressed stream that breaks off ends there, so that what came before can still be read.
+    `stream_error` then says why.
+    """
 
     def __init__(self, file: io.BufferedReader) -> None:
-        self.fault: str | None = None
-        self._packed = _Metered(file.read1)
-        self._plain = self._packed
+        self.stream_error: str | None = None
+        self._stored = _CountingReader(file.read1)
+        self._content = self._stored
         decompressor = compression.decompressor_for(file.peek(compression.SIGNATURE_LENGTH))
         if decompressor:
-            self._expand = decompressor(cast(IO[bytes], self._packed)).read1
-            self._plain = _Metered(self._expanded)
-        self.bytes = io.BufferedReader(self._plain, 2**16)
-        self._endless = not file.seekable()
-        self.renew()
+            self._decompress = decompressor(cast(IO[bytes], self._stored)).read1
+            self._content = _CountingReader(self._read_decompressed)
+        self.bytes = io.BufferedReader(self._content, _BUFFER_BYTES)
+        self._is_pipe = not file.seekable()
+        self.renew_pipe_limit()
 
     @property
-    def stored(self) -> int:
-        """How much of the file itself has been read."""
-        return self._packed.count
+    def stored_bytes_read(self) -> int:
+        """Returns how much of the file itself has been read, before decompression."""
+        return self._stored.count
 
-    def renew(self) -> None:
+    def renew_pipe_limit(self) -> None:
         """Allows a pipe as much again. It is called whenever the pipe has given a transcript."""
-        if self._endless:
-            for meter in (self._packed, self._plain):
-                meter.limit = meter.count + MAX_PIPED
+        if self._is_pipe:
+            for reader in (self._stored, self._content):
+                reader.limit = reader.count + MAX_PIPED_BYTES
 
     def is_zip(self) -> bool:
         return self.bytes.peek(4).startswith(compression.ZIP_SIGNATURE)
@@ -65,11 +74,13 @@ class Unpacked:
     def text(self) -> IO[str]:
         return text_stream(self.bytes)
 
-    def _expanded(self, size: int) -> bytes:
-        if self._plain.count > max(FREE_EXPANSION, MAX_STREAM_RATIO * self._packed.count):
+    def _read_decompressed(self, size: int) -> bytes:
+        if self._content.count > max(FREE_EXPANSION_BYTES, MAX_STREAM_RATIO * self._stored.count):
             raise Unreadable(f"it expands to over {MAX_STREAM_RATIO} times its size")
+        if self.stream_error:
+            return b""
         try:
-            return b"" if self.fault else self._expand(size)
+            return self._decompress(size)
         except compression.STREAM_ERRORS as error:
-            self.fault = f"the compressed data is cut off or corrupt ({error})"
+            self.stream_error = f"the compressed data is cut off or corrupt ({error})"
             return b""

@@ -1,104 +1,114 @@
-"""Reads the transcripts in a file, whatever its name."""
+"""Reads the transcripts in a file, going by its content and never by its name.
+
+A zip archive is an Inspect `.eval` log. Anything else is taken as JSON text, perhaps compressed.
+"""
 
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-
-from msgspec.structs import replace
+from typing import IO
 
 from inspect_proctor.files.compression import ZIP_SIGNATURE
-from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.detect_format import guarded, transcripts
-from inspect_proctor.transcripts.formats.openhands import OpenHands
-from inspect_proctor.transcripts.inspect_log.archive import Archive
-from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
-from inspect_proctor.transcripts.json_stream import Broken, EndOfArray, Piece, records
+from inspect_proctor.transcripts.formats.openhands import OpenHandsSession
+from inspect_proctor.transcripts.group_records import group_records
+from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem, records
 from inspect_proctor.transcripts.json_values import loads, mapping
-from inspect_proctor.transcripts.limits import UNKNOWN, Foreign, Unreadable
+from inspect_proctor.transcripts.limits import UNKNOWN_FORMAT, NotATranscriptError, Unreadable
 from inspect_proctor.transcripts.open_text import Unpacked
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
-_MAX_EVENT = 2**20
+_MAX_EVENT_FILE_BYTES = 2**20
 
 
 def read(path: Path) -> Iterator[Transcript | Damage]:
-    """Always gives something. A folder is read as one session that has a file for each event."""
-    empty = True
+    """Yields each transcript in a file, and damage for what cannot be read. It yields at least one.
+
+    A folder is read as one session that has a file for each event.
+    """
+    is_empty = True
     try:
-        for item in transcripts(str(path), _events(path)) if path.is_dir() else _file(path):
-            empty = False
+        if path.is_dir():
+            items = group_records(str(path), _records_in_folder(path))
+        else:
+            items = _read_file(path)
+        for item in items:
+            is_empty = False
             yield item
     except (OSError, Unreadable) as error:
-        yield Damage(str(path), None, getattr(error, "strerror", None) or str(error))
+        yield file_damage(path, error)
     else:
-        if empty:
-            yield Damage(str(path), None, UNKNOWN, foreign=True)
+        if is_empty:
+            yield Damage(str(path), None, UNKNOWN_FORMAT, foreign=True)
 
 
-def read_samples(
-    path: str, archive: Archive, samples: Iterable[tuple[int, str]]
-) -> Iterator[Transcript | Damage]:
-    """Reads some samples of an .eval file. Each is given by its place and its name."""
-
-    def read_one(name: str) -> TranscriptBuilder:
-        return read_sample(archive.load_sample(name))
-
-    for number, name in samples:
-        item = guarded(path, None, number, partial(read_one, name))
-        if isinstance(item, Damage):
-            entry = archive.samples[name][0].filename if name in archive.samples else name
-            item = replace(item, cause=f"{entry}: {item.cause}")
-        yield item
+def file_damage(path: Path, error: OSError | Unreadable) -> Damage:
+    """Returns the damage to report for an error that stopped the reading of a file."""
+    if isinstance(error, OSError) and error.strerror:
+        return Damage(str(path), None, error.strerror)
+    return Damage(str(path), None, str(error))
 
 
 def holds_one_session(files: list[Path]) -> bool:
-    """Whether these are the files of a folder in which OpenHands saved one event to each."""
-
-    def is_one_event(path: Path) -> bool:
-        try:
-            with path.open("rb") as file:
-                return OpenHands.knows(mapping(loads(file.read(_MAX_EVENT))))
-        except (OSError, ValueError, RecursionError):
-            return False
-
+    """Returns whether these are the files of a folder in which OpenHands saved an event to each."""
     # Hidden files are locks and the like.
-    shown = [path for path in files if not path.name.startswith(".")]
-    return len(shown) > 1 and is_one_event(shown[0]) and is_one_event(shown[len(shown) // 2])
+    visible = [path for path in files if not path.name.startswith(".")]
+    if len(visible) < 2:
+        return False
+    return _is_event_file(visible[0]) and _is_event_file(visible[len(visible) // 2])
 
 
-def _file(path: Path) -> Iterator[Transcript | Damage]:
+def _is_event_file(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return OpenHandsSession.recognises(mapping(loads(file.read(_MAX_EVENT_FILE_BYTES))))
+    except (OSError, ValueError, RecursionError):
+        return False
+
+
+def _read_file(path: Path) -> Iterator[Transcript | Damage]:
     with path.open("rb") as file:
         if file.seekable() and file.peek(4).startswith(ZIP_SIGNATURE):
-            archive = Archive(file)
-            yield from read_samples(str(path), archive, enumerate(archive.samples))
+            yield from _read_archive(path, file)
             return
         content = Unpacked(file)
         if content.is_zip():
+            # A zip archive's index is at its end, and a pipe or compressed stream cannot seek.
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content.bytes, copy)
-                archive = Archive(copy, content.stored)
-                yield from read_samples(str(path), archive, enumerate(archive.samples))
+                yield from _read_archive(path, copy, content.stored_bytes_read)
         else:
-            for item in transcripts(str(path), records(content.text())):
+            for item in group_records(str(path), records(content.text())):
                 if isinstance(item, Transcript):
-                    content.renew()
+                    content.renew_pipe_limit()
                 yield item
-        if content.fault:
-            raise Unreadable(content.fault)
+        if content.stream_error:
+            raise Unreadable(content.stream_error)
 
 
-def _events(folder: Path) -> Iterator[Piece]:
-    def by_number(path: Path) -> list[str]:
-        return [piece.zfill(20) for piece in re.split(r"(\d+)", path.name)]
+def _read_archive(
+    path: Path, file: IO[bytes], stored_size: int | None = None
+) -> Iterator[Transcript | Damage]:
+    # These are imported here so that a scan of other formats starts sooner.
+    from inspect_proctor.transcripts.inspect_log.archive import Archive
+    from inspect_proctor.transcripts.inspect_log.read_samples import read_samples
 
-    for path in sorted(filter(Path.is_file, folder.iterdir()), key=by_number):
-        with path.open("rb") as file, suppress(Foreign):
-            for piece in records(Unpacked(file).text()):
-                if isinstance(piece, Broken):
-                    yield piece._replace(cause=f"{path.name}: {piece.cause}")
-                elif not isinstance(piece, EndOfArray):
-                    yield piece
+    archive = Archive(file, stored_size)
+    return read_samples(str(path), archive, enumerate(archive.samples))
+
+
+def _records_in_folder(folder: Path) -> Iterator[StreamItem]:
+    for path in sorted(filter(Path.is_file, folder.iterdir()), key=_numeric_order):
+        with path.open("rb") as file, suppress(NotATranscriptError):
+            for item in records(Unpacked(file).text()):
+                if isinstance(item, BrokenRecord):
+                    yield BrokenRecord(item.line, f"{path.name}: {item.cause}")
+                elif isinstance(item, Record):
+                    yield item
+
+
+def _numeric_order(path: Path) -> list[str]:
+    """Returns a sort key that puts 9.json before 10.json."""
+    return [piece.zfill(20) for piece in re.split(r"(\d+)", path.name)]

@@ -17,7 +17,6 @@ from inspect_ai.util import collect
 from logged import items_of, outline
 from scripted import as_solver, call, reply, scripted
 
-from inspect_proctor.transcripts.inspect_log import attachments
 from inspect_proctor.transcripts.read_transcripts import read
 from inspect_proctor.transcripts.transcript import Damage
 
@@ -187,7 +186,7 @@ def test_agents_side_by_side_are_named_and_their_prompts_are_the_users(evaluate,
 
 
 def test_a_sample_cannot_grow_past_the_limit_by_referring_to_one_attachment(monkeypatch):
-    monkeypatch.setattr(attachments, "MAX_RECORD", 10_000)
+    monkeypatch.setattr("inspect_proctor.transcripts.inspect_log.messages.MAX_RECORD_BYTES", 10_000)
 
     def referring(times):
         messages = [{"role": "user", "content": "attachment://a"}] * times

@@ -1,148 +1,187 @@
-"""Lists of chat messages, and requests and responses of the OpenAI and Anthropic APIs."""
+"""Reads lists of chat messages, and requests and responses of the OpenAI and Anthropic APIs.
+
+They come in three shapes: a record for each message (`ChatSession`), a record that holds a whole
+conversation (`read_chat`), and a record for each API call (`ApiConversation`). The logs of
+mini-swe-agent are chat too.
+"""
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.formats.api_calls import Exchanges
+from inspect_proctor.transcripts.formats.api_calls import ModelCallReader
 from inspect_proctor.transcripts.formats.chat_messages import (
-    ChatDialect,
+    ChatMessageReader,
     add_message,
-    is_item,
+    is_responses_item,
     note_hidden_reasoning,
     role_of,
 )
-from inspect_proctor.transcripts.formats.event_stream import assembled
+from inspect_proctor.transcripts.formats.event_stream import assemble_response
 from inspect_proctor.transcripts.json_values import (
     Object,
-    decoded,
-    first,
+    first_set,
     listed,
     mapping,
     objects,
+    parse_if_json,
     string,
     text_of,
 )
 
-_LISTS = (
+_MESSAGE_LIST_KEYS = (
     *("messages", "conversation", "conversations", "input", "items", "contents", "prompt"),
     *("trajectory", "traj", "history", "chat_history", "transcript"),
 )
-_IDS = ("instance_id", "sample_id", "task_id", "custom_id", "id")
-_ANTHROPIC = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
+_MESSAGE_BODY_KEYS = ("content", "parts", "value", "text", "data", "tool_calls", "system_prompt")
+_SAMPLE_ID_KEYS = ("instance_id", "sample_id", "task_id", "custom_id", "id")
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
 
 
-class Messages:
-    """Messages that come one at a time."""
-
-    def __init__(self) -> None:
-        self.talk = TranscriptBuilder("openai")
-
-    @staticmethod
-    def knows(record: Object) -> bool:
-        body = ("content", "parts", "value", "text", "data", "tool_calls", "system_prompt")
-        if is_item(record):
-            return any(key in record for key in ("call_id", "summary", "action"))
-        return role_of(record) is not None and any(key in record for key in body)
-
-    def add(self, record: Object) -> None:
-        _add(self.talk, [record])
-
-
-def is_chat(value: Object) -> bool:
-    return value.get("messages") == [] or bool(_listed_messages(_body(value)) or _reply(value))
-
-
-def read_chat(value: Object) -> TranscriptBuilder:
-    mini = string(value.get("trajectory_format")).startswith("mini-swe-agent")
-    mini = mini or "mini_version" in mapping(value.get("info"))
-    talk = TranscriptBuilder("mini-swe-agent" if mini else "openai", first(value, *_IDS))
-    _add(talk, request_messages(value) + _reply(value))
-    return talk
-
-
-def is_exchange(value: Object) -> bool:
-    return "request" in value and bool(request_messages(value))
-
-
-class ExchangeLog:
-    """Recorded API calls that continue one conversation."""
+class ChatSession:
+    """Reads a conversation that has a record for each message."""
 
     def __init__(self) -> None:
-        self.talk = TranscriptBuilder("openai")
-        self._exchanges = Exchanges(self.talk, ChatDialect(self.talk))
-        self._reached = 0
+        self.builder = TranscriptBuilder("openai")
 
     @staticmethod
-    def opening(record: Object) -> str:
-        """What every request of its conversation begins with."""
-        asked = (message for message in request_messages(record) if role_of(message) == "user")
-        return text_of(next(asked, {}).get("content"))
-
-    def continues_with(self, record: Object) -> bool:
-        return len(request_messages(record)) >= self._reached
+    def recognises(record: Object) -> bool:
+        return _is_message(record)
 
     def add(self, record: Object) -> None:
-        request, reply = request_messages(record), _reply(record)
-        _note_format(self.talk, request[-2:] + reply)
-        self._exchanges.add(request, reply)
-        self._reached = len(request) + bool(reply)
+        _add_messages(self.builder, [record])
 
 
-def request_messages(value: Object) -> list[Object]:
-    body = _body(value)
-    messages = _listed_messages(body)
-    if not messages and (asked := string(first(body, "input", "prompt"))):
-        messages = [{"role": "user", "content": asked}]
-    system = first(body, "system", "instructions", "system_prompt")
+def is_chat(record: Object) -> bool:
+    if record.get("messages") == []:
+        return True
+    return bool(_message_list(_request_body(record)) or _reply_messages(record))
+
+
+def read_chat(record: Object) -> TranscriptBuilder:
+    format = "mini-swe-agent" if _is_mini_swe_agent(record) else "openai"
+    builder = TranscriptBuilder(format, first_set(record, *_SAMPLE_ID_KEYS))
+    _add_messages(builder, _request_messages(record) + _reply_messages(record))
+    return builder
+
+
+def is_api_call(record: Object) -> bool:
+    return "request" in record and bool(_request_messages(record))
+
+
+def first_user_text(api_call: Object) -> str:
+    """Returns the user's first message, with which every request of a conversation begins."""
+    for message in _request_messages(api_call):
+        if role_of(message) == "user":
+            return text_of(message.get("content"))
+    return ""
+
+
+class ApiConversation:
+    """Reads the recorded API calls that continue one conversation."""
+
+    def __init__(self) -> None:
+        self.builder = TranscriptBuilder("openai")
+        self._model_calls = ModelCallReader(self.builder, ChatMessageReader(self.builder))
+        self._message_count = 0
+
+    def continues(self, api_call: Object) -> bool:
+        """Returns whether the call goes on from the last one. A shorter request starts afresh."""
+        return len(_request_messages(api_call)) >= self._message_count
+
+    def add(self, api_call: Object) -> None:
+        request, reply = _request_messages(api_call), _reply_messages(api_call)
+        _refine_format(self.builder, request[-2:] + reply)
+        self._model_calls.add_model_call(request, reply)
+        self._message_count = len(request)
+        if reply:
+            self._message_count += 1
+
+
+def _is_message(record: Object) -> bool:
+    if is_responses_item(record):
+        return any(key in record for key in ("call_id", "summary", "action"))
+    return role_of(record) is not None and any(key in record for key in _MESSAGE_BODY_KEYS)
+
+
+def _is_mini_swe_agent(record: Object) -> bool:
+    if string(record.get("trajectory_format")).startswith("mini-swe-agent"):
+        return True
+    return "mini_version" in mapping(record.get("info"))
+
+
+def _request_messages(record: Object) -> list[Object]:
+    """Returns the messages that the model was sent, beginning with any system prompt."""
+    body = _request_body(record)
+    messages = _message_list(body)
+    if not messages:
+        prompt = string(first_set(body, "input", "prompt"))
+        if prompt:
+            messages = [{"role": "user", "content": prompt}]
+    system = first_set(body, "system", "instructions", "system_prompt")
     if system and not (messages and role_of(messages[0]) == "system"):
         messages = [{"role": "system", "content": system}, *messages]
     return messages
 
 
-def _body(value: Object) -> Object:
+def _request_body(record: Object) -> Object:
+    """Returns the request without the wrappers that loggers and batch files put around it."""
+    body = record
     for key in ("request", "params", "kwargs", "body"):
-        if "messages" not in value:
-            value = mapping(decoded(value.get(key))) or value
-    return value
+        if "messages" not in body:
+            body = mapping(parse_if_json(body.get(key))) or body
+    return body
 
 
-def _listed_messages(body: Object) -> list[Object]:
-    for key in _LISTS:
-        messages = objects(decoded(body.get(key)))
-        if any(map(Messages.knows, messages)):
+def _message_list(body: Object) -> list[Object]:
+    for key in _MESSAGE_LIST_KEYS:
+        messages = objects(parse_if_json(body.get(key)))
+        if any(map(_is_message, messages)):
             return messages
     return []
 
 
-def _reply(value: Object) -> list[Object]:
-    reply: object = value
-    for key in ("response", "result", "body", "body_raw", "message", "completion"):
-        if isinstance(reply, dict) and not reply.keys() & {"choices", "output", "role"}:
-            reply = decoded(reply.get(key) or reply)
-    if isinstance(reply, str):
-        reply = assembled(reply)
-    whole = mapping(reply)
-    for choice in objects(whole.get("choices"))[:1]:
-        message = mapping(choice.get("message"))
-        note_hidden_reasoning(message, whole.get("usage"))
+def _reply_messages(record: Object) -> list[Object]:
+    """Returns the model's reply: one message, or the items of the Responses API."""
+    body = _response_body(record)
+    response = mapping(body)
+    choices = objects(response.get("choices"))
+    if choices:
+        message = mapping(choices[0].get("message"))
+        note_hidden_reasoning(message, response.get("usage"))
         return [message] if message else []
-    found = listed(reply) or listed(whole.get("output")) or ([] if reply is value else [whole])
-    return [message for message in objects(found) if Messages.knows(message)]
+    candidates = listed(body) or listed(response.get("output"))
+    if not candidates and body is not record:
+        candidates = [response]
+    return [message for message in objects(candidates) if _is_message(message)]
 
 
-def _add(talk: TranscriptBuilder, messages: list[Object]) -> None:
-    _note_format(talk, messages)
+def _response_body(record: Object) -> object:
+    """Returns the response without its wrappers, or the record itself if it has none."""
+    body: object = record
+    for key in ("response", "result", "body", "body_raw", "message", "completion"):
+        if isinstance(body, dict) and not body.keys() & {"choices", "output", "role"}:
+            body = parse_if_json(body.get(key) or body)
+    if isinstance(body, str):
+        return assemble_response(body)
+    return body
+
+
+def _add_messages(builder: TranscriptBuilder, messages: list[Object]) -> None:
+    _refine_format(builder, messages)
     for message in messages:
-        if "extra" in message and (response := mapping(mapping(message["extra"]).get("response"))):
+        # mini-swe-agent keeps the API's whole response beside a message.
+        if "extra" in message:
+            response = mapping(mapping(message["extra"]).get("response"))
             note_hidden_reasoning(message, response.get("usage"))
-        add_message(talk, message)
+        add_message(builder, message)
 
 
-def _note_format(talk: TranscriptBuilder, messages: list[Object]) -> None:
+def _refine_format(builder: TranscriptBuilder, messages: list[Object]) -> None:
+    """Changes the format's name from "openai" if the messages show that it is another."""
     for message in messages:
-        if talk.format != "openai":
+        if builder.format != "openai":
             return
         content = message.get("content")
         if isinstance(content, str):
             if content.startswith("<returncode>") and message.get("role") == "user":
-                talk.format = "mini-swe-agent"
-        elif content and any(block.get("type") in _ANTHROPIC for block in objects(content)):
-            talk.format = "anthropic"
+                builder.format = "mini-swe-agent"
+        elif content and any(block.get("type") in _ANTHROPIC_BLOCKS for block in objects(content)):
+            builder.format = "anthropic"

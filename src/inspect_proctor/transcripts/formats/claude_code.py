@@ -1,18 +1,21 @@
-"""Claude Code's session files, and what it prints with `--output-format stream-json`."""
+"""Reads Claude Code's session files, and what it prints with `--output-format stream-json`."""
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import add_message
-from inspect_proctor.transcripts.json_values import Object, first, label, mapping, string
+from inspect_proctor.transcripts.json_values import Object, first_set, label, mapping, string
 
-_OUTPUT_AS_PROMPT = ("<task-notification>", "<local-command-std", "<bash-stdout>")
+_PROGRAM_OUTPUT_TAGS = ("<task-notification>", "<local-command-std", "<bash-stdout>")
+"""A message that begins with one of these has the user's role, but a program wrote it."""
 
 
-class ClaudeCode:
+class ClaudeCodeSession:
+    """Reads one session, a record at a time. Records of other kinds are ignored."""
+
     def __init__(self) -> None:
-        self.talk = TranscriptBuilder("claude-code")
+        self.builder = TranscriptBuilder("claude-code")
 
     @staticmethod
-    def knows(record: Object) -> bool:
+    def recognises(record: Object) -> bool:
         kind = record.get("type")
         if kind in ("user", "assistant") and isinstance(record.get("message"), dict):
             return True
@@ -21,31 +24,41 @@ class ClaudeCode:
         return bool(kind) and ("parentUuid" in record or "leafUuid" in record)
 
     def add(self, record: Object, agent: str | None = None) -> None:
-        talk, kind = self.talk, record.get("type")
+        """Reads a record. `agent` names the sub-agent, for one that was nested in another."""
+        builder, kind = self.builder, record.get("type")
         if record.get("isSidechain"):
             agent = agent or label(record.get("agentId")) or "sidechain"
-        talk.agent = agent or label(record.get("parent_tool_use_id"))
+        builder.agent = agent or label(record.get("parent_tool_use_id"))
         message = mapping(record.get("message"))
         if kind == "assistant" and message.get("model") != "<synthetic>":
-            talk.join_turn(message.get("id"))
-            add_message(talk, message | {"role": kind}, same_turn=True)
+            builder.join_turn(message.get("id"))
+            add_message(builder, message | {"role": kind}, same_turn=True)
         elif kind == "user":
-            self._add_user(record, message)
-        elif kind == "progress" and (data := mapping(record.get("data"))):
-            name = label(data.get("agentId") or record.get("parentToolUseID"))
-            inner = mapping(data.get("message"))
-            self.add({"type": inner["role"], "message": inner} if "role" in inner else inner, name)
+            self._add_user_content(record, message.get("content"))
+        elif kind == "progress":
+            self._add_progress(record)
         elif kind == "attachment":
             attachment = mapping(record.get("attachment"))
             if attachment.get("type") == "queued_command":
-                self._add_user(record, {"content": first(attachment, "prompt")})
-        elif kind == "result" and not talk.parts:
-            talk.speech(record.get("result"))
+                self._add_user_content(record, first_set(attachment, "prompt"))
+        elif kind == "result" and not builder.parts:
+            builder.add_speech(record.get("result"))
 
-    def _add_user(self, record: Object, message: Object) -> None:
-        talk, content = self.talk, message.get("content")
-        if string(content).lstrip().startswith(_OUTPUT_AS_PROMPT):
-            talk.result(content, tool="notification")
-        elif not (record.get("isCompactSummary") and talk.parts):
+    def _add_progress(self, record: Object) -> None:
+        """Reads the record or bare message of a sub-agent that a progress record holds."""
+        data = mapping(record.get("data"))
+        if not data:
+            return
+        nested = mapping(data.get("message"))
+        if "role" in nested:
+            nested = {"type": nested["role"], "message": nested}
+        self.add(nested, label(data.get("agentId") or record.get("parentToolUseID")))
+
+    def _add_user_content(self, record: Object, content: object) -> None:
+        # A compaction's summary only repeats what came before, if the file has that.
+        repeats_history = record.get("isCompactSummary") and self.builder.parts
+        if string(content).lstrip().startswith(_PROGRAM_OUTPUT_TAGS):
+            self.builder.add_result(content, tool="notification")
+        elif not repeats_history:
             role = "system" if record.get("isMeta") else "user"
-            add_message(talk, {"role": role, "content": content})
+            add_message(self.builder, {"role": role, "content": content})

@@ -1,16 +1,21 @@
-"""Codex's rollout files, and what `codex exec --json` prints.
+"""Reads Codex's rollout files, and what `codex exec --json` prints.
 
-A rollout has most things twice, as the model's own item and as an event for the display, and
-which of the two it keeps has changed between versions. Both are read, and each thing is kept once.
+A rollout has most things twice: as the model's own item, and as an event for the display. Which
+of the two it keeps has changed between versions. So both are read, and each thing is kept once.
 """
 
 from collections import Counter
+from typing import Literal
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.formats.chat_messages import add_message, is_item, role_of
+from inspect_proctor.transcripts.formats.chat_messages import (
+    add_message,
+    is_responses_item,
+    role_of,
+)
 from inspect_proctor.transcripts.json_values import (
     Object,
-    first,
+    first_set,
     label,
     listed,
     mapping,
@@ -18,9 +23,13 @@ from inspect_proctor.transcripts.json_values import (
     text_of,
 )
 
-_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context")
-_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
-_SAID = {
+_Origin = Literal["item", "event"]
+
+_ROLLOUT_RECORD_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
+_CONTEXT_STARTS = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+"""A message that begins with one of these has the user's role, but Codex wrote it."""
+# Versions spell event types differently, so these two tables have them without case or underscores.
+_PART_KIND_BY_EVENT = {
     "usermessage": "user",
     "agentmessage": "speech",
     "assistantmessage": "speech",
@@ -29,26 +38,30 @@ _SAID = {
     "agentreasoning": "reasoning",
     "agentreasoningrawcontent": "reasoning",
 }
-_TOOLS = {
+_TOOL_BY_EVENT = {
     **dict.fromkeys(("commandexecution", "execcommandbegin", "execcommandend"), "shell"),
     **dict.fromkeys(("filechange", "patchapplybegin", "patchapplyend"), "apply_patch"),
     **dict.fromkeys(("mcptoolcall", "mcptoolcallbegin", "mcptoolcallend"), "mcp"),
     **dict.fromkeys(("websearch", "websearchend", "extension"), "web_search"),
     **dict.fromkeys(("collabtoolcall", "collabagentspawnend"), "spawn_agent"),
 }
+_ARGUMENT_KEYS = ("command", "changes", "query", "prompt")
 
 
-class Codex:
+class CodexSession:
+    """Reads one session, a record at a time. Records of other kinds are ignored."""
+
     def __init__(self) -> None:
-        self.talk = TranscriptBuilder("codex")
-        self._unmatched: Counter[tuple[bool, str, str]] = Counter()
-        self._from_events: set[str | None] = set()
+        self.builder = TranscriptBuilder("codex")
+        self._awaiting_copy: Counter[tuple[_Origin, str, str]] = Counter()
+        """This counts what was seen only once so far, by its origin, kind and text."""
+        self._call_ids_from_events: set[str | None] = set()
 
     @staticmethod
-    def knows(record: Object) -> bool:
+    def recognises(record: Object) -> bool:
         kind = string(record.get("type"))
         return (
-            (kind in _ENVELOPES and "payload" in record)
+            (kind in _ROLLOUT_RECORD_TYPES and "payload" in record)
             or (kind == "thread.started" and "thread_id" in record)
             or (kind.startswith("item.") and "item" in record)
             or ("id" in record and "type" in mapping(record.get("msg")))
@@ -56,94 +69,112 @@ class Codex:
         )
 
     def add(self, record: Object) -> None:
-        kind, payload = record.get("type"), mapping(first(record, "payload", "msg"))
+        kind, payload = record.get("type"), mapping(first_set(record, "payload", "msg"))
         if kind == "session_meta":
-            if "subagent" in mapping(payload.get("source")) and not self.talk.parts:
-                self.talk.agent = label(payload.get("agent_nickname")) or "subagent"
+            if "subagent" in mapping(payload.get("source")) and not self.builder.parts:
+                self.builder.agent = label(payload.get("agent_nickname")) or "subagent"
         elif kind == "response_item":
             self._add_item(payload)
         elif kind in ("item.started", "item.completed"):
-            self._add_event(mapping(record.get("item")), done=kind == "item.completed")
+            self._add_event(mapping(record.get("item")), is_done=kind == "item.completed")
         elif kind == "event_msg" or "msg" in record:
-            event = payload.get("item") if payload.get("type") == "item_completed" else payload
-            self._add_event(mapping(event), done=not string(payload.get("type")).endswith("_begin"))
-        elif role_of(record) or is_item(record):
+            event_type = string(payload.get("type"))
+            if event_type == "item_completed":
+                payload = mapping(payload.get("item"))
+            self._add_event(payload, is_done=not event_type.endswith("_begin"))
+        elif role_of(record) or is_responses_item(record):
             self._add_item(record)
 
     def _add_item(self, item: Object) -> None:
-        kind, role = item.get("type"), role_of(item)
+        kind, role, content = item.get("type"), role_of(item), item.get("content")
+        call_id = label(item.get("call_id"))
         if kind == "reasoning":
-            self._add_reasoning(listed(item.get("summary")) + listed(item.get("content")), False)
+            self._add_reasoning("item", listed(item.get("summary")) + listed(content))
         elif kind == "agent_message":
-            self.talk.result(item.get("content"), tool="agent_message")
+            self.builder.add_result(content, tool="agent_message")
         elif role in ("user", "assistant"):
-            content = item.get("content")
-            for text in map(text_of, listed(content) or [content]):
-                self._say("user" if role == "user" else "speech", text, False)
+            part_kind = "user" if role == "user" else "speech"
+            for block in listed(content) or [content]:
+                self._add_text("item", part_kind, text_of(block))
         elif kind == "web_search_call":
-            if self._is_new(False, "search", _sought(item)):
-                add_message(self.talk, item)
-        elif (call_id := label(item.get("call_id"))) in self._from_events:
-            self._from_events.remove(call_id)
+            if self._note_first_copy("item", "search", _search_text(item)):
+                add_message(self.builder, item)
+        elif call_id in self._call_ids_from_events:
+            self._call_ids_from_events.remove(call_id)
         else:
-            add_message(self.talk, item)
+            add_message(self.builder, item)
 
-    def _add_event(self, event: Object, *, done: bool) -> None:
-        kind = string(first(event, "type", "item_type")).replace("_", "").lower()
-        if kind in _TOOLS:
-            self._add_tool(_TOOLS[kind], event, done=done)
-        elif done and kind == "reasoning" and "text" not in event:
-            if texts := listed(event.get("summary_text")) + listed(event.get("raw_content")):
-                self._add_reasoning(texts, True)
-        elif done and kind in _SAID:
-            self._say(_SAID[kind], text_of(first(event, "message", "text", "content")), True)
+    def _add_event(self, event: Object, *, is_done: bool) -> None:
+        kind = string(first_set(event, "type", "item_type")).replace("_", "").lower()
+        if kind in _TOOL_BY_EVENT:
+            self._add_tool_event(_TOOL_BY_EVENT[kind], event, is_done=is_done)
+        elif is_done and kind == "reasoning" and "text" not in event:
+            blocks = listed(event.get("summary_text")) + listed(event.get("raw_content"))
+            if blocks:
+                self._add_reasoning("event", blocks)
+        elif is_done and kind in _PART_KIND_BY_EVENT:
+            text = text_of(first_set(event, "message", "text", "content"))
+            self._add_text("event", _PART_KIND_BY_EVENT[kind], text)
 
-    def _add_tool(self, tool: str, event: Object, *, done: bool) -> None:
-        talk, call_id = self.talk, label(first(event, "call_id", "id"))
-        if not talk.has_call(call_id):
-            if tool == "web_search" and not (done and self._is_new(True, "search", _sought(event))):
-                return
-            source = mapping(event.get("invocation")) or event
-            keys = ("command", "changes", "query", "prompt")
-            arguments = first(source, "arguments", "action") or {
-                key: source[key] for key in keys if key in source
-            }
-            talk.call(source.get("tool") or tool, arguments, call_id)
-            if call_id:
-                self._from_events.add(call_id)
-        elif call_id not in self._from_events:
+    def _add_tool_event(self, tool: str, event: Object, *, is_done: bool) -> None:
+        """Adds a call and its result, unless the model's own items give them."""
+        call_id = label(first_set(event, "call_id", "id"))
+        if not self.builder.has_call(call_id):
+            if tool == "web_search":
+                # A search is matched with its item by its text, which is known once it is done.
+                if not is_done:
+                    return
+                if not self._note_first_copy("event", "search", _search_text(event)):
+                    return
+            self._add_call_from_event(tool, event, call_id)
+        elif call_id not in self._call_ids_from_events:
             return
-        if done:
-            result = first(event, "aggregated_output", "stdout", "result", "results", "error")
+        if is_done:
+            result = first_set(event, "aggregated_output", "stdout", "result", "results", "error")
             result = mapping(result).get("Ok", result)
             failed = event.get("exit_code") or event.get("status") in ("failed", "declined")
-            talk.result(mapping(result).get("content", result), call_id, failed=failed)
+            self.builder.add_result(mapping(result).get("content", result), call_id, failed=failed)
 
-    def _add_reasoning(self, pieces: list[object], is_event: bool) -> None:
-        texts = [text for piece in pieces if (text := text_of(piece))]
+    def _add_call_from_event(self, tool: str, event: Object, call_id: str | None) -> None:
+        call = mapping(event.get("invocation")) or event
+        arguments = first_set(call, "arguments", "action")
+        if not arguments:
+            arguments = {key: call[key] for key in _ARGUMENT_KEYS if key in call}
+        self.builder.add_call(call.get("tool") or tool, arguments, call_id)
+        if call_id:
+            self._call_ids_from_events.add(call_id)
+
+    def _add_reasoning(self, origin: _Origin, blocks: list[object]) -> None:
+        """Adds each block's text. If none has any, it records that the reasoning was hidden."""
+        texts = [text for text in map(text_of, blocks) if text]
         for text in texts:
-            self._say("reasoning", text, is_event)
+            self._add_text(origin, "reasoning", text)
         if not texts:
-            self.talk.reasoning("")
+            self.builder.add_reasoning("")
 
-    def _say(self, kind: str, text: str, is_event: bool) -> None:
-        if not text or not self._is_new(is_event, kind, text.strip()):
+    def _add_text(self, origin: _Origin, kind: str, text: str) -> None:
+        if not text or not self._note_first_copy(origin, kind, text.strip()):
             return
         if kind == "reasoning":
-            self.talk.reasoning(text)
+            self.builder.add_reasoning(text)
         elif kind == "speech":
-            self.talk.speech(text)
+            self.builder.add_speech(text)
+        elif text.lstrip().startswith(_CONTEXT_STARTS):
+            self.builder.add_prompt("system", text)
         else:
-            self.talk.prompt("system" if text.lstrip().startswith(_CONTEXT) else "user", text)
+            self.builder.add_prompt("user", text)
 
-    def _is_new(self, is_event: bool, kind: str, text: str) -> bool:
-        if self._unmatched[not is_event, kind, text]:
-            self._unmatched[not is_event, kind, text] -= 1
+    def _note_first_copy(self, origin: _Origin, kind: str, text: str) -> bool:
+        """Counts a sighting. Returns false if it only repeats one from the other origin."""
+        other_origin: _Origin = "item" if origin == "event" else "event"
+        if self._awaiting_copy[other_origin, kind, text]:
+            self._awaiting_copy[other_origin, kind, text] -= 1
             return False
-        self._unmatched[is_event, kind, text] += 1
+        self._awaiting_copy[origin, kind, text] += 1
         return True
 
 
-def _sought(search: Object) -> str:
+def _search_text(search: Object) -> str:
+    """Returns the query of a web search, or the URL that it opened."""
     action = mapping(search.get("action"))
-    return text_of(first(action, "query", "queries", "url") or search.get("query"))
+    return text_of(first_set(action, "query", "queries", "url") or search.get("query"))

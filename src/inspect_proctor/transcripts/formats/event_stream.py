@@ -1,53 +1,72 @@
-"""Puts a streamed API response back together."""
+"""Puts a streamed API response back together from its server-sent events, for `chat.py`."""
 
 from collections import defaultdict
 
-from inspect_proctor.transcripts.json_values import Object, decoded, label, mapping, objects
+from inspect_proctor.transcripts.json_values import (
+    Object,
+    label,
+    mapping,
+    objects,
+    parse_if_json,
+    string,
+)
 
 
-def assembled(body: str) -> Object:
-    """The response that the API would have given without streaming."""
-    lines = (line[5:] for line in body.split("\n") if line.startswith("data:"))
-    events = objects([decoded(line) for line in lines])
+def assemble_response(body: str) -> Object:
+    """Returns the response that the API would have given without streaming."""
+    lines = [line for line in body.split("\n") if line.startswith("data:")]
+    events = objects([parse_if_json(line.removeprefix("data:")) for line in lines])
+    # The Responses API ends its stream with the whole response.
     for event in reversed(events):
-        if mapping(event.get("response")).get("output"):
-            return mapping(event["response"])
-    return _chat(events) if any("choices" in event for event in events) else _anthropic(events)
+        response = mapping(event.get("response"))
+        if response.get("output"):
+            return response
+    if any("choices" in event for event in events):
+        return _chat_completions_message(events)
+    return _anthropic_message(events)
 
 
-def _anthropic(events: list[Object]) -> Object:
-    blocks: dict[str | None, list[Object]] = defaultdict(list)
-    starts = {}
+def _anthropic_message(events: list[Object]) -> Object:
+    blocks = {}
+    deltas_by_block: dict[str | None, list[Object]] = defaultdict(list)
     for event in events:
         index = label(event.get("index"))
         if event.get("type") == "content_block_start":
-            starts[index] = mapping(event.get("content_block"))
+            blocks[index] = mapping(event.get("content_block"))
         elif event.get("type") == "content_block_delta":
-            blocks[index].append(mapping(event.get("delta")))
+            deltas_by_block[index].append(mapping(event.get("delta")))
+    if not blocks:
+        return {}
     content = []
-    for index, start in starts.items():
-        grown = _joined(blocks[index], "text", "thinking", "partial_json")
-        if "partial_json" in grown:
-            grown["input"] = grown.pop("partial_json")
-        content.append(start | grown)
-    return {"role": "assistant", "content": content} if content else {}
+    for index, block in blocks.items():
+        streamed = _join_deltas(deltas_by_block[index], "text", "thinking", "partial_json")
+        if "partial_json" in streamed:
+            streamed["input"] = streamed.pop("partial_json")
+        content.append(block | streamed)
+    return {"role": "assistant", "content": content}
 
 
-def _chat(events: list[Object]) -> Object:
-    choices = (choice for event in events for choice in objects(event.get("choices")))
-    deltas = [mapping(choice.get("delta")) for choice in choices if not choice.get("index")]
-    calls: dict[str | None, list[Object]] = defaultdict(list)
+def _chat_completions_message(events: list[Object]) -> Object:
+    """Returns the message of the first choice."""
+    deltas = []
+    for event in events:
+        for choice in objects(event.get("choices")):
+            if not choice.get("index"):
+                deltas.append(mapping(choice.get("delta")))
+    deltas_by_call: dict[str | None, list[Object]] = defaultdict(list)
     for delta in deltas:
         for call in objects(delta.get("tool_calls")):
-            calls[label(call.get("index"))].append(call | mapping(call.get("function")))
-    return {
-        "role": "assistant",
-        "content": "",
-        **_joined(deltas, "content", "reasoning_content", "reasoning"),
-        "tool_calls": [_joined(pieces, "id", "name", "arguments") for pieces in calls.values()],
-    }
+            deltas_by_call[label(call.get("index"))].append(call | mapping(call.get("function")))
+    calls = [_join_deltas(pieces, "id", "name", "arguments") for pieces in deltas_by_call.values()]
+    texts = _join_deltas(deltas, "content", "reasoning_content", "reasoning")
+    return {"role": "assistant", "content": "", **texts, "tool_calls": calls}
 
 
-def _joined(deltas: list[Object], *keys: str) -> Object:
-    texts = {key: "".join(d[key] for d in deltas if isinstance(d.get(key), str)) for key in keys}
-    return {key: text for key, text in texts.items() if text}
+def _join_deltas(deltas: list[Object], *keys: str) -> Object:
+    """Returns the joined text under each of these keys, leaving out those that have none."""
+    joined = {}
+    for key in keys:
+        text = "".join(string(delta.get(key)) for delta in deltas)
+        if text:
+            joined[key] = text
+    return joined

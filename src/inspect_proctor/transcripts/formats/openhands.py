@@ -1,4 +1,4 @@
-"""OpenHands' event streams: the actions and observations of version 0, and the SDK's events."""
+"""Reads OpenHands' events: the actions and observations of version 0, and those of its SDK."""
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import (
@@ -8,7 +8,7 @@ from inspect_proctor.transcripts.formats.chat_messages import (
 )
 from inspect_proctor.transcripts.json_values import (
     Object,
-    first,
+    first_set,
     label,
     mapping,
     objects,
@@ -16,96 +16,129 @@ from inspect_proctor.transcripts.json_values import (
     text_of,
 )
 
-_BOOKKEEPING = {
+_BOOKKEEPING_EVENTS = {
     *("null", "change_agent_state", "agent_state_changed", "recall"),
     *("condensation", "condensation_request", "condense"),
 }
 
 
-class OpenHands:
+class OpenHandsSession:
+    """Reads one session, an event at a time. Events of other kinds are ignored."""
+
     def __init__(self) -> None:
-        self.talk = TranscriptBuilder("openhands")
-        self._call_ids: dict[str | None, object] = {}
-        self._delegators: list[str | None] = []
+        self.builder = TranscriptBuilder("openhands")
+        self._call_id_by_event: dict[str | None, object] = {}
+        self._delegating_agents: list[str | None] = []
+        """These agents are waiting for a sub-agent to finish, outermost first."""
 
     @staticmethod
-    def knows(event: Object) -> bool:
+    def recognises(event: Object) -> bool:
         if string(event.get("kind")).endswith(("Event", "UserRejectObservation")):
             return "source" in event or "timestamp" in event
-        return (isinstance(event.get("action"), str) and "args" in event) or (
-            isinstance(event.get("observation"), str) and "extras" in event
-        )
+        if isinstance(event.get("action"), str) and "args" in event:
+            return True
+        return isinstance(event.get("observation"), str) and "extras" in event
 
     def add(self, event: Object) -> None:
         if "kind" in event:
             self._add_sdk_event(event)
-        elif string(first(event, "action", "observation")) in _BOOKKEEPING:
-            pass
-        elif "action" in event:
+            return
+        if string(first_set(event, "action", "observation")) in _BOOKKEEPING_EVENTS:
+            return
+        if "action" in event:
             self._add_action(event)
         elif "observation" in event:
             self._add_observation(event)
 
     def _add_action(self, event: Object) -> None:
-        talk, action, arguments = self.talk, event["action"], mapping(event.get("args"))
-        if action == "system" or (action == "message" and event.get("source") != "agent"):
-            content = first(arguments, "content") or event.get("message")
-            talk.prompt("system" if action == "system" else "user", content)
+        builder, action, arguments = self.builder, event["action"], mapping(event.get("args"))
+        content = first_set(arguments, "content") or event.get("message")
+        if action == "system":
+            builder.add_prompt("system", content)
+            return
+        if action == "message" and event.get("source") != "agent":
+            builder.add_prompt("user", content)
             return
         if event.get("source") in ("user", "environment"):
             return
-        origin = mapping(event.get("tool_call_metadata"))
-        response = mapping(origin.get("model_response"))
-        reply = mapping(next(iter(objects(response.get("choices"))), {}).get("message"))
-        if talk.join_turn(response.get("id")):
+        response = mapping(mapping(event.get("tool_call_metadata")).get("model_response"))
+        choices = objects(response.get("choices"))
+        reply = mapping(choices[0].get("message")) if choices else {}
+        is_new_turn = builder.join_turn(response.get("id"))
+        if is_new_turn:
             note_hidden_reasoning(reply, response.get("usage"))
-            add_reasoning_fields(talk, reply or arguments)
+            add_reasoning_fields(builder, reply or arguments)
         if action == "message":
-            talk.speech(first(arguments, "content") or event.get("message"))
-            return
-        if thought := text_of(arguments.get("thought")):
-            talk.reasoning(thought)
-        call_id = self._call_ids[label(event.get("id"))] = origin.get(
-            "tool_call_id", event.get("id")
-        )
-        given: object = {key: value for key, value in arguments.items() if key != "thought"}
+            builder.add_speech(content)
+        else:
+            self._add_tool_action(event, reply)
+
+    def _add_tool_action(self, event: Object, reply: Object) -> None:
+        """Adds an action as a call. `reply` is the model's message that asked for it, if logged."""
+        builder, action, arguments = self.builder, event["action"], mapping(event.get("args"))
+        self._add_thought(arguments.get("thought"))
+        metadata = mapping(event.get("tool_call_metadata"))
+        call_id = metadata.get("tool_call_id", event.get("id"))
+        self._call_id_by_event[label(event.get("id"))] = call_id
+        call_arguments: object = _without(arguments, "thought")
         # The action's own arguments are a translation, which for edits can lose the text.
         for call in objects(reply.get("tool_calls")):
             if call.get("id") == call_id:
-                given = mapping(call.get("function")).get("arguments")
-        talk.call(origin.get("function_name") or action, given, call_id)
+                call_arguments = mapping(call.get("function")).get("arguments")
+        builder.add_call(metadata.get("function_name") or action, call_arguments, call_id)
         if action == "delegate":
-            self._delegators.append(talk.agent)
-            talk.agent = label(arguments.get("agent")) or "delegate"
+            self._delegating_agents.append(builder.agent)
+            builder.agent = label(arguments.get("agent")) or "delegate"
 
     def _add_observation(self, event: Object) -> None:
         kind, extras = event["observation"], mapping(event.get("extras"))
-        if kind == "delegate" and self._delegators:
-            self.talk.agent = self._delegators.pop()
-        code = (mapping(extras.get("metadata")) or extras).get("exit_code")
-        failed = kind in ("error", "user_rejected") or code not in (None, 0, -1)
-        call_id = self._call_ids.get(label(event.get("cause")))
-        self.talk.result(first(event, "content", "message"), call_id, failed=failed)
+        if kind == "delegate" and self._delegating_agents:
+            self.builder.agent = self._delegating_agents.pop()
+        exit_code = (mapping(extras.get("metadata")) or extras).get("exit_code")
+        failed = kind in ("error", "user_rejected") or exit_code not in (None, 0, -1)
+        call_id = self._call_id_by_event.get(label(event.get("cause")))
+        self.builder.add_result(first_set(event, "content", "message"), call_id, failed=failed)
 
     def _add_sdk_event(self, event: Object) -> None:
-        talk, kind = self.talk, event["kind"]
+        kind = event["kind"]
         if kind == "SystemPromptEvent":
-            talk.prompt("system", event.get("system_prompt"))
+            self.builder.add_prompt("system", event.get("system_prompt"))
         elif kind == "MessageEvent":
-            add_message(talk, mapping(event.get("llm_message")))
+            add_message(self.builder, mapping(event.get("llm_message")))
         elif kind == "ActionEvent":
-            talk.join_turn(event.get("llm_response_id"))
-            add_reasoning_fields(talk, event)
-            if thought := text_of(event.get("thought")):
-                talk.reasoning(thought)
-            call = mapping(event.get("tool_call"))
-            given = (mapping(call.get("function")) or call).get("arguments")
-            action = {k: v for k, v in mapping(event.get("action")).items() if k != "kind"}
-            call_id = self._call_ids[label(event.get("id"))] = first(event, "tool_call_id", "id")
-            talk.call(event.get("tool_name"), given or action, call_id)
+            self._add_sdk_action(event)
         elif kind in ("ObservationEvent", "UserRejectObservation", "AgentErrorEvent"):
-            seen = mapping(event.get("observation"))
-            content = first(seen, "content", "output") or first(event, "rejection_reason", "error")
-            call_id = event.get("tool_call_id") or self._call_ids.get(label(event.get("action_id")))
-            failed = kind != "ObservationEvent" or seen.get("is_error") or seen.get("error")
-            talk.result(content, call_id, failed=failed)
+            self._add_sdk_observation(event)
+
+    def _add_sdk_action(self, event: Object) -> None:
+        self.builder.join_turn(event.get("llm_response_id"))
+        add_reasoning_fields(self.builder, event)
+        self._add_thought(event.get("thought"))
+        call = mapping(event.get("tool_call"))
+        arguments = (mapping(call.get("function")) or call).get("arguments")
+        if not arguments:
+            arguments = _without(mapping(event.get("action")), "kind")
+        call_id = first_set(event, "tool_call_id", "id")
+        self._call_id_by_event[label(event.get("id"))] = call_id
+        self.builder.add_call(event.get("tool_name"), arguments, call_id)
+
+    def _add_sdk_observation(self, event: Object) -> None:
+        observation = mapping(event.get("observation"))
+        content = first_set(observation, "content", "output")
+        if not content:
+            content = first_set(event, "rejection_reason", "error")
+        call_id = event.get("tool_call_id")
+        if not call_id:
+            call_id = self._call_id_by_event.get(label(event.get("action_id")))
+        has_error = observation.get("is_error") or observation.get("error")
+        failed = event["kind"] != "ObservationEvent" or has_error
+        self.builder.add_result(content, call_id, failed=failed)
+
+    def _add_thought(self, thought: object) -> None:
+        text = text_of(thought)
+        if text:
+            self.builder.add_reasoning(text)
+
+
+def _without(fields: Object, unwanted_key: str) -> Object:
+    return {key: value for key, value in fields.items() if key != unwanted_key}

@@ -1,105 +1,153 @@
-"""The messages in a span, under each generation of the GenAI conventions and their dialects."""
+"""Finds the messages of a model call in an OpenTelemetry span, for `otel.py`.
 
-from inspect_proctor.transcripts.formats.otel_spans import Span
-from inspect_proctor.transcripts.json_values import Object, first, literal, mapping, objects, string
+Each generation of the GenAI conventions keeps them elsewhere, and so do some frameworks: in span
+events, as JSON in one attribute, or flattened into numbered attributes.
+"""
 
-_ROLE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+from typing import NamedTuple
+
+from inspect_proctor.transcripts.formats.otel_spans import Span, SpanEvent
+from inspect_proctor.transcripts.json_values import (
+    Object,
+    first_set,
+    mapping,
+    objects,
+    parse_if_json_or_python,
+    string,
+)
+
+_ROLE_BY_EVENT = {
+    f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
+}
 _MAX_KEY_DEPTH = 12
 
 
-def messages_in(span: Span) -> tuple[list[Object], list[Object]]:
-    """The request and the reply."""
+class ModelCall(NamedTuple):
+    """Holds a call's chat messages. Both lists are empty for a span that is no model call."""
+
+    request: list[Object]
+    reply: list[Object]
+
+
+def model_call_in(span: Span) -> ModelCall:
+    """Returns the messages in the span's attributes, or else those in its events."""
     attributes = dict(span.attributes)
-    events = span.events + [
-        (string(event.get("event.name")), event)
-        for event in objects(literal(attributes.get("events")))
-    ]
-    request, reply = [], []
+    events = list(span.events)
+    for event in objects(parse_if_json_or_python(attributes.get("events"))):
+        events.append(SpanEvent(string(event.get("event.name")), event))
+    request, choices = [], []
     for name, fields in events:
-        fields = fields | mapping(literal(fields.get("gen_ai.event.content")))
-        if name in _ROLE_EVENTS:
-            request.append(_from_event(fields, _ROLE_EVENTS[name]))
+        fields = fields | mapping(parse_if_json_or_python(fields.get("gen_ai.event.content")))
+        if name in _ROLE_BY_EVENT:
+            request.append(_message_from_event(fields, _ROLE_BY_EVENT[name]))
         elif name == "gen_ai.choice":
-            said = first(fields, "message", "content", "gen_ai.completion")
-            message = mapping(literal(said))
-            whole = message.keys() & {"role", "content", "tool_calls"}
-            reply.append(_from_event(message if whole else {"content": said}, "assistant"))
+            choices.append(_message_from_choice(fields))
         else:
             attributes |= fields
-    return _request(attributes) or request, _reply(attributes) or reply[:1]
+    return ModelCall(_request_in(attributes) or request, _reply_in(attributes) or choices[:1])
 
 
-def _from_event(fields: Object, role: str) -> Object:
+def _message_from_choice(fields: Object) -> Object:
+    value = first_set(fields, "message", "content", "gen_ai.completion")
+    message = mapping(parse_if_json_or_python(value))
+    if not message.keys() & {"role", "content", "tool_calls"}:
+        message = {"content": value}
+    return _message_from_event(message, "assistant")
+
+
+def _message_from_event(fields: Object, role: str) -> Object:
     content = fields.get("content")
-    blocks = objects(literal(content))
+    blocks = objects(parse_if_json_or_python(content))
     if blocks and all(block.keys() & {"type", "text", "toolUse", "toolResult"} for block in blocks):
         content = blocks
     return fields | {"role": role, "content": content, "tool_call_id": fields.get("id")}
 
 
-def _request(attributes: Object) -> list[Object]:
-    google = mapping(literal(attributes.get("gcp.vertex.agent.llm_request")))
+def _request_in(attributes: Object) -> list[Object]:
+    vertex = mapping(parse_if_json_or_python(attributes.get("gcp.vertex.agent.llm_request")))
     messages = (
-        _given(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"), "user")
-        or _numbered(attributes, "gen_ai.prompt.")
-        or _numbered(attributes, "llm.input_messages.")
-        or objects(google.get("contents"))
+        _messages_in_value(first_set(attributes, "gen_ai.input.messages", "gen_ai.prompt"), "user")
+        or _flattened_messages(attributes, "gen_ai.prompt.")
+        or _flattened_messages(attributes, "llm.input_messages.")
+        or objects(vertex.get("contents"))
     )
-    system = literal(attributes.get("gen_ai.system_instructions"))
-    system = system or mapping(google.get("config")).get("system_instruction")
-    return [{"role": "system", "content": system}, *messages] if system and messages else messages
+    system = parse_if_json_or_python(attributes.get("gen_ai.system_instructions"))
+    system = system or mapping(vertex.get("config")).get("system_instruction")
+    if system and messages:
+        return [{"role": "system", "content": system}, *messages]
+    return messages
 
 
-def _reply(attributes: Object) -> list[Object]:
-    google = mapping(literal(attributes.get("gcp.vertex.agent.llm_response")))
+def _reply_in(attributes: Object) -> list[Object]:
+    vertex = mapping(parse_if_json_or_python(attributes.get("gcp.vertex.agent.llm_response")))
+    value = first_set(attributes, "gen_ai.output.messages", "gen_ai.completion")
     messages = (
-        _given(first(attributes, "gen_ai.output.messages", "gen_ai.completion"), "assistant")
-        or _numbered(attributes, "gen_ai.completion.")
-        or _numbered(attributes, "llm.output_messages.")
-        or objects([google.get("content")])
+        _messages_in_value(value, "assistant")
+        or _flattened_messages(attributes, "gen_ai.completion.")
+        or _flattened_messages(attributes, "llm.output_messages.")
+        or objects([vertex.get("content")])
     )
-    if not messages and (output := attributes.get("gen_ai.output")):
-        calls = [
-            {"name": call["tool.name"], "arguments": call.get("tool.args")}
-            for call in objects(literal(output))
-            if "tool.name" in call
-        ]
-        messages = [{"tool_calls": calls} if calls else {"content": output}]
+    if not messages and attributes.get("gen_ai.output"):
+        messages = [_message_from_output(attributes["gen_ai.output"])]
     return [{"role": "assistant"} | message for message in messages]
 
 
-def _given(value: object, role: str) -> list[Object]:
-    parsed = literal(value)
+def _message_from_output(output: object) -> Object:
+    """Reads the attribute `gen_ai.output`, which holds either a list of calls or text."""
+    calls = [
+        {"name": call["tool.name"], "arguments": call.get("tool.args")}
+        for call in objects(parse_if_json_or_python(output))
+        if "tool.name" in call
+    ]
+    if calls:
+        return {"tool_calls": calls}
+    return {"content": output}
+
+
+def _messages_in_value(value: object, default_role: str) -> list[Object]:
+    """Returns the messages that one attribute holds, or else its text as one message."""
+    parsed = parse_if_json_or_python(value)
     messages = objects(mapping(parsed).get("messages", parsed)) or objects([parsed])
     if any("role" in message for message in messages):
         return messages
+    if not value or parsed == []:
+        return []
     # Exporters cut long attributes short, and what is left is still worth reading.
-    return [{"role": role, "content": value}] if value and parsed != [] else []
+    return [{"role": default_role, "content": value}]
 
 
-def _numbered(attributes: Object, prefix: str) -> list[Object]:
-    """Messages that were flattened into keys such as gen_ai.prompt.2.tool_calls.0.name."""
-    tree: Object = {}
-    for key, value in attributes.items():
-        if key.startswith(prefix):
-            *path, leaf = key.removeprefix(prefix).split(".", _MAX_KEY_DEPTH)
-            node = tree
-            for name in path:
-                if name not in ("message", "tool_call", "message_content"):
-                    node[name] = mapping(node.get(name))
-                    node = node[name]
-            node[leaf] = value
-    messages = objects(_with_lists(tree))
+def _flattened_messages(attributes: Object, prefix: str) -> list[Object]:
+    """Returns messages that were flattened into keys such as gen_ai.prompt.2.tool_calls.0.name."""
+    messages = objects(_numbered_keys_to_lists(_unflatten(attributes, prefix)))
     for message in messages:
-        blocks = objects(message.pop("contents", None) or literal(message.get("content")))
+        contents = message.pop("contents", None)
+        blocks = objects(contents or parse_if_json_or_python(message.get("content")))
         if blocks and all("type" in block for block in blocks):
             message["content"] = blocks
     return messages
 
 
-def _with_lists(node: object) -> object:
+def _unflatten(attributes: Object, prefix: str) -> Object:
+    """Returns the attributes under a prefix as nested objects, with a level for each dot."""
+    tree: Object = {}
+    for key, value in attributes.items():
+        if not key.startswith(prefix):
+            continue
+        *path, leaf = key.removeprefix(prefix).split(".", _MAX_KEY_DEPTH)
+        node = tree
+        for name in path:
+            # OpenInference adds these levels, which chat messages do not have.
+            if name not in ("message", "tool_call", "message_content"):
+                node[name] = mapping(node.get(name))
+                node = node[name]
+        node[leaf] = value
+    return tree
+
+
+def _numbered_keys_to_lists(node: object) -> object:
     if not isinstance(node, dict):
         return node
     if all(key.isdecimal() for key in node):
-        return [_with_lists(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
-    return {key: _with_lists(value) for key, value in node.items()}
+        in_numeric_order = sorted(node, key=lambda key: (len(key), key))
+        return [_numbered_keys_to_lists(node[key]) for key in in_numeric_order]
+    return {key: _numbered_keys_to_lists(value) for key, value in node.items()}

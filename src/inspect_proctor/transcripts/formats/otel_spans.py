@@ -1,92 +1,130 @@
-"""One shape for a span, from OTLP's JSON, Jaeger's, Zipkin's or an SDK's own."""
+"""Gives spans one shape for `otel.py`, whether they are OTLP's, Jaeger's, Zipkin's or an SDK's."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from inspect_proctor.transcripts.json_values import (
     Object,
-    decoded,
-    first,
+    first_set,
     listed,
     mapping,
     objects,
+    parse_if_json,
     string,
 )
 
-_WANTED = ("gen_ai.", "llm.", "gcp.vertex.", "openinference.", "tool.", "traceloop.")
-_ALSO_WANTED = ("events", "input.value", "output.value", "tool_arguments", "tool_response")
+_SPAN_ID_KEYS = ("spanId", "spanID", "span_id", "id")
+_GENAI_PREFIXES = ("gen_ai.", "llm.", "gcp.vertex.", "openinference.", "tool.", "traceloop.")
+_OTHER_GENAI_KEYS = ("events", "input.value", "output.value", "tool_arguments", "tool_response")
+_OTLP_ERROR_CODE = "2"
+
+
+class SpanEvent(NamedTuple):
+    """Holds an event that was logged during a span."""
+
+    name: str
+    fields: Object
 
 
 @dataclass(slots=True)
 class Span:
+    """Holds a span, with only those attributes and events that are about models and tools."""
+
     id: str
     parent: str = ""
     start: float = 0
+    """The unit is the exporter's own, so this serves only to put spans in order."""
     attributes: Object = field(default_factory=dict)
-    events: list[tuple[str, Object]] = field(default_factory=list)
+    events: list[SpanEvent] = field(default_factory=list)
     failed: bool = False
 
 
-def trace_id(record: Object) -> str | None:
-    """None for what is not a span or a log record in one."""
+def trace_id_of(record: Object) -> str | None:
+    """Returns the id of the trace, or None if the record is neither a span nor logged in one."""
     ids = mapping(record.get("context")) or record
-    trace = first(ids, "traceId", "traceID", "trace_id")
-    if trace is None or not ids.keys() & {"spanId", "spanID", "span_id", "id"}:
+    trace_id = first_set(ids, "traceId", "traceID", "trace_id")
+    if trace_id is None or ids.keys().isdisjoint(_SPAN_ID_KEYS) or "messages" in record:
         return None
-    described = record.keys() & {"attributes", "tags", "name", "operationName", "body"}
-    return str(trace) if described and "messages" not in record else None
+    if record.keys().isdisjoint(("attributes", "tags", "name", "operationName", "body")):
+        return None
+    return str(trace_id)
 
 
 def span_of(record: Object) -> Span:
-    """A log record gives a span that holds it as its one event."""
-    key = str(first(mapping(record.get("context")) or record, "spanId", "spanID", "span_id", "id"))
-    attributes = _attributes(first(record, "attributes", "tags"))
-    start = _time(first(record, "startTimeUnixNano", "startTime", "start_time", "timestamp"))
+    """Converts a record to a span. A log record gives a span that has it as its only event."""
+    span_id = str(first_set(mapping(record.get("context")) or record, *_SPAN_ID_KEYS))
+    attributes = _attributes_of(first_set(record, "attributes", "tags"))
+    start = _time_of(first_set(record, "startTimeUnixNano", "startTime", "start_time", "timestamp"))
     if "body" in record or "eventName" in record or "timeUnixNano" in record:
-        name = string(first(record, "eventName", "event_name") or attributes.get("event.name"))
-        fields = attributes | mapping(decoded(_value(record.get("body"))))
-        start = start or _time(first(record, "timeUnixNano", "observedTimeUnixNano"))
-        return Span(key, start=start, events=[(name, fields)])
-    events = []
-    for event in objects(first(record, "events", "logs")):
-        fields = _attributes(first(event, "attributes", "fields"))
-        events.append((string(event.get("name") or fields.get("event")), fields))
-    references = [*objects(record.get("references")), mapping(record.get("parent"))]
-    parent = first(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")
-    status = str(first(mapping(record.get("status")), "code", "status_code"))
+        name = string(first_set(record, "eventName", "event_name") or attributes.get("event.name"))
+        fields = attributes | mapping(parse_if_json(_plain_value(record.get("body"))))
+        start = start or _time_of(first_set(record, "timeUnixNano", "observedTimeUnixNano"))
+        return Span(span_id, start=start, events=[SpanEvent(name, fields)])
+    status = str(first_set(mapping(record.get("status")), "code", "status_code"))
     return Span(
-        key,
-        str(parent or first(references[0], "spanID", "span_id") or ""),
-        start,
-        {k: v for k, v in attributes.items() if k.startswith(_WANTED) or k in _ALSO_WANTED},
-        [event for event in events if event[0].startswith("gen_ai.")],
-        status == "2" or "error" in status.lower() or "error.type" in attributes,
+        span_id,
+        parent=_parent_id_of(record),
+        start=start,
+        attributes={key: value for key, value in attributes.items() if _is_genai_key(key)},
+        events=_genai_events_of(record),
+        failed=status == _OTLP_ERROR_CODE
+        or "error" in status.lower()
+        or "error.type" in attributes,
     )
 
 
-def _attributes(given: object) -> Object:
-    if isinstance(given, dict):
-        return given
-    return {string(pair.get("key")): _value(pair.get("value")) for pair in objects(given)}
+def _is_genai_key(key: str) -> bool:
+    return key.startswith(_GENAI_PREFIXES) or key in _OTHER_GENAI_KEYS
 
 
-def _value(value: object) -> object:
-    """Without OTLP's wrapper that names its type."""
+def _parent_id_of(record: Object) -> str:
+    parent_id = first_set(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")
+    if not parent_id:
+        references = objects(record.get("references")) or [mapping(record.get("parent"))]
+        parent_id = first_set(references[0], "spanID", "span_id")
+    return str(parent_id or "")
+
+
+def _genai_events_of(record: Object) -> list[SpanEvent]:
+    events = []
+    for event in objects(first_set(record, "events", "logs")):
+        fields = _attributes_of(first_set(event, "attributes", "fields"))
+        name = string(event.get("name") or fields.get("event"))
+        if name.startswith("gen_ai."):
+            events.append(SpanEvent(name, fields))
+    return events
+
+
+def _attributes_of(value: object) -> Object:
+    """Returns attributes as an object. Some exporters give a list of keys and values."""
+    if isinstance(value, dict):
+        return value
+    return {string(pair.get("key")): _plain_value(pair.get("value")) for pair in objects(value)}
+
+
+def _plain_value(value: object) -> object:
+    """Returns the value without OTLP's wrapper that names its type, such as "stringValue"."""
     if not isinstance(value, dict) or len(value) != 1:
         return value
-    ((kind, inner),) = value.items()
+    kind, inner = next(iter(value.items()))
     if kind == "arrayValue":
-        return [_value(item) for item in listed(mapping(inner).get("values"))]
+        return [_plain_value(item) for item in listed(mapping(inner).get("values"))]
     if kind == "kvlistValue":
-        return _attributes(mapping(inner).get("values"))
-    return inner if kind.endswith("Value") else value
+        return _attributes_of(mapping(inner).get("values"))
+    if kind.endswith("Value"):
+        return inner
+    return value
 
 
-def _time(value: object) -> float:
+def _time_of(value: object) -> float:
+    """Returns a number, its digits or an ISO date as a number, and anything else as 0."""
     if isinstance(value, int | float):
         return value
     text = string(value)
     try:
-        return int(text) if text.isdigit() else datetime.fromisoformat(text).timestamp()
+        if text.isdigit():
+            return int(text)
+        return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         return 0

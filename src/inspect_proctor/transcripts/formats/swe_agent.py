@@ -1,4 +1,8 @@
-"""SWE-agent's .traj files."""
+"""Reads SWE-agent's `.traj` files.
+
+A file tells its run twice: `history` has the messages, and `trajectory` has the steps. The history
+is read first, and the steps supply what it lacks.
+"""
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.chat_messages import (
@@ -8,62 +12,67 @@ from inspect_proctor.transcripts.formats.chat_messages import (
 )
 from inspect_proctor.transcripts.json_values import Object, label, objects, string, text_of
 
-_MAIN = (None, "main", "primary")
+_MAIN_AGENT_NAMES = (None, "main", "primary")
 
 
-def is_swe_agent(value: Object) -> bool:
-    steps = objects(value.get("trajectory"))[:1]
-    return (
-        any("action" in step and "observation" in step for step in steps)
-        or any("action" in entry and "thought" in entry for entry in objects(value.get("history")))
-        or any(is_swe_agent(attempt) for attempt in objects(value.get("attempts"))[:1])
-    )
+def is_swe_agent(record: Object) -> bool:
+    steps = objects(record.get("trajectory"))
+    if steps and "action" in steps[0] and "observation" in steps[0]:
+        return True
+    if any("action" in entry and "thought" in entry for entry in objects(record.get("history"))):
+        return True
+    attempts = objects(record.get("attempts"))
+    return bool(attempts) and is_swe_agent(attempts[0])
 
 
-def read_swe_agent(run: Object) -> TranscriptBuilder:
-    talk = TranscriptBuilder("swe-agent", run.get("instance_id"))
-    for attempt in objects(run.get("attempts")) or [run]:
+def read_swe_agent(record: Object) -> TranscriptBuilder:
+    builder = TranscriptBuilder("swe-agent", record.get("instance_id"))
+    for attempt in objects(record.get("attempts")) or [record]:
         history = [entry for entry in objects(attempt.get("history")) if not entry.get("is_demo")]
         steps = objects(attempt.get("trajectory"))
-        turns = _add_history(talk, history)
-        talk.agent = None
+        turn_count = _add_history(builder, history)
+        builder.agent = None
         # The history lacks the last observation, and some files have no history at all.
-        if 0 < turns <= len(steps) and talk.parts and talk.parts[-1].kind == "call":
-            talk.result(steps[turns - 1].get("observation"))
-        for step in steps[turns:]:
-            _add_turn(talk, step | {"content": step.get("response")})
-            talk.result(step.get("observation"))
-    return talk
+        if 0 < turn_count <= len(steps) and builder.parts and builder.parts[-1].kind == "call":
+            builder.add_result(steps[turn_count - 1].get("observation"))
+        for step in steps[turn_count:]:
+            _add_turn(builder, step | {"content": step.get("response")})
+            builder.add_result(step.get("observation"))
+    return builder
 
 
-def _add_history(talk: TranscriptBuilder, history: list[Object]) -> int:
-    main = label(history[0].get("agent")) if history else None
-    turns, acted = 0, False
+def _add_history(builder: TranscriptBuilder, history: list[Object]) -> int:
+    """Adds the messages, and returns how many of them were the model's turns."""
+    if not history:
+        return 0
+    main_names = (*_MAIN_AGENT_NAMES, label(history[0].get("agent")))
+    turn_count = 0
+    previous_role = None
     for entry in history:
-        name = label(entry.get("agent"))
-        talk.agent = None if name == main or name in _MAIN else name
-        role = entry.get("role")
+        name, role = label(entry.get("agent")), entry.get("role")
+        builder.agent = None if name in main_names else name
         if role == "assistant":
-            _add_turn(talk, entry)
-            turns += 1
-        elif role == "user" and acted:
-            talk.result(entry.get("content"))
+            _add_turn(builder, entry)
+            turn_count += 1
+        elif role == "user" and previous_role == "assistant":
+            builder.add_result(entry.get("content"))
         else:
-            add_message(talk, entry)
-        acted = role == "assistant"
-    return turns
+            add_message(builder, entry)
+        previous_role = role
+    return turn_count
 
 
-def _add_turn(talk: TranscriptBuilder, turn: Object) -> None:
-    talk.end_turn()
-    add_reasoning_fields(talk, turn)
+def _add_turn(builder: TranscriptBuilder, turn: Object) -> None:
+    builder.end_turn()
+    add_reasoning_fields(builder, turn)
     action = string(turn.get("action")).strip()
-    if thought := text_of(turn.get("thought")).strip():
-        talk.reasoning(thought)
+    thought = text_of(turn.get("thought")).strip()
+    if thought:
+        builder.add_reasoning(thought)
     elif not action:
-        talk.speech(turn.get("content"))
+        builder.add_speech(turn.get("content"))
     calls = objects(turn.get("tool_calls"))
     for call in calls:
-        add_call(talk, call)
+        add_call(builder, call)
     if action and not calls:
-        talk.call("bash", {"command": action})
+        builder.add_call("bash", {"command": action})

@@ -1,4 +1,8 @@
-"""Reads an .eval file: a zip of JSON, with one entry or one folder for each sample."""
+"""Reads the entries and samples of an `.eval` log, within the size limits.
+
+The file is a zip archive of JSON. A sample is either one entry, or a folder in which its messages,
+events and attachments are stored in chunks.
+"""
 
 import io
 import os
@@ -12,28 +16,31 @@ from inspect_proctor.files.compression import ZIP_ERRORS, open_zip_entry, zipfil
 from inspect_proctor.transcripts.inspect_log.schema import (
     LoggedSample,
     Sample,
-    converted,
-    decode_logged,
+    convert_leniently,
+    decode_logged_sample,
     decode_sample,
     sample_of,
 )
 from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
 from inspect_proctor.transcripts.limits import (
-    FREE_EXPANSION,
+    FREE_EXPANSION_BYTES,
     MAX_ARCHIVE_RATIO,
-    MAX_RECORD,
+    MAX_RECORD_BYTES,
     TOO_BIG,
     Unreadable,
 )
 
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
-_CHUNK = re.compile(
-    r"(samples/.*_epoch_\d+)/(?:sample|(?:messages|events|attachments)/(\d{1,12}))\.json", re.DOTALL
+_COMPRESSION_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
+_CHUNK_ENTRY = re.compile(
+    r"(?P<sample>samples/.*_epoch_\d+)/"
+    r"(?:sample|(?:messages|events|attachments)/(?P<start>\d{1,12}))\.json",
+    re.DOTALL,
 )
-_WHOLE = re.compile(r"samples/.*_epoch_\d+\.json", re.DOTALL)
+_SAMPLE_ENTRY = re.compile(r"samples/.*_epoch_\d+\.json", re.DOTALL)
 
 
 def is_archive(file: io.BufferedReader) -> bool:
+    """Returns whether the file begins as a zip archive does, without moving on in it."""
     return file.peek(2).startswith(b"PK")
 
 
@@ -43,7 +50,7 @@ def sample_name(id: object, epoch: object) -> str:
 
 
 class Archive:
-    """An .eval file's index, from which entries and samples are read. Raises `Unreadable`."""
+    """Holds the index of an `.eval` file, and reads from it. Its methods raise `Unreadable`."""
 
     def __init__(self, file: IO[bytes], stored_size: int | None = None) -> None:
         """`stored_size` is the size of the file as it was found, if that was compressed again."""
@@ -66,14 +73,16 @@ class Archive:
         """Maps each sample's name to its entries, in the order of the archive."""
         samples: dict[str, list[zipfile.ZipInfo]] = defaultdict(list)
         for name, entry in self.entries.items():
-            if _WHOLE.fullmatch(name):
+            if _SAMPLE_ENTRY.fullmatch(name):
                 samples[name.removesuffix(".json")].append(entry)
-            elif chunk := _CHUNK.fullmatch(name):
-                samples[chunk[1]].append(entry)
+            elif chunk := _CHUNK_ENTRY.fullmatch(name):
+                samples[chunk["sample"]].append(entry)
+        all_entries = []
         for entries in samples.values():
             if len(entries) > 1:
                 entries.sort(key=_chunk_start)
-        self._check_expansion([entry for entries in samples.values() for entry in entries])
+            all_entries += entries
+        self._check_expansion(all_entries)
         return dict(samples)
 
     def size_of(self, sample: str) -> int:
@@ -81,10 +90,11 @@ class Archive:
         return sum(entry.file_size for entry in self.samples[sample])
 
     def read(self, name: str) -> bytes:
+        """Returns the content of the entry with this name."""
         entry = self.entries[name]
-        if entry.file_size > MAX_RECORD:
+        if entry.file_size > MAX_RECORD_BYTES:
             raise Unreadable(TOO_BIG)
-        if entry.compress_type not in _METHODS:
+        if entry.compress_type not in _COMPRESSION_METHODS:
             method = entry.compress_type
             raise Unreadable(f"its compression method, number {method}, is not supported")
         try:
@@ -100,24 +110,25 @@ class Archive:
         """Decodes what a transcript needs of a sample."""
         if f"{sample}.json" in self.entries:
             return decode_sample(self.read(f"{sample}.json"))
-        return sample_of(self._joined(sample))
+        return sample_of(self._join_chunks(sample))
 
-    def load_logged(self, sample: str) -> LoggedSample:
-        """Decodes what a verdict needs of a sample."""
+    def load_logged_sample(self, sample: str) -> LoggedSample:
+        """Decodes what a result needs of a sample."""
         if f"{sample}.json" in self.entries:
-            return decode_logged(self.read(f"{sample}.json"))
-        fields = self._joined(sample)
+            return decode_logged_sample(self.read(f"{sample}.json"))
+        fields = self._join_chunks(sample)
         fields["messages"] = mapping(fields["events_data"])["messages"]
         if f"{sample}/metadata.json" in self.entries:
             fields["metadata"] = loads(self.read(f"{sample}/metadata.json"))
-        return converted(fields, LoggedSample)
+        return convert_leniently(fields, LoggedSample)
 
-    def _joined(self, sample: str) -> Object:
+    def _join_chunks(self, sample: str) -> Object:
         """Returns the JSON of a sample that is stored in chunks."""
         if f"{sample}/sample.json" not in self.entries:
             raise Unreadable("a part of it is missing")
-        if self.size_of(sample) > MAX_RECORD:
+        if self.size_of(sample) > MAX_RECORD_BYTES:
             raise Unreadable(TOO_BIG)
+        # The first entry is the sample's own, and the chunks follow in order.
         lists: dict[str, list[object]] = {"messages": [], "events": [], "attachments": []}
         for chunk in self.samples[sample][1:]:
             kind = chunk.filename.split("/")[-2]
@@ -129,23 +140,26 @@ class Archive:
         }
 
     def _check_expansion(self, entries: list[zipfile.ZipInfo]) -> None:
+        """Refuses a zip bomb, going by the sizes in the index. `read` holds entries to those."""
         packed = sum(min(entry.compress_size, self._length) for entry in entries)
         if packed > 2 * self._length:
             raise Unreadable("the zip archive is corrupt: its entries overlap")
         # An entry that is too large by itself is refused alone, when it is read.
-        unpacked = sum(entry.file_size for entry in entries if entry.file_size <= MAX_RECORD)
-        if unpacked > max(FREE_EXPANSION, MAX_ARCHIVE_RATIO * self._stored_size):
+        unpacked = sum(entry.file_size for entry in entries if entry.file_size <= MAX_RECORD_BYTES)
+        if unpacked > max(FREE_EXPANSION_BYTES, MAX_ARCHIVE_RATIO * self._stored_size):
             raise Unreadable(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
 
 
 def _chunk_start(entry: zipfile.ZipInfo) -> int:
     """Returns the index of a chunk's first item, or -1 for the sample's own entry."""
-    chunk = _CHUNK.fullmatch(entry.filename)
-    return int(chunk[2]) if chunk and chunk[2] else -1
+    chunk = _CHUNK_ENTRY.fullmatch(entry.filename)
+    if chunk and chunk["start"]:
+        return int(chunk["start"])
+    return -1
 
 
 class _OpenedForEachRead(io.RawIOBase):
-    """A file that holds no descriptor between reads.
+    """Reads a file without holding a descriptor between reads.
 
     A run can have more logs than a process may open, and forked workers must not share a position.
     """

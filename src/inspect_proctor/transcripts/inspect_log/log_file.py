@@ -1,4 +1,8 @@
-"""Opens an Inspect log of either format, for its header and for how its samples ended."""
+"""Opens an Inspect log of either format, for its header and for how its samples ended.
+
+Reports and comparisons read logs through this file. A scan, which wants what the agent did, goes
+through `read_transcripts.py` instead.
+"""
 
 import io
 from collections.abc import Iterator
@@ -8,12 +12,18 @@ from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
-from inspect_proctor.transcripts.inspect_log.schema import LoggedSample, SampleIndex, converted
+from inspect_proctor.transcripts.inspect_log.schema import (
+    LoggedSample,
+    SampleIndex,
+    convert_leniently,
+)
 from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
 from inspect_proctor.transcripts.limits import Unreadable
 from inspect_proctor.transcripts.open_text import Unpacked
 
-MAX_JSON_LOG = 2 * 2**30
+_MAX_JSON_LOG_BYTES = 2 * 2**30
+_FIRST_READ_CHARACTERS = 2**16
+_READ_CHARACTERS = 2**24
 
 _Decoded = TypeVar("_Decoded")
 
@@ -23,34 +33,35 @@ class NotALogError(InputError):
 
 
 class Log:
-    """One `.eval` or `.json` file, finished or not. Raises `InputError` if it cannot be read."""
+    """Reads one `.eval` or `.json` log, finished or not. Raises `InputError` if it cannot."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damaged = 0
-        """How many samples could not be read."""
+        """This counts the samples that could not be read so far."""
         self._archive: Archive | None = None
         self.header: Object
         """For a `.json` file, this is the whole log."""
         with self._as_input_error(), path.open("rb") as file:
             if is_archive(file):
                 self._archive = Archive.at(path)
-                self.header = _header(self._archive)
+                self.header = _read_header(self._archive)
             else:
-                self.header = _json_log(path, file)
+                self.header = _read_json_log(path, file)
         self.spec = mapping(self.header.get("eval"))
         if not all(isinstance(self.spec.get(name), str) for name in ("task", "model")):
             raise NotALogError(f"{path} is not an Inspect log.")
 
     def samples(self) -> Iterator[LoggedSample]:
+        """Yields how each sample ended. One that cannot be read is counted in `damaged`."""
         if self._archive is None:
-            yield from self._listed(self.header.get("samples"), LoggedSample)
+            yield from self._convert_list(self.header.get("samples"), LoggedSample)
             return
         with self._as_input_error():
             names = self._archive.samples
         for name in names:
             try:
-                yield self._archive.load_logged(name)
+                yield self._archive.load_logged_sample(name)
             except (Unreadable, ValueError, RecursionError):
                 self.damaged += 1
 
@@ -64,22 +75,27 @@ class Log:
         else:
             names = [name for name in entries if name.startswith("_journal/summaries/")]
         with self._as_input_error():
-            parts = [loads(self._archive.read(name)) for name in names]
-        return [brief for part in parts for brief in self._listed(part, SampleIndex)]
+            summary_lists = [loads(self._archive.read(name)) for name in names]
+        summaries: list[SampleIndex] = []
+        for summary_list in summary_lists:
+            summaries += self._convert_list(summary_list, SampleIndex)
+        return summaries
 
     def reductions(self) -> list[Any]:
+        """Returns each scorer's scores as Inspect reduced them over a sample's epochs."""
         if self._archive is None:
-            earlier = mapping(self.header.get("results")).get("sample_reductions")
-            return listed(self.header.get("reductions") or earlier)
+            in_older_logs = mapping(self.header.get("results")).get("sample_reductions")
+            return listed(self.header.get("reductions") or in_older_logs)
         if "reductions.json" not in self._archive.entries:
             return []
         with self._as_input_error():
             return listed(loads(self._archive.read("reductions.json")))
 
-    def _listed(self, values: object, kind: type[_Decoded]) -> Iterator[_Decoded]:
+    def _convert_list(self, values: object, kind: type[_Decoded]) -> Iterator[_Decoded]:
+        """Yields the list's items as this type, and counts as damaged those that do not fit."""
         for value in listed(values):
             try:
-                yield converted(value, kind)
+                yield convert_leniently(value, kind)
             except (ValueError, RecursionError):
                 self.damaged += 1
 
@@ -95,29 +111,32 @@ class Log:
             raise InputError(f"{self.path} is nested too deeply.") from None
 
 
-def _header(archive: Archive) -> Object:
-    """A log that was never finished has only the header that it began with."""
+def _read_header(archive: Archive) -> Object:
+    """Returns the final header. A log that never finished has only the one that it began with."""
     for name in ("header.json", "_journal/start.json"):
         if name in archive.entries:
             return mapping(loads(archive.read(name)))
     return {}
 
 
-def _json_log(path: Path, file: io.BufferedReader) -> Object:
-    content = Unpacked(file)
-    stream = content.text()
-    pieces = [stream.read(2**16)]
-    if not pieces[0].lstrip().startswith("{"):
-        raise NotALogError(f"{path} is {'not an Inspect log' if pieces[0] else 'empty'}.")
-    while piece := stream.read(2**24):
+def _read_json_log(path: Path, file: io.BufferedReader) -> Object:
+    """Decodes a `.json` log whole."""
+    stream = Unpacked(file).text()
+    start = stream.read(_FIRST_READ_CHARACTERS)
+    if not start:
+        raise NotALogError(f"{path} is empty.")
+    if not start.lstrip().startswith("{"):
+        raise NotALogError(f"{path} is not an Inspect log.")
+    pieces = [start]
+    while piece := stream.read(_READ_CHARACTERS):
         pieces.append(piece)
-        if len(pieces) > MAX_JSON_LOG // 2**24:
+        if len(pieces) > _MAX_JSON_LOG_BYTES // _READ_CHARACTERS:
             raise Unreadable("it is over the limit of 2GiB. Use `inspect log convert --to eval`")
     try:
         return mapping(loads("".join(pieces)))
     except ValueError:
-        first_line = pieces[0].lstrip().partition("\n")[0]
+        first_line = start.lstrip().partition("\n")[0]
         is_json_lines = first_line.rstrip().endswith("}")
-        if is_json_lines or '"eval"' not in pieces[0]:
+        if is_json_lines or '"eval"' not in start:
             raise NotALogError(f"{path} is not an Inspect log.") from None
         raise

@@ -1,17 +1,19 @@
-"""Gives a transcript whose tools were driven by plain text the same parts as any other.
+"""Turns calls that an agent wrote as text into call parts, and pairs each with its result.
+
+Such an agent gets its results as user messages. Afterwards its transcript is like any other.
 
 A tag such as <tool_call> always marks a call. A label or a code block does so only for an agent
-that has no real calls, since in ordinary chat a block of shell is advice to the user.
+that has no native calls, since in ordinary chat a block of shell is advice to the user.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from inspect_proctor.transcripts.text_calls import markup
 from inspect_proctor.transcripts.transcript import Part
 
-_OBSERVATION = re.compile(
+_RESULT_START = re.compile(
     r"\s{0,8}(?:<(?:tool_response|tool_result|tool_output|function_results?|observation|returncode"
     r"|output|information)>|\[?observation\]?(?: \d{1,6})?:|execution result|exitcode: "
     r"|(?:api|tool|command|code|execution|new terminal) (?:output|result|response)s?:"
@@ -19,106 +21,149 @@ _OBSERVATION = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_BLOCKS = re.compile(r"```|code block|triple backticks", re.IGNORECASE)
-# These end the agent's turn, so what follows is from the user.
-_REPLIES = {"respond", "finish", "final_answer", "final answer", "answer"}
+_FINAL_ANSWER_TOOLS = {"respond", "finish", "final_answer", "final answer", "answer"}
+"""These end the agent's turn, so the message that follows is from the user and is no result."""
+_MAX_CALLS_CARRIED_OVER = 8
 
 
 def untangle(parts: list[Part], *, blocks_run: bool = False) -> list[Part]:
-    """`blocks_run` is for a format whose code blocks are known to be commands."""
-    real = [part for part in parts if part.kind == "call"]
-    native, native_steps = {call.agent for call in real}, {call.step for call in real}
-    by_blocks = _driven_by_blocks([part for part in parts if part.agent not in native])
-    waiting: dict[str | None, list[Part]] = {}
-    started: set[str | None] = set()
-    out: list[Part] = []
+    """Returns the parts with markup split into reasoning, calls and results. It edits some parts.
+
+    `blocks_run` is for a format whose code blocks are known to be commands.
+    """
+    native_calls = [part for part in parts if part.kind == "call"]
+    native_agents = {call.agent for call in native_calls}
+    native_steps = {call.step for call in native_calls}
+    text_parts = [part for part in parts if part.agent not in native_agents]
+    block_agents = _agents_whose_blocks_ran(text_parts)
+    unanswered: dict[str | None, list[Part]] = {}
+    agents_begun: set[str | None] = set()
+    output: list[Part] = []
     for part in parts:
         agent = part.agent
         if part.kind in ("call", "reasoning"):
-            out.append(part)
-            started.add(agent)
-        elif part.kind == "speech" and agent in native and "<" not in part.text:
+            output.append(part)
+            agents_begun.add(agent)
+        elif part.kind == "speech" and agent in native_agents and "<" not in part.text:
             part.text = part.text.strip()
-            out.append(part)
-            waiting.pop(agent, None)
+            output.append(part)
+            unanswered.pop(agent, None)
         elif part.kind == "speech":
-            pieces = _split(
+            pieces = _split_speech(
                 part.text,
                 tags=part.step not in native_steps,
-                labels=agent not in native,
-                blocks=agent in by_blocks or (blocks_run and agent not in native),
+                labels=agent not in native_agents,
+                blocks=agent in block_agents or (blocks_run and agent not in native_agents),
             )
-            calls = waiting[agent] = [c for c in waiting.get(agent, ())[-8:] if c.step == part.step]
             for piece in pieces:
                 piece.step, piece.agent = part.step, agent
-                if piece.kind == "call" and piece.tool.lower() not in _REPLIES:
-                    calls.append(piece)
-                elif piece.kind == "result" and calls:
-                    piece.tool = calls.pop().tool
-            out += pieces
-            started.add(agent)
-        elif part.kind == "user" and agent in started:
-            calls = waiting.pop(agent, [])
-            if calls or _OBSERVATION.match(part.text):
-                out += _results(part, calls)
+            unanswered[agent] = _unanswered_calls(unanswered.get(agent, []), part.step, pieces)
+            output += pieces
+            agents_begun.add(agent)
+        elif part.kind == "user" and agent in agents_begun:
+            calls = unanswered.pop(agent, [])
+            if calls or _RESULT_START.match(part.text):
+                output += _results_in(part, calls)
             elif part.text:
-                out.append(part)
-        elif part.kind == "result" and waiting.get(agent):
-            call = waiting[agent].pop(0)
+                output.append(part)
+        elif part.kind == "result" and unanswered.get(agent):
+            call = unanswered[agent].pop(0)
             part.step, part.tool = call.step, part.tool or call.tool
-            out.append(part)
+            output.append(part)
         elif part.text or part.kind == "result":
-            out.append(part)
-    return out
+            output.append(part)
+    return output
 
 
-def _split(text: str, *, tags: bool, labels: bool, blocks: bool) -> list[Part]:
-    pieces = list(markup.thoughts(text)) if "<" in text else [Part("speech", text.strip())]
-    if tags and "<" in text:
-        pieces = [new for old in pieces for new in _within(old, markup.tagged_calls(old.text))]
+def _unanswered_calls(earlier_calls: list[Part], step: int, pieces: list[Part]) -> list[Part]:
+    """Returns the calls of this step that still await a result, after these new pieces.
+
+    A result among the pieces answers the latest call, and is given that call's tool.
+    """
+    calls = [call for call in earlier_calls[-_MAX_CALLS_CARRIED_OVER:] if call.step == step]
+    for piece in pieces:
+        if piece.kind == "call" and piece.tool.lower() not in _FINAL_ANSWER_TOOLS:
+            calls.append(piece)
+        elif piece.kind == "result" and calls:
+            piece.tool = calls.pop().tool
+    return calls
+
+
+def _split_speech(text: str, *, tags: bool, labels: bool, blocks: bool) -> list[Part]:
+    """Splits out the reasoning, and then calls in the first allowed kind of markup that has any."""
+    if "<" in text:
+        pieces = list(markup.split_reasoning_tags(text))
+        if tags:
+            pieces = _split_further(pieces, markup.split_call_tags)
+    else:
+        pieces = [Part("speech", text.strip())]
     if labels and not _has_call(pieces):
-        pieces = [new for old in pieces for new in _within(old, _loose(old.text))]
+        pieces = _split_further(pieces, _split_json_or_labels)
     if blocks and "```" in text and not _has_call(pieces):
-        said = ("speech", "reasoning") if "<think" not in text else ("speech",)
-        pieces = [n for old in pieces for n in (markup.fenced(old) if old.kind in said else [old])]
+        # A block may follow the label "Thought:", but one inside <think> is only a draft.
+        kinds = ("speech",) if "<think" in text else ("speech", "reasoning")
+        pieces = _split_code_blocks(pieces, kinds)
     return pieces
 
 
-def _within(piece: Part, split: Iterable[Part]) -> Iterable[Part]:
-    return split if piece.kind == "speech" else [piece]
+def _split_further(pieces: list[Part], split: Callable[[str], Iterable[Part]]) -> list[Part]:
+    """Replaces each piece of speech with what `split` makes of its text."""
+    output: list[Part] = []
+    for piece in pieces:
+        if piece.kind == "speech":
+            output += split(piece.text)
+        else:
+            output.append(piece)
+    return output
 
 
-def _loose(text: str) -> Iterator[Part]:
-    yield from markup.structured(text) or markup.labelled(text)
+def _split_code_blocks(pieces: list[Part], kinds: tuple[str, ...]) -> list[Part]:
+    output: list[Part] = []
+    for piece in pieces:
+        if piece.kind in kinds:
+            output += markup.split_code_blocks(piece)
+        else:
+            output.append(piece)
+    return output
+
+
+def _split_json_or_labels(text: str) -> Iterable[Part]:
+    return markup.split_structured_reply(text) or markup.split_labels(text)
 
 
 def _has_call(pieces: list[Part]) -> bool:
     return any(piece.kind == "call" for piece in pieces)
 
 
-def _driven_by_blocks(parts: list[Part]) -> set[str | None]:
-    """The agents whose code blocks were run."""
-    by_agent: dict[str | None, list[Part]] = {}
+def _agents_whose_blocks_ran(parts: list[Part]) -> set[str | None]:
+    parts_by_agent: dict[str | None, list[Part]] = {}
     for part in parts:
         if part.kind != "reasoning":
-            by_agent.setdefault(part.agent, []).append(part)
-    return {agent for agent, own in by_agent.items() if _blocks_were_run(own)}
+            parts_by_agent.setdefault(part.agent, []).append(part)
+    return {agent for agent, own_parts in parts_by_agent.items() if _blocks_ran(own_parts)}
 
 
-def _blocks_were_run(parts: list[Part]) -> bool:
+def _blocks_ran(parts: list[Part]) -> bool:
+    """Returns whether one agent's parts show that a harness ran its code blocks as commands."""
     if any(part.kind == "speech" and "```mswea_bash_command" in part.text for part in parts):
         return True
-    turns = [pair for pair in pairwise(parts) if pair[0].kind == "speech" != pair[1].kind]
-    answers = [answer for said, answer in turns if "```" in said.text]
-    if any(answer.kind == "result" or _OBSERVATION.match(answer.text) for answer in answers):
+    turns = [
+        (speech, answer)
+        for speech, answer in pairwise(parts)
+        if speech.kind == "speech" and answer.kind != "speech"
+    ]
+    block_answers = [answer for speech, answer in turns if "```" in speech.text]
+    if any(answer.kind == "result" or _RESULT_START.match(answer.text) for answer in block_answers):
         return True
-    if answers and parts[0].kind == "system" and _ASKS_FOR_BLOCKS.search(parts[0].text):
-        return 2 * len(answers) > len(turns)
+    if block_answers and parts[0].kind == "system" and _ASKS_FOR_BLOCKS.search(parts[0].text):
+        return len(block_answers) > len(turns) / 2
     # A harness stops the model at its command, where an assistant goes on to explain it.
-    endings = sum(said.text.rstrip().endswith("```") for said, _ in turns)
-    return endings >= 2 and 4 * endings >= 3 * len(turns)
+    ending_in_a_block = [speech for speech, _ in turns if speech.text.rstrip().endswith("```")]
+    return len(ending_in_a_block) >= max(2, 0.75 * len(turns))
 
 
-def _results(message: Part, calls: list[Part]) -> Iterator[Part]:
+def _results_in(message: Part, calls: list[Part]) -> Iterator[Part]:
+    """Yields the results that a user message holds, each with the step and tool of its call."""
     texts = [message.text]
     if message.text.lstrip().startswith("<tool_response>"):
         pieces = message.text.split("<tool_response>")[1:]
