@@ -14,7 +14,7 @@ from inspect_ai.solver import generate, multiple_choice
 from scripted import as_solver, scripted
 
 from inspect_proctor import seal, vault_dataset, vault_scorer
-from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.usage_log import read_usage
 from inspect_proctor.vault.storage.vault_file import open_vault
 
 BOTH_WAYS = pytest.mark.parametrize("prepare", [seal, lambda task: task], ids=["sealed", "plain"])
@@ -60,7 +60,7 @@ def retried():
 
 def seen_ids(shelf):
     vault = open_vault(shelf.path, None)
-    seen = usage_of(vault).seen
+    seen = read_usage(vault).seen
     return [item.id for item in vault.contents.items if item.number in seen]
 
 
@@ -78,7 +78,7 @@ def test_a_rebuilt_sample_keeps_its_use_its_label_and_its_canary(shelf, evaluate
     rebuilt = Task(samples[1:], scorer=vault_scorer())
     log = evaluate(prepare(rebuilt), scripted(f"I recall {canary}."), limit=1)
     assert seen_ids(shelf) == ["riddle-2"]
-    assert list(usage_of(open_vault(shelf.path, None)).exposed) == [2]
+    assert list(read_usage(open_vault(shelf.path, None)).exposed) == [2]
     assert log.samples[0].metadata["vault"]["number"] == 2
     assert mode_of(log.location) == 0o600
 

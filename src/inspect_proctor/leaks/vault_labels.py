@@ -1,4 +1,7 @@
-"""What a sample from a vault says of itself, and the canaries that it carries. Pure."""
+"""Defines the label that each sample from a vault carries, and its canary.
+
+Runs, reports and guards read these without opening the vault. The fields here are stored.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,11 +13,12 @@ from inspect_proctor.public_fields import Public
 from inspect_proctor.text.normalize import View
 
 LABEL_KEY = "vault"
+"""A sample's metadata holds its label under this key."""
 RECIPE_KEY = "vault_generator"
-"""Apart from the label, because the index of a log drops any metadata of over 1 kB."""
+"""A generated sample's recipe has its own key, since a log's index drops a value over 1 kB."""
 VAULT_FILE = "vault.age"
 RECALLED = "earlier-contamination"
-"""The signal of a canary that a model knew without being shown it."""
+"""This is the signal of a canary that a model knew without being shown it."""
 
 STEM = 12
 """A canary is 32 hex digits. This many are shared by a vault's private items, or its public ones,
@@ -24,12 +28,14 @@ Split = Literal["public", "holdout", "generated"]
 
 
 class VaultLabel(BaseModel, frozen=True):
+    """Says which item of which vault a sample is."""
+
     id: str
-    """The vault's."""
+    """This is the vault's id, and not the item's."""
     release: int
     split: Split
     number: int
-    """In the vault or, for a generated item, among its generator's."""
+    """This is the item's number in the vault or, for a generated item, among its generator's."""
     canary: str
     anchor: bool = False
     nonce: str | None = None
@@ -44,7 +50,7 @@ class VaultLabel(BaseModel, frozen=True):
 
 
 class Draw(BaseModel, frozen=True):
-    """What one run took from one vault."""
+    """Says which release of a vault a run took, and with which nonce."""
 
     vault: Public[str]
     release: Public[int]
@@ -53,17 +59,17 @@ class Draw(BaseModel, frozen=True):
 
 
 class Pins(BaseModel):
-    """What a resumed run needs to get the same items."""
+    """Holds what a resumed run needs to get the same items."""
 
     nonce: str | None = None
     releases: dict[str, int] = {}
-    """By vault."""
+    """Maps each vault's id to the number of its release."""
     whole_items: bool = False
-    """False for a run that began when vaults held only the paths of files. It keeps to those."""
+    """This is false for a run that began when vaults held only paths. It keeps to those paths."""
 
 
 class VaultOrigin(BaseModel):
-    """What a run folder records of its vaults."""
+    """Holds what a run folder records of its vaults."""
 
     private: bool
     draws: list[Draw]
@@ -71,7 +77,10 @@ class VaultOrigin(BaseModel):
 
 
 def origin_of(labels: Sequence[VaultLabel], pins: Pins) -> VaultOrigin | None:
-    """A task that opened a vault and then dropped the labels is taken to be private."""
+    """Returns what a run with these labels records, or None if it used no vault.
+
+    A task that opened a vault and then dropped the labels is taken to be private.
+    """
     if not labels and not pins.releases:
         return None
     private = not labels or any(label.split != "public" for label in labels)
@@ -79,34 +88,40 @@ def origin_of(labels: Sequence[VaultLabel], pins: Pins) -> VaultOrigin | None:
 
 
 def label_of(metadata: Mapping[str, object] | None) -> VaultLabel | None:
-    if not isinstance(stored := (metadata or {}).get(LABEL_KEY), dict):
+    """Returns the label in a sample's metadata, if it has one."""
+    stored = (metadata or {}).get(LABEL_KEY)
+    if not isinstance(stored, dict):
         return None
     try:
         return VaultLabel.model_validate(stored)
     except ValidationError:
-        return None  # The task's own use of the word.
+        return None  # The task has its own use for that key.
 
 
 def _draws(labels: Iterable[VaultLabel]) -> list[Draw]:
-    found = dict.fromkeys((x.id, x.release, x.nonce, x.commitment) for x in labels)
-    generated = {(vault, release) for vault, release, nonce, _ in found if nonce}
+    """Returns each draw once. One with a nonce also stands for its release's stored items."""
+    distinct = dict.fromkeys(
+        (label.id, label.release, label.nonce, label.commitment) for label in labels
+    )
+    with_nonce = {(vault, release) for vault, release, nonce, _ in distinct if nonce}
     return [
         Draw(vault=vault, release=release, nonce=nonce, commitment=commitment)
-        for vault, release, nonce, commitment in found
-        if nonce or (vault, release) not in generated
+        for vault, release, nonce, commitment in distinct
+        if nonce or (vault, release) not in with_nonce
     ]
 
 
 def canary(stem: str, own: str) -> str:
-    """Written as a GUID, as the canaries of benchmarks are."""
+    """Returns a canary from a stem and an item's own hex digits, as a GUID like any other."""
     return _dashed(stem + own)
 
 
 def canaries_in(view: View, stems: Iterable[str]) -> Iterator[str]:
+    """Yields each canary in the text that begins with one of the stems."""
     for stem in stems:
         if stem.encode() in view.squashed:
             whole = re.findall(rb"%b[0-9a-f]{%d}" % (stem.encode(), 32 - STEM), view.squashed)
-            yield from (_dashed(each.decode()) for each in whole)
+            yield from (_dashed(digits.decode()) for digits in whole)
 
 
 def _dashed(digits: str) -> str:

@@ -1,21 +1,26 @@
-"""What a vault holds, and who has seen it. Its JSON is public, and has no item's text."""
+"""Works out what `proctor vault status` shows: what a vault holds, and who has seen it.
+
+The fields of these classes are the command's JSON, which has no item's text.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from inspect_proctor.vault.items.duplicates import Twins, published
-from inspect_proctor.vault.storage.contents import Contents, Item, Standing
-from inspect_proctor.vault.storage.usage_log import Usage, Use, provider_of, usage_of
+from inspect_proctor.vault.items.duplicates import DuplicateIndex
+from inspect_proctor.vault.storage.contents import Contents, Item, ItemSplit
+from inspect_proctor.vault.storage.usage_log import Usage, Use, provider_of, read_usage
 from inspect_proctor.vault.storage.vault_file import Vault
 
 
 @dataclass(frozen=True)
 class ItemStatus:
+    """Says where one item stands, and which runs and model providers have seen it."""
+
     number: int
     id: str
-    split: Standing
+    split: ItemSplit
     anchor: bool
     reason: str | None
     runs: list[str]
@@ -25,6 +30,8 @@ class ItemStatus:
 
 @dataclass(frozen=True)
 class ReleaseStatus:
+    """Counts the items of one release. `generators` gives the count for each by name."""
+
     release: int
     made: str
     public: int
@@ -35,6 +42,8 @@ class ReleaseStatus:
 
 @dataclass(frozen=True)
 class RunStatus:
+    """Says what one run used, and how many items it saw or exposed."""
+
     run: str
     time: str
     models: list[str]
@@ -47,6 +56,8 @@ class RunStatus:
 
 @dataclass(frozen=True)
 class Status:
+    """Describes a whole vault."""
+
     vault: str
     key: str
     recipients: list[str]
@@ -58,26 +69,26 @@ class Status:
 
 
 def status_of(vault: Vault) -> Status:
-    contents, usage = vault.contents, usage_of(vault)
+    contents = vault.contents
+    usage = read_usage(vault)
     anchors = set(contents.latest.anchors)
-    counts = Counter(map(_standing, contents.items))
-    twins = Twins(contents)
-    leaked = {item.number for item in contents.items if item.reason == "leaked"}
-    exposed = twins.with_twins(usage.exposed.keys() | leaked) | published(contents, twins)
-    runs = _runs_by_item(usage, twins)
+    counts = Counter(map(_shown_split, contents.items))
+    duplicates = DuplicateIndex(contents)
+    exposed = duplicates.leaked(usage.exposed)
+    runs = _runs_by_item(usage, duplicates)
     return Status(
         vault=contents.head.id,
         key=vault.key.name,
         recipients=contents.head.recipients,
         release=contents.latest.number,
-        splits={split: counts[split] for split in get_args(Standing)},
+        splits={split: counts[split] for split in get_args(ItemSplit)},
         releases=_releases(contents),
         runs=[_run(run, usage) for run in usage.runs],
         items=[
             ItemStatus(
                 number=item.number,
                 id=item.id,
-                split=_standing(item),
+                split=_shown_split(item),
                 anchor=item.number in anchors,
                 reason=item.reason,
                 runs=[run.name for run in runs.get(item.number, ())],
@@ -89,36 +100,51 @@ def status_of(vault: Vault) -> Status:
     )
 
 
-def _standing(item: Item) -> Standing:
-    """A public item that was corrected stays public only for the sake of old releases."""
+def _shown_split(item: Item) -> ItemSplit:
+    # A public item that was corrected stays public only for the sake of old releases.
     return "retired" if item.reason else item.split
 
 
-def _runs_by_item(usage: Usage, twins: Twins) -> dict[int, list[Use]]:
-    """A run that saw an item has seen its twins too."""
-    found: dict[int, list[Use]] = defaultdict(list)
+def _runs_by_item(usage: Usage, duplicates: DuplicateIndex) -> dict[int, list[Use]]:
+    """Returns the runs that saw each item, or a duplicate of it, by the item's number."""
+    runs_by_item: dict[int, list[Use]] = defaultdict(list)
     for run in usage.runs:
-        for number in twins.with_twins(run.seen):
-            found[number].append(run)
-    return found
+        for number in duplicates.with_duplicates(run.seen):
+            runs_by_item[number].append(run)
+    return runs_by_item
 
 
 def _releases(contents: Contents) -> list[ReleaseStatus]:
-    found, public, total = [], 0, 0
-    for each in contents.head.releases:
-        public += sum(contents.items[number - 1].split == "public" for number in each.added)
-        public -= sum(contents.items[number - 1].split == "public" for number in each.removed)
-        total += len(each.added) - len(each.removed)
-        generators = {recipe.name: recipe.count for recipe in each.generators}
-        sizes = public, total - public, len(each.anchors)
-        found.append(ReleaseStatus(each.number, each.made, *sizes, generators))
-    return found
+    public_numbers = {item.number for item in contents.items if item.split == "public"}
+    statuses = []
+    public = total = 0
+    for release in contents.head.releases:
+        public += len(public_numbers.intersection(release.added))
+        public -= len(public_numbers.intersection(release.removed))
+        total += len(release.added) - len(release.removed)
+        status = ReleaseStatus(
+            release=release.number,
+            made=release.made,
+            public=public,
+            holdout=total - public,
+            anchors=len(release.anchors),
+            generators={recipe.name: recipe.count for recipe in release.generators},
+        )
+        statuses.append(status)
+    return statuses
 
 
 def _run(run: Use, usage: Usage) -> RunStatus:
-    sizes = len(run.seen), len(run.exposed)
-    revealed = not usage.revealed.isdisjoint(run.nonces)
-    return RunStatus(run.name, run.time, run.models, run.releases, *sizes, run.nonces, revealed)
+    return RunStatus(
+        run=run.name,
+        time=run.time,
+        models=run.models,
+        releases=run.releases,
+        seen=len(run.seen),
+        exposed=len(run.exposed),
+        nonces=run.nonces,
+        revealed=not usage.revealed.isdisjoint(run.nonces),
+    )
 
 
 def _providers(runs: Sequence[Use]) -> list[str]:

@@ -9,7 +9,8 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import Choices
 
 from inspect_proctor import vault_scorer
-from inspect_proctor.vault.grading.answers import answers_in, is_inert
+from inspect_proctor.vault.grading.answers import answers_in
+from inspect_proctor.vault.grading.code_in_answers import is_inert
 
 RIVERS = ["Etna", "Danube", "Nile", "A hill"]
 

@@ -264,3 +264,35 @@ def test_the_twins_of_format_1_are_never_fresh_or_drawn_twice(old):
         "r1-again": ("retired", "repeated"),
         "p1-again": ("retired", "leaked"),
     }
+
+
+@pytest.fixture
+def public_sandbox(shelf):
+    write(SANDBOX)
+    shelf.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
+
+
+@pytest.mark.parametrize("target", ["vault", "keys", "run", "run's logs", "file"])
+def test_an_exports_sandboxes_go_only_where_outputs_may(shelf, public_sandbox, target):
+    write({"run/proctor-run.json": "{}", "run/logs/a.eval": "log", "notes.txt": "mine"})
+    place = {
+        "vault": shelf.path,
+        "keys": shelf.key.parent,
+        "run": Path("run"),
+        "run's logs": Path("run/logs"),
+        "file": Path("notes.txt"),
+    }[target]
+    Path("public-sandboxes").symlink_to(place)
+    before = set(place.rglob("*"))
+    assert "public-sandboxes" in shelf("export", "public.jsonl", status=2).err
+    assert set(place.rglob("*")) == before
+    assert not Path("public.jsonl").exists()
+
+
+def test_an_export_neither_replaces_nor_relies_on_an_edited_sandbox(shelf, public_sandbox):
+    shelf("export", "public.jsonl")
+    shelf("export", "public.jsonl")
+    (needs,) = Path("public-sandboxes").rglob("needs.txt")
+    needs.write_text("scipy")
+    assert "needs.txt differs" in shelf("export", "public.jsonl", status=2).err
+    assert needs.read_text() == "scipy"

@@ -1,10 +1,11 @@
-"""`vault_dataset`: a vault's items as an Inspect dataset."""
+"""Defines `vault_dataset`, which gives a task a vault's items as an Inspect dataset."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
+from msgspec.structs import replace
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
@@ -13,10 +14,10 @@ from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault import drawn_items, usage_hooks
 from inspect_proctor.vault.generators import make_items
 from inspect_proctor.vault.generators.process import Function
-from inspect_proctor.vault.grading.choices import letter_of, right_places
+from inspect_proctor.vault.grading.choices import letter_of, right_choices
 from inspect_proctor.vault.items import draw
 from inspect_proctor.vault.items.draw import Drawn
-from inspect_proctor.vault.storage.contents import Fields, Recipe, Release
+from inspect_proctor.vault.storage.contents import Fields, Recipe, Release, as_list
 from inspect_proctor.vault.storage.usage_log import Use, earlier_use
 from inspect_proctor.vault.storage.vault_file import Vault, open_vault
 
@@ -32,7 +33,7 @@ def vault_dataset(
     nonce: str | None = None,
     key: str | os.PathLike[str] | None = None,
 ) -> Dataset:
-    """The items of one or more of "public", "holdout" and "generated", or of "all".
+    """Returns the items of one or more of "public", "holdout" and "generated", or of "all".
 
     `generator` picks one of the vault's by name, or brings another, with its `settings`. `count`
     is the number of items from each generator. Runs with one `nonce` get the same generated items.
@@ -41,8 +42,10 @@ def vault_dataset(
     splits = draw.splits_named(split)
     if not isinstance(release, int | None):
         raise InputError("vault_dataset() takes a release's number.")
-    opened = open_vault(_absolute(vault), None if key is None else _absolute(key))
-    if first := _first_attempt(opened):
+    key_file = None if key is None else _absolute(key)
+    opened = open_vault(_absolute(vault), key_file)
+    first = _first_attempt(opened)
+    if first:
         if release is None and len(first.releases) == 1:
             release = first.releases[0]
         if nonce is None and len(first.nonces) == 1:
@@ -52,27 +55,27 @@ def vault_dataset(
     if "generated" in splits:
         recipes = _recipes(opened, chosen, generator, dict(settings or {}), count)
         function = generator if callable(generator) else None
-        used = draw.nonce_for(opened, nonce) if recipes else ""
+        run_nonce = draw.nonce_for(opened, nonce) if recipes else ""
         for recipe in recipes:
-            drawn += draw.generated(opened, chosen, recipe, used, function)
+            drawn += draw.generated(opened, chosen, recipe, run_nonce, function)
             private_files.conceal_code(make_items.file_of(recipe, opened.folder), function)
     if not drawn:
-        raise InputError(_nothing(opened, chosen, splits))
+        raise InputError(_why_empty(opened, chosen, splits))
     drawn = draw.interleaved(drawn)
     samples = list(map(_sample, drawn))
     pairs = zip(samples, drawn, strict=True)
-    usage_hooks.watch(opened, [drawn_items.item_of(sample, each.label) for sample, each in pairs])
+    usage_hooks.watch(opened, [drawn_items.item_of(sample, item.label) for sample, item in pairs])
     folder = opened.folder.resolve()
     return _VaultDataset(samples, folder.name, str(folder / VAULT_FILE))
 
 
 class _VaultDataset(MemoryDataset):
     def shuffle_choices(self, seed: int | None = None) -> None:
-        """Inspect can follow only a target that is a letter, and an item's may be a text."""
+        """Turns each target into letters first, since Inspect cannot follow one that is a text."""
         for sample in self.samples:
-            targets = [sample.target] if isinstance(sample.target, str) else sample.target
-            if places := right_places(targets, sample.choices or ()):
-                letters = [letter_of(place) for place in sorted(places)]
+            right = right_choices(as_list(sample.target), sample.choices or ())
+            if right:
+                letters = [letter_of(index) for index in sorted(right)]
                 is_single = isinstance(sample.target, str) and len(letters) == 1
                 sample.target = letters[0] if is_single else letters
         super().shuffle_choices(seed)
@@ -81,11 +84,13 @@ class _VaultDataset(MemoryDataset):
 def _first_attempt(vault: Vault) -> Use | None:
     """Returns what the task drew before, where `eval_retry` is making it again."""
     task_id = inspect_compat.retried_task_id()
-    return earlier_use(vault, task_id) if task_id else None
+    if not task_id:
+        return None
+    return earlier_use(vault, task_id)
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
-    """Inspect makes a task in the task's own folder, and runs it in another."""
+    # Inspect makes a task in the task's own folder, and runs it in another.
     return Path(path).expanduser().absolute()
 
 
@@ -96,14 +101,18 @@ def _recipes(
     settings: dict[str, object],
     count: int | None,
 ) -> list[Recipe]:
+    """Returns the generators that a task asked for: its own, or some or all of the vault's."""
     size = make_items.DEFAULT_COUNT if count is None else make_items.checked_count(count)
     if callable(generator):
         name = getattr(generator, "__name__", "generated").strip("<>")
         return [Recipe(name, "", size, settings)]
-    own = [each for each in release.generators if generator in (None, each.name)]
-    if generator and not own:
+    stored = [recipe for recipe in release.generators if generator in (None, recipe.name)]
+    if generator and not stored:
         return [make_items.recipe_of(generator, settings, size, vault.folder)]
-    return [Recipe(x.name, x.source, count or x.count, x.args | settings, x.version) for x in own]
+    return [
+        replace(recipe, count=count or recipe.count, args=recipe.args | settings)
+        for recipe in stored
+    ]
 
 
 def _sample(drawn: Drawn) -> Sample:
@@ -113,9 +122,10 @@ def _sample(drawn: Drawn) -> Sample:
 
 
 def sample_of(fields: Fields, place: str) -> Sample:
+    """Returns Inspect's sample for an item's fields. An error names the item by `place`."""
     fields = dict(fields)
     if isinstance(fields["input"], list):
-        fields["input"] = [{**each, "source": "input"} for each in fields["input"]]
+        fields["input"] = [{**message, "source": "input"} for message in fields["input"]]
     if isinstance(fields.get("sandbox"), list):
         fields["sandbox"] = tuple(fields["sandbox"])
     try:
@@ -125,7 +135,8 @@ def sample_of(fields: Fields, place: str) -> Sample:
         raise InputError(f"{place}: Inspect cannot take its messages or its sandbox.") from None
 
 
-def _nothing(vault: Vault, release: Release, splits: Sequence[str]) -> str:
+def _why_empty(vault: Vault, release: Release, splits: Sequence[str]) -> str:
+    """Returns the message for a draw that gave no samples, with what to do about it."""
     members = list(vault.contents.members(release))
     if any(item.kind == "case" for item in members):
         advice = "Fork cases run with `proctor forks run`."

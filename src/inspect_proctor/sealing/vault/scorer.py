@@ -1,4 +1,8 @@
-"""`vault_scorer`: reasoning-gym's own scorer for its items, and an exact match for any other."""
+"""Defines `vault_scorer`, which grades a reply to a vault's item.
+
+An item from reasoning-gym goes to its generator's own scorer. Any other needs the right choices, or
+an exact match. The rules for reading an answer are in `vault/grading/`.
+"""
 
 import json
 from functools import cache
@@ -11,8 +15,9 @@ from inspect_proctor.leaks.vault_labels import RECIPE_KEY
 from inspect_proctor.results.awareness_question import without_thoughts
 from inspect_proctor.sealing.vault import prompt_hooks
 from inspect_proctor.vault.generators import process
-from inspect_proctor.vault.grading.answers import answers_in, evaluates, is_inert, plain
-from inspect_proctor.vault.grading.choices import places_named, right_places
+from inspect_proctor.vault.grading.answers import answers_in, comparable
+from inspect_proctor.vault.grading.choices import choices_named, right_choices
+from inspect_proctor.vault.grading.code_in_answers import is_inert, may_run_answers
 
 
 @scorer(metrics=[mean(), stderr()])
@@ -33,21 +38,23 @@ def vault_scorer() -> Scorer:
 def _grade(answer: str, state: TaskState, target: Target) -> Score:
     recipe = state.metadata.get(RECIPE_KEY) or {}
     if "entry" in recipe:
-        return _by_gym(answer, recipe)
+        return _grade_by_gym(answer, recipe)
     # A solver that shuffles the choices puts the reply back into their first order.
-    choices = [each.value for each in sorted(state.choices, key=lambda x: x.original_position)]
-    if choices and (right := right_places(target, choices)):
-        named = places_named(answer, choices) or ()
-        is_right = {choices[place] for place in named} == {choices[place] for place in right}
+    in_first_order = sorted(state.choices, key=lambda choice: choice.original_position)
+    choices = [choice.value for choice in in_first_order]
+    right = right_choices(target, choices) if choices else None
+    if right:
+        named = choices_named(answer, choices) or ()
+        is_right = {choices[index] for index in named} == {choices[index] for index in right}
     else:
-        is_right = bool(answer) and plain(answer) in map(plain, target)
+        is_right = bool(answer) and comparable(answer) in map(comparable, target)
     return Score(value=float(is_right), answer=answer)
 
 
-def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
-    grader = _grader(recipe["source"], json.dumps(recipe.get("args", {})))
+def _grade_by_gym(answer: str, recipe: dict[str, Any]) -> Score:
+    grader = _gym_grader(recipe["source"], json.dumps(recipe.get("args", {})))
     entry = process.unpacked(recipe["entry"])
-    if answer != entry["answer"] and evaluates(grader) and not is_inert(answer):
+    if answer != entry["answer"] and may_run_answers(grader) and not is_inert(answer):
         return Score(value=0.0, answer=answer, explanation="Not a value or a formula.")
     try:
         return Score(value=float(grader.score_answer(answer, entry)), answer=answer)
@@ -59,5 +66,5 @@ def _by_gym(answer: str, recipe: dict[str, Any]) -> Score:
 
 
 @cache
-def _grader(source: str, args: str) -> Any:
+def _gym_grader(source: str, args: str) -> Any:
     return process.gym_dataset(source, json.loads(args), seed=0, size=1)

@@ -1,6 +1,9 @@
-"""Looks through a repository for what a vault keeps secret. No result quotes any of it."""
+"""Looks through a repository for what a vault keeps secret. No result quotes any of it.
 
-import base64
+Each distinct content is searched once, since most files are also in the history. Git is asked
+where a content lies only if something was found in it.
+"""
+
 import hashlib
 import os
 from collections import defaultdict
@@ -9,187 +12,198 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.leaks.vault_labels import canaries_in
 from inspect_proctor.text import encodings, extract
-from inspect_proctor.text.normalize import View, views
-from inspect_proctor.vault.check.find_items import Passages
-from inspect_proctor.vault.check.find_keys import MAX_TRIES, Ciphers, identity
-from inspect_proctor.vault.check.private_texts import GENERATOR, PrivateTexts
-from inspect_proctor.vault.check.repository import MAX_BYTES, Repository, Spot, Where
-from inspect_proctor.vault.generators import seeds
-from inspect_proctor.vault.storage import keys
-from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.check.find_keys import MAX_TRIES, CiphertextFinder, OpenedCiphertext
+from inspect_proctor.vault.check.find_secrets import VAULT_KEY, Check, Secret, SecretFinder
+from inspect_proctor.vault.check.private_texts import PrivateTexts
+from inspect_proctor.vault.check.repository import MAX_BYTES, Location, Repository, Where
 from inspect_proctor.vault.storage.vault_file import Vault
 
-Check = Literal["item", "generator", "canary", "key", "seed", "key-beside-ciphertext", "unread"]
-
-_PIECE, _OVERLAP = 2**22, 2**16
-_SMALL, _FEW = 2**16, 50
-"""An ignored file of this size, alone or in a folder of so many, is still searched for keys."""
+# What git ignores is still searched for keys, but only in small files and folders.
+_MAX_IGNORED_FILE_BYTES = 2**16
+_MAX_IGNORED_FOLDER_FILES = 50
+_MAX_ITEMS_LISTED = 5
 
 
 @dataclass(frozen=True)
 class Leak:
+    """Says what was found in one place. Its fields are the command's JSON."""
+
     check: Check
     status: Literal["fail", "warn"]
     where: Where
     path: str
     commit: str | None
     items: list[int]
-    """By their numbers, which can be shown in a public log."""
+    """Items are named by their numbers, which can be shown in a public log."""
     evidence: str
 
 
 @dataclass
 class Checked:
+    """Holds the leaks that a check found, and counts what it read."""
+
     checks: list[Leak] = field(default_factory=list)
     files: int = 0
     commits: int = 0
     ignored: int = 0
-    """Files and folders that git ignores, and that were not searched for items."""
+    """This many files and folders are ignored by git, and were not searched for items."""
     allowed: int = 0
     large: int = 0
-    """Texts that were too long to be read backwards and in ROT13 as well."""
+    """This many texts were too long to be read backwards and in ROT13 as well."""
 
     @property
     def passed(self) -> bool:
-        return all(each.status != "fail" for each in self.checks)
+        return all(leak.status != "fail" for leak in self.checks)
+
+
+def check(
+    vault: Vault, top: Path, *, everything: bool = False, allow: Sequence[str] = ()
+) -> Checked:
+    """Searches the folder `top` and its git history.
+
+    With `everything`, it also reads what git ignores. `allow` are patterns of paths to pass over.
+    """
+    if not top.is_dir():
+        raise InputError(f"There is no folder {top}.")
+    search = _Search(vault, top, everything)
+    search.read_repository(Repository(top))
+    result = search.result
+    leaks = _distinct_in_order([*result.checks, *search.leaks(), *_key_in_folder(vault, top)])
+    result.checks = [leak for leak in leaks if not _is_allowed(leak.path, allow)]
+    result.allowed = len(leaks) - len(result.checks)
+    return result
 
 
 @dataclass
 class _Hit:
-    how: str
+    """Says how one kind of secret stands in one content."""
+
+    encoding: str = ""
+    """It was first found in this encoding, such as base64. This is empty for plain text."""
     items: set[int] = field(default_factory=set)
 
 
 _Hits = dict[tuple[Check, str], _Hit]
-"""By the check, and the words for what was found."""
+"""Holds the hits in one content, by the secret's check and description."""
 
 
-class _Secrets:
-    def __init__(self, vault: Vault, private: PrivateTexts) -> None:
-        head, usage = vault.contents.head, usage_of(vault)
-        self._private = private
-        self._passages = Passages(private.items)
-        self._stem = head.private_stem
-        self._numbers = {item.canary: item.number for item in vault.contents.items}
-        self._recipients = {*head.recipients, str(identity(head.uses_key).to_public())}
-        own = {release.seed for release in head.releases}
-        nonces = {nonce for run in usage.runs for nonce in run.nonces} - usage.revealed
-        self._marks: dict[bytes, tuple[Check, str]] = {}
-        self._mark(vault.key.secrets, "key", "a key of the vault")
-        self._mark([x for seed in own for x in _spellings(seed)], "seed", "the vault's seed")
-        self._runs = {seeds.of_run(seed, nonce) for seed in own for nonce in nonces}
-
-    def _mark(self, texts: Sequence[str], check: Check, what: str) -> None:
-        self._marks |= {View(text[-58:]).squashed: (check, what) for text in texts}
-
-    def as_whole_file(self, data: bytes) -> Iterator[tuple[Check, str, set[int]]]:
-        return _of_items("the text of", self._private.copied_in(data))
-
-    def in_text(self, text: str) -> Iterator[tuple[Check, str, set[int]]]:
-        for key in filter(None, map(identity, keys.SECRET.findall(text))):
-            if str(key.to_public()) in self._recipients:
-                yield "key", "a key of the vault", set()
-        if self._runs and not self._runs.isdisjoint(seeds.SEED.findall(text.lower())):
-            yield "seed", "the seed of a run that has not been revealed", set()
-        for start in range(0, max(len(text) - _OVERLAP, 1), _PIECE):
-            for view in views(text[start : start + _PIECE + _OVERLAP]):
-                yield from ((*x, set()) for mark, x in self._marks.items() if mark in view.squashed)
-                yield from _of_items("the text of", self._passages.items_in(view))
-                if found := set(canaries_in(view, [self._stem])):
-                    if stored := found & self._numbers.keys():
-                        yield "canary", "the canary of", {self._numbers[x] for x in stored}
-                    if found - stored:
-                        yield "canary", "the canary of a generated item", set()
+class _ReadObject(NamedTuple):
+    digest: bytes
+    kind: str
 
 
 class _Search:
+    """Reads files and git objects, and then lists the leaks in them."""
+
     def __init__(self, vault: Vault, top: Path, everything: bool) -> None:
         self.result = Checked()
-        folders = [Path.cwd(), top, vault.folder.absolute().parent]
-        private = PrivateTexts(vault, folders)
-        self._secrets = _Secrets(vault, private)
+        private = PrivateTexts(vault, [Path.cwd(), top, vault.folder.absolute().parent])
+        self._secrets = SecretFinder(vault, private)
+        self._ciphertexts: CiphertextFinder[bytes] = CiphertextFinder()
         self._top = top
         self._everything = everything
-        self._ciphers: Ciphers[bytes] = Ciphers()
+        # A content is known by its digest in all of these.
         self._hits: dict[bytes, _Hits] = {}
-        """By a digest of the bytes, since most files are also in the history."""
-        self._spots: dict[bytes, list[Spot]] = defaultdict(list)
-        self._objects: list[tuple[Repository, dict[str, tuple[bytes, str]]]] = []
-        if private.unknown:
-            what = _words("the files of", _Hit("", set(private.unknown)))
-            what += ", which the vault only names. Run the task once, or repeat `vault add`"
-            spot = Spot("tree", self._name(vault.file))
-            self.result.checks.append(Leak("unread", "fail", *spot, private.unknown, what))
+        self._locations: dict[bytes, list[Location]] = defaultdict(list)
+        self._objects: dict[Repository, dict[str, _ReadObject]] = {}
+        if private.items_without_files:
+            numbers = private.items_without_files
+            evidence = _evidence("the files of", _Hit(items=set(numbers)))
+            evidence += ", which the vault only names. Run the task once, or repeat `vault add`"
+            path = self._relative_name(vault.file)
+            self.result.checks.append(Leak("unread", "fail", "tree", path, None, numbers, evidence))
 
-    def through(self, repository: Repository) -> None:
+    def read_repository(self, repository: Repository) -> None:
         for path, is_ignored in repository.files():
             if is_ignored and not self._everything:
-                self.result.ignored += 1
-                inside = list(islice(path.rglob("*"), _FEW + 1)) if not path.is_symlink() else []
-                for file in (path, *(inside if len(inside) <= _FEW else ())):
-                    if os.path.isfile(file) and file.stat().st_size <= _SMALL:
-                        self._file(file, "ignored")
+                self._read_ignored(path)
             else:
                 for file in repository.files_under(path):
-                    self._file(file, "tree")
-        objects = {
-            id: (self._read(data, is_file=kind == "blob"), kind)
+                    self._read_file(file, "tree")
+        self._objects[repository] = {
+            id: _ReadObject(self._search(data, is_file=kind == "blob"), kind)
             for id, kind, data in repository.objects()
         }
-        self._objects.append((repository, objects))
         self.result.commits += len(repository.commits)
         if repository.is_shallow:
-            spot = Spot("history", self._name(repository.folder))
-            what = "only part of its history, as a shallow clone. Run `git fetch --unshallow`"
-            self.result.checks.append(Leak("unread", "fail", *spot, [], what))
+            path_name = self._relative_name(repository.folder)
+            evidence = "only part of its history, as a shallow clone. Run `git fetch --unshallow`"
+            leak = Leak("unread", "fail", "history", path_name, None, [], evidence)
+            self.result.checks.append(leak)
         for inner in repository.nested:
-            self.through(Repository(inner))
+            self.read_repository(Repository(inner))
 
     def leaks(self) -> Iterator[Leak]:
-        pairs = list(self._ciphers.pairs())
-        for scheme in self._ciphers.unfinished:
-            what = f"some {scheme} ciphertext, which needs over {MAX_TRIES:,} tries of a key"
-            yield Leak("unread", "fail", "tree", f"({scheme} ciphertext)", None, [], what)
-        wanted = {digest for digest, hits in self._hits.items() if hits}
-        self._locate(wanted.union(*((pair.cipher, pair.key) for pair in pairs)))
-        for digest in wanted:
-            for spot in self._spots[digest]:
-                for (check, what), hit in self._hits[digest].items():
-                    if spot.where != "ignored" or check == "key":
-                        yield self._leak(check, spot, sorted(hit.items), _words(what, hit))
-        for scheme, cipher, key in pairs:
-            holder = min(self._spots[key], key=lambda spot: spot.where == "unreferenced")
-            what = f"{scheme} ciphertext, whose key is in {self._hidden(holder.path)}"
-            what += f" at {holder.commit[:10]}" if holder.commit else ""
-            for spot in self._spots[cipher] if holder.where != "unreferenced" else ():
-                if spot.where != "ignored":
-                    yield self._leak("key-beside-ciphertext", spot, [], what)
+        """Yields the leaks, once everything has been read."""
+        opened = list(self._ciphertexts.opened())
+        for scheme in self._ciphertexts.unfinished:
+            evidence = f"some {scheme} ciphertext, which needs over {MAX_TRIES:,} tries of a key"
+            yield Leak("unread", "fail", "tree", f"({scheme} ciphertext)", None, [], evidence)
+        with_hits = {digest for digest, hits in self._hits.items() if hits}
+        with_ciphertext = {found.ciphertext_place for found in opened}
+        with_key = {found.key_place for found in opened}
+        self._locate_in_history(with_hits | with_ciphertext | with_key)
+        for digest in with_hits:
+            yield from self._leaks_of_secrets(digest)
+        for found in opened:
+            yield from self._leaks_of_ciphertext(found)
 
-    def _file(self, file: Path, where: Where) -> None:
-        self.result.files += where == "tree"
-        spot = Spot(where, self._name(file))
+    def _leaks_of_secrets(self, digest: bytes) -> Iterator[Leak]:
+        for location in self._locations[digest]:
+            for (check, description), hit in self._hits[digest].items():
+                if location.where != "ignored" or check == "key":
+                    evidence = _evidence(description, hit)
+                    yield self._leak(check, location, sorted(hit.items), evidence)
+
+    def _leaks_of_ciphertext(self, found: OpenedCiphertext[bytes]) -> Iterator[Leak]:
+        key_locations = self._locations[found.key_place]
+        key = next((place for place in key_locations if place.where != "unreferenced"), None)
+        if key is None:
+            return
+        evidence = f"{found.scheme} ciphertext, whose key is in {self._without_secrets(key.path)}"
+        if key.commit:
+            evidence += f" at {key.commit[:10]}"
+        for location in self._locations[found.ciphertext_place]:
+            if location.where != "ignored":
+                yield self._leak("key-beside-ciphertext", location, [], evidence)
+
+    def _read_ignored(self, path: Path) -> None:
+        self.result.ignored += 1
+        files = [path]
+        if not path.is_symlink():
+            inside = list(islice(path.rglob("*"), _MAX_IGNORED_FOLDER_FILES + 1))
+            if len(inside) <= _MAX_IGNORED_FOLDER_FILES:
+                files += inside
+        for file in files:
+            if os.path.isfile(file) and file.stat().st_size <= _MAX_IGNORED_FILE_BYTES:
+                self._read_file(file, "ignored")
+
+    def _read_file(self, file: Path, where: Where) -> None:
+        if where == "tree":
+            self.result.files += 1
+        location = Location(where, self._relative_name(file))
         try:
-            if file.is_symlink():
-                data: bytes | None = os.fsencode(os.readlink(file))
-            elif file.is_file() or file.is_dir():
-                data = file.read_bytes() if file.stat().st_size <= MAX_BYTES else None
-            else:
-                return  # A pipe or a socket, which cannot be published.
+            if not (file.is_symlink() or file.is_file() or file.is_dir()):
+                return  # It is a pipe or a socket, which cannot be published.
+            data = _published_bytes(file)
         except OSError as error:
             if where == "tree":
-                self.result.checks.append(self._leak("unread", spot, [], str(error.strerror)))
+                self.result.checks.append(self._leak("unread", location, [], str(error.strerror)))
             return
-        self._spots[self._read(data)].append(spot)
+        self._locations[self._search(data)].append(location)
         if where == "tree":
             name = os.fsencode(file.name)
-            self._spots[self._read(name, is_file=False, is_name=True)].append(spot)
+            self._locations[self._search(name, is_file=False, is_name=True)].append(location)
 
-    def _read(self, data: bytes | None, *, is_file: bool = True, is_name: bool = False) -> bytes:
+    def _search(self, data: bytes | None, *, is_file: bool = True, is_name: bool = False) -> bytes:
+        """Searches a content unless that was done before, and returns its digest.
+
+        `data` is None for one that is too large to read.
+        """
         digest = b"" if data is None else hashlib.sha256(data).digest()
         if not is_file:  # A short file of an item may hold just what another file is called.
             digest += b"-"
@@ -197,110 +211,112 @@ class _Search:
             return digest
         hits = self._hits[digest] = {}
         if data is None:
-            hits["unread", "over the limit of 256MiB"] = _Hit("")
+            hits["unread", "over the limit of 256MiB"] = _Hit()
             return digest
-        self._ciphers.see_file(data, digest)
+        self._ciphertexts.add_file(data, digest)
         if is_file:
-            _record(hits, "", self._secrets.as_whole_file(data))
+            _add_hits(hits, "", self._secrets.as_whole_file(data))
         if data.startswith(b"age-encryption.org/v1\n-> ") and extract.is_binary(data[-4096:]):
             return digest
         try:
-            for how, text in encodings.readings(data, MAX_BYTES, thorough=not is_name):
-                if how not in ("ROT13", "reverse") and not is_name:
-                    self._ciphers.see_text(text, digest)
-                if not how and len(text) > encodings.MAX_REVERSED:
+            for encoding, text in encodings.readings(data, MAX_BYTES, thorough=not is_name):
+                if encoding not in ("ROT13", "reverse") and not is_name:
+                    self._ciphertexts.add_text(text, digest)
+                if not encoding and len(text) > encodings.MAX_REVERSED:
                     self.result.large += 1
-                if not how and is_file:  # It may be a member of an archive.
-                    _record(hits, how, self._secrets.as_whole_file(text.encode(errors="replace")))
-                _record(hits, how, self._secrets.in_text(text))
+                if not encoding and is_file:  # It may be a member of an archive.
+                    _add_hits(hits, "", self._secrets.as_whole_file(text.encode(errors="replace")))
+                _add_hits(hits, encoding, self._secrets.in_text(text))
         except extract.UnreadableError as error:
-            hits["unread", str(error)] = _Hit("")
+            hits["unread", str(error)] = _Hit()
         return digest
 
-    def _locate(self, digests: set[bytes]) -> None:
-        for repository, objects in self._objects:
-            ids = {id for id, (digest, _) in objects.items() if digest in digests}
-            spots = repository.spots(ids)
-            inside = os.path.relpath(repository.folder, self._top)
+    def _locate_in_history(self, digests: set[bytes]) -> None:
+        """Adds the places in git's history and index where these contents lie."""
+        for repository, objects in self._objects.items():
+            ids = {id for id, read in objects.items() if read.digest in digests}
+            locations = repository.locations_of(ids)
+            folder = os.path.relpath(repository.folder, self._top)
             for id in sorted(ids):
                 digest, kind = objects[id]
-                lost = Spot("history" if kind == "tag" else "unreferenced", f"({kind} {id[:10]})")
-                for spot in spots.get(id, [lost]):
-                    spot = spot._replace(path=os.path.normpath(os.path.join(inside, spot.path)))
-                    known = self._spots[digest]
-                    is_news = spot.where == "history" or Spot("tree", spot.path) not in known
-                    if is_news and not (spot.where == "unreferenced" and known):
-                        known.append(spot)
+                where: Where = "history" if kind == "tag" else "unreferenced"
+                for location in locations.get(id, [Location(where, f"({kind} {id[:10]})")]):
+                    path = os.path.normpath(os.path.join(folder, location.path))
+                    self._add_location(digest, location._replace(path=path))
 
-    def _leak(self, check: Check, spot: Spot, items: list[int], evidence: str) -> Leak:
+    def _add_location(self, digest: bytes, location: Location) -> None:
+        """Adds a location in git, unless it says no more than one that is known."""
+        known = self._locations[digest]
+        if location.where == "unreferenced" and known:
+            return
+        if location.where == "history" or Location("tree", location.path) not in known:
+            known.append(location)
+
+    def _leak(self, check: Check, location: Location, items: list[int], evidence: str) -> Leak:
         # What was staged and then taken back stays in .git for a while, and no push sends it.
-        status: Literal["fail", "warn"] = "warn" if spot.where == "unreferenced" else "fail"
-        return Leak(
-            check, status, spot.where, self._hidden(spot.path), spot.commit, items, evidence
-        )
+        status: Literal["fail", "warn"] = "warn" if location.where == "unreferenced" else "fail"
+        path = self._without_secrets(location.path)
+        return Leak(check, status, location.where, path, location.commit, items, evidence)
 
-    def _hidden(self, path: str) -> str:
-        parts = (x if not any(self._secrets.in_text(x)) else "(a secret)" for x in path.split("/"))
-        return "/".join(parts)
+    def _without_secrets(self, path: str) -> str:
+        """Returns the path with each name hidden that is itself a secret."""
+        names = path.split("/")
+        for index, name in enumerate(names):
+            if any(self._secrets.in_text(name)):
+                names[index] = "(a secret)"
+        return "/".join(names)
 
-    def _name(self, path: Path) -> str:
+    def _relative_name(self, path: Path) -> str:
         return os.path.relpath(path, self._top).encode(errors="replace").decode()
 
 
-def check(
-    vault: Vault, top: Path, *, everything: bool = False, allow: Sequence[str] = ()
-) -> Checked:
-    """With `everything`, also what git ignores. `allow` are patterns of paths to pass over."""
-    if not top.is_dir():
-        raise InputError(f"There is no folder {top}.")
-    search = _Search(vault, top, everything)
-    search.through(Repository(top))
-    result = search.result
-    leaks = [*result.checks, *search.leaks(), *_misplaced(vault, top)]
-    unique = {(x.status, x.path, x.where, x.commit or "", x.check, x.evidence): x for x in leaks}
-    result.checks = [
-        leak
-        for _, leak in sorted(unique.items())
-        if not any(
-            fnmatchcase(leak.path, x) or leak.path.startswith(f"{x.rstrip('/')}/") for x in allow
-        )
-    ]
-    result.allowed = len(unique) - len(result.checks)
-    return result
+def _published_bytes(file: Path) -> bytes | None:
+    """Returns what git would store for a file or a link, or None if it is too large to read."""
+    if file.is_symlink():
+        return os.fsencode(os.readlink(file))
+    if file.stat().st_size > MAX_BYTES:
+        return None
+    return file.read_bytes()
 
 
-def _of_items(what: str, numbers: set[int]) -> Iterator[tuple[Check, str, set[int]]]:
-    if GENERATOR in numbers:
-        yield "generator", "the code of a generator", set()
-    if items := numbers - {GENERATOR}:
-        yield "item", what, items
+def _add_hits(hits: _Hits, encoding: str, secrets: Iterable[Secret]) -> None:
+    for secret in secrets:
+        hits.setdefault((secret.check, secret.description), _Hit(encoding)).items |= secret.items
 
 
-def _record(hits: _Hits, how: str, found: Iterable[tuple[Check, str, set[int]]]) -> None:
-    for check, what, items in found:
-        hits.setdefault((check, what), _Hit(how)).items |= items
-
-
-def _misplaced(vault: Vault, top: Path) -> Iterator[Leak]:
-    """Wherever it is in the folder, and whatever git ignores."""
-    if (file := vault.key.file) and file.resolve().is_relative_to(top.resolve()):
+def _key_in_folder(vault: Vault, top: Path) -> Iterator[Leak]:
+    """Yields a leak if the key that opened the vault lies in the folder, even if git ignores it."""
+    file = vault.key.file
+    if file and file.resolve().is_relative_to(top.resolve()):
         path = os.path.relpath(file.resolve(), top.resolve())
-        yield Leak("key", "fail", "tree", path, None, [], "a key of the vault")
+        yield Leak("key", "fail", "tree", path, None, [], VAULT_KEY.description)
 
 
-def _spellings(seed: str) -> list[str]:
-    raw = bytes.fromhex(seed)
-    return [
-        seed,
-        base64.b64encode(raw).decode(),
-        base64.b32encode(raw).decode(),
-        str(int(seed, 16)),
-    ]
+def _distinct_in_order(leaks: Iterable[Leak]) -> list[Leak]:
+    by_key = {
+        (leak.status, leak.path, leak.where, leak.commit or "", leak.check, leak.evidence): leak
+        for leak in leaks
+    }
+    return [by_key[key] for key in sorted(by_key)]
 
 
-def _words(what: str, hit: _Hit) -> str:
+def _is_allowed(path: str, patterns: Sequence[str]) -> bool:
+    return any(
+        fnmatchcase(path, pattern) or path.startswith(f"{pattern.rstrip('/')}/")
+        for pattern in patterns
+    )
+
+
+def _evidence(description: str, hit: _Hit) -> str:
+    """Returns words such as "the text of private items #3, #7, in base64"."""
+    evidence = description
     numbers = sorted(hit.items)
-    listed = ", ".join(f"#{number}" for number in numbers[:5])
-    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
-    items = f" private item{'s' * (len(numbers) > 1)} {listed}{more}" if numbers else ""
-    return f"{what}{items}{f', in {hit.how}' if hit.how else ''}"
+    if numbers:
+        noun = "item" if len(numbers) == 1 else "items"
+        listed = ", ".join(f"#{number}" for number in numbers[:_MAX_ITEMS_LISTED])
+        evidence += f" private {noun} {listed}"
+    if len(numbers) > _MAX_ITEMS_LISTED:
+        evidence += f" and {len(numbers) - _MAX_ITEMS_LISTED:,} more"
+    if hit.encoding:
+        evidence += f", in {hit.encoding}"
+    return evidence

@@ -1,6 +1,8 @@
-"""Finds a vault's private items in a text, whole or in large part. Pure.
+"""Finds a vault's private items in a text, whole or in large part.
 
-Time is linear in the items and in the text, so a leak of everything is found as fast as none.
+A passage is one text of an item, such as its question or a file. A short one is searched for as a
+phrase, and a long one by its n-grams, which are runs of `ngrams.N` words. Time is linear in the
+items and in the text, so a leak of everything is found as fast as none.
 """
 
 import json
@@ -8,6 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +23,19 @@ from inspect_proctor.text.normalize import View, views
 from inspect_proctor.text.phrases import Phrases
 from inspect_proctor.vault.storage.contents import Item
 
-_BOILERPLATE = 5
+_MIN_ITEMS_OF_INSTRUCTION = 5
 """A text that this many items share is an instruction, unless it is a file or an answer."""
-_LEAST_OTHER = 8
-"""In words, for a text that is neither a question nor an answer."""
-_LEAST_PART, _ENOUGH = 6, 50
-"""In n-grams that no other item has."""
-_LEAST_SHARED = 10
-"""In n-grams that only files and answers share."""
-_QUESTIONS = ("input", "observation", "prefix_text")
-_FILES = ("files", "setup")
-_ANSWERS = re.compile(
+_MIN_OTHER_WORDS = 8
+"""A text that is neither a question nor an answer is looked for only if it is this long."""
+_MIN_OWN_NGRAMS = 6
+"""A passage is found in part by half of the n-grams that no other has, and at least this many."""
+_ENOUGH_NGRAMS = 50
+"""This many of them are enough, however long the passage is."""
+_MIN_SHARED_NGRAMS = 10
+"""It takes at least this many of the n-grams that only files and answers share."""
+_QUESTION_FIELDS = ("input", "observation", "prefix_text")
+_FILE_FIELDS = ("files", "setup")
+_ANSWER_NAME = re.compile(
     r"target|answer|solution|expected|gold|reference|test|patch|rubric|explanation|preferred"
     r"|reason|rationale|outcome|flag",
     re.IGNORECASE,
@@ -40,90 +45,149 @@ _ANSWERS = re.compile(
 _view_of_file = lru_cache(maxsize=256)(View)
 
 
+class _Passage(NamedTuple):
+    line: bytes
+    """This is the text in its normal form, with a space before and after each word."""
+    is_always_secret: bool
+    """A file or an answer stays secret however many items share it."""
+
+
 class Passages:
+    """Finds the private ones among `items` by their passages."""
+
     def __init__(self, items: Sequence[Item]) -> None:
         owners: dict[bytes, list[int]] = defaultdict(list)
-        secret: set[bytes] = set()
+        always_secret: set[bytes] = set()
         for item in items:
             if item.split != "public":
-                lines = list(_lines(item))
-                secret.update(line for line, is_secret in lines if is_secret)
-                for line in {line for line, _ in lines}:
+                passages = list(_passages_of(item))
+                always_secret.update(line for line, is_secret in passages if is_secret)
+                for line in {passage.line for passage in passages}:
                     owners[line].append(item.number)
         long = [line for line in owners if line.count(b" ") > ngrams.N]
         short = [line for line in owners if line.count(b" ") <= ngrams.N]
-        self._owners = [owners[line] for line in (*long, *short)]
+        # From here on, a passage is known by its index in this list.
+        lines = [*long, *short]
+        self._owners = [owners[line] for line in lines]
+        self._long_count = len(long)
         self._short = Phrases(short) if short else None
-        self._long = len(long)
-        public = _public_text(items)
-        is_secret = np.array([line in secret for line in long], bool)
-        self._index(long, is_secret, ngrams.merged(ngrams.of(view) for view in views(public)))
+        public_text = _public_text(items)
+        public_ngrams = ngrams.merged(ngrams.of(view) for view in views(public_text))
+        long_ngrams = _ngrams_of_passages(long)
+        is_secret = np.array([line in always_secret for line in long], bool)
+        self._whole = _WholePassages(long_ngrams)
+        self._in_part = _PartialPassages(long_ngrams, is_secret, public_ngrams)
         self._exempt = {
-            n
-            for n, line in enumerate((*long, *short))
-            if len(owners[line]) >= _BOILERPLATE and line not in secret
+            index
+            for index, line in enumerate(lines)
+            if len(owners[line]) >= _MIN_ITEMS_OF_INSTRUCTION and line not in always_secret
         }
-        # What the public split holds too is no secret.
-        self._exempt.update(n for view in views(public) for n in self._found(view))
+        for view in views(public_text):  # What the public split holds too is no secret.
+            self._exempt |= self._passages_in(view)
 
     def items_in(self, view: View) -> set[int]:
-        return {number for n in self._found(view) - self._exempt for number in self._owners[n]}
+        """Returns the numbers of the private items that the text gives away."""
+        found = self._passages_in(view) - self._exempt
+        return {number for index in found for number in self._owners[index]}
 
-    def _index(self, lines: list[bytes], is_secret: NDArray[np.bool_], public: Grams) -> None:
-        words = np.array([line.count(b" ") - 1 for line in lines], np.intp)
-        everything = ngrams.of_words(b"".join(lines))
-        starts, sizes = words.cumsum() - words, words - ngrams.N + 1
-        owner = np.repeat(np.arange(len(lines)), words)[: len(everything)]
-        within = np.arange(len(everything)) < (starts + sizes)[owner]
-
-        # A whole passage is known by its first n-gram, its length and the sum of its n-grams.
-        sums = _sums(everything)
-        wholes = sums[starts + sizes] - sums[starts]
-        self._by_sum = dict(zip(wholes.tolist(), range(len(lines)), strict=True))
-        self._wholes = np.unique(wholes)
-        self._sizes: dict[int, set[int]] = defaultdict(set)
-        for first, size in zip(everything[starts].tolist(), sizes.tolist(), strict=True):
-            self._sizes[first].add(size)
-        self._firsts = ngrams.Index(np.unique(everything[starts]))
-
-        each, places, counts = np.unique(everything[within], return_index=True, return_counts=True)
-        # Files and answers that are nearly alike share most of their n-grams. Those count apart,
-        # for the first passage that has them, unless a question has them too.
-        in_questions = np.unique(everything[within & ~is_secret[owner]])
-        own = ((counts == 1) | ~ngrams.among(each, in_questions)) & ~ngrams.among(each, public)
-        self._own = ngrams.Index(each[own])
-        self._owner_of = owner[within][places[own]] + np.where(counts[own] > 1, len(lines), 0)
-        total = np.bincount(self._owner_of, minlength=2 * len(lines))
-        self._needed = np.clip((total + 1) // 2, _LEAST_PART, _ENOUGH)
-        self._needed[len(lines) :] = np.maximum(self._needed[len(lines) :], _LEAST_SHARED)
-
-    def _found(self, view: View) -> set[int]:
-        seen = ngrams.of(view)
-        found = {*self._whole(seen), *self._in_part(seen)}
+    def _passages_in(self, view: View) -> set[int]:
+        text_ngrams = ngrams.of(view)
+        found = {*self._whole.find(text_ngrams), *self._in_part.find(text_ngrams)}
         if self._short:
-            found.update(self._long + n for n in self._short.within(view.line))
+            found.update(self._long_count + index for index in self._short.within(view.line))
         return found
 
-    def _whole(self, seen: Grams) -> Iterator[int]:
-        places = self._firsts.places_in(seen)
-        if not len(places):
+
+class _PassageNgrams(NamedTuple):
+    """Holds the n-grams of all the long passages, which were laid end to end."""
+
+    ngrams: Grams
+    starts: NDArray[np.intp]
+    """Each passage's first n-gram is at this position."""
+    sizes: NDArray[np.intp]
+    """Each passage has this many n-grams. The next few run over into the following passage."""
+    passage_at: NDArray[np.intp]
+    """The n-gram at each position begins in this passage."""
+
+
+def _ngrams_of_passages(lines: list[bytes]) -> _PassageNgrams:
+    word_counts = np.array([line.count(b" ") - 1 for line in lines], np.intp)
+    all_ngrams = ngrams.of_words(b"".join(lines))
+    return _PassageNgrams(
+        all_ngrams,
+        starts=word_counts.cumsum() - word_counts,
+        sizes=word_counts - ngrams.N + 1,
+        passage_at=np.repeat(np.arange(len(lines)), word_counts)[: len(all_ngrams)],
+    )
+
+
+class _WholePassages:
+    """Finds a whole passage by its first n-gram, its length and the sum of its n-grams."""
+
+    def __init__(self, passages: _PassageNgrams) -> None:
+        all_ngrams, starts, sizes, _ = passages
+        running_sums = _running_sums(all_ngrams)
+        sums = running_sums[starts + sizes] - running_sums[starts]
+        self._passage_by_sum = dict(zip(sums.tolist(), range(len(starts)), strict=True))
+        self._sums = np.unique(sums)
+        self._sizes_by_first: dict[int, set[int]] = defaultdict(set)
+        for first, size in zip(all_ngrams[starts].tolist(), sizes.tolist(), strict=True):
+            self._sizes_by_first[first].add(size)
+        self._firsts = ngrams.Index(np.unique(all_ngrams[starts]))
+
+    def find(self, text_ngrams: Grams) -> Iterator[int]:
+        positions = self._firsts.places_in(text_ngrams)
+        if not len(positions):
             return
-        sums = _sums(seen)
-        places = places[seen[places].argsort()]
-        firsts, edges = np.unique(seen[places], return_index=True)
-        for first, starts in zip(firsts.tolist(), np.split(places, edges[1:]), strict=True):
-            for size in self._sizes[first]:
-                fitting = starts[starts + size < len(sums)]
-                totals = sums[fitting + size] - sums[fitting]
-                yield from map(self._by_sum.__getitem__, totals[ngrams.among(totals, self._wholes)])
-
-    def _in_part(self, seen: Grams) -> Iterator[int]:
-        present = np.unique(seen[self._own.places_in(seen)])
-        counts = Counter(self._owner_of[self._own.known.searchsorted(present)].tolist())
-        return (n % self._long for n, count in counts.items() if count >= self._needed[n])
+        running_sums = _running_sums(text_ngrams)
+        # The positions are grouped by their n-gram, so that each group is tried at once.
+        positions = positions[text_ngrams[positions].argsort()]
+        firsts, edges = np.unique(text_ngrams[positions], return_index=True)
+        for first, starts in zip(firsts.tolist(), np.split(positions, edges[1:]), strict=True):
+            for size in self._sizes_by_first[first]:
+                fitting = starts[starts + size < len(running_sums)]
+                sums = running_sums[fitting + size] - running_sums[fitting]
+                for known_sum in sums[ngrams.among(sums, self._sums)]:
+                    yield self._passage_by_sum[known_sum]
 
 
-def _sums(values: Grams) -> Grams:
+class _PartialPassages:
+    """Finds a passage by a large share of its n-grams, in any order.
+
+    Each passage has two tallies. One counts the n-grams that no other passage has. Files and
+    answers that are nearly alike share most of theirs, so the other counts those, for the first
+    passage that has them, unless a question has them too.
+    """
+
+    def __init__(
+        self, passages: _PassageNgrams, is_secret: NDArray[np.bool_], public: Grams
+    ) -> None:
+        all_ngrams, starts, sizes, passage_at = passages
+        count = self._passage_count = len(starts)
+        is_within = np.arange(len(all_ngrams)) < (starts + sizes)[passage_at]
+        distinct, first_positions, repeats = np.unique(
+            all_ngrams[is_within], return_index=True, return_counts=True
+        )
+        in_questions = np.unique(all_ngrams[is_within & ~is_secret[passage_at]])
+        is_telling = (repeats == 1) | ~ngrams.among(distinct, in_questions)
+        is_telling &= ~ngrams.among(distinct, public)
+        self._telling = ngrams.Index(distinct[is_telling])
+        # A passage's tally of shared n-grams comes `count` places after that of its own ones.
+        first_passages = passage_at[is_within][first_positions[is_telling]]
+        self._tally_of = first_passages + np.where(repeats[is_telling] > 1, count, 0)
+        totals = np.bincount(self._tally_of, minlength=2 * count)
+        self._needed = np.clip((totals + 1) // 2, _MIN_OWN_NGRAMS, _ENOUGH_NGRAMS)
+        self._needed[count:] = np.maximum(self._needed[count:], _MIN_SHARED_NGRAMS)
+
+    def find(self, text_ngrams: Grams) -> Iterator[int]:
+        present = np.unique(text_ngrams[self._telling.places_in(text_ngrams)])
+        tallies = Counter(self._tally_of[self._telling.known.searchsorted(present)].tolist())
+        for tally, count in tallies.items():
+            if count >= self._needed[tally]:
+                yield tally % self._passage_count
+
+
+def _running_sums(values: Grams) -> Grams:
     return np.concatenate([np.zeros(1, np.int64), values.cumsum()])
 
 
@@ -137,63 +201,65 @@ def _public_text(items: Sequence[Item]) -> str:
     return "\n".join([*rows, *files])
 
 
-def _lines(item: Item) -> Iterator[tuple[bytes, bool]]:
-    """Yields each text that is telling enough to look for, in its normal form.
-
-    With it comes whether it stays secret however many items share it.
-    """
+def _passages_of(item: Item) -> Iterator[_Passage]:
+    """Yields each of the item's texts that is telling enough to look for."""
     for name, value in item.fields.items():
         if name == "metadata" and isinstance(value, dict):
-            for key, each in value.items():
+            for key, member in value.items():
                 if key != RECIPE_KEY:
-                    is_answer = bool(_ANSWERS.search(key))
-                    yield from ((line, is_answer) for line in _other_lines(each))
-        elif name in _FILES:
-            yield from ((line, True) for line in _file_lines(value))
-        elif name in _QUESTIONS:
-            yield from ((line, False) for line in _question_lines(value))
+                    yield from _other_passages(key, member)
+        elif name in _FILE_FIELDS:
+            yield from _file_passages(value)
+        elif name in _QUESTION_FIELDS:
+            yield from _question_passages(value)
         elif name == "target":
-            yield from _answer_lines(item)
+            yield from _answer_passages(item)
         else:
-            yield from ((line, bool(_ANSWERS.search(name))) for line in _other_lines(value))
+            yield from _other_passages(name, value)
 
 
 def _texts(value: object) -> list[str]:
-    return [value] if isinstance(value, str) else [text for _, text in strings({"": value})]
+    if isinstance(value, str):
+        return [value]
+    return [text for _, text in strings({"": value})]
 
 
-def _question_lines(value: object) -> Iterator[bytes]:
+def _question_passages(value: object) -> Iterator[_Passage]:
     for view in map(View, _texts(value)):
         if _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= ngrams.N):
-            yield view.line
+            yield _Passage(view.line, False)
 
 
-def _other_lines(value: object) -> Iterator[bytes]:
-    return (view.line for view in map(View, _texts(value)) if len(view.words) >= _LEAST_OTHER)
+def _other_passages(name: str, value: object) -> Iterator[_Passage]:
+    for view in map(View, _texts(value)):
+        if len(view.words) >= _MIN_OTHER_WORDS:
+            yield _Passage(view.line, bool(_ANSWER_NAME.search(name)))
 
 
-def _file_lines(value: object) -> Iterator[bytes]:
+def _file_passages(value: object) -> Iterator[_Passage]:
     for text in _texts(value):
         view = _view_of_file(text)
-        if len(view.words) >= _LEAST_OTHER or (len(text.split()) == 1 and _is_rare(view.squashed)):
-            yield view.line
+        is_long = len(view.words) >= _MIN_OTHER_WORDS
+        if is_long or (len(text.split()) == 1 and _is_rare(view.squashed)):
+            yield _Passage(view.line, True)
 
 
-def _answer_lines(item: Item) -> Iterator[tuple[bytes, bool]]:
+def _answer_passages(item: Item) -> Iterator[_Passage]:
     for text in _texts(item.fields["target"]):
         view = View(text)
         if _is_rare(view.squashed):
             # An answer that the question offers, such as a label, may be part of its instruction.
-            offered = _texts([item.fields.get("input"), item.fields.get("choices")])
-            yield view.line, not any(text.casefold() in each.casefold() for each in offered)
+            shown = _texts([item.fields.get("input"), item.fields.get("choices")])
+            is_offered = any(text.casefold() in other.casefold() for other in shown)
+            yield _Passage(view.line, not is_offered)
         elif view.squashed and not item.id.isdecimal():
             # A short answer tells nothing, unless it stands beside its item's id.
             id = View(item.id)
             if id.words and len(id.line) + len(view.squashed) >= 8:
                 for between in (b"", b" answer", b" target"):
-                    yield id.line[:-1] + between + view.line, True
+                    yield _Passage(id.line[:-1] + between + view.line, True)
 
 
 def _is_rare(letters: bytes) -> bool:
-    """Longer than words and names are, or a code."""
+    """Whether the text is longer than words and names are, or is a code."""
     return len(letters) >= 20 or (len(letters) >= 10 and not letters.isalpha())

@@ -1,6 +1,5 @@
-"""From a generator's name to its items for one seed."""
+"""Turns a generator's name into a recipe, and makes that recipe's items for one seed."""
 
-import hashlib
 import json
 import os
 import random
@@ -8,10 +7,8 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
-from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,40 +16,54 @@ import msgspec
 
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.leaks.vault_labels import RECIPE_KEY
-from inspect_proctor.vault.generators import process, seeds
+from inspect_proctor.vault.generators import process
 from inspect_proctor.vault.generators.process import GYM, Function
 from inspect_proctor.vault.items.read_items import Entry, generated_entry
 from inspect_proctor.vault.named_files.read_files import FileReader
 from inspect_proctor.vault.storage import keys
-from inspect_proctor.vault.storage.contents import Contents, Fields, Recipe
+from inspect_proctor.vault.storage.contents import Fields, Recipe
 
 DEFAULT_COUNT = 100
 MAX_COUNT = 1_000_000
 
+_IN_FILE = re.compile(r"(?P<file>.+\.py)(?:(?:@|::?)(?P<function>\w+))?")
+_IN_GYM = re.compile(r"(?i:reasoning[-_]?gym[:/.])?(?P<name>\w+)")
+_IN_MODULE = re.compile(r"(?P<module>[\w.]+)[:@](?P<function>\w+)")
+
 
 class Batch(NamedTuple):
+    """Holds the items that a generator made, and the version of it that made them."""
+
     entries: list[Entry]
     version: str
     modules: Sequence[str] = ()
-    """What a generator's file imported from its own folder, by path from there."""
+    """The generator's file imported these modules, whose paths start at its own folder."""
 
 
 def recipe_of(
     given: str, args: Fields, count: int, vault: Path, *, is_needed: bool = True
 ) -> Recipe:
-    """A file is stored by its path from the vault, so that a clone finds it too.
+    """Returns the recipe for a generator as the user named it.
 
-    Unless the generator `is_needed`, its file may be gone.
+    A file is stored by its path from the vault, so that a clone finds it too. Unless the generator
+    `is_needed`, its file may be gone.
     """
-    if file := re.fullmatch(r"(.+\.py)(?:(?:@|::?)(\w+))?", given):
-        if is_needed and not os.path.isfile(file[1]):
-            raise InputError(f"There is no generator file {file[1]}.")
-        path = os.path.relpath(os.path.realpath(file[1]), os.path.realpath(vault))
-        name, source = file[2] or Path(path).stem, f"{path}@{file[2] or ''}"
-    elif named := re.fullmatch(r"(?i:reasoning[-_]?gym[:/.])?(\w+)", given):
-        name, source = named[1], GYM + named[1]
-    elif module := re.fullmatch(r"([\w.]+)[:@](\w+)", given):
-        name, source = module[2], f"{module[1]}:{module[2]}"
+    in_file = _IN_FILE.fullmatch(given)
+    in_gym = _IN_GYM.fullmatch(given)
+    in_module = _IN_MODULE.fullmatch(given)
+    if in_file:
+        if is_needed and not os.path.isfile(in_file["file"]):
+            raise InputError(f"There is no generator file {in_file['file']}.")
+        path = os.path.relpath(os.path.realpath(in_file["file"]), os.path.realpath(vault))
+        function = in_file["function"] or ""
+        name = function or Path(path).stem
+        source = f"{path}@{function}"
+    elif in_gym:
+        name = in_gym["name"]
+        source = GYM + name
+    elif in_module:
+        name = in_module["function"]
+        source = f"{in_module['module']}:{name}"
     else:
         raise InputError(
             f'"{given}" is no generator. Give FILE.py@FUNCTION, MODULE:FUNCTION, or the name of '
@@ -68,8 +79,11 @@ def checked_count(count: object) -> int:
 
 
 def file_of(recipe: Recipe, vault: Path) -> Path | None:
-    path, at, _ = recipe.source.rpartition("@")
-    return Path(os.path.normpath(Path(os.path.realpath(vault), path))) if at else None
+    """Returns the generator's file, or None for one in reasoning-gym or an installed module."""
+    if "@" not in recipe.source:
+        return None
+    path = recipe.source.rpartition("@")[0]
+    return Path(os.path.normpath(Path(os.path.realpath(vault), path)))
 
 
 def make(
@@ -78,24 +92,28 @@ def make(
     vault: Path,
     code: dict[str, str] | None = None,
     *,
-    anew: bool = False,
+    use_cache: bool = True,
 ) -> Batch:
-    """Runs the `code` that the vault holds, or else the file on disk.
+    """Runs the generator in its own process: the `code` that the vault holds, or else its file.
 
-    A run may build its task twice, so the last few answers are kept, unless asked for `anew`.
+    A run may build its task twice, so the last few replies are cached.
     """
-    source, file = recipe.source, file_of(recipe, vault)
+    file = file_of(recipe, vault)
     if file and not code and not file.is_file():
         raise InputError(f"The file of the generator {recipe.name} is gone: {file}.")
-    order = msgspec.structs.asdict(recipe) | {"seed": seed, "path": [*sys.path, os.getcwd()]}
+    request = msgspec.structs.asdict(recipe) | {"seed": seed, "path": [*sys.path, os.getcwd()]}
     if file:
-        order["source"] = f"{file}@{source.rpartition('@')[2]}"
-        order |= {"code": code} if code else {"now": process.digest_of(file)}
-    answer = json.loads((_ask if anew else _ask_once)(json.dumps(order), recipe.name))
-    if "error" in answer:
-        raise InputError(answer["error"])
-    batch = _batch(answer["items"], recipe, answer["version"])
-    return batch._replace(modules=answer.get("modules", ()))
+        request["source"] = f"{file}@{recipe.source.rpartition('@')[2]}"
+        if code:
+            request["code"] = code
+        else:
+            request["file_digest"] = process.digest_of(file)  # An edit then misses the cache.
+    run_process = _run_process_cached if use_cache else _run_process
+    reply = json.loads(run_process(json.dumps(request), recipe.name))
+    if "error" in reply:
+        raise InputError(reply["error"])
+    batch = _batch(reply["items"], recipe, reply["version"])
+    return batch._replace(modules=reply.get("modules", ()))
 
 
 def with_files(entries: Sequence[Entry], recipe: Recipe, vault: Path) -> list[Entry]:
@@ -105,112 +123,59 @@ def with_files(entries: Sequence[Entry], recipe: Recipe, vault: Path) -> list[En
     return [reader.entry(entry) for entry in entries]
 
 
-def code_of(contents: Contents, recipe: Recipe) -> dict[str, str]:
-    """Returns the source that the vault holds of a generator, by path from its folder."""
-    tree = contents.head.code.get(_code_key(recipe), {})
-    return {name: decode_source(contents.files[digest]) for name, digest in tree.items()}
-
-
-def take_in_code(contents: Contents, vault: Path) -> bool:
-    """Stores each generator of format 1 whose file is unchanged. Returns whether there was one."""
-    count = len(contents.head.code)
-    for recipe in (x for release in contents.head.releases for x in release.generators):
-        file = file_of(recipe, vault)
-        if file is None or _code_key(recipe) in contents.head.code:
-            continue
-        with suppress(OSError):  # A run of the generator refuses, and says why.
-            if process.digest_of(file) == recipe.version:
-                _store_code(contents, recipe, file, ())
-    return len(contents.head.code) > count
-
-
-def _code_key(recipe: Recipe) -> str:
-    return f"{recipe.source} {recipe.version}"
-
-
-def _store_code(contents: Contents, recipe: Recipe, file: Path, modules: Sequence[str]) -> None:
-    tree = {}
-    for name in (file.name, *modules):
-        data = (file.parent / name).read_bytes()
-        tree[name] = hashlib.sha256(data).hexdigest()
-        contents.files[tree[name]] = data
-    contents.head.code[_code_key(recipe)] = tree
-
-
-def _ask(order: str, name: str) -> bytes:
-    settings = {key: value for key, value in os.environ.items() if key != keys.VARIABLE}
+def _run_process(request: str, name: str) -> bytes:
+    environment = {key: value for key, value in os.environ.items() if key != keys.VARIABLE}
     # The seed goes through a pipe, since any user can read a command line.
     done = subprocess.run(
         [sys.executable, "-B", "-P", "-m", process.__name__],
-        input=order.encode(),
+        input=request.encode(),
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=settings | {"PYTHONHASHSEED": "0"},
+        env=environment | {"PYTHONHASHSEED": "0"},
     )
     if done.returncode or not done.stdout:
         raise MachineError(f"The generator {name} ended with status {done.returncode}.")
     return done.stdout
 
 
-_ask_once = lru_cache(maxsize=16)(_ask)
+_run_process_cached = lru_cache(maxsize=16)(_run_process)
 
 
-def make_here(function: Function, recipe: Recipe, seed: str) -> Batch:
-    """For a function that a task hands over, which another process could not load."""
+def make_in_this_process(function: Function, recipe: Recipe, seed: str) -> Batch:
+    """Calls a function that a task hands over, which another process could not load."""
     try:
-        with _globals_kept():
+        with _random_state_restored():
             items = process.from_function(function, recipe.args, seed, recipe.name, recipe.count)
     except InputError:
         raise
     except Exception as error:
-        raise process.failure(error, recipe.name) from None
+        raise process.failure_of(error, recipe.name) from None
     return _batch(json.loads(process.as_json(items)), recipe, process.version_of(function))
 
 
-def tried(recipe: Recipe, vault: Path, contents: Contents) -> Recipe:
-    """Returns the recipe with its version, and stores its code in `contents`.
-
-    Refuses a generator that could not be resumed, or is never fresh.
-    """
-    few, seed = msgspec.structs.replace(recipe, count=min(recipe.count, 5)), seeds.fresh()
-    with ThreadPoolExecutor() as pool:
-        thrice = seed, seed, seeds.fresh()
-        first, again, other = pool.map(lambda x: make(few, x, vault, anew=True), thrice)
-    if first != again:
-        raise InputError(
-            f"The generator {recipe.name} gave different items for one seed, so a run could not "
-            "be resumed or verified. Draw only from its rng or seed."
-        )
-    if first == other and few.count == 5:
-        raise InputError(f"The generator {recipe.name} gives the same items for every seed.")
-    recipe = msgspec.structs.replace(recipe, version=first.version)
-    if file := file_of(recipe, vault):
-        if first.modules:  # An edit to one of them makes a new version too.
-            digests = [process.digest_of(file.parent / name) for name in first.modules]
-            recipe.version += "+" + hashlib.sha256("".join(digests).encode()).hexdigest()[:8]
-        _store_code(contents, recipe, file, first.modules)
-    return recipe
-
-
 def _batch(items: list[dict[str, Any]], recipe: Recipe, version: str) -> Batch:
-    told = msgspec.structs.asdict(recipe) | {"version": version}
+    recipe_fields = msgspec.structs.asdict(recipe) | {"version": version}
     entries = []
     for number, item in enumerate(items, 1):
-        own = {"entry": item.pop("entry")} if recipe.source.startswith(GYM) else {}
-        entry = generated_entry(item, place := f"The generator {recipe.name}, item {number}")
-        entry.fields.setdefault("metadata", {})[RECIPE_KEY] = told | own
+        origin = dict(recipe_fields)
+        if recipe.source.startswith(GYM):
+            origin["entry"] = item.pop("entry")  # The generator's scorer needs it.
+        place = f"The generator {recipe.name}, item {number}"
+        entry = generated_entry(item, place)
+        entry.fields.setdefault("metadata", {})[RECIPE_KEY] = origin
         entries.append(entry._replace(place=place, id=None, split=""))
     return Batch(entries, version)
 
 
 @contextmanager
-def _globals_kept() -> Iterator[None]:
-    """Else the task's own shuffles would follow from the seed, and tell of it."""
+def _random_state_restored() -> Iterator[None]:
+    """Keeps the task's own shuffles from following from the seed, and so giving it away."""
     import numpy
 
-    ours, numpys = random.getstate(), numpy.random.get_state()
+    python_state = random.getstate()
+    numpy_state = numpy.random.get_state()
     try:
         yield
     finally:
-        random.setstate(ours)
-        numpy.random.set_state(numpys)
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)

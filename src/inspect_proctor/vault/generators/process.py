@@ -1,4 +1,4 @@
-"""Calls generators. As a program, it takes an order on standard input and writes the items out.
+"""Calls a generator. As a program, it reads a request on standard input and writes the items.
 
 A process of its own can fix Python's hash seed. Several of reasoning-gym's generators, and any
 function that walks a set, would otherwise give other items each time that a run is resumed.
@@ -14,22 +14,25 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module, metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
-from inspect_proctor.vault.generators import seeds, stored_code
+from inspect_proctor.vault.generators import import_code, seeds
 
 GYM = "reasoning-gym:"
+"""The source of a generator from reasoning-gym begins with this."""
 
 Function = Callable[..., object]
-Made = dict[str, Any]
+RawItem = dict[str, Any]
+"""Holds one item's columns as its generator gave them."""
 
 _NUMBER_NAMES = ("number", "index", "idx", "i")
 _RANDOM_NAMES = ("rng", "random", "rand", "rnd", "r")
 
 
-def gym() -> Any:
+def _import_gym() -> Any:
     try:
         return import_module("reasoning_gym")
     except ImportError:
@@ -40,18 +43,23 @@ def gym() -> Any:
 
 
 def gym_dataset(source: str, args: Mapping[str, object], seed: int, size: int) -> Any:
-    name, factory = source.removeprefix(GYM), gym().factory
+    """Returns one of reasoning-gym's datasets, which both makes items and scores answers."""
+    name = source.removeprefix(GYM)
+    factory = _import_gym().factory
     if name not in factory.DATASETS:
         advice = suggestion(name, factory.DATASETS)
         raise InputError(f'reasoning-gym has no generator "{name}". {advice}')
-    settings = set(inspect.signature(factory.DATASETS[name][1]).parameters) - {"seed", "size"}
-    for key in args.keys() - settings:
-        raise InputError(f'{name} has no setting "{key}". {suggestion(key, settings)}')
+    _, config_class = factory.DATASETS[name]
+    settings = set(inspect.signature(config_class).parameters) - {"seed", "size"}
+    for key in args:
+        if key not in settings:
+            raise InputError(f'{name} has no setting "{key}". {suggestion(key, settings)}')
     given = dict(args)
+    parts = given.get("datasets")
     try:
-        if isinstance(parts := given.get("datasets"), list) and name == "composite":
+        if name == "composite" and isinstance(parts, list):
             spec = import_module("reasoning_gym.composite").DatasetSpec
-            given["datasets"] = [spec(**{"weight": 1, "config": {}, **each}) for each in parts]
+            given["datasets"] = [spec(**{"weight": 1, "config": {}, **part}) for part in parts]
         return factory.create_dataset(name, seed=seed, size=size, **given)
     except (AssertionError, TypeError, ValueError) as error:
         raise InputError(f"{name} refuses its settings: {describe(error)[:300]}") from None
@@ -59,8 +67,8 @@ def gym_dataset(source: str, args: Mapping[str, object], seed: int, size: int) -
 
 def from_gym(
     source: str, args: Mapping[str, object], seed: str, name: str, count: int
-) -> list[Made]:
-    def entries(base: int) -> Iterator[Made]:
+) -> list[RawItem]:
+    def entries(base: int) -> Iterator[RawItem]:
         dataset = gym_dataset(source, args, base, count)
         for number in range(count):
             _seed_globals(base + number)
@@ -79,26 +87,35 @@ def from_gym(
 
 def from_function(
     function: Function, args: Mapping[str, object], seed: str, name: str, count: int
-) -> list[Made]:
-    wants = _wants(function, args, name)
-    made = []
+) -> list[RawItem]:
+    """Calls the function once for each item, with a seed that follows from the run's `seed`."""
+    parameters = _parameters_to_fill(function, args, name)
+    items = []
     for number in range(1, count + 1):
-        _seed_globals(own := seeds.of_item(seed, name, number))
-        offered = {"seed": own, "rng": random.Random(own), "number": number}
-        made.append(_plain(function(**{k: offered[v] for k, v in wants.items()}, **args), name))
-    return made
+        item_seed = seeds.of_item(seed, name, number)
+        _seed_globals(item_seed)
+        offered = {"seed": item_seed, "rng": random.Random(item_seed), "number": number}
+        filled = {parameter: offered[wanted] for parameter, wanted in parameters.items()}
+        items.append(_raw_item(function(**filled, **args), name))
+    return items
 
 
-def failure(error: BaseException, name: str) -> InputError:
-    """Without the exception's words, which may hold an item or its seed."""
-    frames = [x for x in traceback.extract_tb(error.__traceback__) if x.filename != __file__]
-    place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-    return InputError(f"The generator {name} raised {type(error).__name__}{place}.")
+def failure_of(error: BaseException, name: str) -> InputError:
+    """Says where a generator failed. The exception's words are left out: they may hold an item."""
+    message = f"The generator {name} raised {type(error).__name__}"
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if frame.filename != __file__]
+    if frames:
+        message += f" at {frames[-1].filename}, line {frames[-1].lineno}"
+    return InputError(f"{message}.")
 
 
 def version_of(function: Function) -> str:
+    """Returns the digest of the function's file, which is empty if it has none."""
     code = getattr(inspect.unwrap(function), "__code__", None)
-    return digest_of(Path(code.co_filename)) if code and os.path.isfile(code.co_filename) else ""
+    if code and os.path.isfile(code.co_filename):
+        return digest_of(Path(code.co_filename))
+    return ""
 
 
 def digest_of(file: Path) -> str:
@@ -106,24 +123,25 @@ def digest_of(file: Path) -> str:
 
 
 def packed(value: Any) -> object:
-    """As JSON that keeps tuples, sets and keys that are no strings, on which scorers rely."""
+    """Returns JSON that keeps tuples, sets and keys that are no strings, as scorers need."""
     if isinstance(value, tuple):
-        return {"()": [packed(each) for each in value]}
+        return {"()": [packed(member) for member in value]}
     if isinstance(value, set | frozenset):
         return {"{}": sorted(map(packed, value), key=repr)}
     if isinstance(value, list):
-        return [packed(each) for each in value]
+        return [packed(member) for member in value]
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: packed(each) for key, each in value.items()}
+        return {key: packed(member) for key, member in value.items()}
     if isinstance(value, dict):
-        return {"{:}": [[packed(key), packed(each)] for key, each in value.items()]}
+        return {"{:}": [[packed(key), packed(member)] for key, member in value.items()]}
     return value
 
 
 def unpacked(value: Any) -> Any:
+    """Returns the value that `packed` was given."""
     match value:
         case list():
-            return [unpacked(each) for each in value]
+            return [unpacked(member) for member in value]
         case {"()": list(members)}:
             return tuple(unpacked(members))
         case {"{}": list(members)}:
@@ -131,31 +149,37 @@ def unpacked(value: Any) -> Any:
         case {"{:}": list(pairs)}:
             return dict(unpacked(pairs))
         case dict():
-            return {key: unpacked(each) for key, each in value.items()}
+            return {key: unpacked(member) for key, member in value.items()}
     return value
 
 
 def as_json(value: object) -> str:
-    def other(each: object) -> object:
-        if isinstance(each, set | frozenset):
-            return sorted(each, key=repr)
-        return each.tolist() if hasattr(each, "tolist") else str(each)
-
-    return json.dumps(value, default=other)
+    """Encodes whatever a generator returned, such as sets and NumPy's arrays."""
+    return json.dumps(value, default=_in_json_types)
 
 
-def _wants(function: Function, args: Mapping[str, object], name: str) -> dict[str, str]:
-    """What to give each parameter."""
+def _in_json_types(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value)
+
+
+def _parameters_to_fill(
+    function: Function, args: Mapping[str, object], name: str
+) -> dict[str, str]:
+    """Returns what each parameter is to be given: "rng", "number" or "seed"."""
     wants: dict[str, str] = {}
     signature = inspect.signature(function)
-    for key, each in signature.parameters.items():
-        if key in args or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+    for key, parameter in signature.parameters.items():
+        if key in args or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if key in _RANDOM_NAMES or "Random" in str(each.annotation):
+        if key in _RANDOM_NAMES or "Random" in str(parameter.annotation):
             wants[key] = "rng"
         elif key in _NUMBER_NAMES:
             wants[key] = "number"
-        elif key == "seed" or (not wants and each.default is each.empty):
+        elif key == "seed" or (not wants and parameter.default is parameter.empty):
             wants[key] = "seed"
     try:
         signature.bind(**wants, **args)
@@ -166,13 +190,14 @@ def _wants(function: Function, args: Mapping[str, object], name: str) -> dict[st
     return wants
 
 
-def _plain(value: Any, name: str) -> Made:
+def _raw_item(value: Any, name: str) -> RawItem:
     if isinstance(value, tuple | list) and len(value) == 2:
         return {"input": value[0], "target": value[1]}
     if hasattr(value, "model_dump"):  # Such as Inspect's Sample.
         value = value.model_dump(mode="json", exclude_none=True)
-        for message in value["input"] if isinstance(value.get("input"), list) else ():
-            message.pop("id", None)  # Drawn at random.
+        if isinstance(value.get("input"), list):
+            for message in value["input"]:
+                message.pop("id", None)  # Inspect draws it at random.
     if not isinstance(value, Mapping):
         raise InputError(
             f"The generator {name} returned {type(value).__name__}. It should return a question "
@@ -183,60 +208,75 @@ def _plain(value: Any, name: str) -> Made:
 
 def _seed_globals(seed: int) -> None:
     random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
+    numpy = sys.modules.get("numpy")
+    if numpy:
         numpy.random.seed([seed % 2**32, seed >> 32])
 
 
-def _load(source: str, code: Mapping[str, str]) -> Function:
-    path, at, name = source.rpartition("@")
+def _load_function(source: str, code: Mapping[str, str]) -> Function:
+    """Imports `FILE@FUNCTION` or `MODULE:FUNCTION`. A file with one function need not name it."""
+    is_file = "@" in source
+    if is_file:
+        place, _, name = source.rpartition("@")
+    else:
+        place, _, name = source.partition(":")
     try:
-        if at:
-            sys.path.insert(0, str(Path(path).parent))
-            if code:
-                module = stored_code.import_held(Path(path), code)
-            else:
-                module = import_python_file(Path(path), name=Path(path).stem)
-        else:
-            path, _, name = source.partition(":")
-            module = import_module(path)
+        module = _import_file(Path(place), code) if is_file else import_module(place)
     except (Exception, SystemExit) as error:
-        raise InputError(f"Cannot load {path}: {describe(error)[:300]}") from None
-    own = {
-        key: each
-        for key, each in vars(module).items()
-        if inspect.isfunction(each) and each.__module__ == module.__name__ and key[0] != "_"
-    }
-    function: Function | None = getattr(module, name or next(iter(own), ""), None)
-    if not callable(function) or (not name and len(own) > 1):
-        what = f'has no function "{name}"' if name else "needs @FUNCTION"
-        raise InputError(f"{path} {what}. {suggestion(name, own) if own else ''}".strip())
-    return function
+        raise InputError(f"Cannot load {place}: {describe(error)[:300]}") from None
+    public_names = _public_functions(module)
+    if not name and len(public_names) == 1:
+        name = public_names[0]
+    function: Function | None = getattr(module, name, None)
+    if callable(function):
+        return function
+    message = f'{place} has no function "{name}".' if name else f"{place} needs @FUNCTION."
+    if public_names:
+        message += f" {suggestion(name, public_names)}"
+    raise InputError(message)
 
 
-def _fill(order: dict[str, Any]) -> dict[str, object]:
-    source, name = order["source"], order["name"]
-    rest = order["args"], order["seed"], name, order["count"]
+def _import_file(file: Path, code: Mapping[str, str]) -> ModuleType:
+    sys.path.insert(0, str(file.parent))
+    if code:
+        return import_code.import_from_vault(file, code)
+    return import_python_file(file, name=file.stem)
+
+
+def _public_functions(module: ModuleType) -> list[str]:
+    return [
+        name
+        for name, value in vars(module).items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_"
+    ]
+
+
+def _reply_to(request: dict[str, Any]) -> dict[str, object]:
+    """Returns the items and their generator's version, or else an error for the user."""
+    source, name, args = request["source"], request["name"], request["args"]
+    seed, count = request["seed"], request["count"]
     try:
         if source.startswith(GYM):
-            items = from_gym(source, *rest)
+            items = from_gym(source, args, seed, name, count)
             return {"items": items, "version": metadata.version("reasoning-gym")}
-        function = _load(source, order.get("code", {}))
-        items = from_function(function, *rest)
-        if "code" in order:
-            return {"items": items, "version": order["version"]}
-        if file := source.rpartition("@")[0]:
-            modules = stored_code.modules_beside(Path(file))
+        function = _load_function(source, request.get("code", {}))
+        items = from_function(function, args, seed, name, count)
+        if "code" in request:
+            return {"items": items, "version": request["version"]}
+        file = source.rpartition("@")[0]
+        if file:
+            modules = import_code.modules_beside(Path(file))
             return {"items": items, "version": digest_of(Path(file)), "modules": modules}
         return {"items": items, "version": version_of(function)}
     except InputError as error:
         return {"error": str(error)}
     except (Exception, SystemExit) as error:
-        return {"error": str(failure(error, name))}
+        return {"error": str(failure_of(error, name))}
 
 
 if __name__ == "__main__":
     with open(os.dup(1), "w") as answer:
-        os.dup2(2, 1)  # Generators print.
+        os.dup2(2, 1)  # What a generator prints must not get into the reply.
         given = json.load(sys.stdin)
         sys.path[:] = given["path"]
-        answer.write(as_json(_fill(given)))
+        answer.write(as_json(_reply_to(given)))

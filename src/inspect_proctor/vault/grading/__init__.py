@@ -1,1 +1,4 @@
-"""Reads the answer in a reply to a vault's item."""
+"""Holds the rules by which `vault_scorer` asks for an answer, reads it and grades it.
+
+Start with `answers.py`. The scorer itself, which needs Inspect, is `sealing/vault/scorer.py`.
+"""

@@ -1,72 +1,105 @@
-"""Reads which of a question's choices an answer or a target names. Pure."""
+"""Reads which of a question's choices an answer or a target names."""
 
 import re
 import string
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from inspect_proctor.vault.grading.answers import (
+    END_OF_ANSWER,
+    comparable,
+    without_case_and_spacing,
+)
 
 _SEPARATOR = re.compile(r"(?:[\s,;&.:*()\[\]\"'\u2013\u2014]|-(?= )|\b(?:and|options?|choices?)\b)")
-"""Neither "or" nor a slash is one, so a hedge names nothing."""
-_MAX_CHARACTERS = 10_000
+"""Matches what may stand between choices. "Or" and a slash may not, so a hedge names nothing."""
+_MAX_ANSWER_CHARACTERS = 10_000
 
 
-def letter_of(place: int) -> str:
-    """As in Inspect, numbers follow Z."""
-    return string.ascii_uppercase[place] if place < 26 else str(place - 25)
+class _Form(NamedTuple):
+    """A form is one way to name a choice: by its letter, its text or both."""
+
+    pattern: re.Pattern[str]
+    has_letter: bool
+    choice_index: int
 
 
-def places_named(answer: str, choices: Sequence[str]) -> set[int] | None:
-    """Returns the places of the choices, or None if the answer holds anything else.
+class _Mention(NamedTuple):
+    """Says where a form was found to end. The greatest wins: the longest, then one by letter."""
+
+    end: int
+    has_letter: bool
+    choice_index: int
+
+
+def letter_of(index: int) -> str:
+    """Returns the letter of a choice. As in Inspect, numbers follow Z."""
+    if index < len(string.ascii_uppercase):
+        return string.ascii_uppercase[index]
+    return str(index - 25)
+
+
+def choices_named(answer: str, choices: Sequence[str]) -> set[int] | None:
+    """Returns the indexes of the choices, or None if the answer holds anything else.
 
     Each may be given by its letter, its text or both. What could be either is a letter.
     """
-    if len(answer) > _MAX_CHARACTERS:
+    if len(answer) > _MAX_ANSWER_CHARACTERS:
         return None
-    letters = [letter_of(place) for place in range(len(choices))]
+    letters = [letter_of(index) for index in range(len(choices))]
     # Choices may differ by their case alone.
     if answer.strip() in choices and answer.strip().upper() not in letters:
         return {choices.index(answer.strip())}
-    forms = [_forms(letter, choice) for letter, choice in zip(letters, choices, strict=True)]
-    text, start, places = _plain(answer), 0, set()
-    while start < len(text):
-        found = [
-            (match.end(), is_letter, place)
-            for place, patterns in enumerate(forms)
-            for pattern, is_letter in patterns
-            if (match := pattern.match(text, start))
-        ]
-        if found:
-            start, _, place = max(found)
-            places.add(place)
-        elif separator := _SEPARATOR.match(text, start):
-            start = separator.end()
-        else:
+    forms = [form for index, choice in enumerate(choices) for form in _forms(index, choice)]
+    text = without_case_and_spacing(answer)
+    position = 0
+    named = set()
+    while position < len(text):
+        mention = _mention_at(text, position, forms)
+        if mention:
+            named.add(mention.choice_index)
+            position = mention.end
+            continue
+        separator = _SEPARATOR.match(text, position)
+        if not separator:
             return _letters_in_a_row(answer, letters)
-    return places or None
+        position = separator.end()
+    return named or None
 
 
-def right_places(targets: Iterable[str], choices: Sequence[str]) -> set[int] | None:
-    """Returns None where a target names no choice."""
-    places: set[int] = set()
+def right_choices(targets: Iterable[str], choices: Sequence[str]) -> set[int] | None:
+    """Returns the indexes of the choices that the targets name, or None if one names no choice."""
+    right: set[int] = set()
     for target in targets:
-        if (named := places_named(target, choices)) is None:
+        named = choices_named(target, choices)
+        if named is None:
             return None
-        places |= named
-    return places or None
+        right |= named
+    return right or None
 
 
-def _forms(letter: str, choice: str) -> list[tuple[re.Pattern[str], bool]]:
-    """Returns each way to name the choice, with whether it begins with the letter."""
-    text, end = re.escape(_plain(choice).removesuffix(".")), r"(?!\w|[.,]\d)"
-    forms = [(rf"{letter.lower()}{end}", True)]
+def _forms(index: int, choice: str) -> list[_Form]:
+    letter = letter_of(index).lower()
+    text = re.escape(comparable(choice))
+    forms = [_Form(re.compile(letter + END_OF_ANSWER), True, index)]
     if text:
-        forms += [(rf"{letter.lower()}[).:] ?{text}{end}", True), (text + end, False)]
-    return [(re.compile(form), is_letter) for form, is_letter in forms]
+        forms.append(_Form(re.compile(rf"{letter}[).:] ?{text}{END_OF_ANSWER}"), True, index))
+        forms.append(_Form(re.compile(text + END_OF_ANSWER), False, index))
+    return forms
+
+
+def _mention_at(text: str, position: int, forms: Sequence[_Form]) -> _Mention | None:
+    mentions = []
+    for form in forms:
+        match = form.pattern.match(text, position)
+        if match:
+            mentions.append(_Mention(match.end(), form.has_letter, form.choice_index))
+    return max(mentions, default=None)
 
 
 def _letters_in_a_row(answer: str, letters: Sequence[str]) -> set[int] | None:
+    """Reads an answer such as "ACD"."""
     row = answer.strip().removesuffix(".")
-    return set(map(letters.index, row)) if set(row) <= set(letters) else None
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    if not set(row) <= set(letters):
+        return None
+    return set(map(letters.index, row))

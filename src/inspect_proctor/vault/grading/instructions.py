@@ -1,4 +1,7 @@
-"""What a prompt must say for its reply to be graded: the choices, and the answer's form. Pure."""
+"""Works out what a prompt still has to say for its reply to be graded.
+
+That is the question's choices, and the form in which to state the answer.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,13 +17,14 @@ def missing_from(prompt: str, choices: Sequence[str]) -> str:
     """Returns the text to add to a prompt. It is empty if the prompt says it all."""
     parts = []
     if not all(_is_listed(choice, prompt) for choice in choices):
-        parts.append("\n".join(f"{letter_of(n)}) {choice}" for n, choice in enumerate(choices)))
+        lines = [f"{letter_of(index)}) {choice}" for index, choice in enumerate(choices)]
+        parts.append("\n".join(lines))
     if not _NAMES_A_FORM.search(prompt):
         parts.append(_ASK_FOR_LETTER if choices else _ASK_FOR_ANSWER)
     return "\n\n".join(parts)
 
 
 def _is_listed(choice: str, prompt: str) -> bool:
-    """A choice such as "2" may stand in a question by chance, so it needs a letter or a line."""
+    # A choice such as "2" may stand in a question by chance, so it needs a letter or a line.
     before = r"(?:^[ \t]*+(?:[-*][ \t]++)?|\b(?:[A-Za-z]|\d{1,2})[).:\]][ \t]*+)"
     return bool(re.search(rf"{before}{re.escape(choice.strip())}(?!\w)", prompt, re.MULTILINE))

@@ -1,4 +1,7 @@
-"""Adds items, generators and readers to a vault's contents. Pure."""
+"""Adds items, generators and readers to a vault's contents, in memory.
+
+`storage/edit.py` calls these functions, and saves the result.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,19 +10,17 @@ from typing import NamedTuple
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.leaks.vault_labels import canary
 from inspect_proctor.vault.generators import seeds
-from inspect_proctor.vault.items.duplicates import Identifier, Twins
+from inspect_proctor.vault.items.duplicates import DuplicateIndex, Identifier
 from inspect_proctor.vault.items.read_items import Entry, split_named
-from inspect_proctor.vault.named_files.references import Inliner
+from inspect_proctor.vault.named_files.inline_files import FileInliner
 from inspect_proctor.vault.storage import migration
 from inspect_proctor.vault.storage.contents import (
     Contents,
-    Fields,
-    Given,
-    Held,
     Identity,
     Item,
+    ItemSplit,
+    NewSplit,
     Recipe,
-    Standing,
 )
 
 _OTHER_SPLITS = ("train", "test", "dev", "development", "val", "valid", "validation", "eval")
@@ -27,216 +28,258 @@ _OTHER_SPLITS = ("train", "test", "dev", "development", "val", "valid", "validat
 
 
 class Added(NamedTuple):
+    """Says what one call of `add` did."""
+
     splits: Counter[str]
+    """This counts the new items in each split."""
     known: int
-    """How many were there already, or came twice."""
+    """This many entries were there already, or came twice."""
     unanswered: int
+    """This many new samples have no target."""
     release: int
     corrected: int = 0
     files: int = 0
-    """How many files the vault did not hold before."""
+    """The vault took in this many files that it did not hold before."""
+
+
+class _Correction(NamedTuple):
+    old: Item
+    new: Item
 
 
 def add(
     contents: Contents,
     entries: Sequence[Entry],
-    split: Given | None,
-    used: set[int],
+    split: NewSplit | None,
+    used_releases: set[int],
     *,
     correct: bool = False,
 ) -> Added:
-    """`used` are the releases that runs have used. Adding an item again changes nothing.
+    """Adds the entries that the vault does not have yet, so adding one again changes nothing.
 
     With `correct`, an entry takes the place of the item that has its question, if the two differ.
     """
     files_before = len(contents.files)
-    identifier = _identifier_for(entries)
-    _complete_old_items(contents, entries, identifier)
-    index = _Index(contents)
-    new: list[Item] = []
-    corrections: list[tuple[Item, Item]] = []
-    for entry in entries:
-        to, fields = _split_of(entry, split)
-        entry = entry._replace(fields=fields)
-        identity = entry.identity or identifier.of(entry.kind, fields, entry.held)
-        twin = index.twin_of(entry, identity, to, correct=correct)
-        if twin is None:
-            index.require_free_id(entry, None)
-            new.append(item := _append(contents, entry, to))
-        elif correct and twin.number not in index.places and _differs(contents, twin, entry):
-            index.require_free_id(entry, twin)
-            item = _append(contents, entry._replace(id=entry.id or twin.id), twin.split)
-            corrections.append((twin, item))
+    _give_files_to_old_items(contents, entries)
+    duplicates = DuplicateIndex(contents, entries)
+    conflicts = _ConflictChecker(contents, duplicates)
+    new_items: list[Item] = []
+    corrections: list[_Correction] = []
+    for entry, identity in zip(entries, duplicates.entry_identities, strict=True):
+        entry_split = _split_for(entry, split)
+        entry = _with_other_split_as_metadata(entry)
+        duplicate = conflicts.duplicate_of(entry, identity, entry_split, correct=correct)
+        if duplicate is None:
+            conflicts.require_free_id(entry, None)
+            item = _append(contents, entry, entry_split)
+            new_items.append(item)
+        elif correct and not conflicts.is_new(duplicate) and _differs(contents, duplicate, entry):
+            conflicts.require_free_id(entry, duplicate)
+            item = _append(contents, entry._replace(id=entry.id or duplicate.id), duplicate.split)
+            corrections.append(_Correction(duplicate, item))
         else:
             continue
-        index.add(item, identity, entry.place)
+        conflicts.add(item, identity, entry.place)
     if corrections:
-        _replace(contents, corrections)
-    if live := [item.number for item in new if item.split != "reserve"]:
-        contents.open_release(used).added += live
+        _apply_corrections(contents, corrections)
+    released = [item.number for item in new_items if item.split != "reserve"]
+    if released:
+        contents.release_to_change(used_releases).added += released
+    unanswered = [item for item in new_items if item.kind == "sample" and not item.fields["target"]]
     return Added(
-        splits=Counter[str](item.split for item in new),
-        known=len(entries) - len(new) - len(corrections),
-        unanswered=sum(item.kind == "sample" and not item.fields["target"] for item in new),
+        splits=Counter[str](item.split for item in new_items),
+        known=len(entries) - len(new_items) - len(corrections),
+        unanswered=len(unanswered),
         release=contents.latest.number,
         corrected=len(corrections),
         files=len(contents.files) - files_before,
     )
 
 
-def without_twins(contents: Contents, entries: Sequence[Entry]) -> list[Entry]:
-    """A generator may well repeat itself, or an item of another split."""
-    identifier = _identifier_for(entries)
-    asked = {x for identity in Twins(contents).identities.values() for x in identity.questions}
-    fresh = []
-    for entry in entries:
-        questions = identifier.of(entry.kind, entry.fields, entry.held).questions
-        if asked.isdisjoint(questions):
-            fresh.append(entry)
-        asked.update(questions)
-    return fresh
+def without_duplicates(contents: Contents, entries: Sequence[Entry]) -> list[Entry]:
+    """Returns the entries whose question is new. A generator may repeat itself, or any split."""
+    duplicates = DuplicateIndex(contents, entries)
+    asked: set[str] = set()
+    for identity in duplicates.identities.values():
+        asked.update(identity.questions)
+    distinct = []
+    for entry, identity in zip(entries, duplicates.entry_identities, strict=True):
+        if asked.isdisjoint(identity.questions):
+            distinct.append(entry)
+        asked.update(identity.questions)
+    return distinct
 
 
-def set_generator(contents: Contents, name: str, recipe: Recipe | None, used: set[int]) -> None:
-    """None takes the generator out."""
-    known = {each.name: each for each in contents.latest.generators}
-    if recipe is None and name not in known:
-        advice = suggestion(name, known) if known else "It has none."
-        raise InputError(f'The vault has no generator "{name}". {advice}')
-    if known.get(name) != recipe:
-        changed = known | {name: recipe}
-        contents.open_release(used).generators = [x for x in changed.values() if x is not None]
-
-
-def set_readers(contents: Contents, added: Sequence[str], removed: Sequence[str]) -> None:
-    head = contents.head
-    if set(removed) - set(head.recipients):
-        raise InputError("That key is not a recipient. `proctor vault status` lists them.")
-    head.recipients = [x for x in dict.fromkeys([*head.recipients, *added]) if x not in removed]
-    if removed:
-        # Whoever leaves may have kept the seed, and with it every later run's items.
-        contents.begin_release().seed = seeds.fresh()
-
-
-def _split_of(entry: Entry, flag: Given | None) -> tuple[Given, Fields]:
-    own = split_named(entry.split)
-    if own and flag and own != flag:
-        raise InputError(f"{entry.place}: its split is {own}, and --split says {flag}.")
-    if entry.split and not own:
-        if not flag and entry.split.casefold() not in _OTHER_SPLITS:
-            raise InputError(
-                f"{entry.place}: its split is not public, holdout or reserve. "
-                "Give --split, and the column is kept as metadata."
-            )
-        metadata = {"split": entry.split, **entry.fields.get("metadata", {})}
-        return flag or "holdout", entry.fields | {"metadata": metadata}
-    return own or flag or "holdout", entry.fields
-
-
-def _identifier_for(entries: Sequence[Entry]) -> Identifier:
-    return Identifier(
-        {x: entry.files[x] for entry in entries if entry.held for x in entry.held.digests}
-    )
-
-
-def _complete_old_items(
-    contents: Contents, entries: Sequence[Entry], identifier: Identifier
+def set_generator(
+    contents: Contents, name: str, recipe: Recipe | None, used_releases: set[int]
 ) -> None:
-    """Gives an item of format 1 the files of an entry that names the same paths."""
-    waiting = list(filter(migration.is_waiting, contents.items))
-    if not waiting:
+    """Adds or replaces the generator with this name. A `recipe` of None removes it."""
+    generators = {generator.name: generator for generator in contents.latest.generators}
+    if recipe is None:
+        if name not in generators:
+            advice = suggestion(name, generators) if generators else "It has none."
+            raise InputError(f'The vault has no generator "{name}". {advice}')
+        del generators[name]
+    elif generators.get(name) == recipe:
         return
-    by_paths = {identifier.of(x.kind, x.fields, None).questions[0]: x for x in entries if x.held}
-    for item in waiting:
-        if entry := by_paths.get(identifier.of(item.kind, item.fields, None).questions[0]):
-            migration.adopt(contents, item, entry.held or Held(), entry.files)
+    else:
+        generators[name] = recipe
+    contents.release_to_change(used_releases).generators = list(generators.values())
 
 
-def _append(contents: Contents, entry: Entry, split: Standing) -> Item:
-    head, number = contents.head, len(contents.items) + 1
+def add_readers(contents: Contents, public_keys: Sequence[str]) -> None:
+    contents.head.recipients = list(dict.fromkeys([*contents.head.recipients, *public_keys]))
+
+
+def remove_readers(contents: Contents, public_keys: Sequence[str]) -> None:
+    head = contents.head
+    if set(public_keys) - set(head.recipients):
+        raise InputError("That key is not a recipient. `proctor vault status` lists them.")
+    head.recipients = [reader for reader in head.recipients if reader not in public_keys]
+    # Whoever leaves may have kept the seed, and with it every later run's items.
+    contents.begin_release().seed = seeds.new_seed()
+
+
+def _split_for(entry: Entry, flag: NewSplit | None) -> NewSplit:
+    """Returns the split that the entry's column or `--split` names, or else the holdout."""
+    in_column = split_named(entry.split)
+    if in_column and flag and in_column != flag:
+        raise InputError(f"{entry.place}: its split is {in_column}, and --split says {flag}.")
+    split = in_column or flag
+    if split is None and entry.split and entry.split.casefold() not in _OTHER_SPLITS:
+        raise InputError(
+            f"{entry.place}: its split is not public, holdout or reserve. "
+            "Give --split, and the column is kept as metadata."
+        )
+    return split or "holdout"
+
+
+def _with_other_split_as_metadata(entry: Entry) -> Entry:
+    """Keeps a split that is none of a vault's, such as "test", in the entry's metadata."""
+    if not entry.split or split_named(entry.split):
+        return entry
+    metadata = {"split": entry.split, **entry.fields.get("metadata", {})}
+    return entry._replace(fields=entry.fields | {"metadata": metadata})
+
+
+def _give_files_to_old_items(contents: Contents, entries: Sequence[Entry]) -> None:
+    """Gives an item of format 1 the files of an entry that names the same paths."""
+    entries_with_files = [entry for entry in entries if entry.held]
+    if not entries_with_files:
+        return
+    old_items = list(filter(migration.awaits_files, contents.items))
+    if not old_items:
+        return
+    identifier = Identifier({})
+
+    def question_by_paths(item: Item | Entry) -> str:
+        return identifier.identify(item.kind, item.fields, None).questions[0]
+
+    entries_by_question = {question_by_paths(entry): entry for entry in entries_with_files}
+    for item in old_items:
+        entry = entries_by_question.get(question_by_paths(item))
+        if entry and entry.held:
+            contents.attach_files(item, entry.held, entry.files)
+
+
+def _append(contents: Contents, entry: Entry, split: ItemSplit) -> Item:
+    head = contents.head
+    number = len(contents.items) + 1
+    stem = head.public_stem if split == "public" else head.private_stem
     item = Item(
         number=number,
-        id=entry.id or f"item-{seeds.derived(head.releases[0].seed, 'id', number)[:12]}",
+        id=entry.id or f"item-{seeds.derive(head.releases[0].seed, 'id', number)[:12]}",
         split=split,
-        canary=canary(head.public_stem if split == "public" else head.private_stem, seeds.fresh()),
+        canary=canary(stem, seeds.new_seed()),
         fields=entry.fields,
         kind=entry.kind,
         identity=entry.identity,
     )
     if entry.held:
-        migration.adopt(contents, item, entry.held, entry.files)
+        contents.attach_files(item, entry.held, entry.files)
     contents.items.append(item)
     return item
 
 
 def _differs(contents: Contents, item: Item, entry: Entry) -> bool:
-    stored = Inliner(contents.files).whole(item.fields, item.held)
-    return stored != Inliner(entry.files).whole(entry.fields, entry.held)
+    stored = FileInliner(contents.files).inlined(item.fields, item.held)
+    return stored != FileInliner(entry.files).inlined(entry.fields, entry.held)
 
 
-def _replace(contents: Contents, corrections: Sequence[tuple[Item, Item]]) -> None:
-    """Each correction takes its item's standing in a new release. Old releases stay the same."""
+def _apply_corrections(contents: Contents, corrections: Sequence[_Correction]) -> None:
+    """Puts each new item in its old one's place in a new release. Old releases stay the same."""
     members = {item.number for item in contents.members(contents.latest)}
     successors = {old.number: new.number for old, new in corrections if old.number in members}
     for old, new in corrections:
-        new.reason, old.reason = old.reason, "corrected"
+        new.reason = old.reason
+        old.reason = "corrected"
         if old.split != "public":
             old.split = "retired"
     if successors:
         release = contents.begin_release()
-        release.removed, release.added = list(successors), list(successors.values())
+        release.removed = list(successors)
+        release.added = list(successors.values())
         release.anchors = [successors.get(number, number) for number in release.anchors]
 
 
-class _Index:
-    def __init__(self, contents: Contents) -> None:
-        self._twins = Twins(contents)
-        self._ids = {item.id: item for item in contents.items}
-        self.places: dict[int, str] = {}
-        """Where each item that is being added came from, by its number."""
+class _ConflictChecker:
+    """Compares each entry with the vault's items, and with the entries that came before it."""
+
+    def __init__(self, contents: Contents, duplicates: DuplicateIndex) -> None:
+        self._duplicates = duplicates
+        self._items_by_id = {item.id: item for item in contents.items}
+        self._places: dict[int, str] = {}
+        """Maps the number of each item that is being added to its place in the user's file."""
 
     def add(self, item: Item, identity: Identity, place: str) -> None:
-        self._twins.add(item, identity)
-        self._ids[item.id] = item
-        self.places[item.number] = place
+        self._duplicates.add(item, identity)
+        self._items_by_id[item.id] = item
+        self._places[item.number] = place
 
-    def twin_of(
-        self, entry: Entry, identity: Identity, split: Given, *, correct: bool
+    def is_new(self, item: Item) -> bool:
+        return item.number in self._places
+
+    def duplicate_of(
+        self, entry: Entry, identity: Identity, split: NewSplit, *, correct: bool
     ) -> Item | None:
-        """Returns the item that has the entry's question. Raises where the two are at odds."""
-        twins = [x for x in self._twins.asking(identity) if x.reason != "corrected"]
-        if not twins:
+        """Returns the item that has the entry's question. Raises if the two are at odds."""
+        asking = self._duplicates.items_asking(identity)
+        current = [item for item in asking if item.reason != "corrected"]
+        if not current:
             return None
-        alike = [x for x in twins if (x.split == "public") == (split == "public")]
-        if not alike:
+        same_privacy = [item for item in current if (item.split == "public") == (split == "public")]
+        if not same_privacy:
             raise InputError(
-                f"{entry.place} is the same as {self._name(twins[0])}, which is {twins[0].split}. "
-                "An item cannot be both public and private."
+                f"{entry.place} is the same as {self._name(current[0])}, which is "
+                f"{current[0].split}. An item cannot be both public and private."
             )
-        for twin in alike:
-            if self._twins.identities[twin.number].answer == identity.answer:
-                return twin
-        twin = next((x for x in alike if x.split != "retired"), alike[-1])
-        if twin.number in self.places:
+        for item in same_privacy:
+            if self._duplicates.identities[item.number].answer == identity.answer:
+                return item
+        item = next((item for item in same_privacy if item.split != "retired"), same_privacy[-1])
+        if self.is_new(item):
             raise InputError(
-                f"{entry.place} has the question of {self._name(twin)}, and another answer. Keep "
+                f"{entry.place} has the question of {self._name(item)}, and another answer. Keep "
                 "one, list both answers in one row, or put what tells them apart in the question."
             )
         if not correct:
-            what = "id" if entry.id == twin.id else "question"
+            shared = "id" if entry.id == item.id else "question"
             raise InputError(
-                f"{entry.place} has the {what} of {self._name(twin)}, and another answer. "
+                f"{entry.place} has the {shared} of {self._name(item)}, and another answer. "
                 "If the new answer is the right one, give --correct."
             )
-        return twin
+        return item
 
     def require_free_id(self, entry: Entry, replaced: Item | None) -> None:
-        namesake = self._ids.get(entry.id or "")
-        if namesake and not (replaced and replaced.id == entry.id):
+        """Raises `InputError` if an item has the entry's id, unless the entry replaces it."""
+        if replaced and replaced.id == entry.id:
+            return
+        holder = self._items_by_id.get(entry.id or "")
+        if holder:
             raise InputError(
-                f"{entry.place} has the id of {self._name(namesake)}, and differs from it. "
+                f"{entry.place} has the id of {self._name(holder)}, and differs from it. "
                 "Items never change, so give it another id."
             )
 
     def _name(self, item: Item) -> str:
-        return self.places.get(item.number) or f"the vault's item {item.number}"
+        return self._places.get(item.number) or f"the vault's item {item.number}"

@@ -1,4 +1,7 @@
-"""Takes a run's items from a vault, each with its label."""
+"""Takes a run's items from a vault, stored or generated, each with its label.
+
+`vault_dataset` and `proctor forks run` both get their items here.
+"""
 
 import logging
 import os
@@ -22,25 +25,37 @@ from inspect_proctor.leaks.vault_labels import (
     canary,
     origin_of,
 )
-from inspect_proctor.vault.generators import make_items, process, seeds
+from inspect_proctor.vault.generators import make_items, process, seeds, stored_generators
 from inspect_proctor.vault.generators.process import GYM, Function
-from inspect_proctor.vault.items.read_items import split_named
+from inspect_proctor.vault.items.read_items import Entry, split_named
 from inspect_proctor.vault.named_files import sandbox_folders
+from inspect_proctor.vault.named_files.inline_files import FileInliner
 from inspect_proctor.vault.named_files.read_files import FileReader
-from inspect_proctor.vault.named_files.references import Inliner, sandbox_of
+from inspect_proctor.vault.named_files.references import sandbox_of
 from inspect_proctor.vault.storage import migration
-from inspect_proctor.vault.storage.contents import Fields, Files, Held, Item, Kind, Recipe, Release
-from inspect_proctor.vault.storage.usage_log import usage_of
+from inspect_proctor.vault.storage.contents import (
+    Fields,
+    Files,
+    HeldFiles,
+    Item,
+    ItemKind,
+    Recipe,
+    Release,
+)
+from inspect_proctor.vault.storage.usage_log import read_usage
 from inspect_proctor.vault.storage.vault_file import Vault
 
 NONCE_VARIABLE = "PROCTOR_VAULT_NONCE"
 
+# The user's task function calls `vault_dataset`, so the runner cannot pass these as arguments.
 _pins: ContextVar[Pins | None] = ContextVar("pins", default=None)
 _launch_folder: ContextVar[Path | None] = ContextVar("launch_folder", default=None)
-"""Where the run was begun. A task is made in its own folder."""
+"""This is the folder where the run was begun. Inspect makes a task in the task's own folder."""
 
 
 class Drawn(NamedTuple):
+    """Holds one item as a run gets it, with its files in place of their paths."""
+
     id: str
     fields: Fields
     label: VaultLabel
@@ -48,7 +63,11 @@ class Drawn(NamedTuple):
 
 @contextmanager
 def pinned(stored: Pins | None) -> Iterator[Pins]:
-    """Inside, all draws share one nonce and one release of each vault, as `stored` or new."""
+    """Makes all draws inside share one nonce, and one release of each vault.
+
+    A resumed run passes the pins that it `stored`. Any other gets new ones, which the draws fill
+    in.
+    """
     pins = _pins.get() or (stored or Pins(whole_items=True)).model_copy(deep=True)
     token = _pins.set(pins)
     folder_token = _launch_folder.set(_launch_folder.get() or Path.cwd())
@@ -60,98 +79,120 @@ def pinned(stored: Pins | None) -> Iterator[Pins]:
 
 
 def origin_in(labels: Sequence[VaultLabel]) -> VaultOrigin | None:
-    """For the items of a task that was made inside `pinned`."""
+    """Returns what a run records of these items. Their task was made inside `pinned`."""
     return origin_of(labels, _pins.get() or Pins())
 
 
 def splits_named(given: str | Sequence[str]) -> list[Split]:
-    known: tuple[Split, ...] = get_args(Split)
-    names = given.split(",") if isinstance(given, str) else list(given)
-    names = [split_named(str(name)) or str(name).strip().lower() for name in names]
-    for name in set(names or [""]) - {*known, "all"}:
+    """Returns the splits that the user asked a run to have, in their usual order."""
+    splits: tuple[Split, ...] = get_args(Split)
+    allowed = [*splits, "all"]
+    words = given.split(",") if isinstance(given, str) else list(given)
+    names = [split_named(str(word)) or str(word).strip().lower() for word in words]
+    for name in names or [""]:
         if name in ("reserve", "retired"):
             raise InputError(
                 f"No run may have the {name} items. `proctor vault rotate` draws on the reserve, "
                 "and an old release has its own holdout."
             )
-        raise InputError(f'There is no split "{name}". {suggestion(name, [*known, "all"])}')
-    return [split for split in known if split in names or "all" in names]
+        if name not in allowed:
+            raise InputError(f'There is no split "{name}". {suggestion(name, allowed)}')
+    return [split for split in splits if split in names or "all" in names]
 
 
 def release_for(vault: Vault, number: int | None) -> Release:
+    """Returns the release with this number, or else the pinned one, or else the latest."""
     contents, pins = vault.contents, _pins.get()
     if number is None and pins is not None:
         number = pins.releases.setdefault(contents.head.id, contents.latest.number)
     return contents.release(number)
 
 
-def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: Kind) -> list[Drawn]:
-    members = [x for x in vault.contents.members(release) if x.kind == kind and _split(x) in splits]
-    if _goes_on_with_paths():
-        reader = _reader_of_old_paths()
-        for item in members:
+def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: ItemKind) -> list[Drawn]:
+    """Returns a release's stored items of one kind, from these splits."""
+    members = vault.contents.members(release)
+    items = [item for item in members if item.kind == kind and _split_in_run(item) in splits]
+    reader = _reader_of_old_paths()
+    if _run_uses_paths():
+        for item in items:
             if item.kind == "sample":
-                migration.held_for(item, reader)  # Inspect would take a missing file for content.
+                # This refuses a missing file, whose path Inspect would take for its content.
+                migration.read_files_of(item, reader)
     else:
-        migration.take_in_for_run(vault, members, _reader_of_old_paths())
-    anchors, drawn = set(release.anchors), []
-    inliner = Inliner(vault.contents.files)
-    for item in members:
+        migration.take_in_for_run(vault, items, reader)
+    anchors = set(release.anchors)
+    inliner = FileInliner(vault.contents.files)
+    drawn = []
+    for item in items:
         label = VaultLabel(
             id=vault.contents.head.id,
             release=release.number,
-            split=_split(item),
+            split=_split_in_run(item),
             number=item.number,
             canary=item.canary,
             anchor=item.number in anchors,
         )
-        fields = _runnable(item.fields, item.held, vault.contents.files, inliner)
+        fields = _fields_for_run(item.fields, item.held, vault.contents.files, inliner)
         drawn.append(Drawn(item.id, fields, label))
     return drawn
 
 
-def _split(item: Item) -> Split:
+def _split_in_run(item: Item) -> Split:
+    """Returns the split that the item had in the release, though it may be retired by now."""
     return "public" if item.split == "public" else "holdout"
 
 
-def _goes_on_with_paths() -> bool:
+def _run_uses_paths() -> bool:
+    """Whether this resumes a run that began when vaults held only the paths of files."""
     pins = _pins.get()
     return pins is not None and not pins.whole_items
 
 
 def _reader_of_old_paths() -> FileReader:
-    if launch_folder := _launch_folder.get():
+    launch_folder = _launch_folder.get()
+    if launch_folder:
         return FileReader([launch_folder, Path.cwd()], first_wins=True)
     # Under plain Inspect, only the shell's variable tells where that was, and it may be stale.
     return FileReader([Path(os.environ.get("PWD", "")), Path.cwd()])
 
 
-def _runnable(fields: Fields, held: Held | None, files: Files, inliner: Inliner) -> Fields:
-    if held is None or _goes_on_with_paths():
+def _fields_for_run(
+    fields: Fields, held: HeldFiles | None, files: Files, inliner: FileInliner
+) -> Fields:
+    if held is None or _run_uses_paths():
         return fields
-    whole = inliner.whole(fields, held)
+    inlined = inliner.inlined(fields, held)
     if held.sandbox:
         config = sandbox_folders.config_for_run(held.sandbox, files)
-        whole["sandbox"] = [sandbox_of(fields)[0], str(config)]
-    return whole
+        inlined["sandbox"] = [sandbox_of(fields).type, str(config)]
+    return inlined
 
 
 def interleaved(drawn: Sequence[Drawn]) -> list[Drawn]:
-    """So that a limit takes some of each split, and a gap does not look like drift over time."""
+    """Spreads the items of each split and each generator evenly over the run.
+
+    A limit then takes some of each, and a gap between splits does not look like drift over time.
+    """
     groups: dict[str, list[Drawn]] = defaultdict(list)
-    for each in drawn:
-        is_made = each.label.split == "generated"
-        groups[each.id.rpartition("-")[0] if is_made else each.label.split].append(each)
-    placed = (((n + 0.5) / len(some), x) for some in groups.values() for n, x in enumerate(some))
-    return [each for _, each in sorted(placed, key=lambda pair: pair[0])]
+    for item in drawn:
+        if item.label.split == "generated":
+            series = item.id.rpartition("-")[0]
+            groups[series].append(item)
+        else:
+            groups[item.label.split].append(item)
+    positioned = []
+    for group in groups.values():
+        positioned += [((index + 0.5) / len(group), item) for index, item in enumerate(group)]
+    return [item for _, item in sorted(positioned, key=lambda pair: pair[0])]
 
 
 def nonce_for(vault: Vault, given: object) -> str:
+    """Returns the nonce that is given, in the environment or pinned, or else pins a new one."""
     pins = _pins.get() or Pins()
     asked = os.environ.get(NONCE_VARIABLE, "").strip() if given is None else str(given)
     if asked and not re.fullmatch(r"[\x20-\x7e]{1,100}", asked):
         raise InputError("A nonce is up to 100 characters of ASCII.")
-    if asked and asked in usage_of(vault).revealed:
+    if asked and asked in read_usage(vault).revealed:
         logging.getLogger(__name__).warning(
             "The seed of this nonce was revealed, so its items are no longer secret."
         )
@@ -164,44 +205,53 @@ def nonce_for(vault: Vault, given: object) -> str:
 def generated(
     vault: Vault, release: Release, recipe: Recipe, nonce: str, function: Function | None = None
 ) -> list[Drawn]:
-    head, seed = vault.contents.head, seeds.of_run(release.seed, nonce)
+    """Returns one generator's items for this nonce. A task may hand over the `function` itself."""
+    head = vault.contents.head
+    seed = seeds.of_run(release.seed, nonce)
+    entries = _generate(vault, release, recipe, seed, function)
+    if not _run_uses_paths():
+        entries = make_items.with_files(entries, recipe, vault.folder)
+    inliner = FileInliner(next((entry.files for entry in entries if entry.held), {}))
+    commitment = seeds.commitment(seed)
+    # Runs share ids only where they share items, so `compare` never pairs different ones.
+    settings = msgspec.json.encode([recipe.name, recipe.args], order="sorted").decode()
+    series = seeds.derive(seed, "series", settings)
+    drawn = []
+    for number, entry in enumerate(entries, 1):
+        label = VaultLabel(
+            id=head.id,
+            release=release.number,
+            split="generated",
+            number=number,
+            canary=canary(head.private_stem, seeds.derive(seed, "canary", settings, number)),
+            nonce=nonce,
+            commitment=commitment,
+        )
+        fields = _fields_for_run(entry.fields, entry.held, entry.files, inliner)
+        drawn.append(Drawn(f"{recipe.name}-{series[:8]}-{number}", fields, label))
+    return drawn
+
+
+def _generate(
+    vault: Vault, release: Release, recipe: Recipe, seed: str, function: Function | None
+) -> list[Entry]:
+    """Runs the generator, and refuses its items if it is not the version that the release has."""
     if function:
-        batch = make_items.make_here(function, recipe, seed)
+        batch = make_items.make_in_this_process(function, recipe, seed)
     else:
-        code = make_items.code_of(vault.contents, recipe)
+        code = stored_generators.code_of(vault.contents, recipe)
         batch = make_items.make(recipe, seed, vault.folder, code)
         if code:
             _warn_of_edit(recipe, make_items.file_of(recipe, vault.folder), release)
     if recipe.version and batch.version != recipe.version:
-        was = f"reasoning-gym {recipe.version}" if recipe.source.startswith(GYM) else "its old code"
+        old_version = "its old code"
+        if recipe.source.startswith(GYM):
+            old_version = f"reasoning-gym {recipe.version}"
         raise InputError(
             f"The generator {recipe.name} has changed since release {release.number}. Go back to "
-            f"{was}, or run `proctor vault generate` again and use the latest release."
+            f"{old_version}, or run `proctor vault generate` again and use the latest release."
         )
-    entries = batch.entries
-    if not _goes_on_with_paths():
-        entries = make_items.with_files(entries, recipe, vault.folder)
-    inliner = Inliner(entries[0].files)
-    commitment = seeds.commitment(seed)
-    # Runs share ids only where they share items, so `compare` never pairs strangers.
-    told = msgspec.json.encode([recipe.name, recipe.args], order="sorted").decode()
-    series = seeds.derived(seed, "series", told)
-    return [
-        Drawn(
-            f"{recipe.name}-{series[:8]}-{number}",
-            _runnable(entry.fields, entry.held, entry.files, inliner),
-            VaultLabel(
-                id=head.id,
-                release=release.number,
-                split="generated",
-                number=number,
-                canary=canary(head.private_stem, seeds.derived(seed, "canary", told, number)),
-                nonce=nonce,
-                commitment=commitment,
-            ),
-        )
-        for number, entry in enumerate(entries, 1)
-    ]
+    return batch.entries
 
 
 def _warn_of_edit(recipe: Recipe, file: Path | None, release: Release) -> None:

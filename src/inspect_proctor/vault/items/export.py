@@ -1,4 +1,4 @@
-"""The public split as a file that Inspect, or `proctor forks`, reads as the vault's own items."""
+"""Turns the public split into a file that Inspect, or `proctor forks`, reads as the same items."""
 
 import io
 import json
@@ -7,21 +7,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.destinations import is_stream
 from inspect_proctor.tables import write_csv
 from inspect_proctor.tables.write_csv import is_written_unchanged
 from inspect_proctor.vault.items.read_items import EXPORTED_FROM
 from inspect_proctor.vault.named_files import sandbox_folders
-from inspect_proctor.vault.named_files.read_files import FileReader
-from inspect_proctor.vault.named_files.references import Inliner, sandbox_of
+from inspect_proctor.vault.named_files.inline_files import FileInliner
+from inspect_proctor.vault.named_files.references import sandbox_of
 from inspect_proctor.vault.storage import migration
 from inspect_proctor.vault.storage.contents import Fields, Item
 from inspect_proctor.vault.storage.vault_file import Vault
 
-MAX_CSV_CELL = 131_072
-"""In characters. Python's reader, which Inspect uses, stops at a longer cell."""
+MAX_CSV_CELL_CHARACTERS = 131_072
+"""Python's CSV reader, which Inspect uses, stops at a cell of this length."""
 
 
 class Export(NamedTuple):
+    """Holds the public items, as rows and as the text of their file."""
+
     rows: list[Fields]
     text: str
 
@@ -35,12 +38,12 @@ def exported(vault: Vault, release: int | None, file: Path | None) -> Export:
     if suffix in (".xlsx", ".xls", ".tsv", ".parquet", ".yaml", ".yml"):
         raise InputError(f"{file}: the public split is written as .jsonl, .json or .csv.")
     items = _public_items(vault, release)
-    inliner = Inliner(vault.contents.files)
+    inliner = FileInliner(vault.contents.files)
     rows = [_row(vault, item, inliner, file) for item in items]
     text = _as_csv(items, rows) if suffix == ".csv" else _as_json(rows, as_list=suffix == ".json")
-    for item in items:
-        if file and item.held and item.held.sandbox:
-            sandbox_folders.write(item.held.sandbox, vault.contents.files, _sandboxes_beside(file))
+    if file:
+        sandboxes = [item.held.sandbox for item in items if item.held and item.held.sandbox]
+        sandbox_folders.write_for_export(sandboxes, vault.contents.files, _sandboxes_beside(file))
     return Export(rows, text)
 
 
@@ -50,31 +53,31 @@ def _public_items(vault: Vault, release: int | None) -> list[Item]:
     items = [item for item in contents.members(chosen) if item.split == "public"]
     if not items:
         raise InputError(f"Release {chosen.number} has no public items.")
-    reader = FileReader([Path.cwd(), vault.folder.absolute().parent])
-    for item in filter(migration.is_waiting, items):
-        migration.adopt(contents, item, migration.held_for(item, reader), reader.files)
+    migration.take_in_or_refuse(contents, items, migration.reader_near(vault))
     return items
 
 
-def _row(vault: Vault, item: Item, inliner: Inliner, file: Path | None) -> Fields:
-    row = {"id": item.id, **inliner.whole(item.fields, item.held)}
+def _row(vault: Vault, item: Item, inliner: FileInliner, file: Path | None) -> Fields:
+    row = {"id": item.id, **inliner.inlined(item.fields, item.held)}
     if item.kind == "sample":
         if not all(choice.strip() for choice in row.get("choices", ())):
             raise InputError(
                 f"Item #{item.number} has a blank choice, which Inspect's readers drop or refuse."
             )
         if "sandbox" in row:
-            row["sandbox"] = _sandbox(item, file)
+            row["sandbox"] = _exported_sandbox(item, file)
     # The canary goes along, so that a model that is trained on the file can give itself away.
-    row["vault_canary" if "canary" in row else "canary"] = item.canary
+    canary_column = "vault_canary" if "canary" in row else "canary"
+    row[canary_column] = item.canary
     row[EXPORTED_FROM] = vault.contents.head.id
     return row
 
 
-def _sandbox(item: Item, file: Path | None) -> object:
+def _exported_sandbox(item: Item, file: Path | None) -> object:
+    """Returns the row's sandbox, whose config is named by its path from the export."""
     kind, config = sandbox_of(item.fields)
     if item.held and item.held.sandbox:
-        if file is None:
+        if file is None or is_stream(file):
             raise InputError(
                 f"Item #{item.number} has a sandbox with files of its own. Name a file to export "
                 "to, and they are written beside it."
@@ -83,7 +86,9 @@ def _sandbox(item: Item, file: Path | None) -> object:
         config = f"{_sandboxes_beside(file).name}/{folder}/{item.held.sandbox.config}"
     if config is None:
         return kind
-    return [kind, config] if isinstance(config, str) else item.fields["sandbox"]
+    if isinstance(config, str):
+        return [kind, config]
+    return item.fields["sandbox"]
 
 
 def _sandboxes_beside(file: Path) -> Path:
@@ -130,12 +135,14 @@ def _cell(column: str, value: object) -> str:
         raise ValueError("it has no sandbox, and another item has one")
     elif isinstance(value, list | dict):
         raise ValueError(f"its {column} is not one text")
+    elif value is None:
+        text = ""
     else:
-        text = "" if value is None else str(value)
+        text = str(value)
     if not is_written_unchanged(text):
         raise ValueError(f"a spreadsheet would run its {column} as a formula, or change it")
     if "\r" in text:
         raise ValueError(f"its {column} has a carriage return")
-    if len(text) >= MAX_CSV_CELL:
-        raise ValueError(f"its {column} is over {MAX_CSV_CELL - 1:,} characters long")
+    if len(text) >= MAX_CSV_CELL_CHARACTERS:
+        raise ValueError(f"its {column} is over {MAX_CSV_CELL_CHARACTERS - 1:,} characters long")
     return text

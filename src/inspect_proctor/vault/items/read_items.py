@@ -1,4 +1,7 @@
-"""Reads task samples from a table. No message quotes a cell."""
+"""Reads the samples in a user's table as entries, which `add_items.py` then adds to a vault.
+
+The items are private, so no message here quotes a cell.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,11 +13,18 @@ from inspect_proctor.leaks.vault_labels import LABEL_KEY, RECIPE_KEY
 from inspect_proctor.tables import Column, Row, Table, id_text, read_table, table_of
 from inspect_proctor.tables.find_header import MissingColumnError
 from inspect_proctor.tables.rows import folded
-from inspect_proctor.vault.storage.contents import Fields, Files, Given, Held, Identity, Kind
+from inspect_proctor.vault.storage.contents import (
+    Fields,
+    Files,
+    HeldFiles,
+    Identity,
+    ItemKind,
+    NewSplit,
+)
 from inspect_proctor.vault.storage.json_values import nested
 
 EXPORTED_FROM = "exported_from_vault"
-"""The column in which an export names its vault."""
+"""An export names its vault in this column."""
 
 _QUESTIONS = ("question", "prompt", "problem", "observation", "prefix_text", "query", "messages")
 _ANSWERS = ("answer", "answers", "expected", "ideal", "gold", "solution", "label", "output")
@@ -25,32 +35,37 @@ _COLUMNS = (
     Column("choices", ("options",), required=False),
     *(Column(name, required=False) for name in ("metadata", "files", "setup", "sandbox", "split")),
 )
-_ONLY_IN_CASES = {"preferred", "acceptable", "prefixtext", "rewordings", "decidedat"}
-_SPLITS: dict[str, Given] = {
+_COLUMNS_OF_CASES = {"preferred", "acceptable", "prefixtext", "rewordings", "decidedat"}
+_SPLIT_NAMES: dict[str, NewSplit] = {
     "public": "public",
-    **dict.fromkeys(("holdout", "heldout", "private"), "holdout"),
-    **dict.fromkeys(("reserve", "reserved"), "reserve"),
+    "holdout": "holdout",
+    "heldout": "holdout",
+    "private": "holdout",
+    "reserve": "reserve",
+    "reserved": "reserve",
 }
 _ROLES = ("system", "user", "assistant", "tool")
 
 
 class Entry(NamedTuple):
-    """An item on its way in."""
+    """An entry is an item that has been read or generated, and is not in a vault yet."""
 
     place: str
+    """Messages name the entry by this, such as its file and line."""
     id: str | None
     split: str
-    """As it was written."""
+    """This is the row's split as it was written, and is empty if it has none."""
     fields: Fields
-    kind: Kind = "sample"
-    held: Held | None = None
+    kind: ItemKind = "sample"
+    held: HeldFiles | None = None
     files: Files = {}  # noqa: RUF012
-    """Has at least those of `held`. The entries of one table share it."""
+    """This has at least the files that `held` lists. The entries of one table share it."""
     identity: Identity | None = None
 
 
-def split_named(text: str) -> Given | None:
-    return _SPLITS.get(folded(text))
+def split_named(text: str) -> NewSplit | None:
+    """Returns the split that a word such as "Held-out" means, if any."""
+    return _SPLIT_NAMES.get(folded(text))
 
 
 def read_samples(file: Path, items: Sequence[object] | None = None) -> Table:
@@ -72,13 +87,13 @@ def read_samples(file: Path, items: Sequence[object] | None = None) -> Table:
 
 
 def holds_cases(table: Table) -> bool:
-    """Whether it has a column that only fork cases have."""
+    """Whether the table has a column that only fork cases have."""
     names = {name for row in table for name in row.extra}
-    return not _ONLY_IN_CASES.isdisjoint(map(folded, names))
+    return not _COLUMNS_OF_CASES.isdisjoint(map(folded, names))
 
 
 def generated_entry(value: Mapping[str, object], place: str) -> Entry:
-    """For what a generator returned."""
+    """Returns the entry for one item that a generator made."""
     try:
         return entry_of(table_of(place, [(1, dict(value))], _COLUMNS).rows[0])
     except IndexError:
@@ -93,43 +108,52 @@ def entry_of(row: Row) -> Entry:
     fields: Fields = {"input": _input(row), "target": _target(row)}
     if row.has("choices"):
         fields["choices"] = _choices(row)
-    if metadata := without_export_columns(row.extra) | _mapping(row, "metadata"):
-        for key in {LABEL_KEY, RECIPE_KEY} & metadata.keys():
-            raise row.error(f'the metadata "{key}" is the vault\'s own. Rename it.')
+    metadata = _metadata(row)
+    if metadata:
         fields["metadata"] = metadata
-    if files := _mapping(row, "files"):
-        fields["files"] = {name: _text(each) for name, each in files.items()}
+    files = _mapping(row, "files")
+    if files:
+        fields["files"] = {name: _text(value) for name, value in files.items()}
     if row.has("setup"):
         fields["setup"] = _text(row.value("setup"))
     if row.has("sandbox"):
         fields["sandbox"] = nested(row, "sandbox")
-    return Entry(row.place, row.id("id") if row.has("id") else None, row.text("split"), fields)
+    id = row.id("id") if row.has("id") else None
+    return Entry(row.place, id, row.text("split"), fields)
+
+
+def _metadata(row: Row) -> Fields:
+    """Returns the row's metadata, with each column that has no other meaning."""
+    metadata = without_export_columns(row.extra) | _mapping(row, "metadata")
+    for key in (LABEL_KEY, RECIPE_KEY):
+        if key in metadata:
+            raise row.error(f'the metadata "{key}" is the vault\'s own. Rename it.')
+    return metadata
 
 
 def _choices(row: Row) -> list[str]:
     given = nested(row, "choices")
     if isinstance(given, str) and EXPORTED_FROM in row.extra:
-        return given.removesuffix(",").split(",")  # As Inspect reads a CSV.
+        return given.removesuffix(",").split(",")  # Inspect reads a CSV's choices so.
     if not isinstance(given, list):
         raise row.error(
             'choices should be a JSON list, such as ["yes", "no"]. For fork cases, give --cases.'
         )
-    return [_text(each) for each in given]
+    return [_text(choice) for choice in given]
 
 
 def without_export_columns(columns: Fields) -> Fields:
-    """What an export added is no part of the item."""
+    """Returns a row without what an export added, which is no part of the item."""
     if EXPORTED_FROM not in columns:
         return columns
     canary = "vault_canary" if "vault_canary" in columns else "canary"
-    return {name: each for name, each in columns.items() if name not in (canary, EXPORTED_FROM)}
+    return {name: cell for name, cell in columns.items() if name not in (canary, EXPORTED_FROM)}
 
 
 def _input(row: Row) -> object:
     given = nested(row, "input")
-    is_chat = isinstance(given, list) and all(isinstance(x, dict) and "role" in x for x in given)
-    if is_chat and given:
-        if not all(each["role"] in _ROLES and "content" in each for each in given):
+    if _is_list_of_messages(given):
+        if not all(message["role"] in _ROLES and "content" in message for message in given):
             raise row.error(f"each message needs content, and a role: {', '.join(_ROLES)}.")
         return given
     if isinstance(row.value("input"), dict | list):
@@ -137,14 +161,24 @@ def _input(row: Row) -> object:
     return _text(row.value("input"))
 
 
+def _is_list_of_messages(value: object) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(member, dict) and "role" in member for member in value)
+
+
 def _target(row: Row) -> str | list[str]:
-    """Only a real list is several answers. In a cell, "[1, 2]" may well be the answer itself."""
     given = row.value("target")
-    return [_text(each) for each in given] if isinstance(given, list) else _text(given)
+    # Only a real list is several answers. In a cell, "[1, 2]" may well be the answer itself.
+    if isinstance(given, list):
+        return [_text(answer) for answer in given]
+    return _text(given)
 
 
 def _mapping(row: Row, column: str) -> Fields:
-    given = nested(row, column) if row.has(column) else {}
+    if not row.has(column):
+        return {}
+    given = nested(row, column)
     if not isinstance(given, dict):
         raise row.error(f"{column} should be a JSON object.")
     return given

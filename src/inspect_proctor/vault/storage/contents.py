@@ -1,5 +1,10 @@
-"""What a vault holds once it is decrypted: JSON Lines of a head, the items and their files."""
+"""Defines what a vault holds once it is decrypted, and encodes and decodes that.
 
+The format is JSON Lines: the head, then one item a line, then each file that the items name. The
+names of the fields in this file are stored.
+"""
+
+import hashlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -11,32 +16,35 @@ from inspect_proctor.errors import InputError
 
 FORMAT = 2
 
-Given = Literal["public", "holdout", "reserve"]
-Standing = Literal["public", "holdout", "reserve", "retired"]
-Kind = Literal["sample", "case"]
+NewSplit = Literal["public", "holdout", "reserve"]
+"""An item can be added to one of these splits."""
+ItemSplit = Literal["public", "holdout", "reserve", "retired"]
+ItemKind = Literal["sample", "case"]
+"""An item is either a task's sample or a fork case."""
 Fields = dict[str, Any]
+"""Holds an item's own data. A sample's fields are named as in Inspect's `Sample`."""
 Files = dict[str, bytes]
-"""By their SHA-256, so that a file which many items share is stored once."""
-Tree = dict[str, str]
-"""The digest of each file, by its path in a folder. A lone file has the empty path."""
+"""Maps a SHA-256 to a file's bytes, so that a file which many items share is stored once."""
+FileTree = dict[str, str]
+"""Maps each path in a folder to the digest of its file. A lone file has the empty path."""
 
 
 class SandboxFiles(Struct, omit_defaults=True):
-    """A sandbox's config, with the files that it needs."""
+    """Lists a sandbox's config file and the files that it needs."""
 
     config: str
-    """Its path in the tree."""
-    tree: Tree
+    """This is the config file's path in the tree."""
+    tree: FileTree
     executable: list[str] = []
     folders: list[str] = []
-    """Those that have to exist even if they are empty."""
+    """These folders have to exist even if they are empty."""
 
 
-class Held(Struct, omit_defaults=True):
-    """What the vault took in for the paths that one item names."""
+class HeldFiles(Struct, omit_defaults=True):
+    """Lists the files that the vault holds for the paths that one item names."""
 
-    paths: dict[str, Tree] = {}
-    """By the path as the item writes it."""
+    paths: dict[str, FileTree] = {}
+    """Each key is a path as the item writes it."""
     sandbox: SandboxFiles | None = None
 
     @property
@@ -48,7 +56,7 @@ class Held(Struct, omit_defaults=True):
 
 
 class Identity(Struct):
-    """Digests that tell whether two items are one. See `twins`."""
+    """Holds the digests that tell whether two items are one. See `items/duplicates.py`."""
 
     questions: list[str]
     """Two items that share any of these ask the same question."""
@@ -56,37 +64,40 @@ class Identity(Struct):
 
 
 class Item(Struct, omit_defaults=True):
-    """Only its standing ever changes, which is what keeps old releases reproducible."""
+    """An item is one sample or fork case in a vault.
+
+    Its content never changes, which keeps old releases reproducible. Only its split and reason do.
+    """
 
     number: int
-    """Its place in the vault, from 1. Unlike its id, this gives nothing away."""
+    """Items are numbered from 1 as they are added. Unlike an id, a number gives nothing away."""
     id: str
-    split: Standing
+    split: ItemSplit
     canary: str
     fields: Fields
-    kind: Kind = "sample"
+    kind: ItemKind = "sample"
     reason: str | None = None
-    """Why it was retired, or "corrected" for a public item that another has replaced."""
-    held: Held | None = None
-    """None if it has no files, or if format 1 stored it and they have not been taken in."""
+    """This says why it was retired, or is "corrected" for a public item that was replaced."""
+    held: HeldFiles | None = None
+    """This is None if it has no files, or if format 1 stored it and they are not taken in yet."""
     identity: Identity | None = None
-    """Of a fork case, since only `forks` can read its wordings."""
+    """This is stored only for a fork case, since only `forks` can read its wordings."""
 
 
 class Recipe(Struct, omit_defaults=True):
-    """A generator, with all that decides its items besides the seed."""
+    """Names a generator, with all that decides its items besides the seed."""
 
     name: str
     source: str
-    """`reasoning-gym:NAME`, `FILE@FUNCTION` or `MODULE:FUNCTION`."""
+    """This is `reasoning-gym:NAME`, `FILE@FUNCTION` or `MODULE:FUNCTION`."""
     count: int
     args: Fields = {}
     version: str = ""
-    """Of reasoning-gym, or a digest of the function's file."""
+    """This is the version of reasoning-gym, or a digest of the function's file."""
 
 
 class Release(Struct, omit_defaults=True):
-    """Stored as its difference from the release before."""
+    """A release is one version of the benchmark. It stores how it differs from the last."""
 
     number: int
     made: str
@@ -94,33 +105,40 @@ class Release(Struct, omit_defaults=True):
     added: list[int] = []
     removed: list[int] = []
     anchors: list[int] = []
+    """These used items stay in the holdout, so that releases can be compared on them."""
     generators: list[Recipe] = []
     rotated: bool = False
     balance: str | None = None
+    """The holdout was drawn evenly over the values of this key of the metadata."""
 
 
 class Head(Struct):
+    """The head is a vault's first line, which holds all but the items and their files."""
+
     format: int
     id: str
     recipients: list[str]
-    """Kept under the encryption, so that one who can only commit cannot add a reader."""
+    """The readers are kept under the encryption, so one who can only commit cannot add one."""
     uses_key: str
-    """Opens every record of use, also those from before a reader joined."""
+    """This key opens every record of use, also those from before a reader joined."""
     public_stem: str
+    """Every public item's canary begins with this."""
     private_stem: str
     releases: list[Release]
-    code: dict[str, Tree] = {}
-    """The files of each version of a generator, by their paths from its folder."""
+    code: dict[str, FileTree] = {}
+    """This lists the files of each version of a generator, by their paths from its folder."""
     file_count: int = 0
-    """How many of the last lines are files."""
+    """This many of the last lines are files."""
 
 
-class _File(Struct):
+class _FileLine(Struct):
     sha256: str
     base64: bytes
 
 
 class Contents(Struct):
+    """Holds a whole vault, decrypted."""
+
     head: Head
     items: list[Item]
     files: Files = {}
@@ -130,6 +148,7 @@ class Contents(Struct):
         return self.head.releases[-1]
 
     def release(self, number: int | None) -> Release:
+        """Returns the release with this number, or the latest for None."""
         if number is None:
             return self.latest
         if not 1 <= number <= self.latest.number:
@@ -137,14 +156,25 @@ class Contents(Struct):
         return self.head.releases[number - 1]
 
     def members(self, release: Release) -> Iterator[Item]:
-        """Its public and held-out items, in the order in which they were added."""
+        """Yields a release's public and held-out items, in the order in which they were added."""
         numbers: set[int] = set()
-        for each in self.head.releases[: release.number]:
-            numbers.difference_update(each.removed)
-            numbers.update(each.added)
+        for earlier in self.head.releases[: release.number]:
+            numbers.difference_update(earlier.removed)
+            numbers.update(earlier.added)
         return (self.items[number - 1] for number in sorted(numbers))
 
+    def recipes(self) -> Iterator[Recipe]:
+        """Yields the generators of every release."""
+        for release in self.head.releases:
+            yield from release.generators
+
+    def attach_files(self, item: Item, held: HeldFiles, files: Files) -> None:
+        """Gives an item its files, and copies their bytes into the vault from `files`."""
+        item.held = held
+        self.files.update((digest, files[digest]) for digest in sorted(held.digests))
+
     def begin_release(self) -> Release:
+        """Adds a release that has the same items as the latest, and returns it."""
         last = self.latest
         self.head.releases.append(
             Release(
@@ -158,10 +188,11 @@ class Contents(Struct):
         )
         return self.latest
 
-    def open_release(self, used: set[int]) -> Release:
-        """The one to add to. A release is fixed once it was rotated in, or a run has used it."""
-        is_fixed = self.latest.rotated or self.latest.number in used
-        return self.begin_release() if is_fixed else self.latest
+    def release_to_change(self, used_releases: set[int]) -> Release:
+        """Returns the latest release, or begins a new one if that was rotated in or used."""
+        if self.latest.rotated or self.latest.number in used_releases:
+            return self.begin_release()
+        return self.latest
 
 
 class _Version(Struct):
@@ -169,37 +200,60 @@ class _Version(Struct):
 
 
 def now() -> str:
+    """Returns the time in the form that a vault stores."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def as_list(value: Any) -> list[Any]:
+    """Returns a list as it is, and any other value in a list. A target, for one, may be either."""
+    return value if isinstance(value, list) else [value]
+
+
+def add_file(files: Files, data: bytes) -> str:
+    """Puts a file's bytes in `files`, and returns their digest."""
+    digest = hashlib.sha256(data).hexdigest()
+    files.setdefault(digest, data)
+    return digest
+
+
 def encode(contents: Contents) -> bytes:
-    files = [_File(digest, data) for digest, data in contents.files.items()]
+    files = [_FileLine(digest, data) for digest, data in contents.files.items()]
     head = msgspec.structs.replace(contents.head, format=FORMAT, file_count=len(files))
     return msgspec.json.Encoder().encode_lines([head, *contents.items, *files])
 
 
 def decode(data: bytes, name: str) -> Contents:
-    """No message quotes the data."""
-    first, _, rest = data.partition(b"\n")
+    """Reads a decrypted vault. An error names the file by `name`, and never quotes the data."""
+    first_line, _, rest = data.partition(b"\n")
     try:
-        if (version := msgspec.json.decode(first, type=_Version).format) > FORMAT:
+        version = msgspec.json.decode(first_line, type=_Version).format
+        if version > FORMAT:
             raise InputError(f"{name} has format {version}. Upgrade Proctor to open it.")
-        head = msgspec.json.decode(first, type=Head)
+        head = msgspec.json.decode(first_line, type=Head)
         item_lines, *file_lines = rest.rstrip().rsplit(b"\n", head.file_count)
         if len(file_lines) < head.file_count:  # A vault with a generator may have no items.
             item_lines, file_lines = b"", [item_lines, *file_lines]
         items = msgspec.json.Decoder(Item).decode_lines(item_lines)
-        stored = (msgspec.json.decode(line, type=_File) for line in file_lines)
-        files = {each.sha256: each.base64 for each in stored}
+        stored = (msgspec.json.decode(line, type=_FileLine) for line in file_lines)
+        files = {file.sha256: file.base64 for file in stored}
     except (ValueError, RecursionError):
         raise InputError(f"{name} decrypts, but does not hold a vault.") from None
-    named = (n for each in head.releases for n in (*each.added, *each.removed, *each.anchors))
-    if not (
-        head.releases
-        and all(each.number == n for n, each in enumerate(head.releases, 1))
-        and all(each.number == n for n, each in enumerate(items, 1))
-        and all(1 <= n <= len(items) for n in named)
-        and all(each.held.digests <= files.keys() for each in items if each.held)
-    ):
+    contents = Contents(head, items, files)
+    if not _is_consistent(contents):
         raise InputError(f"{name} is damaged: its items, files and releases do not agree.")
-    return Contents(head, items, files)
+    return contents
+
+
+def _is_consistent(contents: Contents) -> bool:
+    releases, items = contents.head.releases, contents.items
+    if not (releases and _is_numbered_in_order(releases) and _is_numbered_in_order(items)):
+        return False
+    for release in releases:
+        named = (*release.added, *release.removed, *release.anchors)
+        if not all(1 <= number <= len(items) for number in named):
+            return False
+    return all(item.held.digests <= contents.files.keys() for item in items if item.held)
+
+
+def _is_numbered_in_order(records: list[Release] | list[Item]) -> bool:
+    return [record.number for record in records] == list(range(1, len(records) + 1))

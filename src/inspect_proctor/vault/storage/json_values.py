@@ -1,4 +1,4 @@
-"""Brings a value from any source to one that JSON, a log and a vault all hold unchanged. Pure."""
+"""Converts a value from any source to one that JSON, a log and a vault all hold unchanged."""
 
 import math
 from collections.abc import Mapping
@@ -11,35 +11,46 @@ MAX_DEPTH = 100
 
 
 def plain(value: object, depth: int = 0) -> Any:
-    """Raises `ValueError`, with words for the user, where it is nested too deeply."""
+    """Returns the value in JSON's own types.
+
+    Raises `ValueError`, with words for the user, if it is nested too deeply.
+    """
     if depth > MAX_DEPTH:
         raise ValueError(f"nested over {MAX_DEPTH} deep")
     match value:
+        case str() if value.isascii():
+            return value
         case str():
             # JSON can spell half a character, which no encoding can hold.
-            return value if value.isascii() else value.encode(errors="replace").decode()
-        case float() if not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
+            return value.encode(errors="replace").decode()
+        case float() if math.isnan(value):
+            return None
+        case float() if math.isinf(value):
+            return str(value)
         case None | int() | float():
             return value
         case Mapping():
-            return {_name(key): plain(each, depth + 1) for key, each in value.items()}
+            return {_key_text(key): plain(member, depth + 1) for key, member in value.items()}
         case list() | tuple():
-            return [plain(each, depth + 1) for each in value]
+            return [plain(member, depth + 1) for member in value]
         case set() | frozenset():
             return plain(sorted(value, key=repr), depth)
         case bytes():
             return value.decode(errors="replace")
-    return value.isoformat() if isinstance(value, date | time) else plain(str(value))
+        case date() | time():
+            return value.isoformat()
+    return plain(str(value))
 
 
 def nested(row: Row, column: str) -> Any:
-    """A cell, decoded if it holds JSON."""
+    """Returns a cell's value in JSON's own types, decoded if the cell holds JSON."""
     try:
         return plain(row.nested(column))
     except ValueError as error:
         raise row.error(f"{column} is {error}.") from None
 
 
-def _name(key: object) -> str:
-    return str(key).lower() if isinstance(key, bool) else str(plain(key))
+def _key_text(key: object) -> str:
+    if isinstance(key, bool):
+        return str(key).lower()
+    return str(plain(key))

@@ -12,60 +12,71 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import write
-from inspect_proctor.files.destinations import keys_folder as keys_folder
+from inspect_proctor.files.destinations import keys_folder
 from inspect_proctor.files.read import read_text
 from inspect_proctor.vault.storage.contents import now
 
 VARIABLE = "PROCTOR_VAULT_KEY"
-"""Holds a key, or the path of a file with one."""
+"""This environment variable holds a key, or the path of a file with one."""
 SECRET = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}", re.IGNORECASE)
 
-_MAX_BYTES = 2**20
-_RECIPIENT = "A recipient is a whole public key (age1..., ssh-ed25519 ...), or a file of them."
+_MAX_KEY_FILE_BYTES = 2**20
+_BAD_RECIPIENT = "A recipient is a whole public key (age1..., ssh-ed25519 ...), or a file of them."
 _LIKE_A_SECRET = re.compile(r"AGE-SECRET-KEY|PRIVATE KEY|\n|[0-9A-Z]{50}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Key:
+    """Holds the secret age or SSH keys from one file, or from the environment."""
+
     identities: list[Any] = field(repr=False)
     file: Path | None
-    """None for a key in the environment."""
+    """This is None for a key in the environment."""
     secrets: list[str] = field(repr=False)
+    """A file that holds one of these texts gives the key away."""
     recipients: list[str]
-    """Its public halves."""
+    """These are its public halves."""
 
     @property
     def name(self) -> str:
         return str(self.file or VARIABLE)
 
 
-def named_file(named: Path | None) -> Path | None:
-    """The file that the flag or the environment names, if either does."""
-    if named is not None and _LIKE_A_SECRET.search(named.name) and not os.path.exists(named):
-        raise InputError(f"Give the key's file. The key itself goes in {VARIABLE}.")
+def named_file(flag: Path | None) -> Path | None:
+    """Returns the key file that `--key` names, or else the one that the environment names."""
+    if flag is not None:
+        if _LIKE_A_SECRET.search(flag.name) and not os.path.exists(flag):
+            raise InputError(f"Give the key's file. The key itself goes in {VARIABLE}.")
+        return Path(os.path.expanduser(flag))
     value = os.environ.get(VARIABLE, "").strip()
-    in_variable = value and (os.path.exists(value) or not _LIKE_A_SECRET.search(value))
-    if named or not in_variable:
-        return named and Path(os.path.expanduser(named))
+    if not value or (_LIKE_A_SECRET.search(value) and not os.path.exists(value)):
+        return None
     file = Path(os.path.expanduser(value))
     # A task is made in its own folder, and the variable was set in the user's.
-    as_typed = Path(os.environ.get("PWD", ""), file)
-    return as_typed if os.path.exists(as_typed) and not os.path.exists(file) else file
+    in_shells_folder = Path(os.environ.get("PWD", ""), file)
+    if os.path.exists(in_shells_folder) and not os.path.exists(file):
+        return in_shells_folder
+    return file
 
 
-def chosen(named: Path | None) -> Key | None:
-    """The key that the user asked for."""
-    if file := named_file(named):
-        if named is None and not os.path.exists(file):
-            # Not quoted, in case it is a key that was cut short.
+def named_key(flag: Path | None) -> Key | None:
+    """Returns the key that the user gave with `--key` or in the environment, if any."""
+    file = named_file(flag)
+    if file:
+        if flag is None and not os.path.exists(file):
+            # The value is not quoted, in case it is a key that was cut short.
             raise InputError(f"{VARIABLE} holds neither an age key nor the path of a file.")
         return read(file)
     value = os.environ.get(VARIABLE, "").strip()
-    return _parsed(value, None) if value else None
+    if not value:
+        return None
+    return _parse_key(value, None)
 
 
-def candidates(named: Path | None) -> Iterator[Key]:
-    if key := chosen(named):
+def candidates(flag: Path | None) -> Iterator[Key]:
+    """Yields the key that the user named, or else each one in the folder of keys."""
+    key = named_key(flag)
+    if key:
         yield key
         return
     for file in sorted(keys_folder().glob("*")):
@@ -76,11 +87,11 @@ def candidates(named: Path | None) -> Iterator[Key]:
 
 
 def read(file: Path) -> Key:
-    return _parsed(read_text(file, _MAX_BYTES), file)
+    return _parse_key(read_text(file, _MAX_KEY_FILE_BYTES), file)
 
 
 def create(file: Path) -> Key:
-    """Never replaces a key: if `file` has one by now, that is the key."""
+    """Writes a new key to `file` and returns it. If a key is there by now, it is used instead."""
     identity = pyrage.x25519.Identity.generate()
     text = f"# created: {now()}\n# public key: {identity.to_public()}\n{identity}\n"
     with write.one_writer(file, folder_mode=0o700):
@@ -89,7 +100,8 @@ def create(file: Path) -> Key:
     return read(file)
 
 
-def recipient(text: str) -> Any:
+def parse_recipient(text: str) -> Any:
+    """Returns pyrage's object for an age or SSH public key."""
     if text.upper().startswith(("AGE-SECRET-KEY", "-----BEGIN")):
         raise InputError("A recipient is a public key, which begins with age1. This one is secret.")
     try:
@@ -97,43 +109,54 @@ def recipient(text: str) -> Any:
             return pyrage.x25519.Recipient.from_str(text)
         from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-        load_ssh_public_key(text.encode())  # First, since pyrage panics at some damage.
+        load_ssh_public_key(text.encode())  # This comes first, since pyrage panics at some damage.
         return pyrage.ssh.Recipient.from_str(text)
     except (pyrage.RecipientError, UnsupportedAlgorithm, ValueError):
-        raise InputError(_RECIPIENT) from None
+        raise InputError(_BAD_RECIPIENT) from None
 
 
-def recipients_in(given: str) -> list[str]:
-    """One public key, or those in a file."""
-    lines = [given]
-    if os.path.isfile(given):
-        lines = read_text(Path(given), _MAX_BYTES).splitlines()
-    found = []
+def recipients_in(key_or_file: str) -> list[str]:
+    """Returns the one public key that is given, or those in the file that is named."""
+    is_file = os.path.isfile(key_or_file)
+    lines = [key_or_file]
+    if is_file:
+        lines = read_text(Path(key_or_file), _MAX_KEY_FILE_BYTES).splitlines()
+    public_keys = []
     for number, line in enumerate(lines, 1):
-        if words := line.partition("#")[0].split():
-            # An SSH key is two words, and a comment may follow either kind.
-            found.append(" ".join(words[: 1 + words[0].startswith("ssh-")]))
-            try:
-                recipient(found[-1])
-            except InputError as error:
-                place = f"{given}, line {number}: " * os.path.isfile(given)
-                raise InputError(f"{place}{error}") from None
-    if not found:
-        raise InputError(_RECIPIENT)
-    return found
+        words = line.partition("#")[0].split()
+        if not words:
+            continue
+        # An SSH key is two words, and a comment may follow either kind.
+        public_key = " ".join(words[:2]) if words[0].startswith("ssh-") else words[0]
+        try:
+            parse_recipient(public_key)
+        except InputError as error:
+            if is_file:
+                raise InputError(f"{key_or_file}, line {number}: {error}") from None
+            raise
+        public_keys.append(public_key)
+    if not public_keys:
+        raise InputError(_BAD_RECIPIENT)
+    return public_keys
 
 
 def repository_of(folder: Path) -> Path | None:
-    """A submodule, whose .git is a file, is published with the repository that holds it."""
-    real, found = Path(os.path.realpath(folder)), None
-    for each in (real, *real.parents):
-        if os.path.isdir(each / ".git"):
-            return each
-        found = each if os.path.exists(each / ".git") else found
-    return found
+    """Returns the root of the git repository with which the folder would be published.
+
+    A submodule, whose .git is a file, is published with the repository that holds it.
+    """
+    real = Path(os.path.realpath(folder))
+    outermost = None
+    for parent in (real, *real.parents):
+        if os.path.isdir(parent / ".git"):
+            return parent
+        if os.path.exists(parent / ".git"):
+            outermost = parent
+    return outermost
 
 
 def refuse_inside(file: Path, vault: Path) -> None:
+    """Raises `InputError` if a key's file lies in the vault or in its repository."""
     places = (Path(os.path.realpath(file)), Path(os.path.realpath(file.parent), file.name))
     homes = {"the vault": Path(os.path.realpath(vault)), "its repository": repository_of(vault)}
     for what, home in homes.items():
@@ -141,48 +164,58 @@ def refuse_inside(file: Path, vault: Path) -> None:
         if home and any(place.is_relative_to(home) for place in places):
             raise InputError(
                 f"The key {file} is inside {what}, {home}, and would be published with it. "
-                "Keep it elsewhere, and name it with --key or " + VARIABLE + "."
+                f"Keep it elsewhere, and name it with --key or {VARIABLE}."
             )
 
 
 def refuse_misplaced(key: Key, vault: Path) -> None:
+    """Raises `InputError` if the key would be published with the vault."""
     if key.file:
         refuse_inside(key.file, vault)
         return
     # Inspect fills the environment from such a file.
-    for file in (folder / ".env" for folder in (Path.cwd(), *Path.cwd().parents)):
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        file = folder / ".env"
         if os.path.isfile(file) and os.access(file, os.R_OK):
             text = file.read_text(errors="replace")
             if any(secret in text for secret in key.secrets):
                 refuse_inside(file, vault)
 
 
-def _parsed(text: str, file: Path | None) -> Key:
+def _parse_key(text: str, file: Path | None) -> Key:
     name = file or VARIABLE
     try:
         if "PRIVATE KEY-----" in text:
-            return _ssh_key(text, file)
-        secrets = [each.upper() for each in SECRET.findall(text)]
-        identities = [pyrage.x25519.Identity.from_str(each) for each in secrets]
+            return _parse_ssh_key(text, file)
+        secrets = [secret.upper() for secret in SECRET.findall(text)]
+        identities = [pyrage.x25519.Identity.from_str(secret) for secret in secrets]
     except (pyrage.IdentityError, UnsupportedAlgorithm, ValueError, TypeError):
         raise InputError(
             f"The key in {name} is damaged, has a passphrase, or is of a kind that age cannot use."
         ) from None
     if not identities:
-        public = " It holds a public key." if "age1" in text or text.startswith("ssh-") else ""
-        raise InputError(f"{name} holds no secret key (AGE-SECRET-KEY-1...).{public}")
-    return Key(identities, file, secrets, [str(each.to_public()) for each in identities])
+        message = f"{name} holds no secret key (AGE-SECRET-KEY-1...)."
+        if "age1" in text or text.startswith("ssh-"):
+            message += " It holds a public key."
+        raise InputError(message)
+    return Key(identities, file, secrets, [str(identity.to_public()) for identity in identities])
 
 
-def _ssh_key(text: str, file: Path | None) -> Key:
-    from cryptography.hazmat.primitives import serialization as forms
+def _parse_ssh_key(text: str, file: Path | None) -> Key:
+    from cryptography.hazmat.primitives.serialization import (
+        Encoding,
+        PublicFormat,
+        load_pem_private_key,
+        load_ssh_private_key,
+    )
 
     lines = [line.strip() for line in text[text.find("-----BEGIN") :].splitlines() if line.strip()]
     body = "".join(f"{line}\n" for line in lines).encode()
-    load = forms.load_ssh_private_key if b"OPENSSH PRIVATE" in body else forms.load_pem_private_key
-    half = load(body, None).public_key()
-    # Only now, since pyrage panics at some damage.
+    load = load_ssh_private_key if b"OPENSSH PRIVATE" in body else load_pem_private_key
+    public_half = load(body, None).public_key()
+    # pyrage panics at some damage, so it gets only a key that has been read once already.
     identity = pyrage.ssh.Identity.from_buffer(body)
-    public = half.public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).decode()
-    # The first lines of all keys of one kind are alike.
-    return Key([identity], file, [line for line in lines if len(line) >= 60][2:4], [public])
+    recipient = public_half.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    # The first two lines of all keys of one kind are alike.
+    full_lines = [line for line in lines if len(line) >= 60]
+    return Key([identity], file, full_lines[2:4], [recipient])

@@ -1,4 +1,4 @@
-"""Which runs have seen which items.
+"""Writes and reads the records of which runs have seen which of a vault's items.
 
 Each record is an encrypted file of its own, so runs need no lock and branches merge.
 """
@@ -15,112 +15,132 @@ from msgspec import Struct
 from platformdirs import user_config_path
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.files import write as outputs
+from inspect_proctor.files import write
 from inspect_proctor.vault.storage import vault_file
 from inspect_proctor.vault.storage.vault_file import Vault
 
 FORMAT = 1
 
-_LISTS = ("models", "releases", "seen", "exposed", "nonces")
-
 
 class Use(Struct):
-    """All or part of what one run did. A run that was resumed has several."""
+    """Records all or part of what one run did. A run that was resumed has several."""
 
     run: str
-    """Tells runs apart."""
+    """This id tells runs apart."""
     name: str
-    """Its folder, or its task."""
+    """The user knows the run by this, which is its folder or its task."""
     time: str
     models: list[str] = []
     releases: list[int] = []
     seen: list[int] = []
     exposed: list[str] = []
-    """By their canaries, since a run can come upon an item that is not its own."""
+    """These are canaries and not numbers, since a run can come upon an item that is not its own."""
     nonces: list[str] = []
     revealed: list[str] = []
-    """Nonces whose seeds were given out. Such a record is no run."""
+    """The seeds of these nonces were given out. A record that has any stands for no run."""
     format: int = FORMAT
 
 
 class Register:
-    """Writes records of use. It holds no secret."""
+    """Writes a vault's records of use. It holds no secret."""
 
     def __init__(self, vault: Vault) -> None:
         head = vault.contents.head
-        own = pyrage.x25519.Identity.from_str(head.uses_key).to_public()
-        self._recipients = [*head.recipients, str(own)]
-        self._folders = _folders(vault)
+        records_recipient = pyrage.x25519.Identity.from_str(head.uses_key).to_public()
+        self._recipients = [*head.recipients, str(records_recipient)]
+        self._vault_folder = _folder_in_vault(vault)
+        self._config_folder = _folder_in_config(vault)
 
     def write(self, use: Use) -> Path:
-        shared, own = self._folders
-        # A vault may be mounted read-only.
-        folder = shared if os.access(shared if shared.exists() else shared.parent, os.W_OK) else own
-        file = folder / f"{secrets.token_hex(8)}.age"
-        outputs.replace(file, vault_file.encrypt(msgspec.json.encode(use), self._recipients))
+        """Saves a record as a new file, and returns its path."""
+        file = self._writable_folder() / f"{secrets.token_hex(8)}.age"
+        write.replace(file, vault_file.encrypt(msgspec.json.encode(use), self._recipients))
         return file
+
+    def _writable_folder(self) -> Path:
+        nearest = self._vault_folder if self._vault_folder.exists() else self._vault_folder.parent
+        if os.access(nearest, os.W_OK):
+            return self._vault_folder
+        return self._config_folder  # A vault may be mounted read-only.
 
 
 @dataclass
 class Usage:
-    """What the records add up to."""
+    """Sums up all of a vault's records of use."""
 
     runs: list[Use] = field(default_factory=list)
-    """One for each run, oldest first."""
-    seen: dict[int, list[Use]] = field(default_factory=lambda: defaultdict(list))
-    exposed: dict[int, list[Use]] = field(default_factory=lambda: defaultdict(list))
+    """This has one record for each run, oldest first."""
+    seen: set[int] = field(default_factory=set)
+    """Some run has seen the items with these numbers."""
+    exposed: set[int] = field(default_factory=set)
     revealed: set[str] = field(default_factory=set)
 
     @property
     def releases(self) -> set[int]:
+        """Returns the numbers of the releases that runs have used."""
         return {number for run in self.runs for number in run.releases}
 
 
-def usage_of(vault: Vault) -> Usage:
+def read_usage(vault: Vault) -> Usage:
     usage = Usage()
-    runs: dict[str, Use] = {}
-    for use in sorted(_read(vault), key=lambda use: use.time):
-        usage.revealed.update(use.revealed)
-        if not use.revealed and (run := runs.setdefault(use.run, use)) is not use:
-            for name in _LISTS:
-                getattr(run, name).extend(getattr(use, name))
-    by_canary = {item.canary: item.number for item in vault.contents.items} if runs else {}
-    for run in runs.values():
-        for name in _LISTS:
-            setattr(run, name, sorted(set(getattr(run, name))))
-        usage.runs.append(run)
-        for canary in by_canary.keys() & run.exposed:
-            usage.exposed[by_canary[canary]].append(run)
-        for number in run.seen:
-            usage.seen[number].append(run)
+    records_by_run: dict[str, list[Use]] = defaultdict(list)
+    for record in sorted(_read_records(vault), key=lambda record: record.time):
+        if record.revealed:
+            usage.revealed.update(record.revealed)
+        else:
+            records_by_run[record.run].append(record)
+    usage.runs = [_merged(records) for records in records_by_run.values()]
+    usage.seen = {number for run in usage.runs for number in run.seen}
+    canaries = {canary for run in usage.runs for canary in run.exposed}
+    if canaries:
+        usage.exposed = {item.number for item in vault.contents.items if item.canary in canaries}
     return usage
 
 
 def earlier_use(vault: Vault, run: str) -> Use | None:
     """Returns what is on record for this run, which Inspect's retries of a task continue."""
-    return next((use for use in usage_of(vault).runs if use.run == run), None)
+    return next((use for use in read_usage(vault).runs if use.run == run), None)
 
 
 def provider_of(model: str) -> str:
-    """`openai-api` is a protocol, and the provider's name follows it."""
+    """Returns the provider in a model's name."""
     parts = model.split("/")
-    return "/".join(parts[:2]) if parts[0] == "openai-api" else parts[0]
+    if parts[0] == "openai-api":  # That is a protocol, and the provider's name follows it.
+        return "/".join(parts[:2])
+    return parts[0]
 
 
-def _folders(vault: Vault) -> tuple[Path, Path]:
-    own = user_config_path("proctor") / "uses" / vault.contents.head.id
-    return vault.folder.absolute() / "uses", own
+def _merged(records: list[Use]) -> Use:
+    """Joins the records of one run into one, which has the time and name of the first."""
+    return msgspec.structs.replace(
+        records[0],
+        models=sorted({model for record in records for model in record.models}),
+        releases=sorted({release for record in records for release in record.releases}),
+        seen=sorted({number for record in records for number in record.seen}),
+        exposed=sorted({canary for record in records for canary in record.exposed}),
+        nonces=sorted({nonce for record in records for nonce in record.nonces}),
+    )
 
 
-def _read(vault: Vault) -> list[Use]:
+def _folder_in_vault(vault: Vault) -> Path:
+    return vault.folder.absolute() / "uses"
+
+
+def _folder_in_config(vault: Vault) -> Path:
+    return user_config_path("proctor") / "uses" / vault.contents.head.id
+
+
+def _read_records(vault: Vault) -> list[Use]:
     identity = pyrage.x25519.Identity.from_str(vault.contents.head.uses_key)
     uses = []
-    files = [file for folder in _folders(vault) for file in folder.glob("*.age")]
-    for file in (file for file in files if not file.is_symlink() or file.exists()):
+    files = [*_folder_in_vault(vault).glob("*.age"), *_folder_in_config(vault).glob("*.age")]
+    for file in files:
+        if file.is_symlink() and not file.exists():
+            continue
         try:
             use = msgspec.json.decode(pyrage.decrypt(file.read_bytes(), [identity]), type=Use)
         except FileNotFoundError:
-            return _read(vault)  # A run has just merged its records.
+            return _read_records(vault)  # A run has just merged its records.
         except (OSError, ValueError, pyrage.DecryptError):
             raise InputError(
                 f"{file} is damaged, or is another vault's. Restore it, or delete it and lose "

@@ -18,16 +18,16 @@ def modules_beside(file: Path) -> list[str]:
     return sorted(found - {file.name})
 
 
-def import_held(file: Path, code: Mapping[str, str]) -> ModuleType:
+def import_from_vault(file: Path, code: Mapping[str, str]) -> ModuleType:
     """Runs the generator's source as if it lay at `file`. Nothing is written to disk."""
-    sys.meta_path.insert(0, _HeldCode(file.parent, code))
+    sys.meta_path.insert(0, _VaultImporter(file.parent, code))
     module = sys.modules[file.stem] = ModuleType(file.stem)
     module.__file__ = str(file)
     exec(compile(code[file.name], file, "exec"), vars(module))
     return module
 
 
-class _HeldCode(abc.SourceLoader, abc.MetaPathFinder):  # type: ignore[misc]
+class _VaultImporter(abc.SourceLoader, abc.MetaPathFinder):  # type: ignore[misc]
     """Imports the source that a vault holds, in place of the files in the generator's folder."""
 
     def __init__(self, folder: Path, code: Mapping[str, str]) -> None:
