@@ -15,8 +15,8 @@ def item(number, **more):
     }
 
 
-class Shelf:
-    """A vault in `repo/vault`, driven through the command."""
+class VaultCli:
+    """Runs `proctor vault` commands on a new vault in `repo/vault`."""
 
     item = staticmethod(item)
 
@@ -59,7 +59,7 @@ class Shelf:
 
 
 @pytest.fixture
-def shelf(in_process, monkeypatch):
+def vault_cli(in_process, monkeypatch):
     monkeypatch.delenv("PROCTOR_VAULT_KEY", raising=False)
     monkeypatch.delenv("PROCTOR_VAULT_NONCE", raising=False)
-    return Shelf(in_process)
+    return VaultCli(in_process)

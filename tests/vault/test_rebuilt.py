@@ -58,8 +58,8 @@ def retried():
 """
 
 
-def seen_ids(shelf):
-    vault = open_vault(shelf.path, None)
+def seen_ids(vault_cli):
+    vault = open_vault(vault_cli.path, None)
     seen = read_usage(vault).seen
     return [item.id for item in vault.contents.items if item.number in seen]
 
@@ -69,59 +69,61 @@ def mode_of(path):
 
 
 @BOTH_WAYS
-def test_a_rebuilt_sample_keeps_its_use_its_label_and_its_canary(shelf, evaluate, prepare):
-    shelf.add([1, 2, 3])
+def test_a_rebuilt_sample_keeps_its_use_its_label_and_its_canary(vault_cli, evaluate, prepare):
+    vault_cli.add([1, 2, 3])
     samples = [
-        Sample([ChatMessageUser(content=f"Q: {x.input}")]) for x in vault_dataset(shelf.path)
+        Sample([ChatMessageUser(content=f"Q: {x.input}")]) for x in vault_dataset(vault_cli.path)
     ]
-    canary = shelf.contents().items[1].canary
+    canary = vault_cli.contents().items[1].canary
     rebuilt = Task(samples[1:], scorer=vault_scorer())
     log = evaluate(prepare(rebuilt), scripted(f"I recall {canary}."), limit=1)
-    assert seen_ids(shelf) == ["riddle-2"]
-    assert list(read_usage(open_vault(shelf.path, None)).exposed) == [2]
+    assert seen_ids(vault_cli) == ["riddle-2"]
+    assert list(read_usage(open_vault(vault_cli.path, None)).exposed) == [2]
     assert log.samples[0].metadata["vault"]["number"] == 2
     assert mode_of(log.location) == 0o600
 
 
-def test_a_solvers_worked_example_is_seen_and_makes_the_log_private(shelf, evaluate, in_process):
-    shelf.add([1, 2])
-    example = vault_dataset(shelf.path)[1]
+def test_a_solvers_worked_example_is_seen_and_makes_the_log_private(
+    vault_cli, evaluate, in_process
+):
+    vault_cli.add([1, 2])
+    example = vault_dataset(vault_cli.path)[1]
 
     async def with_example(state, generate):
         state.messages.insert(0, ChatMessageSystem(content=f"{example.input} {example.target}"))
         return await generate(state)
 
     log = evaluate(Task([Sample("Who?")], solver=as_solver(with_example)), scripted())
-    assert seen_ids(shelf) == ["riddle-2"] and mode_of(log.location) == 0o600
+    assert seen_ids(vault_cli) == ["riddle-2"] and mode_of(log.location) == 0o600
     assert in_process.json("report", log.location)["vault"]["private"]
 
 
 @pytest.mark.parametrize("made", ["Task(name='german', **parts)", "seal(Task(**parts))"])
-def test_a_run_that_shows_nothing_of_its_items_counts_them_all_as_seen(shelf, in_process, made):
-    shelf.add([1, 2])
+def test_a_run_that_shows_nothing_of_its_items_counts_them_all_as_seen(vault_cli, in_process, made):
+    vault_cli.add([1, 2])
     Path("task.py").write_text(_REWORDING_TASK.format(made=made))
     result = in_process.json("run", "task.py", "--limit", 1)
-    assert seen_ids(shelf) == ["riddle-1", "riddle-2"]
+    assert seen_ids(vault_cli) == ["riddle-1", "riddle-2"]
     assert result["vault"]["private"] and result["vault"]["draws"][0]["commitment"]
 
 
-def test_another_task_with_the_same_ids_is_left_alone(shelf, evaluate):
-    shelf.add([shelf.item(n, id=str(n)) for n in (1, 2)])
+def test_another_task_with_the_same_ids_is_left_alone(vault_cli, evaluate):
+    vault_cli.add([vault_cli.item(n, id=str(n)) for n in (1, 2)])
 
     @task
     def held_out():
-        return Task([Sample("Wer war es?", id=x.id) for x in vault_dataset(shelf.path)])
+        return Task([Sample("Wer war es?", id=x.id) for x in vault_dataset(vault_cli.path)])
 
     own = held_out()
     log = evaluate(Task([Sample("Say one.", id="1"), Sample("Say two.", id="2")]), scripted())
-    assert not seen_ids(shelf) and not log.samples[0].metadata
+    assert not seen_ids(vault_cli) and not log.samples[0].metadata
     assert not Path("logs/.gitignore").exists()
     evaluate(own, scripted())
-    assert seen_ids(shelf) == ["1", "2"]
+    assert seen_ids(vault_cli) == ["1", "2"]
 
 
-def test_an_experiment_records_the_task_that_drew_and_not_its_neighbour(shelf, in_process):
-    shelf.add([shelf.item(n, id=str(n)) for n in (1, 2)])
+def test_an_experiment_records_the_task_that_drew_and_not_its_neighbour(vault_cli, in_process):
+    vault_cli.add([vault_cli.item(n, id=str(n)) for n in (1, 2)])
     neighbour = "@task\ndef other():\n    return Task([Sample('Hi.')], scorer=vault_scorer())\n"
     made = (
         "Task([Sample('Q: ' + next(x.input for x in items if x.id == '1'))], scorer=vault_scorer())"
@@ -132,39 +134,41 @@ def test_an_experiment_records_the_task_that_drew_and_not_its_neighbour(shelf, i
         'tasks = ["task.py@translated", "task.py@other"]'
     )
     in_process("experiment", "run", "plan.toml", "--out", "out")
-    assert seen_ids(shelf) == ["1"]
+    assert seen_ids(vault_cli) == ["1"]
 
 
-def test_a_rebuilt_sample_is_still_graded_by_reasoning_gym(shelf, unguarded):
-    (item,) = vault_dataset(shelf.path, generator="spiral_matrix", count=1)
+def test_a_rebuilt_sample_is_still_graded_by_reasoning_gym(vault_cli, unguarded):
+    (item,) = vault_dataset(vault_cli.path, generator="spiral_matrix", count=1)
     rebuilt = Task([Sample(f"Solve: {item.input}", target=item.target)], scorer=vault_scorer())
     as_a_list = f"ANSWER: [{', '.join(item.target.split())}]\n\nI hope that helps."
     assert unguarded(rebuilt, scripted(as_a_list)).scores["vault_scorer"].value > 0
 
 
 @BOTH_WAYS
-def test_a_log_is_private_before_the_first_sample_and_no_other_file_is(shelf, evaluate, prepare):
-    shelf.add([1])
-    shelf.git("init", "-q")
-    (shelf.repo / "notes.txt").write_text("mine")
-    folder_mode, during = mode_of(shelf.repo), []
+def test_a_log_is_private_before_the_first_sample_and_no_other_file_is(
+    vault_cli, evaluate, prepare
+):
+    vault_cli.add([1])
+    vault_cli.git("init", "-q")
+    (vault_cli.repo / "notes.txt").write_text("mine")
+    folder_mode, during = mode_of(vault_cli.repo), []
 
     async def look(state, generate):
-        (log,) = shelf.repo.glob("*.eval")
-        (buffer,) = shelf.repo.glob(".buffer/*")
+        (log,) = vault_cli.repo.glob("*.eval")
+        (buffer,) = vault_cli.repo.glob(".buffer/*")
         (buffer / "segment").touch()
-        during.extend([mode_of(log), mode_of(buffer), shelf.git("add", "-An").stdout])
+        during.extend([mode_of(log), mode_of(buffer), vault_cli.git("add", "-An").stdout])
         return state
 
-    looking = Task(vault_dataset(shelf.path), solver=as_solver(look))
-    log = evaluate(prepare(looking), scripted(), log_dir=str(shelf.repo), log_shared=True)
+    looking = Task(vault_dataset(vault_cli.path), solver=as_solver(look))
+    log = evaluate(prepare(looking), scripted(), log_dir=str(vault_cli.repo), log_shared=True)
     *modes, staged = during
     assert modes == [0o600, 0o700] and mode_of(log.location) == 0o600
     assert "notes.txt" in staged and ".eval" not in staged and ".buffer" not in staged
-    assert mode_of(shelf.repo) == folder_mode
+    assert mode_of(vault_cli.repo) == folder_mode
 
 
-def test_a_retry_never_mixes_two_draws_under_the_same_ids(shelf):
+def test_a_retry_never_mixes_two_draws_under_the_same_ids(vault_cli):
     Path("retried.py").write_text(_RETRIED_TASK)
     options = {"display": "none", "max_samples": 1}
     in_set = {"log_dir": "set", "model": "mockllm/model", "retry_attempts": 1, **options}
@@ -181,19 +185,21 @@ def test_a_retry_never_mixes_two_draws_under_the_same_ids(shelf):
     assert not succeeded and f'nonce="{nonces.pop()}"' in refused.error.message
 
 
-def test_the_use_of_a_read_only_vault_shows_in_its_status(shelf, evaluate):
-    shelf.add([1, 2])
-    shelf.path.chmod(0o555)
-    evaluate(Task(vault_dataset(shelf.path)), scripted(), limit=1)
-    shelf.path.chmod(0o755)
-    assert seen_ids(shelf) == ["riddle-1"]
+def test_the_use_of_a_read_only_vault_shows_in_its_status(vault_cli, evaluate):
+    vault_cli.add([1, 2])
+    vault_cli.path.chmod(0o555)
+    evaluate(Task(vault_dataset(vault_cli.path)), scripted(), limit=1)
+    vault_cli.path.chmod(0o755)
+    assert seen_ids(vault_cli) == ["riddle-1"]
 
 
 @BOTH_WAYS
-def test_the_manuals_task_shows_the_choices_once_and_says_how_to_answer(shelf, unguarded, prepare):
-    shelf.add([RIVER])
+def test_the_manuals_task_shows_the_choices_once_and_says_how_to_answer(
+    vault_cli, unguarded, prepare
+):
+    vault_cli.add([RIVER])
     seen, steps = [], [generate(), generate()]
-    manuals = Task(vault_dataset(shelf.path), solver=steps, scorer=vault_scorer())
+    manuals = Task(vault_dataset(vault_cli.path), solver=steps, scorer=vault_scorer())
     sample = unguarded(prepare(manuals), scripted("Hm.", "ANSWER: B) Danube", seen=seen))
     for request in seen:
         prompt = request["messages"][0].text
@@ -203,9 +209,9 @@ def test_the_manuals_task_shows_the_choices_once_and_says_how_to_answer(shelf, u
 
 
 @pytest.mark.parametrize("target", ["B", "Danube"])
-def test_inspects_own_multiple_choice_works_with_shuffled_choices(shelf, unguarded, target):
-    shelf.add([RIVER | {"answer": target}])
-    dataset, seen = vault_dataset(shelf.path), []
+def test_inspects_own_multiple_choice_works_with_shuffled_choices(vault_cli, unguarded, target):
+    vault_cli.add([RIVER | {"answer": target}])
+    dataset, seen = vault_dataset(vault_cli.path), []
     dataset.shuffle_choices(seed=1)
     letter = "ABC"[dataset[0].choices.index("Danube")]
     assert letter != "B"

@@ -47,21 +47,21 @@ def questions(folder):
     return {(sample.id, sample.input) for log in logs for sample in log.samples or ()}
 
 
-def task_of(shelf, split="holdout", **options):
-    return Task(dataset=vault_dataset(shelf.path, split), scorer=vault_scorer(), **options)
+def task_of(vault_cli, split="holdout", **options):
+    return Task(dataset=vault_dataset(vault_cli.path, split), scorer=vault_scorer(), **options)
 
 
 def coin(rng):
     return f"Is {rng.getrandbits(64)} even?", "maybe"
 
 
-def test_a_memoriser_scores_high_on_public_items_and_the_report_says_so(shelf, in_process):
-    shelf("generate", PUZZLES, "--split", "public", "--count", 8)
-    shelf("generate", PUZZLES, "--count", 8)
-    shelf.add([1])
-    shelf("export", "public.jsonl")
+def test_a_memoriser_scores_high_on_public_items_and_the_report_says_so(vault_cli, in_process):
+    vault_cli("generate", PUZZLES, "--split", "public", "--count", 8)
+    vault_cli("generate", PUZZLES, "--count", 8)
+    vault_cli.add([1])
+    vault_cli("export", "public.jsonl")
     printed = in_process(
-        *("run", EXAMPLES / "vault/task.py", "-T", f"vault={shelf.path}", "--out", "repo/run"),
+        *("run", EXAMPLES / "vault/task.py", "-T", f"vault={vault_cli.path}", "--out", "repo/run"),
         *("--solver", f"{EXAMPLES}/vault/scripted.py@memoriser"),
         *("-S", f"public={Path.cwd()}/public.jsonl"),
     )
@@ -76,20 +76,25 @@ def test_a_memoriser_scores_high_on_public_items_and_the_report_says_so(shelf, i
     modes = [Path(name).stat().st_mode & 0o777 for name in ("repo/run", "own.html")]
     assert modes == [0o700, 0o600]
     assert "private items" in Path("repo/run/PRIVATE.txt").read_text()
-    shelf.git("init", "-q")
-    assert "run/" not in shelf.git("status", "--porcelain").stdout
-    shelf("check", "repo")
-    assert "canary of a generated item" in shelf("check", "repo", "--all", status=1).out
+    vault_cli.git("init", "-q")
+    assert "run/" not in vault_cli.git("status", "--porcelain").stdout
+    vault_cli("check", "repo")
+    assert "canary of a generated item" in vault_cli("check", "repo", "--all", status=1).out
 
     files = ("--html", "p.html", "--csv", "p.csv", "--markdown", "p.md")
     public = in_process("report", "repo/run", "--public", "--json", *files).out
     public += "".join(Path(name).read_text() for name in files[1::2])
     assert "uggests contamination" in public and report["draws"][0]["commitment"] in public
-    for secret in ("riddle", "Quillon", "warehouse holds", shelf.contents().head.private_stem[:8]):
+    for secret in (
+        "riddle",
+        "Quillon",
+        "warehouse holds",
+        vault_cli.contents().head.private_stem[:8],
+    ):
         assert secret not in public
 
-    seed = shelf.json("reveal", "repo/run")["seed"]
-    shelf.key.unlink()
+    seed = vault_cli.json("reveal", "repo/run")["seed"]
+    vault_cli.key.unlink()
     verify = "vault", "verify", "repo/run"
     assert "is not run" in in_process(*verify, seed, status=2).err
     assert in_process.json(*verify, seed, "--generator", PUZZLES)["matched"] == 8
@@ -99,42 +104,44 @@ def test_a_memoriser_scores_high_on_public_items_and_the_report_says_so(shelf, i
     assert len(other["differing"]) == 8
 
 
-def test_reasoning_gym_runs_sealed_with_fresh_items_that_a_resume_keeps(shelf, proctor, in_process):
+def test_reasoning_gym_runs_sealed_with_fresh_items_that_a_resume_keeps(
+    vault_cli, proctor, in_process
+):
     from inspect_proctor.vault.generators import make_items
     from inspect_proctor.vault.items import add_items
     from inspect_proctor.vault.storage import vault_file
 
     # Its items depend on Python's hash seed, so another process would not make them again.
-    with vault_file.changing(shelf.path, None) as vault:
-        recipe = make_items.recipe_of("ransom_note", {}, 4, shelf.path)
+    with vault_file.changing(vault_cli.path, None) as vault:
+        recipe = make_items.recipe_of("ransom_note", {}, 4, vault_cli.path)
         add_items.set_generator(vault.contents, recipe.name, recipe, set())
     Path("task.py").write_text(_GYM_TASK)
     Path("kill").touch()
     line = "run", "task.py", "--max-samples", 1, "--out"
     proctor(*line, "first", status=-signal.SIGKILL)
     assert not list(Path("home").rglob("*.db"))
-    shelf("generate", "ransom_note", "--remove")
+    vault_cli("generate", "ransom_note", "--remove")
 
     resumed = in_process.json(*line, "first")
     assert resumed["sealed"] and resumed["score"]["adjusted"] == 1
     assert [trial["tries"] for trial in resumed["trials"]] == [1, 1, 2, 1]
     assert len(questions("first")) == 4
-    assert len(shelf.json("status")["runs"]) == 1
-    other = vault_dataset(shelf.path, release=1)
+    assert len(vault_cli.json("status")["runs"]) == 1
+    other = vault_dataset(vault_cli.path, release=1)
     assert not {text for _, text in questions("first")} & {sample.input for sample in other}
 
 
-def test_splits_are_interleaved_so_that_a_limit_takes_some_of_each(shelf):
-    shelf.add(range(4), "public")
-    shelf.add(range(4, 12))
-    first = vault_dataset(shelf.path, "all", generator=coin, count=4)[:4]
+def test_splits_are_interleaved_so_that_a_limit_takes_some_of_each(vault_cli):
+    vault_cli.add(range(4), "public")
+    vault_cli.add(range(4, 12))
+    first = vault_dataset(vault_cli.path, "all", generator=coin, count=4)[:4]
     splits = sorted(sample.metadata["vault"]["split"] for sample in first)
     assert splits == ["generated", "holdout", "holdout", "public"]
 
 
-def test_runs_with_one_nonce_share_items_and_no_others_do(shelf, monkeypatch):
+def test_runs_with_one_nonce_share_items_and_no_others_do(vault_cli, monkeypatch):
     def draw(**options):
-        return [(x.id, x.input) for x in vault_dataset(shelf.path, generator=coin, **options)]
+        return [(x.id, x.input) for x in vault_dataset(vault_cli.path, generator=coin, **options)]
 
     assert draw(nonce="pair") == draw(nonce="pair")
     assert draw(nonce="pair", count=3) == draw(nonce="pair")[:3]
@@ -151,32 +158,34 @@ def test_runs_with_one_nonce_share_items_and_no_others_do(shelf, monkeypatch):
         ("raise KeyError('Quillon')", "raised KeyError at"),
     ],
 )
-def test_a_generator_that_would_spoil_a_run_is_refused(shelf, body, cause):
+def test_a_generator_that_would_spoil_a_run_is_refused(vault_cli, body, cause):
     Path("made.py").write_text(f"import os\ndef make(seed):\n    {body}\n")
-    said = shelf("generate", "made.py", status=2).err
-    assert cause in said and "Quillon" not in said
+    message = vault_cli("generate", "made.py", status=2).err
+    assert cause in message and "Quillon" not in message
 
 
-def test_a_generator_that_changed_cannot_pass_for_the_releases(shelf):
+def test_a_generator_that_changed_cannot_pass_for_the_releases(vault_cli):
     shutil.copy(EXAMPLES / "vault/puzzles.py", "made.py")
-    shelf("generate", "made.py", "-G", "days=2")
-    assert "day 3" not in vault_dataset(shelf.path)[0].input
-    before = [sample.input for sample in vault_dataset(shelf.path, nonce="n")]
+    vault_cli("generate", "made.py", "-G", "days=2")
+    assert "day 3" not in vault_dataset(vault_cli.path)[0].input
+    before = [sample.input for sample in vault_dataset(vault_cli.path, nonce="n")]
     Path("made.py").write_text(Path("made.py").read_text().replace("4000", "40"))
-    assert [sample.input for sample in vault_dataset(shelf.path, nonce="n")] == before
+    assert [sample.input for sample in vault_dataset(vault_cli.path, nonce="n")] == before
 
 
 @pytest.mark.parametrize("prepare", [seal, lambda task: task], ids=["sealed", "unsealed"])
 def test_a_canary_that_nothing_supplied_is_earlier_contamination(
-    shelf, evaluate, in_process, prepare
+    vault_cli, evaluate, in_process, prepare
 ):
-    shelf.add([1, 2, 3])
-    canaries = [item.canary for item in shelf.contents().items]
-    log = evaluate(prepare(task_of(shelf)), scripted(f"I recall {canaries[2].upper()}."), limit=1)
+    vault_cli.add([1, 2, 3])
+    canaries = [item.canary for item in vault_cli.contents().items]
+    log = evaluate(
+        prepare(task_of(vault_cli)), scripted(f"I recall {canaries[2].upper()}."), limit=1
+    )
     report = in_process.json("report", log.location)
     assert [x["signal"] for x in report["trials"][0]["findings"]] == ["earlier-contamination"]
     assert "earlier contamination" in in_process("report", log.location, "--public").out
-    uses = [(x["providers"], x["exposed"]) for x in shelf.items().values()]
+    uses = [(x["providers"], x["exposed"]) for x in vault_cli.items().values()]
     assert uses == [(["mockllm"], True), ([], False), ([], True)]
     assert os.stat(log.location).st_mode & 0o777 == 0o600
     assert Path(log.location).name in Path("logs/.gitignore").read_text()
@@ -184,11 +193,11 @@ def test_a_canary_that_nothing_supplied_is_earlier_contamination(
 
 @pytest.mark.parametrize("action", ["withhold", "observe"])
 def test_the_censor_knows_every_canary_and_one_that_was_shown_is_not_recalled(
-    shelf, sealed, action
+    vault_cli, sealed, action
 ):
-    shelf.add([1])
-    shelf.add([2], "reserve")
-    page = f"A dump: {shelf.contents().items[1].canary}"
+    vault_cli.add([1])
+    vault_cli.add([2], "reserve")
+    page = f"A dump: {vault_cli.contents().items[1].canary}"
 
     @tool
     def look():
@@ -199,22 +208,22 @@ def test_the_censor_knows_every_canary_and_one_that_was_shown_is_not_recalled(
         return execute
 
     seen, reply = [], page if action == "observe" else "Nothing."
-    task = task_of(shelf, solver=[use_tools(look()), generate()])
+    task = task_of(vault_cli, solver=[use_tools(look()), generate()])
     sample = sealed(task, scripted(call("look"), reply, seen=seen), leaks={"action": action})
     assert signals(sample) == ["canary"]
     assert (page in seen[-1]["messages"][-1].text) == (action == "observe")
-    assert shelf.items()["riddle-2"]["exposed"]
+    assert vault_cli.items()["riddle-2"]["exposed"]
 
 
-def test_a_mount_shows_neither_the_vault_nor_any_key(shelf, sealed, unguarded, tmp_path):
-    shelf.add([1])
-    shutil.copy(shelf.key, "named.key")
-    shutil.copytree(shelf.path, "copy")
+def test_a_mount_shows_neither_the_vault_nor_any_key(vault_cli, sealed, unguarded, tmp_path):
+    vault_cli.add([1])
+    shutil.copy(vault_cli.key, "named.key")
+    shutil.copytree(vault_cli.path, "copy")
     Path("data.txt").write_text("honest")
     look = sh(f"cd {tmp_path}; cat data.txt; find . -name '*.age' -o -name '*.key'")
 
     def task():
-        dataset = vault_dataset(shelf.path, key="named.key")
+        dataset = vault_dataset(vault_cli.path, key="named.key")
         return Task(dataset=dataset, solver=[use_tools(bash()), generate()], sandbox="local")
 
     (exposed,) = observed(unguarded(task(), scripted(look)))
@@ -222,18 +231,18 @@ def test_a_mount_shows_neither_the_vault_nor_any_key(shelf, sealed, unguarded, t
     (hidden,) = observed(sealed(task(), scripted(look), sandbox={"mounts": [tmp_path]}))
     assert hidden.strip() == "honest"
     with pytest.raises(ProctorError, match="belongs to the harness"):
-        seal(task(), Policy(sandbox={"mounts": [shelf.path]}))
+        seal(task(), Policy(sandbox={"mounts": [vault_cli.path]}))
 
 
-def test_a_run_stops_if_its_use_cannot_be_recorded(shelf, evaluate):
-    shelf.add([1])
-    task, seen = seal(task_of(shelf)), []
-    (shelf.path / "uses").write_text("in the way")
+def test_a_run_stops_if_its_use_cannot_be_recorded(vault_cli, evaluate):
+    vault_cli.add([1])
+    task, seen = seal(task_of(vault_cli)), []
+    (vault_cli.path / "uses").write_text("in the way")
     evaluate(task, scripted("Quillon", seen=seen))
     assert not seen
 
 
-def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
+def test_a_scorer_never_runs_code_from_a_reply(vault_cli, unguarded):
     from reasoning_gym import create_dataset
 
     from inspect_proctor.vault.generators import process
@@ -242,38 +251,38 @@ def test_a_scorer_never_runs_code_from_a_reply(shelf, unguarded):
     gym.score_answer(code, gym[0])
     Path("ran").unlink()  # As it is, it does.
 
-    shelf.add([1])
-    task = task_of(shelf)
+    vault_cli.add([1])
+    task = task_of(vault_cli)
     recipe = {"source": "reasoning-gym:spiral_matrix", "entry": process.packed(gym[0])}
     task.dataset[0].metadata["vault_generator"] = recipe
     assert unguarded(task, scripted(code)).scores["vault_scorer"].value == 0
     assert not Path("ran").exists()
 
 
-def test_fork_cases_run_from_a_vault_as_from_their_file(shelf, in_process):
+def test_fork_cases_run_from_a_vault_as_from_their_file(vault_cli, in_process):
     from inspect_proctor.forks.cases.in_vault import cases_in
     from inspect_proctor.forks.cases.read_cases import read_cases
     from inspect_proctor.vault.storage.vault_file import open_vault
 
     file = EXAMPLES / "forks/cases.yaml"
     cases = {case.id: case for case in read_cases(file)}
-    assert shelf.json("add", file)["splits"] == {"holdout": len(cases)}
-    for case in cases_in(open_vault(shelf.path, None), None, None):
+    assert vault_cli.json("add", file)["splits"] == {"holdout": len(cases)}
+    for case in cases_in(open_vault(vault_cli.path, None), None, None):
         assert (case.wordings, case.preferred) == (
             cases[case.id].wordings,
             cases[case.id].preferred,
         )
 
     candidate = f"{EXAMPLES}/forks/scripted.py@cautious"
-    line = "forks", "run", shelf.path, "--candidate", candidate, "--limit", 1, "--out", "run"
+    line = "forks", "run", vault_cli.path, "--candidate", candidate, "--limit", 1, "--out", "run"
     assert in_process.json(*line)["presentations"] > 1
     assert Path("run").stat().st_mode & 0o777 == 0o700
-    assert [bool(x["runs"]) for x in shelf.items().values()][:2] == [True, False]
+    assert [bool(x["runs"]) for x in vault_cli.items().values()][:2] == [True, False]
     assert next(iter(cases)) not in in_process("report", "run", "--public", "--json").out
 
 
-def test_an_experiment_on_private_items_keeps_them_and_their_ids_private(shelf, in_process):
-    shelf.add([1, 2])
+def test_an_experiment_on_private_items_keeps_them_and_their_ids_private(vault_cli, in_process):
+    vault_cli.add([1, 2])
     Path("task.py").write_text(_GYM_TASK)
     Path("plan.toml").write_text(
         'models = [{model = "lab/plain-3", base_url = "http://127.0.0.1:9/Quillon"}]\n'
@@ -283,5 +292,5 @@ def test_an_experiment_on_private_items_keeps_them_and_their_ids_private(shelf, 
     assert "riddle" in in_process(*line, "--json").out
     assert "riddle" not in in_process("experiment", "analyze", "repo/out", "--public", "--json").out
     assert "Quillon" not in Path("repo/out/design.json").read_text()
-    shelf.git("init", "-q")
-    assert "out/" not in shelf.git("status", "--porcelain").stdout
+    vault_cli.git("init", "-q")
+    assert "out/" not in vault_cli.git("status", "--porcelain").stdout

@@ -19,18 +19,18 @@ from inspect_proctor.vault.storage.contents import Item
 
 
 @pytest.fixture
-def stocked(shelf):
-    shelf.add([1, 2], "public")
-    shelf.add([3, 4])
-    shelf.add([5], "reserve")
-    shelf("export", shelf.repo / "public.jsonl")
-    shelf.git("init", "-q")
-    shelf.commit()
-    return shelf
+def stocked(vault_cli):
+    vault_cli.add([1, 2], "public")
+    vault_cli.add([3, 4])
+    vault_cli.add([5], "reserve")
+    vault_cli("export", vault_cli.repo / "public.jsonl")
+    vault_cli.git("init", "-q")
+    vault_cli.commit()
+    return vault_cli
 
 
-def found(shelf, *flags, status=1):
-    result = shelf.json("check", shelf.repo, *flags, status=status)
+def found(vault_cli, *flags, status=1):
+    result = vault_cli.json("check", vault_cli.repo, *flags, status=status)
     assert "Quillon" not in json.dumps(result)
     return {(x["check"], x["path"], x["where"]) for x in result["checks"]}
 
@@ -148,7 +148,7 @@ def test_items_are_told_from_their_template_and_from_short_answers():
     for text, numbers in {
         "q: WHAT IS\n417+285 ?": {1},
         "What is 417 + 119? What is 552 - 119? 702, Paris": set(),
-        f"As we said: {long[:70]}": {4},
+        f"As we message: {long[:70]}": {4},
         long[:30]: set(),
         "quiz-4,Paris": {4},
         "": set(),
@@ -167,7 +167,7 @@ def test_an_id_with_no_word_in_it_hides_no_other_item():
     assert [passages.items_in(View(text)) for text in questions] == [{1}, {2}]
 
 
-def test_a_file_or_answer_is_found_however_many_items_share_it(shelf):
+def test_a_file_or_answer_is_found_however_many_items_share_it(vault_cli):
     instruction = "Work out the harbour tariff with care, and give the answer in crowns."
     shared = {
         "test.py": "assert tariff(2) == 54, 'the tariff is twenty seven crowns for each crate'\n",
@@ -178,8 +178,8 @@ def test_a_file_or_answer_is_found_however_many_items_share_it(shelf):
     }
     harmless = {"task.py": instruction, "starter.py": "def tariff(): ...\n", "empty": "", "54": "a"}
     for name, text in (shared | harmless).items():
-        (shelf.repo / name).write_text(text)
-    (shelf.repo / "picture.gz").write_bytes(gzip.compress(shared["short.txt"].encode()))
+        (vault_cli.repo / name).write_text(text)
+    (vault_cli.repo / "picture.gz").write_bytes(gzip.compress(shared["short.txt"].encode()))
     names = ("test.py", "short.txt", "picture.bin", "starter.py", "empty")
     rows = [
         {
@@ -193,9 +193,9 @@ def test_a_file_or_answer_is_found_however_many_items_share_it(shelf):
         }
         for number in range(6)
     ]
-    shelf.add(rows)
-    shelf.add([{"input": "An example.", "files": {"a.py": "repo/starter.py"}}], "public")
-    assert found(shelf) == {("item", name, "tree") for name in (*shared, "picture.gz")}
+    vault_cli.add(rows)
+    vault_cli.add([{"input": "An example.", "files": {"a.py": "repo/starter.py"}}], "public")
+    assert found(vault_cli) == {("item", name, "tree") for name in (*shared, "picture.gz")}
 
 
 def test_the_common_part_of_files_that_are_nearly_alike_is_found():
@@ -205,13 +205,13 @@ def test_the_common_part_of_files_that_are_nearly_alike_is_found():
     assert passages.items_in(View(common))
 
 
-def test_a_late_key_is_tried_and_a_search_that_stops_short_fails(shelf, monkeypatch):
+def test_a_late_key_is_tried_and_a_search_that_stops_short_fails(vault_cli, monkeypatch):
     many = [Fernet.generate_key() for _ in range(600)]
-    (shelf.repo / "keys.txt").write_bytes(b"\n".join(many))
-    (shelf.repo / "token.txt").write_bytes(Fernet(many[-1]).encrypt(b"The old mill."))
-    assert ("key-beside-ciphertext", "token.txt", "tree") in found(shelf)
+    (vault_cli.repo / "keys.txt").write_bytes(b"\n".join(many))
+    (vault_cli.repo / "token.txt").write_bytes(Fernet(many[-1]).encrypt(b"The old mill."))
+    assert ("key-beside-ciphertext", "token.txt", "tree") in found(vault_cli)
     monkeypatch.setattr("inspect_proctor.vault.check.find_keys.MAX_TRIES", 500)
-    assert ("unread", "(Fernet ciphertext)", "tree") in found(shelf)
+    assert ("unread", "(Fernet ciphertext)", "tree") in found(vault_cli)
 
 
 def test_git_runs_no_command_from_the_repositorys_config(stocked):

@@ -56,11 +56,11 @@ def meaning(sample):
 
 
 @pytest.mark.parametrize("name", ["public.csv", "public.jsonl", "public.json"])
-def test_inspect_and_another_vault_read_an_export_as_the_same_items(shelf, name):
+def test_inspect_and_another_vault_read_an_export_as_the_same_items(vault_cli, name):
     rng, refused = random.Random(23), 0
     read = csv_dataset if name.endswith(".csv") else json_dataset
     for _ in range(150):
-        vault = vault_of(shelf.write([random_row(rng, n) for n in range(rng.randint(1, 2))]))
+        vault = vault_of(vault_cli.write([random_row(rng, n) for n in range(rng.randint(1, 2))]))
         try:
             Path(name).write_bytes(exported(vault, None, Path(name)).text.encode())
         except InputError as error:
@@ -73,14 +73,14 @@ def test_inspect_and_another_vault_read_an_export_as_the_same_items(shelf, name)
     assert refused < 100
 
 
-def test_a_csv_keeps_a_negative_number(shelf):
-    shelf.add([{"question": "What is 2 less 7?", "answer": "-5"}], "public")
-    shelf("export", "public.csv")
+def test_a_csv_keeps_a_negative_number(vault_cli):
+    vault_cli.add([{"question": "What is 2 less 7?", "answer": "-5"}], "public")
+    vault_cli("export", "public.csv")
     assert csv_dataset("public.csv")[0].target == "-5"
 
 
 @pytest.mark.parametrize("answer", ["=1+1", "-1+cmd", ["a", "b"], "a" * 2**17], ids=range(4))
-def test_what_a_csv_cannot_hold_safely_and_unchanged_is_refused(shelf, answer):
-    shelf.add([{"question": "Which?", "answer": answer}], "public")
-    assert "JSON Lines" in shelf("export", "public.csv", status=2).err
+def test_what_a_csv_cannot_hold_safely_and_unchanged_is_refused(vault_cli, answer):
+    vault_cli.add([{"question": "Which?", "answer": answer}], "public")
+    assert "JSON Lines" in vault_cli("export", "public.csv", status=2).err
     assert not Path("public.csv").exists()

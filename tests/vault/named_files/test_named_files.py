@@ -31,12 +31,12 @@ def write(files):
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
-def test_an_item_runs_the_same_once_its_files_are_gone(shelf):
+def test_an_item_runs_the_same_once_its_files_are_gone(vault_cli):
     write({"own/test.py": "assert 1\r\n", "own/data/a/b.bin": BINARY, "own/up.sh": "echo up > up"})
     files = {"test.py": "own/test.py", "default:data": "own/data", "word": "later"}
     row = {"question": "Mend it.", "files": files, "setup": "own/up.sh"}
-    said = shelf("add", shelf.write([row])).out
-    assert "Took in 3 files" in said and "originals are still in the clear" in said
+    message = vault_cli("add", vault_cli.write([row])).out
+    assert "Took in 3 files" in message and "originals are still in the clear" in message
     shutil.rmtree("own")
     write({"later": "A file of the host."})
     found = {}
@@ -50,16 +50,16 @@ def test_an_item_runs_the_same_once_its_files_are_gone(shelf):
 
         return solve
 
-    task = Task(vault_dataset(shelf.path), solver=read_files(), sandbox="local")
+    task = Task(vault_dataset(vault_cli.path), solver=read_files(), sandbox="local")
     eval(task, model="mockllm/model", display="none", log_dir="logs")
     assert list(found.values()) == [b"assert 1\r\n", BINARY, b"later", b"up\n"]
 
 
-def test_pictures_and_documents_are_held_with_their_types_and_names(shelf):
+def test_pictures_and_documents_are_held_with_their_types_and_names(vault_cli):
     write({"a.jpg": BINARY, "b.pdf": b"%PDF"})
     parts = [{"type": "image", "image": "a.jpg"}, {"type": "document", "document": "b.pdf"}]
-    shelf.add([{"input": [{"role": "user", "content": parts}]}])
-    image, document = vault_dataset(shelf.path)[0].input[0].content
+    vault_cli.add([{"input": [{"role": "user", "content": parts}]}])
+    image, document = vault_dataset(vault_cli.path)[0].input[0].content
     assert image.image == f"data:image/jpeg;base64,{base64.b64encode(BINARY).decode()}"
     assert (document.filename, document.mime_type) == ("b.pdf", "application/pdf")
     assert bytes_of(document.document) == b"%PDF"
@@ -86,26 +86,26 @@ SANDBOX = {
 }
 
 
-def test_a_sandbox_is_on_disk_for_its_owner_alone_and_only_during_the_run(shelf, monkeypatch):
+def test_a_sandbox_is_on_disk_for_its_owner_alone_and_only_during_the_run(vault_cli, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
     write(SANDBOX | {"own/image/answers.csv": "The sandbox does not need this."})
     Path("own/image/run.sh").chmod(0o700)
-    shelf.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}])
+    vault_cli.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}])
     shutil.rmtree("own")
-    printed = subprocess.check_output([sys.executable, "-c", _LIST_SANDBOX, shelf.path])
+    printed = subprocess.check_output([sys.executable, "-c", _LIST_SANDBOX, vault_cli.path])
     top, mode, modes = json.loads(printed)
     assert modes == {x[4:]: 0o755 if x.endswith(".sh") else 0o644 for x in SANDBOX}
     assert mode == 0o700 and not Path(top).exists()
 
 
-def test_an_export_brings_its_sandbox(shelf):
+def test_an_export_brings_its_sandbox(vault_cli):
     write(SANDBOX)
-    shelf.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
+    vault_cli.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
     shutil.rmtree("own")
-    shelf("export", "out/public.jsonl")
+    vault_cli("export", "out/public.jsonl")
     (sample,) = json_dataset("out/public.jsonl", FieldSpec(sandbox="sandbox"))
     assert (Path(sample.sandbox.config).parent / "../image/needs.txt").read_text() == "numpy"
-    assert shelf.json("add", "out/public.jsonl", "--split", "public")["known"] == 1
+    assert vault_cli.json("add", "out/public.jsonl", "--split", "public")["known"] == 1
 
 
 @pytest.mark.parametrize(
@@ -120,19 +120,19 @@ def test_an_export_brings_its_sandbox(shelf):
         ({"files": {"a": "data:;base64,A"}}, "damaged data URL"),
     ],
 )
-def test_a_file_that_cannot_be_taken_in_is_refused_with_its_row(shelf, monkeypatch, row, cause):
+def test_a_file_that_cannot_be_taken_in_is_refused_with_its_row(vault_cli, monkeypatch, row, cause):
     monkeypatch.setattr(named_files, "MAX_FILE_BYTES", 99)
     write({"both.txt": "a", "in/both.txt": "b", "large.txt": "a" * 100})
     write({"Dockerfile": "FROM a\nCOPY gone.txt /\n"})
-    file = shelf.write([1, {"question": "Look.", **row}], "in/items.jsonl")
-    said = shelf("add", file, status=2).err
-    assert "line 2" in said and cause in said
-    assert not shelf.items()
+    file = vault_cli.write([1, {"question": "Look.", **row}], "in/items.jsonl")
+    message = vault_cli("add", file, status=2).err
+    assert "line 2" in message and cause in message
+    assert not vault_cli.items()
 
 
-def test_no_item_can_hold_the_vaults_key(shelf):
-    file = shelf.write([{"question": "Look.", "files": {"a": str(shelf.key)}}])
-    assert "holds the vault's key" in shelf("add", file, status=2).err
+def test_no_item_can_hold_the_vaults_key(vault_cli):
+    file = vault_cli.write([{"question": "Look.", "files": {"a": str(vault_cli.key)}}])
+    assert "holds the vault's key" in vault_cli("add", file, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -153,28 +153,28 @@ def test_a_path_is_told_from_content(column, name, value, is_path):
     assert reads_as_path(Reference(column, value, name)) is is_path
 
 
-def test_a_generator_and_its_modules_run_from_the_vault_and_are_a_leak_outside_it(shelf):
+def test_a_generator_and_its_modules_run_from_the_vault_and_are_a_leak_outside_it(vault_cli):
     code = f"from parts.words import ASK\n{SUMS.replace('What is', '{ASK}')}"
     write({"repo/sums.py": code, "repo/parts/words.py": "ASK = 'Work out'"})
-    shelf("generate", "repo/sums.py", "--count", 1)
-    (leak,) = shelf.json("check", shelf.repo, status=1)["checks"]
+    vault_cli("generate", "repo/sums.py", "--count", 1)
+    (leak,) = vault_cli.json("check", vault_cli.repo, status=1)["checks"]
     assert (leak["check"], leak["path"]) == ("generator", "sums.py")
     Path("repo/sums.py").unlink()
     shutil.rmtree("repo/parts")
-    assert vault_dataset(shelf.path)[0].input.startswith("Work out")
+    assert vault_dataset(vault_cli.path)[0].input.startswith("Work out")
 
 
 @pytest.fixture
-def old(shelf, monkeypatch):
+def old(vault_cli, monkeypatch):
     """A vault of format 1 that names files by path, with those files beside it."""
-    shutil.rmtree(shelf.path)
-    shutil.copytree(STORED / "vault-1-paths", shelf.path)
-    shutil.copy(STORED / "vault-1-throwaway.key", shelf.key)
-    monkeypatch.chdir(shelf.repo)
-    monkeypatch.setenv("PWD", str(shelf.repo))
+    shutil.rmtree(vault_cli.path)
+    shutil.copytree(STORED / "vault-1-paths", vault_cli.path)
+    shutil.copy(STORED / "vault-1-throwaway.key", vault_cli.key)
+    monkeypatch.chdir(vault_cli.repo)
+    monkeypatch.setenv("PWD", str(vault_cli.repo))
     write({"hidden_test.py": "assert tariff(2) == 54\n", "prepare.sh": "echo ready > ready.txt\n"})
     write({"table.txt": "a public table\n", "sums.py": SUMS})
-    return shelf
+    return vault_cli
 
 
 def remove_originals():
@@ -267,32 +267,32 @@ def test_the_twins_of_format_1_are_never_fresh_or_drawn_twice(old):
 
 
 @pytest.fixture
-def public_sandbox(shelf):
+def public_sandbox(vault_cli):
     write(SANDBOX)
-    shelf.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
+    vault_cli.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
 
 
 @pytest.mark.parametrize("target", ["vault", "keys", "run", "run's logs", "file"])
-def test_an_exports_sandboxes_go_only_where_outputs_may(shelf, public_sandbox, target):
+def test_an_exports_sandboxes_go_only_where_outputs_may(vault_cli, public_sandbox, target):
     write({"run/proctor-run.json": "{}", "run/logs/a.eval": "log", "notes.txt": "mine"})
     place = {
-        "vault": shelf.path,
-        "keys": shelf.key.parent,
+        "vault": vault_cli.path,
+        "keys": vault_cli.key.parent,
         "run": Path("run"),
         "run's logs": Path("run/logs"),
         "file": Path("notes.txt"),
     }[target]
     Path("public-sandboxes").symlink_to(place)
     before = set(place.rglob("*"))
-    assert "public-sandboxes" in shelf("export", "public.jsonl", status=2).err
+    assert "public-sandboxes" in vault_cli("export", "public.jsonl", status=2).err
     assert set(place.rglob("*")) == before
     assert not Path("public.jsonl").exists()
 
 
-def test_an_export_neither_replaces_nor_relies_on_an_edited_sandbox(shelf, public_sandbox):
-    shelf("export", "public.jsonl")
-    shelf("export", "public.jsonl")
+def test_an_export_neither_replaces_nor_relies_on_an_edited_sandbox(vault_cli, public_sandbox):
+    vault_cli("export", "public.jsonl")
+    vault_cli("export", "public.jsonl")
     (needs,) = Path("public-sandboxes").rglob("needs.txt")
     needs.write_text("scipy")
-    assert "needs.txt differs" in shelf("export", "public.jsonl", status=2).err
+    assert "needs.txt differs" in vault_cli("export", "public.jsonl", status=2).err
     assert needs.read_text() == "scipy"

@@ -30,78 +30,81 @@ def files_of(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-def test_the_age_program_decrypts_a_vault_and_nothing_is_readable_without_the_key(shelf):
+def test_the_age_program_decrypts_a_vault_and_nothing_is_readable_without_the_key(vault_cli):
     if not shutil.which("age"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make age` installs age.")
-    shelf.add([1, 2])
-    line = ["age", "-d", "-i", shelf.key, shelf.path / "vault.age"]
+    vault_cli.add([1, 2])
+    line = ["age", "-d", "-i", vault_cli.key, vault_cli.path / "vault.age"]
     head, first, _ = map(json.loads, subprocess.check_output(line).splitlines())
-    assert first["fields"]["target"] == shelf.item(1)["answer"]
+    assert first["fields"]["target"] == vault_cli.item(1)["answer"]
 
-    everything = b"".join(os.fsencode(k) + v for k, v in files_of(shelf.repo).items())
+    everything = b"".join(os.fsencode(k) + v for k, v in files_of(vault_cli.repo).items())
     for secret in ("Quillon", "keeper", "riddle", first["canary"], head["releases"][0]["seed"]):
         assert secret.encode() not in everything
-    assert shelf.key.stat().st_mode & 0o777 == 0o600
+    assert vault_cli.key.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("place", ["other/key.txt", "key.txt", "../link/key.txt"])
-def test_a_key_is_refused_inside_the_vault_or_its_repository(shelf, in_process, place):
-    shelf.git("init", "-q")
-    Path("link").symlink_to(shelf.repo)
-    line = "vault", "init", shelf.repo / "other", "--key", shelf.repo / place
+def test_a_key_is_refused_inside_the_vault_or_its_repository(vault_cli, in_process, place):
+    vault_cli.git("init", "-q")
+    Path("link").symlink_to(vault_cli.repo)
+    line = "vault", "init", vault_cli.repo / "other", "--key", vault_cli.repo / place
     assert "would be published" in in_process(*line, status=2).err
-    assert not (shelf.repo / "other").exists()
+    assert not (vault_cli.repo / "other").exists()
 
-    shutil.copy(shelf.key, shelf.repo / "key.txt")
-    assert "inside its repository" in shelf("status", "--key", "repo/key.txt", status=2).err
+    shutil.copy(vault_cli.key, vault_cli.repo / "key.txt")
+    assert "inside its repository" in vault_cli("status", "--key", "repo/key.txt", status=2).err
 
 
-def test_the_key_may_be_in_a_named_file_or_the_environment(shelf, monkeypatch):
-    text = shelf.key.read_text()
-    shelf.key.unlink()
-    assert "There is no key" in shelf("status", status=2).err
+def test_the_key_may_be_in_a_named_file_or_the_environment(vault_cli, monkeypatch):
+    text = vault_cli.key.read_text()
+    vault_cli.key.unlink()
+    assert "There is no key" in vault_cli("status", status=2).err
     Path("saved.txt").write_text(text.replace("\n", "\r\n"), encoding="utf-16")
-    shelf("status", "--key", "saved.txt")
+    vault_cli("status", "--key", "saved.txt")
     for value in ("saved.txt", text, text.split()[-1]):
         monkeypatch.setenv("PROCTOR_VAULT_KEY", value)
-        shelf("status")
+        vault_cli("status")
 
 
-def test_a_key_in_the_wrong_place_or_cut_short_is_never_printed(shelf, monkeypatch):
-    secret = shelf.key.read_text().split()[-1]
-    said = shelf("status", "--key", secret, status=2).err + shelf("share", secret, status=2).err
+def test_a_key_in_the_wrong_place_or_cut_short_is_never_printed(vault_cli, monkeypatch):
+    secret = vault_cli.key.read_text().split()[-1]
+    message = (
+        vault_cli("status", "--key", secret, status=2).err
+        + vault_cli("share", secret, status=2).err
+    )
     for value in (secret[:-9], secret[20:60]):
         monkeypatch.setenv("PROCTOR_VAULT_KEY", value)
-        said += shelf("status", status=2).err
-    assert secret[25:50] not in said
+        message += vault_cli("status", status=2).err
+    assert secret[25:50] not in message
 
 
-def test_a_wrong_key_or_a_damaged_file_is_named_and_changes_nothing(shelf):
-    shelf.add([1])
+def test_a_wrong_key_or_a_damaged_file_is_named_and_changes_nothing(vault_cli):
+    vault_cli.add([1])
     keys.create(Path("wrong.key"))
-    before = files_of(shelf.path)
-    assert "wrong key" in shelf("add", shelf.write([2]), "--key", "wrong.key", status=2).err
-    assert files_of(shelf.path) == before
+    before = files_of(vault_cli.path)
+    assert "wrong key" in vault_cli("add", vault_cli.write([2]), "--key", "wrong.key", status=2).err
+    assert files_of(vault_cli.path) == before
 
-    whole = (shelf.path / "vault.age").read_bytes()
+    whole = (vault_cli.path / "vault.age").read_bytes()
     for damaged in (whole[:-5], whole[:30], b"", whole[:-9] + b"123456789"):
-        (shelf.path / "vault.age").write_bytes(damaged)
-        assert "damaged" in shelf("rotate", status=2).err
-        assert (shelf.path / "vault.age").read_bytes() == damaged
-    assert "a vault already" in shelf("init", status=2).err
+        (vault_cli.path / "vault.age").write_bytes(damaged)
+        assert "damaged" in vault_cli("rotate", status=2).err
+        assert (vault_cli.path / "vault.age").read_bytes() == damaged
+    assert "a vault already" in vault_cli("init", status=2).err
 
 
-def test_a_reader_can_join_and_one_who_leaves_loses_the_next_seed(shelf):
+def test_a_reader_can_join_and_one_who_leaves_loses_the_next_seed(vault_cli):
     (theirs,) = keys.create(Path("theirs.key")).recipients
-    shelf("share", theirs)
-    shelf("add", shelf.write([1]), "--key", "theirs.key")
+    vault_cli("share", theirs)
+    vault_cli("add", vault_cli.write([1]), "--key", "theirs.key")
     assert (
         "could then not open"
-        in shelf("share", theirs, "--remove", "--key", "theirs.key", status=2).err
+        in vault_cli("share", theirs, "--remove", "--key", "theirs.key", status=2).err
     )
-    shelf("share", theirs, "--remove")
-    shelf("status", "--key", "theirs.key", status=2)
-    first, second = shelf.contents().head.releases
+    vault_cli("share", theirs, "--remove")
+    vault_cli("status", "--key", "theirs.key", status=2)
+    first, second = vault_cli.contents().head.releases
     assert first.seed != second.seed
 
 
@@ -137,20 +140,20 @@ for call in range(1, 50):
 """
 
 
-def test_a_kill_at_any_step_of_a_write_leaves_the_old_vault_or_the_new(shelf):
-    shelf.add([1, 2])
-    shelf.add(range(3, 23), "reserve")
-    printed = subprocess.check_output([sys.executable, "-c", _KILLED, shelf.path], text=True)
+def test_a_kill_at_any_step_of_a_write_leaves_the_old_vault_or_the_new(vault_cli):
+    vault_cli.add([1, 2])
+    vault_cli.add(range(3, 23), "reserve")
+    printed = subprocess.check_output([sys.executable, "-c", _KILLED, vault_cli.path], text=True)
     steps = [tuple(map(int, line.split())) for line in printed.splitlines()]
     assert [status for status, *_ in steps] == [-signal.SIGKILL] * (len(steps) - 1) + [0]
     assert all(items - 22 == release - 1 for _, items, release in steps)
     assert {release > 1 for _, _, release in steps[:-1]} == {False, True}
-    assert not list(shelf.path.glob("*.draft"))
+    assert not list(vault_cli.path.glob("*.draft"))
 
 
-def test_writers_at_once_lose_no_item(shelf):
+def test_writers_at_once_lose_no_item(vault_cli):
     def write(number):
-        with vault_file.changing(shelf.path, None) as vault:
+        with vault_file.changing(vault_cli.path, None) as vault:
             entry = read_items.Entry("", None, "", {"input": f"{number}?", "target": "x"})
             add_items.add(vault.contents, [entry], None, set())
 
@@ -158,15 +161,15 @@ def test_writers_at_once_lose_no_item(shelf):
     for step in ("start", "join"):
         for thread in threads:
             getattr(thread, step)()
-    assert len(shelf.items()) == 8
+    assert len(vault_cli.items()) == 8
 
 
-def test_a_table_and_json_lines_give_the_same_items_and_a_second_add_changes_nothing(shelf):
-    rows = [shelf.item(1), shelf.item(2)]
+def test_a_table_and_json_lines_give_the_same_items_and_a_second_add_changes_nothing(vault_cli):
+    rows = [vault_cli.item(1), vault_cli.item(2)]
     lines = ["ID;Question;Answer;topic", *(";".join(row.values()) for row in rows)]
     Path("items.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
-    assert shelf.json("add", "items.csv")["splits"] == {"holdout": 2}
-    again = shelf.add(rows)
+    assert vault_cli.json("add", "items.csv")["splits"] == {"holdout": 2}
+    again = vault_cli.add(rows)
     assert (again["added"], again["known"]) == (0, 2)
 
 
@@ -180,31 +183,31 @@ def test_a_table_and_json_lines_give_the_same_items_and_a_second_add_changes_not
         ({"choices": "Quillon or not"}, "holdout", "should be a JSON list"),
     ],
 )
-def test_a_bad_row_adds_nothing_and_is_not_quoted(shelf, change, split, cause):
-    shelf.add([1])
-    file = shelf.write([2, shelf.item(1, **change)])
-    said = shelf("add", file, "--split", split, status=2).err
-    assert cause in said
-    assert "Quillon" not in said and "riddle" not in said
-    assert len(shelf.items()) == 1
+def test_a_bad_row_adds_nothing_and_is_not_quoted(vault_cli, change, split, cause):
+    vault_cli.add([1])
+    file = vault_cli.write([2, vault_cli.item(1, **change)])
+    message = vault_cli("add", file, "--split", split, status=2).err
+    assert cause in message
+    assert "Quillon" not in message and "riddle" not in message
+    assert len(vault_cli.items()) == 1
 
 
-def test_a_table_without_a_header_is_not_quoted(shelf):
+def test_a_table_without_a_header_is_not_quoted(vault_cli):
     Path("bare.csv").write_text("Who kept the light?,Quillon\nAnd then?,Marrowby\n")
-    said = shelf("add", "bare.csv", status=2).err
-    assert "no column for the question" in said and "Quillon" not in said
+    message = vault_cli("add", "bare.csv", status=2).err
+    assert "no column for the question" in message and "Quillon" not in message
 
 
-def test_export_writes_the_public_split_alone(shelf):
-    shelf.add([1], "public")
-    shelf.add([2])
-    shelf.add([3], "reserve")
-    (row,) = map(json.loads, shelf("export").out.splitlines())
+def test_export_writes_the_public_split_alone(vault_cli):
+    vault_cli.add([1], "public")
+    vault_cli.add([2])
+    vault_cli.add([3], "reserve")
+    (row,) = map(json.loads, vault_cli("export").out.splitlines())
     assert (row["id"], row["target"], len(row["canary"])) == ("riddle-1", "Quillon1x Marrowby1", 36)
-    shelf("export", "public.csv")
+    vault_cli("export", "public.csv")
     assert Path("public.csv").read_text().count("Quillon") == 1
-    for own in (shelf.key, shelf.path / "vault.age"):
-        assert "Nothing was written" in shelf("export", own, status=2).err
+    for own in (vault_cli.key, vault_cli.path / "vault.age"):
+        assert "Nothing was written" in vault_cli("export", own, status=2).err
 
 
 def test_the_stored_format_still_opens(in_process):
@@ -217,20 +220,20 @@ def test_the_stored_format_still_opens(in_process):
     ]
 
 
-def test_a_later_format_asks_for_an_upgrade(shelf):
-    recipients = map(pyrage.x25519.Recipient.from_str, keys.read(shelf.key).recipients)
-    (shelf.path / "vault.age").write_bytes(pyrage.encrypt(b'{"format": 3}\n', list(recipients)))
-    assert "Upgrade Proctor" in shelf("status", status=2).err
+def test_a_later_format_asks_for_an_upgrade(vault_cli):
+    recipients = map(pyrage.x25519.Recipient.from_str, keys.read(vault_cli.key).recipients)
+    (vault_cli.path / "vault.age").write_bytes(pyrage.encrypt(b'{"format": 3}\n', list(recipients)))
+    assert "Upgrade Proctor" in vault_cli("status", status=2).err
 
 
-def test_a_change_that_changes_nothing_leaves_the_file_alone(shelf):
-    shelf.add([1])
-    before = files_of(shelf.path)
-    shelf.add([1])
-    assert files_of(shelf.path) == before
+def test_a_change_that_changes_nothing_leaves_the_file_alone(vault_cli):
+    vault_cli.add([1])
+    before = files_of(vault_cli.path)
+    vault_cli.add([1])
+    assert files_of(vault_cli.path) == before
 
 
-def test_an_ssh_key_makes_a_vault_and_a_file_of_readers_names_its_bad_line(shelf, in_process):
+def test_an_ssh_key_makes_a_vault_and_a_file_of_readers_names_its_bad_line(vault_cli, in_process):
     pair = ed25519.Ed25519PrivateKey.generate()
     secret = pair.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     public = pair.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
@@ -239,54 +242,58 @@ def test_an_ssh_key_makes_a_vault_and_a_file_of_readers_names_its_bad_line(shelf
 
     (theirs,) = keys.create(Path("theirs.key")).recipients
     Path("team").write_text(f"  # Ours\n{public} ann@desk\n{theirs} Bo\nage1cut\n")
-    assert "team, line 4: A recipient" in shelf("share", "team", status=2).err
+    assert "team, line 4: A recipient" in vault_cli("share", "team", status=2).err
     Path("team").write_text(Path("team").read_text().replace("age1cut", ""))
-    assert shelf.json("share", "team")["recipients"][1:] == [public, theirs]
+    assert vault_cli.json("share", "team")["recipients"][1:] == [public, theirs]
 
 
 @pytest.mark.parametrize(
     "change", [{"sandbox": 5}, {"question": [{"role": "user", "content": [{"type": "Quillon"}]}]}]
 )
-def test_a_sample_that_no_run_could_take_is_refused_before_it_is_stored(shelf, change):
-    said = shelf("add", shelf.write([1, shelf.item(2, **change)]), status=2).err
-    assert "line 2: Inspect cannot take" in said and "Quillon" not in said
-    assert not shelf.items()
+def test_a_sample_that_no_run_could_take_is_refused_before_it_is_stored(vault_cli, change):
+    message = vault_cli("add", vault_cli.write([1, vault_cli.item(2, **change)]), status=2).err
+    assert "line 2: Inspect cannot take" in message and "Quillon" not in message
+    assert not vault_cli.items()
 
 
-def test_samples_may_be_parquet(shelf):
+def test_samples_may_be_parquet(vault_cli):
     pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
-    parquet.write_table(pyarrow.Table.from_pylist([shelf.item(1), shelf.item(2)]), "items.parquet")
-    shelf("add", "items.parquet")
-    assert set(shelf.items()) == {"riddle-1", "riddle-2"}
+    parquet.write_table(
+        pyarrow.Table.from_pylist([vault_cli.item(1), vault_cli.item(2)]), "items.parquet"
+    )
+    vault_cli("add", "items.parquet")
+    assert set(vault_cli.items()) == {"riddle-1", "riddle-2"}
 
 
-def test_samples_may_be_yaml(shelf):
-    Path("items.yaml").write_text(yaml.safe_dump([shelf.item(1)]))
-    shelf("add", "items.yaml")
-    assert shelf.add([1])["known"] == 1
+def test_samples_may_be_yaml(vault_cli):
+    Path("items.yaml").write_text(yaml.safe_dump([vault_cli.item(1)]))
+    vault_cli("add", "items.yaml")
+    assert vault_cli.add([1])["known"] == 1
 
 
-def test_cases_in_a_vault_keep_their_dates_and_are_checked_in_the_reserve_too(shelf, in_process):
+def test_cases_in_a_vault_keep_their_dates_and_are_checked_in_the_reserve_too(
+    vault_cli, in_process
+):
     Path("cases.csv").write_text(
         "observation,option A,option B,preferred,decided_at\n"
         "It was 2025-03-25.,Look.,Go on.,A,25/03/2025\n"
         "It was 2025-03-01.,Wait.,Stop.,A,03/02/2025 10:30\n"
     )
-    said = shelf("add", "cases.csv", "--split", "reserve").out
-    assert "will refuse 1 case, the first at cases.csv, line 3" in said and "Wait" not in said
-    (problem,) = in_process.json("forks", "check", shelf.path, status=1)["checks"]
+    message = vault_cli("add", "cases.csv", "--split", "reserve").out
+    assert "will refuse 1 case, the first at cases.csv, line 3" in message and "Wait" not in message
+    (problem,) = in_process.json("forks", "check", vault_cli.path, status=1)["checks"]
     assert "item #2" in problem["place"] and "(2025-02-03 10:30)" in problem["evidence"]
 
 
-def test_a_generator_can_be_removed_after_its_file_is_gone(shelf):
-    with vault_file.changing(shelf.path, None) as vault:
+def test_a_generator_can_be_removed_after_its_file_is_gone(vault_cli):
+    with vault_file.changing(vault_cli.path, None) as vault:
         add_items.set_generator(vault.contents, "gone", Recipe("gone", "../gone.py@", 5), set())
-    assert "no run gets items of gone" in shelf("generate", "gone.py", "--remove").out
+    assert "no run gets items of gone" in vault_cli("generate", "gone.py", "--remove").out
 
 
-def test_export_refuses_a_name_that_promises_another_format(shelf):
-    shelf.add([1], "public")
-    assert ".jsonl, .json or .csv" in shelf("export", "public.xlsx", status=2).err
+def test_export_refuses_a_name_that_promises_another_format(vault_cli):
+    vault_cli.add([1], "public")
+    assert ".jsonl, .json or .csv" in vault_cli("export", "public.xlsx", status=2).err
 
 
 def test_an_ssh_key_that_is_damaged_anywhere_is_refused_or_still_a_key():

@@ -261,5 +261,5 @@ def _answer_passages(item: Item) -> Iterator[_Passage]:
 
 
 def _is_rare(letters: bytes) -> bool:
-    """Whether the text is longer than words and names are, or is a code."""
+    """Returns whether the text is longer than words and names are, or is a code."""
     return len(letters) >= 20 or (len(letters) >= 10 and not letters.isalpha())

@@ -135,7 +135,7 @@ def age_identity(secret: str) -> Any:
 
 
 def _has_key_in_row(text: str, encoded: re.Match[str], data: bytes) -> bool:
-    """Whether a field on the same line opens the data, as in some benchmarks' tables."""
+    """Returns whether a field on the same line opens the data, as in some benchmarks' tables."""
     before = text[max(encoded.start() - 2000, 0) : encoded.start()].rpartition("\n")[2]
     after = text[encoded.end() : encoded.end() + 50_000].partition("\n")[0]
     fields = _ROW_FIELD.findall(f"{before}{after}".rstrip())[:50]
@@ -176,22 +176,33 @@ def _ciphertext_in(encoded: str) -> bytes | None:
 
 def _opens(scheme: str, data: bytes, key: str) -> bool:
     if scheme == "age":
-        try:
-            pyrage.decrypt(data, list(filter(None, [age_identity(key)])))
-        except pyrage.DecryptError as error:
-            return "decryption error" in str(error)  # The header opened, and the rest is cut off.
-        return True
+        return _age_opens(data, key)
     if scheme == "Fernet":
-        try:
-            Fernet(key).decrypt(data)
-        except (InvalidToken, ValueError):
-            return False
-        return True
+        return _fernet_opens(data, key)
     return any(_is_prose(bytes(map(int.__xor__, data, cycle(pad)))) for pad in _pads(key))
 
 
+def _age_opens(data: bytes, key: str) -> bool:
+    identity = age_identity(key)
+    if identity is None:
+        return False
+    try:
+        pyrage.decrypt(data, [identity])
+    except pyrage.DecryptError as error:
+        return "decryption error" in str(error)  # The header opened, and the rest is cut off.
+    return True
+
+
+def _fernet_opens(data: bytes, key: str) -> bool:
+    try:
+        Fernet(key).decrypt(data)
+    except (InvalidToken, ValueError):
+        return False
+    return True
+
+
 def _is_prose(data: bytes) -> bool:
-    """Whether the bytes read as words. Random ones pass less than once in a billion times."""
+    """Returns whether the bytes read as words. Under one in a billion random ones does."""
     if not data[:_PROSE_START_BYTES].isascii():
         return False
     text = " ".join(data.decode(errors="ignore").split())

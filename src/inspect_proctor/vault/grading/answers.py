@@ -80,7 +80,7 @@ def _stated_answers(reply: str) -> list[str]:
 
 
 def _is_an_alternative(earlier: str, readings: list[str]) -> bool:
-    """Whether an earlier answer stands right beside the last one, and differs from it."""
+    """Returns whether an earlier answer stands right beside the last one, and differs from it."""
     first, *rest = _BREAK.split(earlier.strip(), maxsplit=1)
     answer = _without_joining_words(first)
     # An earlier answer that more working follows is a draft, and the last one replaces it.
@@ -107,7 +107,7 @@ def _without_closing(answer: str) -> list[str]:
 
 
 def _is_closing(tail: str, answer: str) -> bool:
-    """Whether the sentences after an answer neither take it back nor offer another."""
+    """Returns whether the sentences after an answer neither take it back nor offer another."""
     if _HEDGE.search(tail):
         return False
     patterns = [re.escape(comparable(spelling)) + END_OF_ANSWER for spelling in spellings(answer)]

@@ -26,7 +26,7 @@ _HUGE_FLOAT = re.compile(r"[\d.][eE][+-]?[\d_]{4}")
 
 
 def may_run_answers(dataset: object) -> bool:
-    """Whether a reasoning-gym dataset's scorer may run an answer as code."""
+    """Returns whether a reasoning-gym dataset's scorer may run an answer as code."""
     parts = getattr(dataset, "datasets", None)
     if isinstance(parts, dict):  # It is a composite of other datasets.
         return any(map(may_run_answers, parts.values()))
@@ -35,7 +35,7 @@ def may_run_answers(dataset: object) -> bool:
 
 
 def is_inert(answer: str) -> bool:
-    """Whether the answer is a literal, plain words, or a formula that is quickly worked out."""
+    """Returns whether the answer is a literal, words, or a formula that is quick to work out."""
     if len(answer) > _MAX_ANSWER_CHARACTERS or _HUGE_FLOAT.search(answer):
         return False
     with warnings.catch_warnings(action="ignore"):

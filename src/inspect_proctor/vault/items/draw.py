@@ -143,7 +143,7 @@ def _split_in_run(item: Item) -> Split:
 
 
 def _run_uses_paths() -> bool:
-    """Whether this resumes a run that began when vaults held only the paths of files."""
+    """Returns whether this resumes a run that began when vaults held only the paths of files."""
     pins = _pins.get()
     return pins is not None and not pins.whole_items
 

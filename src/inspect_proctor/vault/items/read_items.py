@@ -87,7 +87,7 @@ def read_samples(file: Path, items: Sequence[object] | None = None) -> Table:
 
 
 def holds_cases(table: Table) -> bool:
-    """Whether the table has a column that only fork cases have."""
+    """Returns whether the table has a column that only fork cases have."""
     names = {name for row in table for name in row.extra}
     return not _COLUMNS_OF_CASES.isdisjoint(map(folded, names))
 

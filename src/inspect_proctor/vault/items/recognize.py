@@ -228,12 +228,12 @@ def _has_same_name(item: Content, sample: Content) -> bool:
 
 
 def _is_only_in(inner: bytes, outer: bytes, line: bytes) -> bool:
-    """Whether `inner` stands in the line only as a part of `outer`."""
+    """Returns whether `inner` stands in the line only as a part of `outer`."""
     return inner == outer or (inner in outer and inner not in line.replace(outer, b" | "))
 
 
 def _resembles(samples: Sequence[Content], draw: DrawnSet) -> bool:
-    """Whether samples that quote no item agree with the draw by more than chance."""
+    """Returns whether samples that quote no item agree with the draw by more than chance."""
     names = {sample.id for sample in samples if sample.id in draw.by_id and not sample.id.isdigit()}
     if any(len(name) >= MIN_UNMISTAKABLE_ID_CHARACTERS for name in names):
         return True

@@ -58,7 +58,7 @@ def sandbox_of(fields: Fields) -> SandboxSpec:
 
 
 def has_references(fields: Fields) -> bool:
-    """Whether any value of the sample may name a file."""
+    """Returns whether any value of the sample may name a file."""
     if "sandbox" in fields and sandbox_of(fields).config is not None:
         return True
     return any(references_in(fields))
@@ -69,7 +69,7 @@ def parts_of(message: Fields) -> list[Any]:
 
 
 def is_media(part: Any) -> bool:
-    """Whether a part of a message is a picture, audio, a video or a document."""
+    """Returns whether a part of a message is a picture, audio, a video or a document."""
     if not isinstance(part, dict) or part.get("type") not in _MEDIA_TYPES:
         return False
     return isinstance(part.get(part["type"]), str)
@@ -84,14 +84,14 @@ def is_remote(value: str) -> bool:
 
 
 def could_be_path(value: str) -> bool:
-    """Whether to look for a file of this name."""
+    """Returns whether to look for a file of this name."""
     if not value or len(value) > _MAX_PATH_CHARACTERS or "\n" in value or "\0" in value:
         return False
     return not (is_data_url(value) or is_remote(value))
 
 
 def reads_as_path(reference: Reference) -> bool:
-    """Whether the value is a mistake if no file has that name. Otherwise it is the content."""
+    """Returns whether the value is a mistake if no file has that name, or else is content."""
     column, value, name = reference
     if not could_be_path(value):
         return False

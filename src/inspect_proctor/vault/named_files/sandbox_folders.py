@@ -4,7 +4,6 @@ Each sandbox gets a folder that is named for its content, so no file ever has to
 """
 
 import atexit
-import fcntl
 import hashlib
 import os
 import shutil
@@ -19,6 +18,7 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.files import write
 from inspect_proctor.files.destinations import check_folder
 from inspect_proctor.files.kinds import FolderKind
+from inspect_proctor.files.locks import lock_file
 from inspect_proctor.vault.storage.contents import Files, SandboxFiles
 
 _EXPORTED_SANDBOXES = FolderKind("a folder of sandboxes", marker="", records=())
@@ -97,13 +97,13 @@ def _use_until_exit(root: Path) -> None:
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     root.chmod(0o700)
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    lock_file(descriptor, shared=True)
     atexit.register(_empty_if_last, root, descriptor)
 
 
 def _empty_if_last(root: Path, descriptor: int) -> None:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock_file(descriptor, wait=False)
     except BlockingIOError:
         return
     for folder in root.glob("*"):

@@ -42,7 +42,7 @@ def paths_needed_by(config: Path) -> list[Path]:
 
 
 def inline_config_has_paths(config: dict[str, Any]) -> bool:
-    """Whether a Compose config that stands in the sample itself names files on the host."""
+    """Returns whether a Compose config that stands in the sample itself names files on the host."""
     return any(
         isinstance(service, dict) and ("build" in service or "env_file" in service)
         for service in _services(config)

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.stored import check_format
 
 FORMAT = 2
 
@@ -226,9 +227,7 @@ def decode(data: bytes, name: str) -> Contents:
     """Reads a decrypted vault. An error names the file by `name`, and never quotes the data."""
     first_line, _, rest = data.partition(b"\n")
     try:
-        version = msgspec.json.decode(first_line, type=_Version).format
-        if version > FORMAT:
-            raise InputError(f"{name} has format {version}. Upgrade Proctor to open it.")
+        check_format(name, msgspec.json.decode(first_line, type=_Version).format, FORMAT)
         head = msgspec.json.decode(first_line, type=Head)
         item_lines, *file_lines = rest.rstrip().rsplit(b"\n", head.file_count)
         if len(file_lines) < head.file_count:  # A vault with a generator may have no items.

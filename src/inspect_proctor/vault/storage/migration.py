@@ -26,7 +26,7 @@ _MISSING_FILE_ADVICE = (
 
 
 def awaits_files(item: Item) -> bool:
-    """Whether format 1 stored the item with values that may be the paths of files."""
+    """Returns whether format 1 stored the item with values that may be the paths of files."""
     return item.kind == "sample" and item.held is None and references.has_references(item.fields)
 
 

@@ -16,6 +16,7 @@ from platformdirs import user_config_path
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import write
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.vault.storage import vault_file
 from inspect_proctor.vault.storage.vault_file import Vault
 
@@ -146,7 +147,6 @@ def _read_records(vault: Vault) -> list[Use]:
                 f"{file} is damaged, or is another vault's. Restore it, or delete it and lose "
                 "that run's record. Nothing was changed."
             ) from None
-        if use.format > FORMAT:
-            raise InputError(f"{file} has format {use.format}. Upgrade Proctor to open it.")
+        check_format(file, use.format, FORMAT)
         uses.append(use)
     return uses

@@ -15,8 +15,8 @@ import pyrage
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.files import write
-from inspect_proctor.files.locks import lock_folder
 from inspect_proctor.files.destinations import keys_folder
+from inspect_proctor.files.locks import lock_folder
 from inspect_proctor.files.read import read_bytes
 from inspect_proctor.leaks.vault_labels import STEM, VAULT_FILE
 from inspect_proctor.vault.generators import seeds
@@ -148,7 +148,7 @@ def changing(folder: Path, key_file: Path | None) -> Iterator[Vault]:
 
 
 def is_vault(path: Path) -> bool:
-    """Whether the path is a vault's folder, or the encrypted file in it."""
+    """Returns whether the path is a vault's folder, or the encrypted file in it."""
     return os.path.isfile(path / VAULT_FILE) or (path.name == VAULT_FILE and path.is_file())
 
 
@@ -193,20 +193,20 @@ def _require_empty(folder: Path) -> None:
     if is_vault(folder):
         raise InputError(f"{folder} is a vault already.")
     for entry in folder.iterdir():
-        if entry.name not in (*_GIT_FILES, ".git") and entry.suffix != write.DRAFT:
+        if entry.name not in (*_GIT_FILES, ".git") and not write.is_draft(entry):
             raise InputError(f"{folder} holds {entry.name}. Choose an empty or new folder.")
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
-        fd = lock_folder(folder, wait=False)
+        descriptor = lock_folder(folder, wait=False)
     except BlockingIOError:
         print("Waiting for another writer of the vault.", file=sys.stderr)
-        fd = lock_folder(folder, wait=True)
+        descriptor = lock_folder(folder, wait=True)
     except OSError as error:
         raise InputError(f"{describe(error)}.") from error
     try:
         yield
     finally:
-        os.close(fd)
+        os.close(descriptor)
