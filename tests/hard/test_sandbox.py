@@ -234,12 +234,12 @@ UNPACK = """
 import anyio, re, sys
 from pathlib import Path
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.images import archives, preparing, store
-cache = store.Store()
-cache.open()
+from inspect_proctor.sandbox.images import archives, cache, prepare_image
+images = cache.ImageCache()
+images.open()
 for name in sys.argv[1:]:
     try:
-        anyio.run(preparing.prepare, archives.Archive(Path(name)), cache, "", "keep")
+        anyio.run(prepare_image.prepare, archives.ImageArchive(Path(name)), images, "", "keep")
     except InputError as error:
         print(error)
 print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])

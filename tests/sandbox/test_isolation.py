@@ -189,10 +189,11 @@ def test_nothing_outlives_a_killed_harness(tree):
     harness = f"""
 import anyio, os
 from inspect_proctor.policy.schema import SandboxRules
-from inspect_proctor.sandbox.namespace.factory import Host
-from inspect_proctor.sandbox.hidden_paths import Privacy
+from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
+from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 async def main():
-    host = Host(SandboxRules(workspace={str(tree("seed", {"a/b": ""}))!r}), Privacy([]))
+    rules = SandboxRules(workspace={str(tree("seed", {"a/b": ""}))!r})
+    host = NamespaceFactory(rules, HiddenPaths([]))
     async def work():
         await (await host.start()).run(["sleep", os.environ["MARKER"]])
     async with anyio.create_task_group() as group:
