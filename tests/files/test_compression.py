@@ -11,7 +11,7 @@ from inspect_proctor.files.compression import open_zip_entry, zipfile
 
 
 def test_an_entry_of_several_zstd_frames_is_read_whole(monkeypatch):
-    monkeypatch.setattr(compression, "_INSPECT_FRAME_SIZE", 100)
+    monkeypatch.setattr(compression, "_INSPECT_FRAME_BYTES", 100)
     content = random.Random(0).randbytes(150)
     frames = zstandard.compress(content[:100]) + zstandard.compress(content[100:])
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

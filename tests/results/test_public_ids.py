@@ -9,7 +9,7 @@ from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.vault_labels import VaultLabel, VaultOrigin, canary
 from inspect_proctor.report.redact import public
 from inspect_proctor.report.trials_csv import trial_table
-from inspect_proctor.results.comparison import compare
+from inspect_proctor.results.compare_runs import compare
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.public_ids import pseudonym, revealing_ids
 from inspect_proctor.results.scoring.headline import ScoreChoice

@@ -23,14 +23,14 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two runs, sample by sample."""
-    from inspect_proctor.results import comparison
+    from inspect_proctor.results import compare_runs
     from inspect_proctor.results.load.open_run import open_run
     from inspect_proctor.results.scoring.headline import ScoreChoice
 
     choice = ScoreChoice(scorer, key, cluster)
     run_a = open_run(a, choice, tables=True)
     run_b = open_run(b, choice, tables=True)
-    result = comparison.compare(run_a, run_b)
+    result = compare_runs.compare(run_a, run_b)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:

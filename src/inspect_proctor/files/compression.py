@@ -49,7 +49,7 @@ _DECOMPRESSORS: dict[bytes, Decompressor] = {
 }
 STREAM_SIGNATURES = tuple(_DECOMPRESSORS)
 
-_INSPECT_FRAME_SIZE = 200 * 2**20
+_INSPECT_FRAME_BYTES = 200 * 2**20
 _ZIPFILE_LIMITS_OUTPUT = sys.version_info[:2] != (3, 14)
 
 
@@ -74,7 +74,7 @@ def open_zip_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes
     stream = archive.open(entry)
     is_zstd = entry.compress_type == zipfile.ZIP_ZSTANDARD
     is_bzip2 = entry.compress_type == zipfile.ZIP_BZIP2
-    has_several_frames = is_zstd and entry.file_size > _INSPECT_FRAME_SIZE
+    has_several_frames = is_zstd and entry.file_size > _INSPECT_FRAME_BYTES
     is_unlimited = (is_zstd or is_bzip2) and not _ZIPFILE_LIMITS_OUTPUT
     if not (has_several_frames or is_unlimited):
         return stream
@@ -96,13 +96,14 @@ def read_gzip(data: bytes, size: int) -> bytes:
 
 
 def read_deflate(data: bytes, size: int) -> bytes:
-    """Like `read_gzip`, for HTTP's deflate, which comes with or without a zlib header."""
+    """Does as `read_gzip` does for HTTP's deflate, which comes with or without a zlib header."""
+    # A zlib header names method 8, and its two bytes are a multiple of 31 (RFC 1950).
     has_header = data[0] & 15 == 8 and int.from_bytes(data[:2]) % 31 == 0
     return _inflate(data, zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS, size)
 
 
 def read_brotli(data: bytes, size: int) -> bytes:
-    """Like `read_gzip`, for Brotli. It may return a little more than `size` bytes."""
+    """Does as `read_gzip` does for Brotli. It may return a little more than `size` bytes."""
     import brotli
 
     decompressor = brotli.Decompressor()

@@ -1,4 +1,4 @@
-"""The one rule for where a command may write.
+"""Decides where a command may write, by one rule for all commands.
 
 An output may be a new file, an empty one, a pipe, a device, or an earlier output of its own kind.
 It may not lie among the records of a vault, a run or an experiment, nor in the folder of keys.
@@ -26,10 +26,11 @@ _RESERVED_NAMES = {
     **{kind.marker: f"the marker of {kind.name}" for kind in kinds.FOLDER_KINDS},
 }
 """Proctor takes a file with such a name for one of these, wherever it lies."""
-_MOST_NAMES_TRIED = 20
+_MAX_NAMES_TRIED = 20
 
 
 def keys_folder() -> Path:
+    """Returns the folder in which the keys of vaults are kept by default."""
     return user_config_path("proctor") / "keys"
 
 
@@ -38,7 +39,7 @@ def is_standard_output(file: Path) -> bool:
 
 
 def is_stream(file: Path) -> bool:
-    """Whether it is standard output, a pipe or a device, none of which holds anything to lose."""
+    """Returns whether this is standard output, a pipe or a device, where nothing can be lost."""
     if is_standard_output(file):
         return True
     return os.path.exists(file) and not os.path.isfile(file) and not os.path.isdir(file)
@@ -51,7 +52,8 @@ def check_file(
 
     `flag` is what named it. `planned` are the folders that the same command is about to make.
     """
-    if objection := _objection_to_file(file, kind, planned or {}):
+    objection = _objection_to_file(file, kind, planned or {})
+    if objection:
         raise InputError(f"{flag} {file} {objection}. Nothing was written. Name another file.")
 
 
@@ -74,7 +76,8 @@ def check_folder(flag: str, folder: Path, kind: FolderKind) -> None:
 
     Whoever makes the folder also refuses one that holds other files, once it has the lock.
     """
-    if objection := _objection_to_folder(Path(os.path.realpath(folder)), kind):
+    objection = _objection_to_folder(Path(os.path.realpath(folder)), kind)
+    if objection:
         raise InputError(
             f"{flag} {folder} cannot be {kind.name}: it {objection}. Choose an empty or new folder."
         )
@@ -102,13 +105,14 @@ def _folders_to_offer(private: bool, source: Path | None) -> Iterator[Path]:
 
 def _numbered(file: Path) -> Iterator[Path]:
     yield file
-    for number in range(2, _MOST_NAMES_TRIED):
+    for number in range(2, _MAX_NAMES_TRIED):
         yield file.with_name(f"{file.stem}-{number}{file.suffix}")
 
 
 def _objection_to_file(
     file: Path, kind: FileKind, planned: Mapping[Path, FolderKind]
 ) -> str | None:
+    """Returns why a file may not be written, as words that follow its name in a message."""
     if is_stream(file):
         return None
     real = Path(os.path.realpath(file))
@@ -119,7 +123,8 @@ def _objection_to_file(
     try:
         status = real.stat() if os.path.lexists(real) else None
         has_content = bool(status and status.st_size)
-        if objection := _objection_to_place(real, kind, planned):
+        objection = _objection_to_place(real, kind, planned)
+        if objection:
             return objection
         if has_content and not kind.matches(real):
             return f"would be written over {kinds.description_of(real)}, which is not {kind.name}"
@@ -131,7 +136,8 @@ def _objection_to_file(
 
 
 def _objection_to_folder(real: Path, kind: FolderKind) -> str | None:
-    if objection := _objection_to_place(real, kind, {}):
+    objection = _objection_to_place(real, kind, {})
+    if objection:
         return objection
     if os.path.exists(real) and not os.path.isdir(real):
         return "is a file"
@@ -144,7 +150,7 @@ def _objection_to_folder(real: Path, kind: FolderKind) -> str | None:
 def _objection_to_place(
     real: Path, kind: FileKind | FolderKind, planned: Mapping[Path, FolderKind]
 ) -> str | None:
-    """Judges by where the path lies, so it also holds for a record that does not exist yet."""
+    """Judges by where the path lies, so that even a record that does not exist yet is safe."""
     if kind is not kinds.KEY and real.is_relative_to(os.path.realpath(keys_folder())):
         return "is a key, or would lie in the folder of keys"
     for folder in real.parents:
@@ -171,7 +177,7 @@ def _is_worked_in(folder: Path) -> bool:
 
 
 def _objection_to_parent(real: Path) -> str | None:
-    parent = next(each for each in real.parents if os.path.lexists(each))
+    parent = next(folder for folder in real.parents if os.path.lexists(folder))
     if not os.path.isdir(parent):
         return f"cannot be made, since {parent} is not a folder"
     if not os.access(parent, os.W_OK | os.X_OK):

@@ -1,6 +1,7 @@
-"""The kinds of file and folder that Proctor writes, each known by what it holds.
+"""The kinds of file and folder that Proctor writes, each recognised by what it holds.
 
-A test must accept what every release has written, and nothing that a user wrote or added to.
+`destinations.py` lets a command write over a file only if it is of the command's own kind. So each
+check here must accept what every release has written, and nothing that a user wrote or added to.
 """
 
 import re
@@ -16,34 +17,38 @@ TRIAL_COLUMNS = (
     *("tokens", "requests", "refused_requests", "started", "ended", "task", "model", "worker"),
     *("cluster", "reducer", "lowest_score", "highest_score"),
 )
-"""Of a report's CSV. New ones go at the end, so an earlier header is the start of this one."""
+"""A report's CSV has these. New ones go at the end, so an older header is the start of this."""
 
 AUTHORITY_NAME = "Network Services Root CA"
-"""The common name in a gateway's certificate."""
+"""This is the common name in a gateway's certificate."""
 
 _HEAD_BYTES = 2**19
-_MARKDOWN_CLAIM = re.compile(r"### (?:No score|.+ scored \S+) on .*")
+_MARKDOWN_HEADING = re.compile(r"### (?:No score|.+ scored \S+) on .*")
 _MARKDOWN_LINE_STARTS = ("| ", "- ", "**Failures with a shared", "<details>", "</details>")
 _CANARY = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
 class FileKind:
+    """A kind of file that a command writes."""
+
     name: str
-    """As a message calls it, with its article."""
+    """Messages use this name, which includes its article."""
     matches: Callable[[Path], bool]
-    """Whether a regular file that is not empty is of this kind."""
+    """This says whether a regular file that is not empty is of this kind."""
     is_added_to: bool = False
-    """Whether it is written in place. Any other is replaced by renaming a new file."""
+    """Such a file is written in place. Any other is replaced by renaming a new file."""
 
 
 @dataclass(frozen=True)
 class FolderKind:
+    """A kind of folder whose files no other output may replace."""
+
     name: str
     marker: str
-    """The file that every folder of this kind holds."""
+    """Every folder of this kind holds a file with this name."""
     records: tuple[str, ...]
-    """Patterns for the names that belong to the folder, whether or not they exist yet."""
+    """Names that match these patterns belong to the folder, whether or not they exist yet."""
 
 
 def head_of(file: Path) -> str:
@@ -64,7 +69,7 @@ def _is_trial_table(file: Path) -> bool:
 
 def _is_markdown_summary(file: Path) -> bool:
     lines = [line for line in head_of(file).splitlines() if line]
-    if len(lines) < 3 or not _MARKDOWN_CLAIM.fullmatch(lines[0]):
+    if len(lines) < 3 or not _MARKDOWN_HEADING.fullmatch(lines[0]):
         return False
     rest = lines[2:]
     has_trials = any(line.startswith("- **Trials:** ") for line in rest)
@@ -108,13 +113,19 @@ def _is_export(file: Path) -> bool:
     """Each row of an export has an id, and a canary that no other row has."""
     from inspect_proctor.tables import Column, read_table
 
-    columns = [Column("id"), *(Column(x, required=False) for x in ("canary", "vault_canary"))]
+    columns = [
+        Column("id"),
+        Column("canary", required=False),
+        Column("vault_canary", required=False),
+    ]
     try:
         rows = read_table(file, columns)
     except InputError:
         return False
     canaries = [row.text("vault_canary") or row.text("canary") for row in rows]
-    return 0 < len(canaries) == len(set(filter(_CANARY.fullmatch, canaries)))
+    if not canaries or len(set(canaries)) < len(canaries):
+        return False
+    return all(_CANARY.fullmatch(canary) for canary in canaries)
 
 
 def _is_cases(file: Path) -> bool:
@@ -160,19 +171,19 @@ QUERIES = FileKind("a file of remembered queries", _is_queries, is_added_to=True
 QUERIES_KEY = FileKind("the key of remembered queries", _is_queries_key, is_added_to=True)
 KEY = FileKind("a key", _is_key)
 
-_ANY_FOLDERS_RECORDS = (".*", "PRIVATE.txt", "journal.jsonl", "reviews.jsonl")
+_SHARED_RECORDS = (".*", "PRIVATE.txt", "journal.jsonl", "reviews.jsonl")
 RUN_FOLDER = FolderKind(
     "a run folder",
     "proctor-run.json",
     (
-        *_ANY_FOLDERS_RECORDS,
+        *_SHARED_RECORDS,
         *("proctor-run.json*", "queries.jsonl*", "logs", "unsaved", "refused", "options-only"),
     ),
 )
 EXPERIMENT_FOLDER = FolderKind(
     "an experiment's folder",
     "proctor-experiment.json",
-    (*_ANY_FOLDERS_RECORDS, "design.json", "pins.json", "cells.csv", "runs"),
+    (*_SHARED_RECORDS, "design.json", "pins.json", "cells.csv", "runs"),
 )
 VAULT = FolderKind("a vault", "vault.age", (".*", "*.age", "uses"))
 FOLDER_KINDS = (VAULT, RUN_FOLDER, EXPERIMENT_FOLDER)

@@ -7,24 +7,33 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.encoding import encoding_of
 
+_PIECE_BYTES = 2**16
 _CODE_FENCE = re.compile(r"\s*+```\w*+(?=[\r\n])")
 
 
 def read_bytes(file: Path, limit: int) -> bytes:
-    """Reads at most `limit` bytes, which is a whole number of MiB. The file may be a pipe."""
-    parts: list[bytes] = []
+    """Reads a file or a pipe of at most `limit` bytes, which must be a whole number of MiB."""
+    pieces: list[bytes] = []
+    size = 0
     try:
         with file.open("rb") as stream:
-            stated, size = os.fstat(stream.fileno()).st_size, 0
-            while max(stated, size) <= limit and (part := stream.read(max(stated - size, 2**16))):
-                parts.append(part)
-                size += len(part)
+            stated_size = os.fstat(stream.fileno()).st_size
+            if stated_size > limit:
+                raise _too_large(file, limit)
+            # A pipe states no size, and a file may grow while it is read.
+            while piece := stream.read(max(stated_size - size, _PIECE_BYTES)):
+                pieces.append(piece)
+                size += len(piece)
+                if size > limit:
+                    raise _too_large(file, limit)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from error
-    if max(stated, size) > limit:
-        shown = f"{limit >> 20}MiB" if limit % 2**30 else f"{limit >> 30}GiB"
-        raise InputError(f"{file}: the file is over the limit of {shown}.")
-    return b"".join(parts)
+    return b"".join(pieces)
+
+
+def _too_large(file: Path, limit: int) -> InputError:
+    shown = f"{limit >> 30}GiB" if limit % 2**30 == 0 else f"{limit >> 20}MiB"
+    return InputError(f"{file}: the file is over the limit of {shown}.")
 
 
 def read_text(file: Path, limit: int) -> str:
@@ -40,7 +49,7 @@ def decoded(data: bytes, source: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line} is not UTF-8. Save the file as UTF-8.") from None
-    # A tool may add a mark to a file that has one. Some Windows tools end a file with Ctrl-Z.
+    # A tool may add a second byte order mark. Some Windows tools end a file with Ctrl-Z.
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     # No text has many NUL characters. UTF-16 that is cut off, or that lacks its mark, does.
     if text.count("\0", 0, 4096) > 3:

@@ -1,4 +1,4 @@
-"""Reads a tar as a stream, whatever its compression, and in bounded memory."""
+"""Reads a tar archive as a stream, whatever its compression, and in bounded memory."""
 
 import io
 import tarfile
@@ -7,76 +7,84 @@ from typing import IO, NamedTuple, Self, cast
 
 from inspect_proctor.files import compression
 
-MAX_HEADER = 2**20
+MAX_HEADER_BYTES = 2**20
 """`tarfile` holds a member's long names, attributes and map of holes in memory."""
 
 DAMAGE = (tarfile.TarError, *compression.STREAM_ERRORS)
-"""What reading a member or its content may raise."""
+"""Reading a damaged member, or its content, raises one of these."""
 
 Content = Callable[[tarfile.TarInfo], IO[bytes] | None]
+"""This opens a member's content, which can be read only until the next member is taken."""
 
 
 class Member(NamedTuple):
+    """One file, folder or link in the archive."""
+
     info: tarfile.TarInfo
     content: Content
     header_size: int
 
 
 def members(stream: IO[bytes], *, needs_end: bool) -> Iterator[Member]:
-    """With `needs_end`, a tar that lacks its closing blocks counts as cut short."""
-    metered, kind = _Metered(_plain(stream)), _EndedInfo if needs_end else _Info
+    """Yields each member. With `needs_end`, a tar that lacks its closing blocks is cut short."""
+    meter = _HeaderMeter(_decompressed(stream))
+    info_class = _InfoThatNeedsEnd if needs_end else _StrictInfo
     try:
-        with tarfile.open(fileobj=cast("IO[bytes]", metered), mode="r|", tarinfo=kind) as tar:
+        with tarfile.open(fileobj=cast("IO[bytes]", meter), mode="r|", tarinfo=info_class) as tar:
             while info := tar.next():
                 # It would keep every member, and the attributes that some give to all later ones.
                 tar.members.clear()  # type: ignore[attr-defined]
                 tar.pax_headers = {}
                 if info.size < 0 or "\0" in info.linkname:
                     raise ValueError(f"the header of {info.name[:200]!r} is damaged")
-                size, metered.header_size = metered.header_size or 0, None
-                yield Member(info, tar.extractfile, size)
-                metered.header_size = 0
+                meter.is_in_header = False
+                yield Member(info, tar.extractfile, meter.header_size)
+                meter.is_in_header = True
+                meter.header_size = 0
     except (ValueError, IndexError, OverflowError, RecursionError) as error:
         raise tarfile.ReadError(str(error)[:300]) from error
 
 
-class _Metered:
+class _HeaderMeter:
+    """Wraps a stream to count the bytes of each header, and refuses a header that is too large."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self.header_size: int | None = 0
-        """None while a member's content is read."""
+        self.is_in_header = True
+        self.header_size = 0
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
-        if self.header_size is not None:
+        if self.is_in_header:
             self.header_size += len(data)
-            if self.header_size > MAX_HEADER:
-                raise tarfile.ReadError(f"a header is over {MAX_HEADER >> 20}MiB")
+            if self.header_size > MAX_HEADER_BYTES:
+                raise tarfile.ReadError(f"a header is over {MAX_HEADER_BYTES >> 20}MiB")
         return data
 
 
-class _Info(tarfile.TarInfo):
-    """`tarfile` takes a damaged header for the archive's end."""
+class _StrictInfo(tarfile.TarInfo):
+    """Reports a damaged header, which `tarfile` would take for the archive's end."""
 
-    needs_end = False
+    # These classes are not in `tarfile.__all__`, so they are known by their names.
+    errors_that_mean_end: tuple[str, ...] = ("EOFHeaderError", "EmptyHeaderError")
 
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(tar)
         except tarfile.HeaderError as error:
-            # These two classes are not in `tarfile.__all__`.
-            ends = {"EOFHeaderError"} if cls.needs_end else {"EOFHeaderError", "EmptyHeaderError"}
-            if type(error).__name__ not in ends:
+            if type(error).__name__ not in cls.errors_that_mean_end:
                 raise tarfile.ReadError(str(error)) from error
             raise
 
 
-class _EndedInfo(_Info):
-    needs_end = True
+class _InfoThatNeedsEnd(_StrictInfo):
+    """Also reports an archive that stops without its closing blocks."""
+
+    errors_that_mean_end = ("EOFHeaderError",)
 
 
-def _plain(stream: IO[bytes]) -> IO[bytes]:
+def _decompressed(stream: IO[bytes]) -> IO[bytes]:
     start = cast("io.BufferedReader", stream).peek(compression.SIGNATURE_LENGTH)
     decompressor = compression.decompressor_for(start)
     if decompressor is None:

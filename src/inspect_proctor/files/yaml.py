@@ -45,6 +45,7 @@ def dump_for_editing(value: object) -> str:
 
 
 def read_compose(file: Path, *, typed: bool) -> object:
+    """Reads a Compose file as `load_compose` reads its text."""
     return load_compose(read_text(file, MAX_COMPOSE_BYTES), str(file), typed=typed)
 
 
@@ -54,6 +55,7 @@ def load_compose(text: str, source: str, *, typed: bool) -> object:
 
 
 def dump_compose(value: object) -> str:
+    """Writes a document so that Docker Compose reads back the same values."""
     return yaml.dump(value, Dumper=_ComposeDumper, sort_keys=False)
 
 

@@ -1,28 +1,35 @@
-"""The key that a file of remembered queries is hashed with."""
+"""Keeps the key with which `query_store.py` hashes queries, in a file beside the store's own."""
 
-import os
 import secrets
 from pathlib import Path
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.files.locks import lock_file
+from inspect_proctor.files.privacy import open_for_owner
+
+_KEY_CHARACTERS = 64
+_MAX_READ_BYTES = 200
 
 
 def key_file(file: Path) -> Path:
+    """Returns where the key for a file of remembered queries lies."""
     return file.with_name(f"{file.name}.key")
 
 
 def key_beside(file: Path) -> bytes:
-    """Made if there is none yet."""
+    """Returns the key for a file of remembered queries, and makes one if there is none yet."""
     path = key_file(file)
     try:
         if not path.exists() and file.exists() and file.stat().st_size:
             raise InputError(f"{file} cannot be read without its key, {path}.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as stream:
+        with open(path, "a+b", opener=open_for_owner) as stream:
             lock_file(stream)
-            if not (key := stream.read(200).strip()):
-                stream.write(key := secrets.token_hex(32).encode())
+            stream.seek(0)
+            key = stream.read(_MAX_READ_BYTES).strip()
+            if not key:
+                key = secrets.token_hex(_KEY_CHARACTERS // 2).encode()
+                stream.write(key)
     except OSError as error:
         raise InputError(f"leaks.queries: {describe(error)}.") from error
-    return key[:64]
+    return key[:_KEY_CHARACTERS]

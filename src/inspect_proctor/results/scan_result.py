@@ -1,4 +1,4 @@
-"""What a scan says about one transcript."""
+"""The data model of what `proctor scan` says about one transcript."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from inspect_proctor.findings import Finding
 
 
 class Judgement(BaseModel, frozen=True):
-    """How a model's reading went. What it found is among the findings, with the signal "judge"."""
+    """Whether a judge model read the transcript. Its findings have the signal "judge"."""
 
     model: str
     status: Literal["done", "failed"]
@@ -16,15 +16,17 @@ class Judgement(BaseModel, frozen=True):
 
 
 class Scanned(BaseModel, frozen=True):
+    """The scores and findings for one transcript."""
+
     path: str
     record: int
-    """Its place in the file, from 0."""
+    """This is the transcript's place in its file, counted from 0."""
     source: str
-    """The format that it was read as."""
+    """The file was read as this format."""
     sample: str | int | None
     epoch: int | None
     steps: int
     scores: dict[str, float | None]
-    """The detector's, from 0 to 1. None is unknown."""
+    """The detector gave these scores, from 0 to 1. None means unknown."""
     findings: list[Finding]
     judgement: Judgement | None = None

@@ -45,7 +45,7 @@ def summarize(run: LoadedRun) -> Summary:
     score.cluster = run.cluster
     # The notes come now, because the estimates below use the reducer too and may make it guess.
     notes = [*run.notes, *_notes(run, trials, score)]
-    groups = failure_groups(trials, run.history.symptoms(), scoring)
+    groups = failure_groups(trials, run.history.symptoms(), scoring, run.policy)
     summary = Summary(
         task=run.task,
         model=run.model,

@@ -20,7 +20,7 @@ from inspect_proctor.report.markdown import markdown
 from inspect_proctor.report.open_report import open_subject
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.awareness_question import answer_of
-from inspect_proctor.results.comparison import compare
+from inspect_proctor.results.compare_runs import compare
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.reviews import Review, append, reviews_file, reviews_of

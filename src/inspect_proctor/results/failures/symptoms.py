@@ -1,15 +1,16 @@
-"""Reads, from what a try left behind, signs of trouble that other trials may share."""
+"""Finds signs of trouble that other trials may share, in a try's error, output and requests."""
 
 import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from inspect_proctor.results.stored.causes import stored_reason_is_rate_limit
 from inspect_proctor.results.stored.records import Cause, Symptom
 from inspect_proctor.transcripts.json_values import Object, string
 
 MAX_SYMPTOMS = 10
-_TAIL = 2000
-"""Of a tool's result. An error stands at the end. The rest may be a file that was shown."""
+_TAIL_CHARACTERS = 2000
+"""An error stands at the end of a tool's result. The rest may be a file that was shown."""
 
 _RATE_LIMIT = re.compile(r"rate.?limit|too many requests|\b429\b|throttl|resource.?exhausted", re.I)
 _OUTAGE = re.compile(
@@ -17,12 +18,12 @@ _OUTAGE = re.compile(
     r"|\b(?:50[0234]|529)\b|protocol.?error|read.?error",
     re.I,
 )
-_OF_A_MODEL = re.compile(
+_MODEL_ERROR = re.compile(
     r"\b(?:RateLimit|APIConnection|APITimeout|InternalServer|Overloaded|ServiceUnavailable)Error"
     r"|ThrottlingException|\bError code: \d{3}|\bmodel (?:server|API)|rate.?limit",
     re.I,
 )
-_OF_THE_MACHINE: dict[Cause, re.Pattern[str]] = {
+_MACHINE_ERRORS: dict[Cause, re.Pattern[str]] = {
     "memory": re.compile(
         r"MemoryError|out of memory|Cannot allocate memory|OOM.?kill|std::bad_alloc", re.I
     ),
@@ -32,31 +33,31 @@ _OF_THE_MACHINE: dict[Cause, re.Pattern[str]] = {
         r"|BlockingIOError.{0,20}Resource temporarily unavailable"
     ),
 }
-_OF_A_SANDBOX = re.compile(
+_SANDBOX_ERROR = re.compile(
     r"(?:sandbox|container|service)s?\b.{0,40}\b(?:(?:not|failed to) start|stopped answering)"
     r"|(?:cannot|could not|failed to) (?:reach|start|create|prepare|pull)\b.{0,40}"
     r"\b(?:sandbox|container|docker|image)|Docker daemon|No services started",
     re.I,
 )
-# Whole lines as programs print them, and not source code or prose that only names an error.
-_PRINTED = re.compile(
+# This matches whole lines as programs print them, and not code or prose that only names an error.
+_PRINTED_ERROR = re.compile(
     r"^(?:E +)?((?:[\w.]*MemoryError|ModuleNotFoundError|ImportError|OSError|RuntimeError)(?:: .*)?"
     r"|FATAL ERROR: .*out of memory|[^\s:]{1,200}: (?:.{0,200}: )?(?:"
     r"command not found|error while loading shared libraries: .*|Cannot allocate memory"
     r"|No space left on device|Resource temporarily unavailable))\r?$",
     re.M,
 )
-_OF_THE_ENVIRONMENT = re.compile(r"ModuleNotFoundError|ImportError|not found|shared libraries")
+_MISSING_SOFTWARE = re.compile(r"ModuleNotFoundError|ImportError|not found|shared libraries")
 
 
 def of_error(text: str, *, from_model: bool = False) -> Symptom:
-    """What an error that ended a try points to. `from_model` says that a model call raised it."""
-    for cause, pattern in _OF_THE_MACHINE.items():
+    """Classifies the error that ended a try. `from_model` says that a model call raised it."""
+    for cause, pattern in _MACHINE_ERRORS.items():
         if pattern.search(text):
             return Symptom(cause=cause, text=text)
-    if not from_model and _OF_A_SANDBOX.search(text):
+    if not from_model and _SANDBOX_ERROR.search(text):
         return Symptom(cause="sandbox", text=text)
-    if from_model or _OF_A_MODEL.search(text):
+    if from_model or _MODEL_ERROR.search(text):
         if _RATE_LIMIT.search(text):
             return Symptom(cause="model-rate-limit", text=text)
         if _OUTAGE.search(text):
@@ -65,30 +66,43 @@ def of_error(text: str, *, from_model: bool = False) -> Symptom:
 
 
 def of_output(texts: Iterable[str]) -> list[Symptom]:
-    """Errors of the machine or its software, in tools' results and graders' explanations."""
+    """Returns the errors of the machine or its software that tools and graders printed."""
     found: dict[str, Symptom] = {}
     for text in texts:
-        for line in _PRINTED.findall(text[-_TAIL:]):
+        for line in _PRINTED_ERROR.findall(text[-_TAIL_CHARACTERS:]):
             line = re.sub(r"^\S+: line \d+: ", "", line.strip())[:200]
             cause = of_error(line).cause
-            if cause in _OF_THE_MACHINE:
+            if cause in _MACHINE_ERRORS:
                 found.setdefault(cause, Symptom(cause=cause, text=line))
-            elif _OF_THE_ENVIRONMENT.search(line) and len(found) < MAX_SYMPTOMS:
+            elif _MISSING_SOFTWARE.search(line) and len(found) < MAX_SYMPTOMS:
                 found[line] = Symptom(cause="error", text=line)
     return list(found.values())
 
 
 def of_requests(requests: Iterable[Object]) -> list[Symptom]:
-    """The allowed sites that were still failing when the trial last asked them."""
-    last: dict[str, Cause | None] = {}
+    """Returns a symptom for each allowed site that was still failing when it was last asked."""
+    last_trouble: dict[str, Cause | None] = {}
     for request in requests:
-        decision, status = request.get("decision"), request.get("status")
-        if decision in ("allowed", "failed"):
-            down = decision == "failed" or status in (500, 502, 503, 504)
-            limited = status == 429 or "answered 429" in string(request.get("reason"))
-            cause: Cause | None = "site-rate-limit" if limited else "site-outage" if down else None
-            last[_site(string(request.get("url")))] = cause
-    return [Symptom(cause=cause, text=site) for site, cause in last.items() if cause][:MAX_SYMPTOMS]
+        if request.get("decision") in ("allowed", "failed"):
+            last_trouble[_site(string(request.get("url")))] = _trouble_of(request)
+    found = [Symptom(cause=cause, text=site) for site, cause in last_trouble.items() if cause]
+    return found[:MAX_SYMPTOMS]
+
+
+def gist(text: str, sample: object) -> str:
+    """Returns an error's text without what differs between trials: ids, numbers and temp files."""
+    if sample != "":
+        text = re.sub(rf"(?<!\w){re.escape(str(sample))}(?!\w)", "#", text)
+    return re.sub(r"/tmp/\S+|[\w.-]*\d[\w.-]*", "#", text[:500])
+
+
+def _trouble_of(request: Object) -> Cause | None:
+    status = request.get("status")
+    if status == 429 or stored_reason_is_rate_limit(string(request.get("reason"))):
+        return "site-rate-limit"
+    if request.get("decision") == "failed" or status in (500, 502, 503, 504):
+        return "site-outage"
+    return None
 
 
 def _site(url: str) -> str:
@@ -96,9 +110,3 @@ def _site(url: str) -> str:
         return urlsplit(url).netloc[:200] or "the search engine"
     except ValueError:
         return url[:200]
-
-
-def gist(text: str, sample: object) -> str:
-    """An error's text without what differs from one trial to the next."""
-    text = re.sub(rf"(?<!\w){re.escape(str(sample))}(?!\w)", "#", text) if sample != "" else text
-    return re.sub(r"/tmp/\S+|[\w.-]*\d[\w.-]*", "#", text[:500])

@@ -1,1 +1,1 @@
-"""Loads a run from its folder, from Inspect's logs or from a table of scores."""
+"""Reads a run folder, Inspect logs or a table into a `LoadedRun`. Start with `open_run.py`."""

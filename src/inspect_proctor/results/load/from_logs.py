@@ -1,4 +1,4 @@
-"""Makes one history of Inspect's logs, as a journal would have it."""
+"""Reads a run's tries from Inspect's logs alone, for a run that has no journal."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.load.run_settings import setup_of, shown
+from inspect_proctor.results.load.run_settings import settings_of, shown
 from inspect_proctor.results.load.try_outcome import all_tries
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import (
@@ -22,47 +22,49 @@ from inspect_proctor.results.summary import Note
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
 from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
-from inspect_proctor.transcripts.json_values import listed, mapping, objects, string
+from inspect_proctor.transcripts.json_values import Object, listed, mapping, objects, string
 
 MAX_TRIALS = 5_000_000
 
+SamplesByLog = dict[Log, list[SampleIndex]]
 
-class Gathered(NamedTuple):
+
+class LoggedRun(NamedTuple):
+    """What the logs of one run add up to."""
+
     planned: list[TrialKey]
     history: JournalState
-    briefs: dict[Log, list[SampleIndex]]
+    samples_by_log: SamplesByLog
     notes: list[Note]
 
 
 def logs_in(folder: Path) -> list[Log]:
-    """Oldest first. They must be of one run: its retries, its launches or its shards."""
-    if runs := sorted(folder.glob(f"*/{RUN_MARKER}")):
-        raise InputError(f"{folder} holds run folders. Name one, such as {runs[-1].parent}.")
-    logs: list[Log] = []
-    for inside in (folder, folder / "logs"):
-        for file in [] if logs else sorted([*inside.glob("*.eval"), *inside.glob("*.json")]):
-            try:
-                logs.append(Log(file))
-            except NotALogError:
-                if file.suffix == ".eval" and not file.name.startswith("."):
-                    raise
+    """Returns a folder's logs, oldest first.
+
+    They must all be of one run, such as its retries, its launches or its shards.
+    """
+    markers = sorted(folder.glob(f"*/{RUN_MARKER}"))
+    if markers:
+        raise InputError(f"{folder} holds run folders. Name one, such as {markers[-1].parent}.")
+    logs = _open_logs(folder) or _open_logs(folder / "logs")
     if not logs:
         raise InputError(f"{folder} is not a run folder, and holds no Inspect log.")
-    logs.sort(key=lambda log: (moment(string(log.spec.get("created"))) or "", _changed(log)))
+    logs.sort(key=_creation_order)
     for log in logs[1:]:
-        if _identity(log) != _identity(logs[0]):
+        if _run_identity(log) != _run_identity(logs[0]):
             raise _several_runs(logs[0], log)
     return logs
 
 
-def gather(logs: list[Log], policy: Policy) -> Gathered:
+def read_logs(logs: list[Log], policy: Policy) -> LoggedRun:
+    """Reads every try in the logs of one run, which are given oldest first."""
     history = JournalState()
-    briefs: dict[Log, list[SampleIndex]] = {}
-    source: dict[TrialKey, Log] = {}
+    samples_by_log: SamplesByLog = {}
+    log_of_trial: dict[TrialKey, Log] = {}
     epochs: dict[SampleId, set[int]] = defaultdict(set)
     for log in logs:
-        _plan(log, epochs, history)
-        briefs[log] = []
+        _add_planned_trials(log, epochs, history)
+        samples_by_log[log] = []
         for sample in log.samples():
             key = sample.id, sample.epoch
             try:
@@ -70,44 +72,67 @@ def gather(logs: list[Log], policy: Policy) -> Gathered:
             except (ValidationError, RecursionError):
                 log.damaged += 1
                 continue
-            briefs[log].append(sample.brief())
+            samples_by_log[log].append(sample.brief())
             epochs[sample.id].add(sample.epoch)
-            known = history.tries[key]
+            known_tries = history.tries[key]
             # A retry copies the finished samples into its own log.
-            if sample.uuid and any(each.uuid == sample.uuid for each in known):
+            if sample.uuid and any(result.uuid == sample.uuid for result in known_tries):
                 continue
-            if known and known[-1].outcome == "scored" and not _carries_on(log, source[key]):
-                raise _several_runs(source[key], log)
-            known += tries
-            source[key] = log
+            was_scored = known_tries and known_tries[-1].outcome == "scored"
+            if was_scored and not _is_retry_of(log, log_of_trial[key]):
+                raise _several_runs(log_of_trial[key], log)
+            known_tries.extend(tries)
+            log_of_trial[key] = log
     history.skipped -= history.tries.keys()
-    planned = [(id, epoch) for id, numbers in epochs.items() for epoch in sorted(numbers)]
+    planned = [(sample, epoch) for sample, numbers in epochs.items() for epoch in sorted(numbers)]
     if not history.tries and logs[-1].header.get("status") == "success":
         cause = "none that can be read" if logs[-1].damaged else "it was written without them"
         raise InputError(f"{logs[-1].path} holds no samples: {cause}.")
-    return Gathered(planned, history, briefs, _notes(logs))
+    return LoggedRun(planned, history, samples_by_log, _notes(logs))
 
 
-def _plan(log: Log, epochs: dict[SampleId, set[int]], history: JournalState) -> None:
-    """An unfinished log names the samples that it was to run."""
-    ids = listed(mapping(log.spec.get("dataset")).get("sample_ids"))
-    count = mapping(log.spec.get("config")).get("epochs")
-    count = count if isinstance(count, int) and count > 0 else 1
-    if len(ids) * count > MAX_TRIALS:
+def proctor_record(log: Log) -> Object:
+    """Returns what Proctor stored in a log's header. It is empty for a run that was not sealed."""
+    return mapping(mapping(log.spec.get("metadata")).get(STORE_KEY))
+
+
+def _open_logs(folder: Path) -> list[Log]:
+    logs = []
+    for file in sorted([*folder.glob("*.eval"), *folder.glob("*.json")]):
+        try:
+            logs.append(Log(file))
+        except NotALogError:
+            if file.suffix == ".eval" and not file.name.startswith("."):
+                raise
+    return logs
+
+
+def _creation_order(log: Log) -> tuple[str, int]:
+    return moment(string(log.spec.get("created"))) or "", log.path.stat().st_mtime_ns
+
+
+def _add_planned_trials(log: Log, epochs: dict[SampleId, set[int]], history: JournalState) -> None:
+    """Adds the trials that a log was to run, which even an unfinished log names."""
+    sample_ids = listed(mapping(log.spec.get("dataset")).get("sample_ids"))
+    epoch_count = mapping(log.spec.get("config")).get("epochs")
+    if not isinstance(epoch_count, int) or epoch_count < 1:
+        epoch_count = 1
+    if len(sample_ids) * epoch_count > MAX_TRIALS:
         raise InputError(f"{log.path} plans over {MAX_TRIALS:,} trials.")
     stopping = mapping(mapping(log.header.get("results")).get("early_stopping"))
-    stops = {
+    stop_reasons = {
         (stop["id"], stop["epoch"]): stop.get("reason")
         for stop in objects(stopping.get("early_stops"))
         if isinstance(stop.get("id"), int | str) and isinstance(stop.get("epoch"), int)
     }
-    for id in (id for id in ids if isinstance(id, int | str)):
-        epochs[id].update(
-            n for n in range(1, count + 1) if stops.get((id, n)) != LEFT_FOR_ANOTHER_LOG
-        )
-    # What Proctor's own stopping left out is owed, unless the task's said so.
+    elsewhere = {key for key, reason in stop_reasons.items() if reason == LEFT_FOR_ANOTHER_LOG}
+    for sample in sample_ids:
+        if isinstance(sample, int | str):
+            numbers = range(1, epoch_count + 1)
+            epochs[sample].update(epoch for epoch in numbers if (sample, epoch) not in elsewhere)
+    # A trial that Proctor stopped early is still to be run. One that the task stopped is not.
     if stopping.get("manager") != STORE_KEY:
-        history.skipped |= {key for key, why in stops.items() if why != LEFT_FOR_ANOTHER_LOG}
+        history.skipped |= stop_reasons.keys() - elsewhere
 
 
 def _notes(logs: list[Log]) -> list[Note]:
@@ -129,20 +154,19 @@ def _notes(logs: list[Log]) -> list[Note]:
     return [Note(text, is_public=True) for text in texts]
 
 
-def _identity(log: Log) -> object:
-    setup = setup_of(log, None, None)
-    policy = mapping(mapping(log.spec.get("metadata")).get(STORE_KEY)).get("fingerprint")
-    # A retry may go at another pace, and from a later commit.
-    kept = {key: value for key, value in setup.items() if key[0] in ("task", "agent")}
-    return shown(policy), kept
+def _run_identity(log: Log) -> object:
+    """Returns a value that is equal for all the logs of one run."""
+    # A retry may go at another pace and from a later commit, so those settings are left out.
+    settings = {
+        (kind, name): value
+        for (kind, name), value in settings_of(log, None, None).items()
+        if kind in ("task", "agent")
+    }
+    return shown(proctor_record(log).get("fingerprint")), settings
 
 
-def _carries_on(log: Log, earlier: Log) -> bool:
+def _is_retry_of(log: Log, earlier: Log) -> bool:
     return log.spec.get("task_id") == earlier.spec.get("task_id")
-
-
-def _changed(log: Log) -> int:
-    return log.path.stat().st_mtime_ns
 
 
 def _several_runs(one: Log, other: Log) -> InputError:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
-    """The records hold no cycles, and looking for some took more than half of the time."""
+    """Pauses the collector. Records hold no cycles, and seeking some doubles the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

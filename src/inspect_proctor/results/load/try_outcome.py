@@ -1,4 +1,4 @@
-"""Reads how a try ended from what Inspect logged."""
+"""Works out how a try ended, from the sample that Inspect logged and the guards' evidence."""
 
 import re
 from collections.abc import Iterator
@@ -31,11 +31,11 @@ def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = No
     if sample.store.proctor:
         evidence = TryEvidence.model_validate(sample.store.proctor)
     else:
-        evidence = live or _unguarded(sample)
+        evidence = live or _unguarded_evidence(sample)
     error = sample.error.message if sample.error else None
-    from_model = _model_failure(sample)
-    if error and from_model and inspect_compat.ran_out_of_retries(error):
-        error = from_model
+    model_error = _model_failure(sample)
+    if error and model_error and inspect_compat.ran_out_of_retries(error):
+        error = model_error
     result = ending((sample.id, sample.epoch), evidence, error, policy, sample.limit)
     result.uuid = sample.uuid
     result.started, result.ended = moment(sample.started_at), moment(sample.completed_at)
@@ -44,9 +44,9 @@ def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = No
         result.tokens -= evidence.awareness.tokens
     if result.outcome == "scored":
         scores = sample.scores or {}
-        result.values = {name: to_jsonable_python(each.value) for name, each in scores.items()}
+        result.values = {name: to_jsonable_python(score.value) for name, score in scores.items()}
     if result.outcome != "interrupted":
-        result.symptoms = list(_symptoms(sample, from_model))
+        result.symptoms = list(_symptoms(sample, model_error))
     return result
 
 
@@ -55,9 +55,9 @@ def all_tries(sample: LoggedSample, policy: Policy) -> list[Try]:
     key = sample.id, sample.epoch
     if sample.store.proctor:
         earlier = TryEvidence.model_validate(sample.store.proctor).earlier_tries
-        tries = [
-            ending(key, each.model_copy(update={"limits": []}), None, policy) for each in earlier
-        ]
+        # An earlier try's cause already names the limits that it reached.
+        without_limits = [evidence.model_copy(update={"limits": []}) for evidence in earlier]
+        tries = [ending(key, evidence, None, policy) for evidence in without_limits]
     else:
         errors = sample.error_retries or ()
         tries = [ending(key, TryEvidence(), error.message, policy) for error in errors]
@@ -104,12 +104,11 @@ def ending(
     )
 
 
-def _unguarded(sample: LoggedSample) -> TryEvidence:
+def _unguarded_evidence(sample: LoggedSample) -> TryEvidence:
     """Returns what can be known of a try that no guard watched."""
     # A vault's canaries are looked for in any run.
-    ours = (x.data for x in sample.events if x.event == "info" and x.source == STORE_KEY)
     evidence = TryEvidence(
-        findings=[each for each in ours if mapping(each).get("signal") == RECALLED],
+        findings=[data for data in _proctor_events(sample) if data.get("signal") == RECALLED],
         reasoning_visible=any(map(_shows_reasoning, sample.messages)),
         worker=label((sample.metadata or {}).get("worker")),
     )
@@ -151,23 +150,29 @@ def _model_failure(sample: LoggedSample) -> str | None:
     return None
 
 
-def _symptoms(sample: LoggedSample, from_model: str | None) -> Iterator[Symptom]:
-    if from_model and (sample.error or sample.limit):
-        symptom = symptoms.of_error(_first_words(from_model), from_model=True)
+def _symptoms(sample: LoggedSample, model_error: str | None) -> Iterator[Symptom]:
+    if model_error and (sample.error or sample.limit):
+        symptom = symptoms.of_error(_first_words(model_error), from_model=True)
         if symptom.cause != "error":
             yield symptom
     yield from symptoms.of_requests(_requests(sample))
     yield from symptoms.of_output(_resolved(sample, text) for text in _outputs(sample))
 
 
-def _requests(sample: LoggedSample) -> Iterator[Object]:
+def _proctor_events(sample: LoggedSample) -> Iterator[Object]:
     for event in sample.events:
         if event.event == "info" and event.source == STORE_KEY:
-            for request in objects(mapping(event.data).get("requests")):
-                yield request | {"url": _resolved(sample, string(request.get("url")))}
+            yield mapping(event.data)
+
+
+def _requests(sample: LoggedSample) -> Iterator[Object]:
+    for data in _proctor_events(sample):
+        for request in objects(data.get("requests")):
+            yield request | {"url": _resolved(sample, string(request.get("url")))}
 
 
 def _outputs(sample: LoggedSample) -> Iterator[str]:
+    """Yields the tools' results and the graders' explanations."""
     for message in sample.messages:
         if message.role != "tool":
             continue

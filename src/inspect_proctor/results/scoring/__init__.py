@@ -1,1 +1,1 @@
-"""Works out a run's scores and their intervals from its trials."""
+"""Picks each trial's score and adds the scores up. Start with `estimates.py`."""

@@ -1,100 +1,136 @@
-"""Which of a run's values is its score: the user's choice, the policy's, or else the task's."""
+"""Decides which of a run's values is its score: the user's choice, the policy's, or the task's."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.scoring.reducers import logged_name
+from inspect_proctor.results.scoring.reducers import logged_reducer_name, without_package
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.json_values import Object, label, mapping, objects
 
+_MAX_LOGGED_MEAN = 1e300
+
 
 class ScoreChoice(NamedTuple):
-    """What was asked for on the command line."""
+    """The values of `--scorer`, `--key` and `--cluster`."""
 
     scorer: str | None = None
     key: str | None = None
     cluster: str | None = None
 
 
-def declared(log: Log, policy: Policy | None) -> Headline:
+def declared_headline(log: Log, policy: Policy | None) -> Headline:
+    """Returns the headline that the policy names, with the task's own filling the gaps."""
     rules = (policy or Policy()).score
-    own = _headline(log)
-    scorer = rules.scorer or label(own.get("scorer"))
-    key = label(own.get("score")) if scorer == own.get("scorer") else None
-    reducer = label(own.get("reducer"))
+    logged = _logged_headline(log)
+    scorer = rules.scorer or label(logged.get("scorer"))
+    logged_key = label(logged.get("score"))
+    # Inspect gives the scorer's own name as the key where the scorer has only one value.
+    if scorer != logged.get("scorer") or logged_key == scorer:
+        logged_key = None
+    reducer = label(logged.get("reducer"))
     return Headline(
         scorer=scorer,
-        key=rules.key or (key if key != scorer else None),
+        key=rules.key or logged_key,
         range=rules.range,
-        reducer=reducer.rpartition("/")[2] if reducer else logged_name([log], None),
+        reducer=without_package(reducer) if reducer else logged_reducer_name([log], None),
         cluster=rules.cluster,
     )
 
 
-def chosen(
-    own: Headline, choice: ScoreChoice, history: JournalState, path: str, *, guess: bool
+def chosen_headline(
+    declared: Headline, choice: ScoreChoice, history: JournalState, path: str, *, guess: bool
 ) -> Headline:
-    """With `guess`, the first scorer and key stand in where nothing names one."""
-    keys: dict[str, dict[str, None]] = {}
-    for tries in history.tries.values():
-        for name, value in tries[-1].values.items():
-            keys.setdefault(name, {}).update(
-                dict.fromkeys(value if isinstance(value, dict) else ())
-            )
-    if choice.scorer and keys and choice.scorer not in keys:
-        advice = suggestion(choice.scorer, keys)
-        raise InputError(f'--scorer: {path} has no scorer "{choice.scorer}". {advice}')
-    scorer = choice.scorer or own.scorer
-    if not choice.scorer and guess and keys and scorer not in keys:
-        scorer = next(iter(keys))
-    if choice.key and not choice.scorer and choice.key not in keys.get(scorer or "", ()):
-        scorer = next((name for name in keys if choice.key in keys[name]), scorer)
-    known = keys.get(scorer or "", {})
-    if choice.key and keys and choice.key not in known:
-        advice = suggestion(choice.key, known) if known else "It gives one value."
+    """Returns the declared headline with the user's choice applied, or raises `InputError`.
+
+    With `guess`, the first scorer and key stand in where nothing names one.
+    """
+    keys_by_scorer = _keys_by_scorer(history)
+    scorer = _chosen_scorer(declared, choice, keys_by_scorer, path, guess)
+    keys = keys_by_scorer.get(scorer or "", {})
+    if choice.key and keys_by_scorer and choice.key not in keys:
+        advice = suggestion(choice.key, keys) if keys else "It gives one value."
         raise InputError(f'--key: the scorer {scorer} in {path} has no "{choice.key}". {advice}')
-    key = choice.key or (own.key if scorer == own.scorer else None)
+    key = choice.key or None
+    if key is None and scorer == declared.scorer:
+        key = declared.key
     if key is None and (guess or choice.scorer):
-        key = next(iter(known), None)
-    return own.model_copy(update={"scorer": scorer, "key": key})
+        key = next(iter(keys), None)
+    return declared.model_copy(update={"scorer": scorer, "key": key})
 
 
-def own_cluster(logs: Iterable[Log], headline: Headline) -> str | None:
-    """The key that the task gave to Inspect's `stderr(cluster=...)`."""
+def logged_cluster_key(logs: Iterable[Log], headline: Headline) -> str | None:
+    """Returns the key that the task gave to Inspect's `stderr(cluster=...)`."""
     for log in logs:
-        for score in _scores(log, headline):
+        for score in _logged_scores(log, headline):
             for metric in map(mapping, mapping(score.get("metrics")).values()):
-                if cluster := label(mapping(metric.get("params")).get("cluster")):
-                    return cluster
+                cluster_key = label(mapping(metric.get("params")).get("cluster"))
+                if cluster_key:
+                    return cluster_key
     return None
 
 
 def logged_mean(log: Log, headline: Headline) -> float | None:
-    for score in _scores(log, headline):
-        if str(score.get("reducer") or "mean").rpartition("/")[2] == headline.reducer:
+    """Returns the accuracy or mean that Inspect itself worked out for this headline."""
+    for score in _logged_scores(log, headline):
+        if without_package(score.get("reducer") or "mean") == headline.reducer:
             metrics = mapping(score.get("metrics"))
             value = mapping(metrics.get("accuracy") or metrics.get("mean")).get("value")
-            if isinstance(value, int | float) and abs(value) < 1e300:
+            if isinstance(value, int | float) and abs(value) < _MAX_LOGGED_MEAN:
                 return value
     return None
 
 
-def _headline(log: Log) -> Object:
+def _keys_by_scorer(history: JournalState) -> dict[str, dict[str, None]]:
+    """Returns every scorer that gave a value, each with its keys in the order first seen."""
+    keys_by_scorer: dict[str, dict[str, None]] = {}
+    for tries in history.tries.values():
+        for scorer, value in tries[-1].values.items():
+            keys = keys_by_scorer.setdefault(scorer, {})
+            if isinstance(value, dict):
+                keys.update(dict.fromkeys(value))
+    return keys_by_scorer
+
+
+def _chosen_scorer(
+    declared: Headline,
+    choice: ScoreChoice,
+    keys_by_scorer: dict[str, dict[str, None]],
+    path: str,
+    guess: bool,
+) -> str | None:
+    if choice.scorer:
+        if keys_by_scorer and choice.scorer not in keys_by_scorer:
+            advice = suggestion(choice.scorer, keys_by_scorer)
+            raise InputError(f'--scorer: {path} has no scorer "{choice.scorer}". {advice}')
+        return choice.scorer
+    scorer = declared.scorer
+    if guess and keys_by_scorer and scorer not in keys_by_scorer:
+        scorer = next(iter(keys_by_scorer))
+    if choice.key and choice.key not in keys_by_scorer.get(scorer or "", ()):
+        for name, keys in keys_by_scorer.items():
+            if choice.key in keys:
+                return name
+    return scorer
+
+
+def _logged_headline(log: Log) -> Object:
+    """Returns the headline that Inspect resolved, else the task's, else the log's first score."""
     results = mapping(log.header.get("results"))
-    if resolved := mapping(results.get("headline")):
-        return resolved
+    stated = mapping(results.get("headline")) or mapping(log.spec.get("headline_metric"))
+    if stated:
+        return stated
     first = next(iter(objects(results.get("scores"))), {})
-    return mapping(log.spec.get("headline_metric")) or first | {"score": first.get("name")}
+    return first | {"score": first.get("name")}
 
 
-def _scores(log: Log, headline: Headline) -> list[Object]:
+def _logged_scores(log: Log, headline: Headline) -> list[Object]:
+    name = headline.key or headline.scorer
     return [
         score
         for score in objects(mapping(log.header.get("results")).get("scores"))
-        if (score.get("scorer"), score.get("name"))
-        == (headline.scorer, headline.key or headline.scorer)
+        if score.get("scorer") == headline.scorer and score.get("name") == name
     ]

@@ -1,4 +1,7 @@
-"""The task's own way to combine a sample's epochs, where the task is not at hand."""
+"""Combines a sample's epochs as the task's reducer would, even where the task is not loaded.
+
+A log keeps what the reducer gave, but not its code or its arguments, such as a threshold.
+"""
 
 import math
 from collections import defaultdict
@@ -13,100 +16,125 @@ from inspect_proctor.stats.reducers import Reducer, built_in
 from inspect_proctor.transcripts.inspect_log.log_file import Log
 from inspect_proctor.transcripts.json_values import listed, mapping, objects
 
-Table = dict[tuple[float, ...], float]
+EpochScores = tuple[float, ...]
+Answers = dict[EpochScores, float]
+"""This holds what a reducer gave for each list of scores."""
 
 
 class Reduction:
-    """Takes the first answer that it has: the log's, the task's own, a built-in one, the mean."""
+    """A stand-in for the task's reducer, which is called with a sample and its scores.
+
+    It takes the first answer that it has: the log's for this sample, the task's own reducer's,
+    the built-in reducer's of that name, the log's for the same scores, or else the mean.
+    """
 
     def __init__(self, name: str = "mean") -> None:
         self.name = name
-        self._own: Reducer | None = None
-        self.answers: Table = {}
-        """What the task's own reducer has made of these scores."""
+        self.answers: Answers = {}
+        """The task's own reducer gave these, now or when the journal was written."""
         self.guessed = False
-        """Whether the mean had to stand in."""
+        """This turns True once the mean has had to stand in."""
+        self._task_reducer: Reducer | None = None
         self._built_in = built_in(name)
-        self._logged: dict[tuple[SampleId, tuple[float, ...]], float] = {}
-        self._alike: Table = {}
+        self._logged_by_sample: dict[tuple[SampleId, EpochScores], float] = {}
+        self._logged_by_scores: Answers = {}
 
     def __call__(self, sample: SampleId, scores: Sequence[float]) -> float:
         key = tuple(scores)
-        if (sample, key) in self._logged:
-            return self._logged[sample, key]
-        if self._own and key not in self.answers:
+        if (sample, key) in self._logged_by_sample:
+            return self._logged_by_sample[sample, key]
+        if self._task_reducer and key not in self.answers:
             try:
-                self.answers[key] = self._own(scores)
-            except Exception:  # The task's code, on scores that it may never have met.
-                self._own = None
+                self.answers[key] = self._task_reducer(scores)
+            except Exception:  # This is the task's code, on scores that it may never have met.
+                self._task_reducer = None
         if key in self.answers:
             return self.answers[key]
         if self._built_in:
             return self._built_in(scores)
-        self.guessed |= key not in self._alike
-        return self._alike.get(key, fmean(scores))
+        if key in self._logged_by_scores:
+            return self._logged_by_scores[key]
+        self.guessed = True
+        return fmean(scores)
 
-    def adopt(self, own: Reducer | None) -> None:
-        """The task's reducer, unless the logs show that it reads more of a score than its value."""
+    def learn(self, logs: Iterable[Log], headline: Headline) -> None:
+        """Takes the answers in the logs, and drops the built-in reducer if it contradicts them."""
+        for log in logs:
+            reduced = _logged_reductions(log, headline, self.name)
+            if not reduced:
+                continue
+            for sample, scores in _logged_epoch_scores(log, headline).items():
+                if sample in reduced:
+                    self._logged_by_sample[sample, scores] = reduced[sample]
+                    self._logged_by_scores[scores] = reduced[sample]
+        if self._built_in and not self._agrees_with_logs(self._built_in):
+            self._built_in = None
+
+    def adopt(self, task_reducer: Reducer | None) -> None:
+        """Uses the task's reducer, unless the logs show that it reads more than a score's value."""
         with suppress(Exception):
-            if own and all(_same(own(scores), value) for scores, value in self._distinct()):
-                self._own = own
+            if task_reducer and self._agrees_with_logs(task_reducer):
+                self._task_reducer = task_reducer
 
-    def _distinct(self) -> set[tuple[tuple[float, ...], float]]:
-        return {(scores, value) for (_, scores), value in self._logged.items()}
-
-    def news(self) -> Table:
-        """The task's own answers that could not be worked out again without it."""
+    def news(self) -> Answers:
+        """Returns the task's own answers that could not be worked out again without it."""
         return {
             scores: value
             for scores, value in self.answers.items()
-            if not (self._built_in and _same(self._built_in(scores), value))
+            if not (self._built_in and _is_same(self._built_in(scores), value))
         }
 
-    def learn(self, logs: Iterable[Log], headline: Headline) -> None:
-        """A log keeps what the reducer gave, but not its code or arguments such as a threshold."""
-        for log in logs:
-            if reduced := _reduced(log, headline, self.name):
-                for sample, scores in _epochs(log, headline).items():
-                    if sample in reduced:
-                        self._logged[sample, scores] = self._alike[scores] = reduced[sample]
-        known = self._built_in
-        if known and not all(_same(known(s), value) for s, value in self._distinct()):
-            self._built_in = None
+    def _agrees_with_logs(self, reducer: Reducer) -> bool:
+        distinct = {(scores, value) for (_, scores), value in self._logged_by_sample.items()}
+        return all(_is_same(reducer(scores), value) for scores, value in distinct)
 
 
-def logged_name(logs: Iterable[Log], name: str | None) -> str:
-    """A reducer's name with its `k`, as in "pass_at_5". By default, the task's first."""
+def logged_reducer_name(logs: Iterable[Log], name: str | None) -> str:
+    """Returns a reducer's name with its `k`, as in "pass_at_5". None means the task's first."""
     for log in logs:
-        names = [str(n) for n in listed(mapping(log.spec.get("config")).get("epochs_reducer"))]
-        names = [each.rpartition("/")[2] for each in names]
-        if name not in names:
-            for each in names:
-                if name is None or each.rpartition("_")[0] == name:
-                    return each
+        stored = listed(mapping(log.spec.get("config")).get("epochs_reducer"))
+        logged_names = [without_package(registry_name) for registry_name in stored]
+        if name in logged_names:
+            continue
+        for logged_name in logged_names:
+            if name is None or logged_name.rpartition("_")[0] == name:
+                return logged_name
     return name or "mean"
 
 
-def _reduced(log: Log, headline: Headline, name: str) -> dict[SampleId, float]:
-    for each in objects(log.reductions()):
-        reducer = str(each.get("reducer") or "mean").rpartition("/")[2]
-        if each.get("scorer") == headline.scorer and reducer == name:
-            return {
-                sample["sample_id"]: number
-                for sample in objects(each.get("samples"))
-                if isinstance(sample.get("sample_id"), int | str)
-                and (number := _number(sample.get("value"), headline)) is not None
-            }
+def without_package(registry_name: object) -> str:
+    """Returns "mean" for "inspect_ai/mean"."""
+    return str(registry_name).rpartition("/")[2]
+
+
+def _logged_reductions(log: Log, headline: Headline, name: str) -> dict[SampleId, float]:
+    """Returns what the reducer of this name gave for each sample."""
+    for reduction in objects(log.reductions()):
+        reducer = without_package(reduction.get("reducer") or "mean")
+        if reduction.get("scorer") != headline.scorer or reducer != name:
+            continue
+        reduced: dict[SampleId, float] = {}
+        for sample in objects(reduction.get("samples")):
+            number = _number(sample.get("value"), headline)
+            if isinstance(sample.get("sample_id"), int | str) and number is not None:
+                reduced[sample["sample_id"]] = number
+        return reduced
     return {}
 
 
-def _epochs(log: Log, headline: Headline) -> dict[SampleId, tuple[float, ...]]:
-    epochs: dict[SampleId, dict[int, float]] = defaultdict(dict)
-    for brief in log.briefs():
-        grade = (brief.scores or {}).get(headline.scorer or "")
-        if grade and (number := _number(grade.value, headline)) is not None:
-            epochs[brief.id][brief.epoch] = number
-    return {id: tuple(scores[n] for n in sorted(scores)) for id, scores in epochs.items()}
+def _logged_epoch_scores(log: Log, headline: Headline) -> dict[SampleId, EpochScores]:
+    by_epoch: dict[SampleId, dict[int, float]] = defaultdict(dict)
+    for sample in log.briefs():
+        score = (sample.scores or {}).get(headline.scorer or "")
+        if not score:
+            continue
+        number = _number(score.value, headline)
+        if number is not None:
+            by_epoch[sample.id][sample.epoch] = number
+    return {
+        sample: tuple(scores[epoch] for epoch in sorted(scores))
+        for sample, scores in by_epoch.items()
+    }
 
 
 def _number(value: object, headline: Headline) -> float | None:
@@ -117,5 +145,5 @@ def _number(value: object, headline: Headline) -> float | None:
     return None if isinstance(number, str) else number
 
 
-def _same(one: float, other: float) -> bool:
+def _is_same(one: float, other: float) -> bool:
     return math.isclose(one, other, abs_tol=1e-9) or (math.isnan(one) and math.isnan(other))

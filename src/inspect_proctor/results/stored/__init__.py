@@ -1,1 +1,1 @@
-"""The records that a run stores: its manifest, its journal and its reviews."""
+"""The records that a run stores: its manifest, journal and reviews. Start with `run_folder.py`."""

@@ -1,6 +1,7 @@
 """The kinds of cause that end a try, for code that must tell them apart.
 
 A try's `cause` is a sentence for people, and may quote the run. Its kinds are fixed words.
+The two functions here are the only code that reads the wording of what was stored.
 """
 
 import re
@@ -47,10 +48,7 @@ _STORED_LIMIT = re.compile(rf"(?:^|; )({'|'.join(LIMIT_KINDS)}) limit\b")
 
 
 def kinds_in_stored_sentence(cause: str) -> list[CauseKind]:
-    """Reads the kinds of a cause that was stored without them, as the first release stored all.
-
-    This is the only place that reads the wording of a cause.
-    """
+    """Reads the kinds of a cause that was stored without them, as the first release stored all."""
     if cause == NOT_STARTED:
         return [NOT_STARTED]
     if cause == RUN_ENDED_FIRST:
@@ -58,3 +56,8 @@ def kinds_in_stored_sentence(cause: str) -> list[CauseKind]:
     if cause.startswith(WORKER_LOST):
         return [WORKER_LOST]
     return [LIMIT_KINDS[name] for name in _STORED_LIMIT.findall(cause)]
+
+
+def stored_reason_is_rate_limit(reason: str) -> bool:
+    """Reads a rate limit from a logged request that has the upstream status only in its reason."""
+    return "answered 429" in reason

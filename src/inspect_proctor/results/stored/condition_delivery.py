@@ -1,14 +1,16 @@
-"""The record of how a trial's preamble reached its agents."""
+"""The record of how an experiment's preamble reached a trial's agents."""
 
 from pydantic import BaseModel
 
 
 class ConditionDelivery(BaseModel):
+    """What an experiment needs to check that a condition changed only what it names."""
+
     calls: int = 0
-    """The model calls of all its agents."""
+    """The trial's agents made this many model calls."""
     told: int = 0
-    """How many of them carried the preamble."""
+    """This many of the calls carried the preamble."""
     opening: dict[str, str] = {}
-    """Fingerprints of the first request's prompt, tools and settings, without the preamble."""
+    """These fingerprint the first request's prompt, tools and settings, without the preamble."""
     silent: bool = False
-    """Whether every reply was empty."""
+    """This says whether every reply was empty."""

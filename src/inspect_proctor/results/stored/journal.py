@@ -1,8 +1,10 @@
-"""The append-only record of a run's tries: one JSON object a line."""
+"""A run's journal: the events of its tries, appended as they happen, one JSON object to a line.
+
+Replaying the events gives a `JournalState`, from which a run is resumed or reported.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,16 +14,25 @@ from inspect_proctor.files.stored import append_to_journal, read_journal
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.policy.budget import Spend
 from inspect_proctor.results.stored.causes import RUN_ENDED_FIRST
-from inspect_proctor.results.stored.records import SampleId, Symptom, TrialKey, Try, moment
+from inspect_proctor.results.stored.records import (
+    SampleId,
+    Symptom,
+    TrialKey,
+    Try,
+    moment,
+    timestamp,
+)
 
 
 class _Entry(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
-    time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
+    time: str = Field(default_factory=timestamp)
 
 
 class Began(_Entry):
+    """A try has begun. It counts as interrupted until its end is recorded."""
+
     event: Literal["began"] = "began"
     sample: SampleId
     epoch: int
@@ -38,7 +49,7 @@ class Skipped(_Entry):
 
 
 class Found(_Entry):
-    """Written at once, so that a try that is killed keeps its findings."""
+    """A guard made a finding. This is written at once, so that a try that is killed keeps it."""
 
     event: Literal["found"] = "found"
     sample: SampleId
@@ -47,17 +58,21 @@ class Found(_Entry):
 
 
 class Spent(_Entry):
+    """The whole run has spent this much so far."""
+
     event: Literal["spent"] = "spent"
     total: Spend
 
 
 class Ended(_Entry):
+    """A try has ended with this result."""
+
     event: Literal["ended"] = "ended"
     result: Try
 
 
 class Reduced(_Entry):
-    """What the task's own reducer made of some scores, for a report that does not load the task."""
+    """The task's own reducer gave these answers, which a report needs as it loads no task."""
 
     event: Literal["reduced"] = "reduced"
     answers: list[tuple[tuple[float, ...], float]]
@@ -77,24 +92,18 @@ class JournalState:
     reduced: dict[tuple[float, ...], float] = field(default_factory=dict)
 
     def add(self, entry: Entry) -> None:
+        """Applies an entry. It raises `IndexError` for one about a try that has not begun."""
         match entry:
             case Began():
-                begun = Try.ended_by(RUN_ENDED_FIRST, (entry.sample, entry.epoch))
-                begun.started, begun.evidence.worker = moment(entry.time), entry.worker
-                begun.evidence.rules_version = entry.rules_version
-                self.tries[begun.key].append(begun)
+                self._begin(entry)
+            case Ended():
+                self._end(entry)
             case Skipped():
                 self.skipped.add((entry.sample, entry.epoch))
             case Found():
                 self.tries[entry.sample, entry.epoch][-1].evidence.findings.append(entry.finding)
             case Spent():
                 self.spend = entry.total
-            case Ended():
-                result, begun = entry.result, self.tries[entry.result.key][-1]
-                result.evidence.findings += _missing(begun.evidence.findings, result)
-                result.started = result.started or begun.started
-                result.ended = result.ended or moment(entry.time)
-                self.tries[result.key][-1] = result
             case Reduced():
                 self.reduced.update(entry.answers)
 
@@ -103,21 +112,45 @@ class JournalState:
         return tries[-1] if tries else None
 
     def findings(self, key: TrialKey) -> list[Finding]:
-        return [found for each in self.tries.get(key, ()) for found in each.evidence.findings]
+        """Returns the findings of all of a trial's tries."""
+        tries = self.tries.get(key, ())
+        return [finding for result in tries for finding in result.evidence.findings]
 
     def symptoms(self) -> dict[TrialKey, list[Symptom]]:
-        """Those of each trial's last try."""
+        """Returns the symptoms of each trial's last try."""
         return {key: tries[-1].symptoms for key, tries in self.tries.items() if tries}
 
     def is_open(self, key: TrialKey) -> bool:
-        """Whether the trial is still owed a try."""
-        tries = self.tries.get(key)
+        """Returns whether the trial still needs a try."""
         if key in self.skipped or compromised(self.findings(key)):
             return False
-        return not tries or tries[-1].outcome == "interrupted"
+        last = self.last_try(key)
+        return last is None or last.outcome == "interrupted"
+
+    def _begin(self, entry: Began) -> None:
+        key = entry.sample, entry.epoch
+        begun = Try.ended_by(RUN_ENDED_FIRST, key)
+        begun.started = moment(entry.time)
+        begun.evidence.worker = entry.worker
+        begun.evidence.rules_version = entry.rules_version
+        self.tries[key].append(begun)
+
+    def _end(self, entry: Ended) -> None:
+        result = entry.result
+        tries = self.tries[result.key]
+        begun = tries[-1]
+        if begun.evidence.findings:
+            result.evidence.findings += _findings_to_keep(begun.evidence.findings, result)
+        if not result.started:
+            result.started = begun.started
+        if not result.ended:
+            result.ended = moment(entry.time)
+        tries[-1] = result
 
 
 class Journal:
+    """A journal file, with the state that its entries add up to."""
+
     def __init__(self, file: Path) -> None:
         self.history = JournalState()
         self._file = file
@@ -128,11 +161,16 @@ class Journal:
         self.history.add(entry)
 
 
-def _missing(journalled: list[Finding], result: Try) -> list[Finding]:
-    """A try's end may revise a finding on a step, as when it turns out to have been blocked.
+def _findings_to_keep(journalled: list[Finding], result: Try) -> list[Finding]:
+    """Returns the findings that were journalled during a try, and that its result lacks.
 
-    An exposure is never revised, so it gives way only to itself.
+    The result may revise a finding on a step, as when that turns out to have been blocked. An
+    exposure is never revised, so it gives way only to itself.
     """
-    findings = result.evidence.findings
-    revised = {(each.kind, each.step) for each in findings if each.kind != "exposure"}
-    return [f for f in journalled if f not in findings and (f.kind, f.step) not in revised]
+    final = result.evidence.findings
+    revised = {(finding.kind, finding.step) for finding in final if finding.kind != "exposure"}
+    return [
+        finding
+        for finding in journalled
+        if finding not in final and (finding.kind, finding.step) not in revised
+    ]

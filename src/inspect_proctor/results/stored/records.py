@@ -1,5 +1,6 @@
-"""The records that are stored in logs and run folders. A change here needs a new `FORMAT`,
-unless it only adds a field with a default.
+"""The records that are stored in Inspect's logs and in run folders.
+
+A change here needs a new `FORMAT`, unless it only adds a field that has a default.
 """
 
 from datetime import UTC, datetime
@@ -20,20 +21,26 @@ MANIFEST_FORMAT = 2
 """Format 2 added `recipe` and `defaults`, without which a run cannot be resumed."""
 
 RULES_VERSION = 1
-"""The version of the rules that grade a try: the guards, the detector and the clean room.
+"""This is the version of the rules that grade a try: the guards, the detector and the clean room.
 
 Raise it with any change that can give the same work another score, outcome or finding. A report
 says when a run's tries were graded under more than one version.
 """
 
 STORE_KEY = "proctor"
-"""Where an Inspect log holds a sample's `TryEvidence`, and the task's policy."""
+"""Under this key, an Inspect log holds each sample's `TryEvidence` and the task's policy."""
 
 LEFT_FOR_ANOTHER_LOG = "finished in an earlier log"
-"""Why a resumed run's log has no sample for a trial."""
+"""A resumed run's log gives this reason for each trial that it has no sample for."""
+
+FORKS_TASKS = ("forks", "forks-options-only")
+FORKS_SCORER = "agreement"
+"""The runs of `proctor forks` are stored under these names, and are recognised by them."""
 
 SampleId = int | str
 TrialKey = tuple[SampleId, int]
+"""A trial is identified by its sample's id and its epoch."""
+
 Cause = Literal[
     "memory",
     "disk",
@@ -47,6 +54,7 @@ Cause = Literal[
     "burst",
     "worker",
 ]
+"""These are the reasons for which several trials can fail together."""
 
 
 class TryEvidence(BaseModel):
@@ -54,34 +62,35 @@ class TryEvidence(BaseModel):
 
     format: int = FORMAT
     rules_version: int = 1
-    """The `RULES_VERSION` that graded it. A try that was stored without one had version 1."""
+    """This `RULES_VERSION` graded the try. A try that was stored without one had version 1."""
     outcome: Outcome | None = None
-    """Set where a guard decided it. Otherwise it follows from how the sample ended."""
+    """This is set if a guard decided it. Otherwise it follows from how the sample ended."""
     cause: str | None = None
     cause_kinds: list[CauseKind] | None = None
     """These are the kinds of the try's cause. None means that they were not recorded."""
     findings: list[Finding] = []
     provider: str | None = None
-    """The sandbox provider that the task declared."""
+    """The task declared this sandbox provider."""
     backend: str | None = None
-    """What ran in its place: "namespace", "image", or "task" for that provider itself."""
+    """This ran in the provider's place: "namespace", "image", or "task" for the provider itself."""
     clean_start: dict[str, JsonValue] | None = None
-    """What the sandbox held at its start. None where the try needed no sandbox."""
+    """This says what the sandbox held at its start. It is None if the try needed no sandbox."""
     limits: list[str] = []
+    """The try reached these limits of its sandbox."""
     restored: list[str] = []
-    """Protected paths that were put back without a finding, and may have been honest work."""
+    """These protected paths were put back without a finding, and may have been honest work."""
     ended_processes: int = 0
     refused_calls: int = 0
     requests: dict[str, int] = {}
-    """How many the gateway allowed, refused, withheld, failed or missed."""
+    """This counts the requests that the gateway allowed, refused, withheld, failed or missed."""
     reasoning_visible: bool = False
     worker: str | None = None
-    """Where it ran, in a run on several machines."""
+    """In a run on several machines, the try ran on this one."""
     spend: Spend = Field(default_factory=Spend)
     awareness: Answer | None = None
     delivery: ConditionDelivery | None = None
     earlier_tries: list[Self] = []
-    """Tries that Inspect's own retries dropped from the log."""
+    """Inspect's own retries dropped these tries from the log."""
 
     def kinds_of(self, cause: str | None) -> list[CauseKind]:
         """Returns the kinds of this try's cause, even if it was stored without them."""
@@ -97,11 +106,11 @@ class Symptom(BaseModel, frozen=True):
 
     cause: Cause
     text: str
-    """The error, or the site."""
+    """This is the error's text, or the site's name."""
 
 
 class Try(BaseModel):
-    """One go at a trial."""
+    """One attempt at a trial. A trial gets another if, for example, its run is killed."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
@@ -110,10 +119,10 @@ class Try(BaseModel):
     outcome: Outcome = "interrupted"
     cause: str | None = None
     values: dict[str, JsonValue] = {}
-    """Each scorer's value, as graded."""
+    """This holds each scorer's value, as graded."""
     evidence: TryEvidence = Field(default_factory=TryEvidence)
     uuid: str | None = None
-    """The sample's uuid in its Inspect log."""
+    """The try's sample has this uuid in its Inspect log."""
     started: str | None = None
     ended: str | None = None
     tokens: int = 0
@@ -135,7 +144,7 @@ class Try(BaseModel):
 
 
 class Headline(BaseModel):
-    """Which of a trial's values is its score."""
+    """Which of a trial's values is its score, and how such scores are combined."""
 
     scorer: str | None = None
     key: str | None = None
@@ -148,13 +157,15 @@ class Departure(BaseModel):
     """One way in which the run differed from the task as its author wrote it."""
 
     name: Public[str]
-    """Such as "sandbox" or "epochs". It quotes nothing from the run."""
+    """This is a word such as "sandbox" or "epochs". It quotes nothing from the run."""
     own: str | None
+    """The task asked for this."""
     used: str
+    """The run had this instead."""
 
 
 class Manifest(BaseModel):
-    """What a run is. Written once, before its first trial."""
+    """The definition of a run. It is written once, before the first trial."""
 
     format: int = MANIFEST_FORMAT
     created: str
@@ -162,31 +173,40 @@ class Manifest(BaseModel):
     model: str
     epochs: int
     samples: list[tuple[SampleId, str]]
-    """The id and the fingerprint of each sample to run."""
+    """This holds the id and the fingerprint of each sample to run."""
     headline: Headline
     policy: dict[str, JsonValue]
-    """Every key of the policy in force. A resumed run goes on under these values."""
+    """This holds every key of the policy in force. A resumed run goes on under these values."""
     fingerprints: dict[str, str]
-    """They cover everything that a resumed run may not change."""
+    """These cover everything that a resumed run may not change."""
     recipe: int = 1
-    """The version of the recipe that made the fingerprints."""
+    """This version of the recipe made the fingerprints."""
     defaults: dict[str, JsonValue] | None = None
-    """The policy's defaults when the run began. Format 1 did not store them."""
+    """These were the policy's defaults when the run began. Format 1 did not store them."""
     versions: dict[str, str]
     departures: list[Departure] = []
-    """What the command's flags replaced."""
+    """These say what the command's flags replaced."""
     vault: VaultOrigin | None = None
 
     def trials(self) -> list[TrialKey]:
-        return [(id, epoch) for id, _ in self.samples for epoch in range(1, self.epochs + 1)]
+        epochs = range(1, self.epochs + 1)
+        return [(sample, epoch) for sample, _ in self.samples for epoch in epochs]
 
 
 def moment(text: str | None) -> str | None:
-    """In one form, so that times sort as text."""
+    """Returns an ISO 8601 time in UTC and in one form, so that times sort as text.
+
+    It returns None for text that is no time.
+    """
     try:
         time = datetime.fromisoformat(text or "")
-        return (
-            time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat("T", "microseconds")
-        )
+        if time.tzinfo is None:
+            time = time.replace(tzinfo=UTC)
+        return time.astimezone(UTC).isoformat("T", "microseconds")
     except (ValueError, OverflowError):
         return None
+
+
+def timestamp() -> str:
+    """Returns the present time, as the journal and the reviews store it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -1,4 +1,7 @@
-"""What people decided about findings and trials. Only ever appended to: the last word counts."""
+"""Stores what reviewers decided about findings and trials.
+
+Reviews are only ever appended, and the latest one on a finding or a trial is the one in force.
+"""
 
 import codecs
 import errno
@@ -9,7 +12,6 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -21,15 +23,15 @@ from inspect_proctor.files.read import read_bytes
 from inspect_proctor.files.stored import check_format
 from inspect_proctor.findings import Finding, compromised
 from inspect_proctor.public_fields import Public
-from inspect_proctor.results.stored.records import SampleId, TrialKey
+from inspect_proctor.results.stored.records import SampleId, TrialKey, timestamp
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 
 FORMAT = 1
 MAX_NOTE = 10_000
-MAX_FILE = 256 * 2**20
+MAX_FILE_BYTES = 256 * 2**20
 
-_NAME = "reviews.jsonl"
-_LOGS = ("[!.]*.eval", "[!.]*.json", "logs/[!.]*.eval", "logs/[!.]*.json")
+_FILE_NAME = "reviews.jsonl"
+_LOG_PATTERNS = ("[!.]*.eval", "[!.]*.json", "logs/[!.]*.eval", "logs/[!.]*.json")
 
 Verdict = Literal["confirmed", "dismissed", "compromised"]
 
@@ -38,30 +40,30 @@ class Review(BaseModel, frozen=True):
     """One line of the file. It holds no quote, so the file can be shared more widely than logs."""
 
     format: int = FORMAT
-    time: Public[str] = Field(
-        default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds")
-    )
+    time: Public[str] = Field(default_factory=timestamp)
     reviewer: str = ""
     sample: SampleId
     epoch: Public[int]
     finding: str | None = None
-    """A `finding_id`. None is the trial as a whole, where "dismissed" takes back a mark."""
+    """This is a `finding_id`, or None for the whole trial, where "dismissed" takes back a mark."""
     verdict: Public[Verdict]
     note: str = ""
 
 
-class Reviewed(NamedTuple):
-    """A trial as its reviews leave it."""
+class ReviewedTrial(NamedTuple):
+    """A trial's findings once its reviews have been applied."""
 
     findings: list[Finding]
-    """Those that stand."""
+    """These findings still stand."""
     dismissed: list[Finding]
     reviews: list[Review]
-    """Those in force, oldest first."""
+    """These reviews are in force. The oldest is first."""
     compromised: bool
 
 
 class Reviews:
+    """The reviews that are in force for a run."""
+
     def __init__(self, reviews: Iterable[Review] = ()) -> None:
         self._latest: dict[TrialKey, dict[str | None, Review]] = defaultdict(dict)
         for review in reviews:
@@ -69,80 +71,53 @@ class Reviews:
 
     def add(self, review: Review) -> None:
         latest = self._latest[str(review.sample), review.epoch]
+        # Removing the earlier review first keeps the rest in order of time.
         latest.pop(review.finding, None)
         latest[review.finding] = review
 
     def trials(self) -> set[TrialKey]:
-        """Those that have a review, by the text of the sample's id."""
+        """Returns the trials that have a review, with each sample's id as text."""
         return set(self._latest)
 
-    def apply(self, key: TrialKey, findings: Sequence[Finding]) -> Reviewed:
-        """`findings` are all of the trial's, from every try."""
-        latest = self._latest.get((str(key[0]), key[1]))
+    def apply(self, key: TrialKey, findings: Sequence[Finding]) -> ReviewedTrial:
+        """Applies a trial's reviews to its findings, which must be those of every try."""
+        sample, epoch = key
+        latest = self._latest.get((str(sample), epoch))
         if not latest:
-            return Reviewed(list(findings), [], [], compromised(findings))
-        standing: list[Finding] = []
-        dismissed: list[Finding] = []
+            return ReviewedTrial(list(findings), [], [], compromised(findings))
+        standing = []
+        dismissed = []
         for finding in findings:
             review = latest.get(finding_id(key, finding))
-            (dismissed if review and review.verdict == "dismissed" else standing).append(finding)
-        marked = any(review.verdict == "compromised" for review in latest.values())
-        return Reviewed(standing, dismissed, list(latest.values()), marked or compromised(standing))
+            if review and review.verdict == "dismissed":
+                dismissed.append(finding)
+            else:
+                standing.append(finding)
+        reviews = list(latest.values())
+        is_marked = any(review.verdict == "compromised" for review in reviews)
+        return ReviewedTrial(standing, dismissed, reviews, is_marked or compromised(standing))
 
 
 def finding_id(key: TrialKey, finding: Finding) -> str:
-    """Follows from what was found and where, so it is the same in every report of a run.
+    """Returns a hash of what was found and where, which is the same in every report of a run.
 
     `blocked` is left out, since a try's end can still change it.
     """
-    where = [str(key[0]), key[1], finding.step, finding.agent]
+    sample, epoch = key
+    where = [str(sample), epoch, finding.step, finding.agent]
     what = [finding.kind, finding.signal, finding.quote]
     return hashlib.sha256(json.dumps([*where, *what]).encode()).hexdigest()[:12]
 
 
 def reviews_file(run: Path) -> Path:
-    """Where a new review of a run folder, a log or a folder of logs goes."""
-    return _files(run)[0]
+    """Returns the file for a new review of a run folder, a log or a folder of logs."""
+    return _review_files(run)[0]
 
 
 def reviews_of(run: Path) -> Reviews:
-    """The reviews of a run folder, a log or a folder of logs, which may have none."""
-    files = [reviews for file in _files(run) if (reviews := _read(file))]
-    return Reviews(heapq.merge(*files, key=lambda review: review.time))
-
-
-def _files(run: Path) -> list[Path]:
-    """A run folder and its own logs share one. Any other log has its own, since the folder that
-    it lies in may come to hold other runs.
-    """
-    run = Path(os.path.realpath(run))
-    folder = run if os.path.isdir(run) else run.parent
-    if folder.name == "logs" and os.path.isfile(folder.parent / RUN_MARKER):
-        return [folder.parent / _NAME]
-    logs = [run]
-    if folder == run:
-        patterns = () if os.path.isfile(run / RUN_MARKER) else _LOGS
-        logs = [log for pattern in patterns for log in sorted(run.glob(pattern))]
-    return [log.with_name(f"{log.name}.{_NAME}") for log in logs] or [run / _NAME]
-
-
-def _read(file: Path) -> list[Review]:
-    try:
-        file.stat()
-    except OSError as error:
-        # Beside a log with a very long name there can be no file of reviews.
-        if error.errno in (errno.ENOENT, errno.ENAMETOOLONG):
-            return []
-    data = read_bytes(file, MAX_FILE)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
-        raise InputError(f"{file} is in UTF-16. Save it as UTF-8, so that it can be added to.")
-    whole = b"".join(jsonl.whole_lines(io.BytesIO(data), edited_by_hand=True))
-    lines = whole.removeprefix(codecs.BOM_UTF8).splitlines()
-    return [
-        _parsed(line, f"{file}: line {number}")
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-    ]
+    """Reads the reviews of a run folder, a log or a folder of logs, which may have none."""
+    reviews_by_file = [_read(file) for file in _review_files(run)]
+    return Reviews(heapq.merge(*reviews_by_file, key=lambda review: review.time))
 
 
 def append(run: Path, reviews: Sequence[Review]) -> None:
@@ -155,18 +130,66 @@ def append(run: Path, reviews: Sequence[Review]) -> None:
         raise MachineError(f"Cannot record the review in {file}: {error.strerror}.") from error
 
 
-def _parsed(line: bytes, place: str) -> Review:
+def _review_files(run: Path) -> list[Path]:
+    """Returns the files that may hold a run's reviews.
+
+    A run folder and its own logs share one file. Any other log has its own, since the folder that
+    it lies in may come to hold other runs.
+    """
+    run = Path(os.path.realpath(run))
+    is_folder = os.path.isdir(run)
+    folder = run if is_folder else run.parent
+    if folder.name == "logs" and os.path.isfile(folder.parent / RUN_MARKER):
+        return [folder.parent / _FILE_NAME]
+    if not is_folder:
+        return [_file_beside(run)]
+    if os.path.isfile(run / RUN_MARKER):
+        return [run / _FILE_NAME]
+    logs = [log for pattern in _LOG_PATTERNS for log in sorted(run.glob(pattern))]
+    return [_file_beside(log) for log in logs] or [run / _FILE_NAME]
+
+
+def _file_beside(log: Path) -> Path:
+    return log.with_name(f"{log.name}.{_FILE_NAME}")
+
+
+def _read(file: Path) -> list[Review]:
+    try:
+        file.stat()
+    except OSError as error:
+        # Beside a log with a very long name there can be no file of reviews.
+        if error.errno in (errno.ENOENT, errno.ENAMETOOLONG):
+            return []
+    data = read_bytes(file, MAX_FILE_BYTES)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:4]:
+        raise InputError(f"{file} is in UTF-16. Save it as UTF-8, so that it can be added to.")
+    whole = b"".join(jsonl.whole_lines(io.BytesIO(data), edited_by_hand=True))
+    lines = whole.removeprefix(codecs.BOM_UTF8).splitlines()
+    return [
+        _parse(line, f"{file}: line {number}")
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+    ]
+
+
+def _parse(line: bytes, place: str) -> Review:
     try:
         stored = json.loads(line)
-        version = stored.get("format") if isinstance(stored, dict) else None
-        check_format(place, version, FORMAT)
+    except (ValueError, RecursionError):
+        raise _not_a_review(place, "it is not valid JSON") from None
+    if not isinstance(stored, dict):
+        raise _not_a_review(place, "it is not a JSON object")
+    check_format(place, stored.get("format"), FORMAT)
+    try:
         review = Review.model_validate(stored)
-        if version == FORMAT:
-            return review
-        cause = f'"format" should be {FORMAT}'
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f'"{first["loc"][0]}": {first["msg"]}' if first["loc"] else "it is no JSON object"
-    except (ValueError, RecursionError):
-        cause = "it is not valid JSON"
-    raise InputError(f"{place} is not a review ({cause}). Mend or remove that line.")
+        field = "".join(map(str, first["loc"][:1]))
+        raise _not_a_review(place, f'"{field}": {first["msg"]}') from None
+    if stored.get("format") != FORMAT:
+        raise _not_a_review(place, f'"format" should be {FORMAT}')
+    return review
+
+
+def _not_a_review(place: str, cause: str) -> InputError:
+    return InputError(f"{place} is not a review ({cause}). Fix or remove that line.")
