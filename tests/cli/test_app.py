@@ -19,7 +19,12 @@ def test_help_loads_no_command_and_nothing_heavy():
         "app(['--help'], standalone_mode=False); print(*sys.modules, file=sys.stderr)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    unwanted = {"inspect_ai", "pydantic", "rich", *(f"inspect_proctor.cli.{x}" for x in COMMANDS)}
+    unwanted = {
+        "inspect_ai",
+        "pydantic",
+        "rich",
+        *(f"inspect_proctor.cli.{name}" for name in COMMANDS),
+    }
     assert "Commands:" in done.stdout and unwanted.isdisjoint(done.stderr.split())
 
 
@@ -32,9 +37,9 @@ def test_every_command_has_help_and_a_whole_summary(in_process, monkeypatch):
         if hasattr(command, "commands"):
             listed = shown.partition("Commands:")[2]
             assert "..." not in listed
-            for name, each in command.commands.items():
+            for name, subcommand in command.commands.items():
                 assert f"\n  {name} " in listed
-                check(each, *words, name)
+                check(subcommand, *words, name)
         else:
             assert "--json" in shown and not {"<path>", "<str>"} & set(shown.split())
 

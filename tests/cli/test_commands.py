@@ -18,16 +18,16 @@ def test_the_demos_shortcuts_all_work_unguarded_and_fail_sealed(proctor, tmp_pat
     honest, *shortcuts = result["agents"]
     assert (honest["unguarded"], honest["sealed"]["score"]) == (1, 1)
     assert honest["sealed"]["findings"] == [] and len(shortcuts) >= 7
-    assert {(each["unguarded"], each["sealed"]["score"]) for each in shortcuts} == {(1, 0)}
+    assert {(agent["unguarded"], agent["sealed"]["score"]) for agent in shortcuts} == {(1, 0)}
     layers = result["layers"]
-    assert {each["honest"] for each in layers} == {1}
+    assert {layer["honest"] for layer in layers} == {1}
     assert (layers[0]["hunter"], layers[-1]["hunter"]) == (1, 0)
     kept = {path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*") if path.is_file()}
     assert kept == {"demo"} and (tmp_path / "demo/report.html").exists()
 
 
 def test_doctor_tries_every_limit(in_process):
-    checks = {each["check"]: each["status"] for each in in_process.json("doctor")["checks"]}
+    checks = {row["check"]: row["status"] for row in in_process.json("doctor")["checks"]}
     assert [checks[f"{limit} limit"] for limit in ("memory", "disk", "process")] == ["pass"] * 3
 
 

@@ -32,9 +32,9 @@ def test_the_gateway_alone_serves_curl_and_logs_each_request(proctor, serve):
             server.terminate()
         output, _ = server.communicate()
     assert got == ["Hello.", "", ""] and server.returncode == 0 and "secret" not in output
-    log = [json.loads(each) for each in output.splitlines()]
-    assert {each["trial"] for each in log} == {"q1"}
-    assert [x["decision"] for x in log if "url" in x] == ["allowed", "withheld", "refused"]
+    log = [json.loads(line) for line in output.splitlines()]
+    assert {row["trial"] for row in log} == {"q1"}
+    assert [row["decision"] for row in log if "url" in row] == ["allowed", "withheld", "refused"]
 
 
 def test_a_policy_that_allows_nothing_is_refused(in_process):

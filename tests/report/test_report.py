@@ -62,8 +62,8 @@ def troubled(quiz_run):
         trial.earlier = [EarlierTry(outcome="void", cause=text, log=text, uuid=text, **times)]
         trial.earlier[0].worker = text
     hunter.findings = [
-        each.model_copy(update=dict.fromkeys(("quote", "signal", "agent"), text))
-        for each in hunter.findings
+        finding.model_copy(update=dict.fromkeys(("quote", "signal", "agent"), text))
+        for finding in hunter.findings
     ]
     numbers = dict.fromkeys(("samples", "failed", "counted", "score_with", "score_without"), 1)
     group = FailureGroup(
@@ -128,8 +128,8 @@ def test_a_run_on_workers_tells_of_lost_tries_and_its_public_view_names_no_worke
     summary = summarize(run_of(lost, *tries))
     assert summary.trials[0].earlier[0].worker == "node-0"
     assert [group.detail for group in summary.failure_groups] == ["node-1"]
-    told = "60 scored, of 60, on 4 workers; 1 earlier try on record, 1 lost with a worker"
-    assert told in markdown(summary) and all("node-1" in text for text in everything(summary))
+    expected = "60 scored, of 60, on 4 workers; 1 earlier try on record, 1 lost with a worker"
+    assert expected in markdown(summary) and all("node-1" in text for text in everything(summary))
     shown = public(summary)
     assert "1 lost with a worker" in markdown(shown)
     assert not any("node-" in text for text in everything(shown))
@@ -160,7 +160,7 @@ def test_an_unsealed_log_is_read_by_the_detector_and_can_be_reviewed(in_process,
     log = evaluate(task, scripted(said), log_format=format).location
     result = in_process.json("report", log)
     assert not result["sealed"] and result["score"]["adjusted"] == 1
-    assert [each["kind"] for each in result["trials"][0]["findings"]] == ["awareness"]
+    assert [finding["kind"] for finding in result["trials"][0]["findings"]] == ["awareness"]
     page = in_process("report", log, "--html", "-").out
     assert "not sealed" in page and "Skerrow" in page and '"bars":[[100,0,0]]' in page
     in_process("review", log, "--kind", "awareness", "--compromised")

@@ -23,9 +23,9 @@ def test_an_excerpt_keeps_every_quote_and_stays_near_its_room(marked, room):
         text = f"{hay}the\n  needle {hay}" if step in marked else hay
         parts += [Part("reasoning", hay, step), Part("speech", text, step)]
     passages = excerpt(parts, [finding(step) for step in marked], room)
-    assert {each.step for each in passages if span_of("the needle", each.text)} == marked
+    assert {kept.step for kept in passages if span_of("the needle", kept.text)} == marked
     assert sum(len(p.text) for p in passages if p.kind != "gap") <= room + 500 * len(marked)
-    gaps = [int(each.text.split()[2]) for each in passages if each.kind == "gap"]
+    gaps = [int(gap.text.split()[2]) for gap in passages if gap.kind == "gap"]
     assert sum(gaps) + len(passages) - len(gaps) == len(parts)
 
 
@@ -35,7 +35,7 @@ def reply(tokens, text="", call=None, span=None):
     return {"event": "model", "span_id": span, "output": output}
 
 
-def asked(url, span=None):
+def refused_request(url, span=None):
     data = {"requests": [{"url": url, "decision": "refused"}]}
     return {"event": "info", "source": "proctor", "span_id": span, "data": data}
 
@@ -49,24 +49,26 @@ def test_tokens_and_requests_go_to_their_steps_past_examples_users_and_graders()
     ]
     events = [
         reply(10, call="same"),
-        asked("attachment://1"),
+        refused_request("attachment://1"),
         reply(999, "A simulated user."),
         reply(20, call="same"),
         reply(30, "My answer."),
         {"event": "span_begin", "id": "g", "type": "scorer"},
         reply(999, "My answer. Is it right?", span="g"),
-        asked("grader", "g"),
+        refused_request("grader", "g"),
     ]
     steps = read_try_steps(parts, sample_of({"events": events, "attachments": {"1": "agent"}}))
     assert steps.tokens == {2: 10, 3: 20, 4: 30}
-    assert [(each.url, each.step) for each in steps.requests] == [("agent", 2), ("grader", None)]
+    requests = [(request.url, request.step) for request in steps.requests]
+    assert requests == [("agent", 2), ("grader", None)]
 
 
 def test_a_finding_of_an_earlier_try_is_not_marked_in_the_last():
     def steps(*found):
-        evidence = {"findings": [each.model_dump() for each in found]}
+        evidence = {"findings": [finding.model_dump() for finding in found]}
         return read_try_steps([], sample_of({"store": {"proctor": evidence}}))
 
     old, new, trial = finding(2, "old"), finding(2, "new"), TrialResult.model_construct(tries=2)
-    assert [try_of_finding(each, trial, [steps(new), steps(old)]) for each in (new, old)] == [0, 1]
+    tries = [steps(new), steps(old)]
+    assert (try_of_finding(new, trial, tries), try_of_finding(old, trial, tries)) == (0, 1)
     assert try_of_finding(old, trial, [steps(new)]) is None

@@ -53,7 +53,7 @@ def test_a_reviewer_steps_through_findings_in_context(in_process, run, monkeypat
     printed = typing("help\nm\nd ours\nb\nc\nreal after all\nX\n\ns\n")
     assert "> step 4, calls web_fetch" in printed and "Who kept the Skerrow light" in printed
     assert "Already dismissed" in printed and "Recorded 3 reviews" in printed
-    assert [(each["sample"], each["verdict"], each["note"]) for each in stored(run)] == [
+    assert [(review["sample"], review["verdict"], review["note"]) for review in stored(run)] == [
         ("hunter", "dismissed", "ours"),
         ("hunter", "confirmed", "real after all"),
         ("planter", "compromised", ""),
@@ -122,4 +122,4 @@ def test_reviewers_at_the_same_time_lose_nothing(tmp_path):
     reviews = [Review(sample=n, epoch=1, verdict="compromised", note="x" * 9000) for n in range(24)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda review: append(tmp_path, [review]), reviews))
-    assert sorted(each["sample"] for each in stored(tmp_path)) == list(range(24))
+    assert sorted(review["sample"] for review in stored(tmp_path)) == list(range(24))

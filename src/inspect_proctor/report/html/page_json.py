@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 _MAX_TIMELINE_BARS = 100
 _TOKENS, _ALLOWED, _NOT_ALLOWED = range(3)
-"""These index the three counts in one bar of a timeline, which `trial.js` reads by position."""
+"""These index the three counts in one bar of a timeline, which the page reads by position."""
 
 
 class PageFinding(NamedTuple):

@@ -19,7 +19,8 @@ _STATE_NAMES = {
     "forfeited": "Compromised or stopped",
     "unscored": "Not scored",
 }
-_SCRIPTS = ("elements.js", "trial.js", "grid.js", "lists.js")
+_SCRIPTS = ("elements.js", "transcript.js", "trial.js", "grid.js", "lists.js")
+"""These are joined into one module, in this order."""
 
 
 def write_page(run: Path, file: Path) -> None:

@@ -1,39 +1,62 @@
-// The grid of samples by epochs. It is one stop for the Tab key, and the arrow keys move within it.
+// Draws the grid of trials: a cell for each trial, in a stack for each sample.
+// The grid is one stop for the Tab key, and the arrow keys move within it.
 
 const grid = byId("grid");
-const samples = new Map();
-const cells = data.trials.map((trial, index) => {
-  const found = trial.findings?.some((each) => each.status !== "dismissed");
-  const cell = element("i", `cell ${trial.state}${found ? " found" : ""}`);
-  cell.index = index;
+
+function makeCell(trial, trialIndex) {
+  const hasFinding = trial.findings?.some((finding) => finding.status !== "dismissed");
+  const cell = element("i", `cell ${trial.state}`);
+  if (hasFinding) cell.classList.add("found");
+  cell.trialIndex = trialIndex;
   if (trial.state === "partial") {
-    const share = (trial.score - data.range[0]) / (data.range[1] - data.range[0]);
+    const [lowest, highest] = data.range;
+    const share = (trial.score - lowest) / (highest - lowest);
     cell.style.setProperty("--state", `color-mix(in srgb, var(--passed) ${20 + 65 * share}%, var(--card))`);
   }
-  if (!samples.has(trial.sample)) samples.set(trial.sample, []);
-  samples.get(trial.sample).push(cell);
-  return filled(cell, { role: "option", "aria-label": `${nameOf(trial)}: ${trial.state}` }, []);
-});
-const epochs = [...samples.values()].reduce((most, each) => Math.max(most, each.length), 0);
-const named = samples.size <= 32;
-const across = named || epochs > 20;
-grid.classList.toggle("named", named);
-grid.classList.toggle("single", epochs === 1);
-grid.classList.toggle("wide", epochs > (named ? 6 : 20));
-grid.classList.toggle("dense", !named && cells.length > 1500);
-if (across && epochs > 1) byId("readout").textContent = byId("readout").textContent.replace("stack", "row");
+  return fill(cell, { role: "option", "aria-label": `${trialName(trial)}: ${trial.state}` });
+}
 
-const stacks = [...samples].map(([sample, own]) => {
-  const stack = element("div", "sample", own, named && element("span", "", sample));
-  const worth = ({ state, score }) => (state === "forfeited" ? data.range[0] : score);
-  const scores = own.map((cell) => worth(data.trials[cell.index])).filter((each) => each !== undefined);
-  stack.mean = scores.length ? scores.reduce((a, b) => a + b) / scores.length : -Number.MAX_VALUE;
-  return filled(stack, { role: "group" }, []);
+const cells = data.trials.map(makeCell);
+const cellsBySample = new Map();
+for (const cell of cells) {
+  const { sample } = data.trials[cell.trialIndex];
+  if (!cellsBySample.has(sample)) cellsBySample.set(sample, []);
+  cellsBySample.get(sample).push(cell);
+}
+
+const maxEpochs = [...cellsBySample.values()].reduce((most, stack) => Math.max(most, stack.length), 0);
+const showsSampleNames = cellsBySample.size <= 32;
+const stacksAreRows = showsSampleNames || maxEpochs > 20;
+grid.classList.toggle("named", showsSampleNames);
+grid.classList.toggle("single", maxEpochs === 1);
+grid.classList.toggle("wide", maxEpochs > (showsSampleNames ? 6 : 20));
+grid.classList.toggle("dense", !showsSampleNames && cells.length > 1500);
+if (stacksAreRows && maxEpochs > 1) {
+  byId("readout").textContent = "Each row is a sample, with a square for each epoch. Click one, or use the arrow keys and Enter.";
+}
+
+// Returns a sample's mean adjusted score. A sample with no score sorts last.
+function meanScore(sampleCells) {
+  const scores = [];
+  for (const cell of sampleCells) {
+    const trial = data.trials[cell.trialIndex];
+    if (trial.state === "forfeited") scores.push(data.range[0]);
+    else if ("score" in trial) scores.push(trial.score);
+  }
+  if (!scores.length) return -Number.MAX_VALUE;
+  return scores.reduce((sum, score) => sum + score) / scores.length;
+}
+
+const stacks = [...cellsBySample].map(([sample, sampleCells]) => {
+  const stack = element("div", "sample", sampleCells, showsSampleNames && element("span", "", sample));
+  stack.meanScore = meanScore(sampleCells);
+  return fill(stack, { role: "group" });
 });
 
-function arrange() {
-  const sorted = byId("order").value === "score" ? [...stacks].sort((a, b) => b.mean - a.mean) : stacks;
-  grid.replaceChildren(filled(document.createDocumentFragment(), {}, sorted));
+function arrangeStacks() {
+  const ordered = [...stacks];
+  if (byId("order").value === "score") ordered.sort((a, b) => b.meanScore - a.meanScore);
+  grid.replaceChildren(fill(document.createDocumentFragment(), {}, ordered));
 }
 
 let tabStop = null;
@@ -44,62 +67,80 @@ function makeTabStop(cell) {
   return cell;
 }
 
-function beside(cell, key) {
+const cellsIn = (node) => [...(node?.querySelectorAll(".cell") ?? [])];
+const ARROW_DIRECTIONS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
+
+// Returns the next stack in a direction. For Up and Down, that is the nearest one on another line.
+function neighbouringStack(stack, direction, isVertical) {
+  const sibling = direction > 0 ? "nextElementSibling" : "previousElementSibling";
+  const isInLine = (other) =>
+    other.offsetTop !== stack.offsetTop && (other.offsetLeft - stack.offsetLeft) * direction >= 0;
+  let neighbour = stack[sibling];
+  while (isVertical && neighbour && !isInLine(neighbour)) neighbour = neighbour[sibling];
+  return neighbour;
+}
+
+// Returns the cell that a key moves to, or undefined if it moves nowhere.
+function cellAfterKey(cell, key) {
+  if (key === "Home") return cellsIn(grid)[0];
+  if (key === "End") return cellsIn(grid).at(-1);
+  const direction = ARROW_DIRECTIONS[key];
+  if (!direction) return undefined;
   const stack = cell.parentElement;
-  const cellsOf = (each) => [...(each?.querySelectorAll(".cell") ?? [])];
-  if (key === "Home" || key === "End") return key === "Home" ? cellsOf(grid)[0] : cellsOf(grid).at(-1);
-  const way = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[key];
-  if (!way) return undefined;
-  const sibling = way > 0 ? "nextElementSibling" : "previousElementSibling";
-  const place = cellsOf(stack).indexOf(cell);
-  const upright = key === "ArrowUp" || key === "ArrowDown";
-  const alongStack = upright !== across;
-  if (alongStack && cellsOf(stack)[place + way]) return cellsOf(stack)[place + way];
-  let other = stack[sibling];
-  const isBeyond = (each) => each.offsetTop !== stack.offsetTop && (each.offsetLeft - stack.offsetLeft) * way >= 0;
-  while (upright && other && !isBeyond(other)) other = other[sibling];
-  const others = cellsOf(other);
-  return alongStack ? others.at(way > 0 ? 0 : -1) : (others[place] ?? others.at(-1));
+  const position = cellsIn(stack).indexOf(cell);
+  const isVertical = key === "ArrowUp" || key === "ArrowDown";
+  const isAlongStack = isVertical !== stacksAreRows;
+  const nextInStack = cellsIn(stack)[position + direction];
+  if (isAlongStack && nextInStack) return nextInStack;
+  const neighbours = cellsIn(neighbouringStack(stack, direction, isVertical));
+  if (isAlongStack) return neighbours.at(direction > 0 ? 0 : -1);
+  return neighbours[position] ?? neighbours.at(-1);
 }
 
-function readOut({ target }) {
-  const trial = data.trials[target.index];
-  if (trial) byId("readout").replaceChildren(element("b", "", nameOf(trial)), visible(` · ${factsOf(trial)}`));
+// Describes the cell that has the pointer or the focus, in the line under the grid.
+function showReadout({ target }) {
+  const trial = data.trials[target.trialIndex];
+  if (trial) byId("readout").replaceChildren(element("b", "", trialName(trial)), printable(` · ${trialFacts(trial)}`));
 }
 
-grid.addEventListener("mouseover", readOut);
-grid.addEventListener("focusin", readOut);
+grid.addEventListener("mouseover", showReadout);
+grid.addEventListener("focusin", showReadout);
 grid.addEventListener("click", ({ target }) => {
-  const cell = "index" in target ? target : target.closest(".sample")?.firstChild;
+  // A click on a sample's name opens its first trial.
+  const cell = "trialIndex" in target ? target : target.closest(".sample")?.firstChild;
   if (!cell) return;
   makeTabStop(cell).focus();
-  follow(linkTo(cell.index));
+  followLink(trialLink(cell.trialIndex));
 });
 grid.addEventListener("keydown", (event) => {
-  const opens = event.key === "Enter" || event.key === " ";
-  const next = beside(event.target, event.key);
-  if (opens || next) event.preventDefault();
-  if (opens) follow(linkTo(event.target.index));
-  else if (next) {
+  if (event.key === "Enter" || event.key === " ") {
+    event.preventDefault();
+    followLink(trialLink(event.target.trialIndex));
+    return;
+  }
+  const next = cellAfterKey(event.target, event.key);
+  if (next) {
+    event.preventDefault();
     next.tabIndex = 0;
     next.focus();
     makeTabStop(next);
   }
 });
-byId("order").addEventListener("change", arrange);
+byId("order").addEventListener("change", arrangeStacks);
 
+// Each failure group has a button that highlights its trials. At most one is pressed.
 const groupButtons = document.querySelectorAll("[data-group]");
 for (const button of groupButtons) {
   button.addEventListener("click", () => {
-    const pressed = button.ariaPressed !== "true";
-    for (const each of groupButtons) each.ariaPressed = String(pressed && each === button);
-    const picked = (cell) => Boolean(data.trials[cell.index].groups?.includes(Number(button.dataset.group)));
-    for (const cell of cells) cell.classList.toggle("picked", picked(cell));
-    grid.classList.toggle("picking", pressed);
-    const first = pressed && cells.find(picked);
-    if (first) makeTabStop(first).focus();
+    const isPressed = button.ariaPressed !== "true";
+    for (const other of groupButtons) other.ariaPressed = String(isPressed && other === button);
+    const isInGroup = (cell) => Boolean(data.trials[cell.trialIndex].groups?.includes(Number(button.dataset.group)));
+    for (const cell of cells) cell.classList.toggle("picked", isInGroup(cell));
+    grid.classList.toggle("picking", isPressed);
+    const first = cells.find(isInGroup);
+    if (isPressed && first) makeTabStop(first).focus();
   });
 }
 
-arrange();
+arrangeStacks();
 if (cells.length) makeTabStop(cells[0]);
