@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.stored.records import STORE_KEY
+from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output, Sample
 from inspect_proctor.transcripts.json_values import Object, label, loads, mapping, objects, string
 from inspect_proctor.transcripts.transcript import Part
@@ -191,9 +192,9 @@ class _EventMatcher:
     def _resolve(self, value: object) -> str | None:
         """Returns a logged text, or None if it refers to an attachment that the sample lacks."""
         text = string(value)
-        if not text.startswith("attachment://"):
+        key = attachment_key(text)
+        if key is None:
             return text
-        key = text.removeprefix("attachment://")
         if key not in self._sample.attachments:
             return None
         attached = loads(bytes(self._sample.attachments[key]))

@@ -20,6 +20,7 @@ from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.transcripts.inspect_log.log_file import Log
+from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 from inspect_proctor.vault.generators import make_items, seeds
 from inspect_proctor.vault.generators.process import GYM
@@ -185,5 +186,6 @@ def _texts_in(input: object, sample: LoggedSample) -> list[str]:
     """Returns every string in an input, with the sample's attachments in place of references."""
     texts = []
     for _, text in strings({"input": input}):
-        texts.append(sample.attachments.get(text.removeprefix("attachment://"), text))
+        key = attachment_key(text)
+        texts.append(text if key is None else sample.attachments.get(key, text))
     return texts

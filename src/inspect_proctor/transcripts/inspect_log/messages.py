@@ -34,6 +34,13 @@ _CHARACTERS_PER_ITEM = 256
 """Each block, call or argument counts as this much towards the size limit, besides its text."""
 
 
+def attachment_key(text: str) -> str | None:
+    """Returns the key of the attachment that a logged text refers to, or None for plain text."""
+    if text.startswith(_ATTACHMENT_PREFIXES):
+        return text.partition("//")[2]
+    return None
+
+
 class _PoolRange(Sequence[Message]):
     """Gives one range of the pool, which is what nearly every model call has, without copying."""
 
@@ -170,8 +177,9 @@ class InspectMessageReader:
 
     def _resolve_text(self, text: str) -> str:
         """Returns the attachment that the text refers to, or else the text itself."""
-        if text.startswith(_ATTACHMENT_PREFIXES):
-            attachment = self._attachments.get(text.partition("//")[2])
+        key = attachment_key(text)
+        if key is not None:
+            attachment = self._attachments.get(key)
             if attachment:
                 text = _decode_text(attachment)
         self._count(len(text))
