@@ -1,4 +1,4 @@
-"""Each reliance on Inspect's insides, run against the Inspect that is installed."""
+"""Runs each reliance on Inspect's insides against the Inspect that is installed."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ LONG_TEXT = "A reply that is long enough to be stored as an attachment. " * 5
 
 
 def answering(answer, **options):
-    """A scripted model whose replies come from calling `answer`."""
+    """Returns a scripted model whose replies come from calling `answer`."""
     return get_model(
         "mockllm/model", custom_outputs=lambda *_: reply(answer()), memoize=False, **options
     )
@@ -55,7 +55,7 @@ def test_a_providers_error_is_handled_before_inspect_reads_it(is_raised):
 
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
-    """One evaluation, with a sample for each way of ending."""
+    """Returns the log of one evaluation, with a sample for each way of ending."""
 
     async def talk(state, generate):
         for _ in range(3):
@@ -89,7 +89,7 @@ def log(tmp_path_factory):
             await model.generate("Hello.")
         return state
 
-    endings = {each.__name__: each for each in (talk, error, remote_server, retries, cut_off)}
+    endings = {ending.__name__: ending for ending in (talk, error, remote_server, retries, cut_off)}
 
     async def end(state, generate):
         return await endings[state.sample_id](state, generate)
@@ -237,7 +237,9 @@ def test_a_sample_that_ends_with_its_evaluation_is_logged_as_cancelled(evaluate)
 
     dataset = [Sample("Go.", id="waits"), Sample("Go.", id="fails")]
     ended = evaluate(Task(dataset=dataset, solver=as_solver(fail_or_wait)), scripted())
-    cancelled = {x.id: inspect_compat.was_cancelled(x.error.message) for x in ended.samples}
+    cancelled = {
+        sample.id: inspect_compat.was_cancelled(sample.error.message) for sample in ended.samples
+    }
     assert cancelled == {"waits": True, "fails": False}
 
 
@@ -274,7 +276,9 @@ def test_a_long_text_is_found_among_the_attachments(samples):
 
 def test_inspect_reads_back_the_messages_that_were_pooled(log, tmp_path):
     sample = next(
-        x for x in read_eval_log(log.location, resolve_attachments=True).samples if x.id == "talk"
+        sample
+        for sample in read_eval_log(log.location, resolve_attachments=True).samples
+        if sample.id == "talk"
     )
     pooled = inspect_compat.pool_messages(sample)
     assert len(pooled.events_data["messages"]) == 3
@@ -282,4 +286,6 @@ def test_inspect_reads_back_the_messages_that_were_pooled(log, tmp_path):
     stored = EvalSample.model_validate_json(pooled.model_dump_json(exclude_none=True))
     write_eval_log(log.model_copy(update={"samples": [stored]}), tmp_path / "pooled.eval")
     (read,) = read_eval_log(tmp_path / "pooled.eval", resolve_attachments=True).samples
-    assert [x.input for x in model_events(read)] == [x.input for x in model_events(sample)]
+    assert [event.input for event in model_events(read)] == [
+        event.input for event in model_events(sample)
+    ]

@@ -76,7 +76,7 @@ def work(shuffle=False, parts=False, reducer=None):
 
 
 class Project:
-    """A task file whose samples are shell commands, and a scripted model that runs them."""
+    """Holds a task file whose samples are shell commands, and a scripted model that runs them."""
 
     def __init__(self, folder):
         self.folder = folder

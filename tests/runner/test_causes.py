@@ -1,4 +1,4 @@
-"""Real runs in which one thing goes wrong for many trials."""
+"""A run's summary names the cause when one thing goes wrong for many trials."""
 
 import json
 
@@ -61,7 +61,7 @@ def test_a_failing_model_server_is_named_and_only_its_trials_are_repeated(
 
     again = in_process.json(*run, "--rerun", "infrastructure")
     assert [trial["tries"] for trial in again["trials"]] == [1, 1, 2, 2, 2, 1]
-    assert [each["outcome"] for each in again["trials"][2]["earlier"]] == ["infrastructure"]
+    assert [earlier["outcome"] for earlier in again["trials"][2]["earlier"]] == ["infrastructure"]
     assert (again["failure_groups"], again["outcomes"]) == ([], {"scored": 6})
     assert again["trials"][2]["log"] != again["trials"][0]["log"] == log
     assert in_process.json("report", "run") == again

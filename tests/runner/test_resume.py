@@ -20,7 +20,7 @@ LATER = [f"echo 0 > answer # {n}" for n in range(8)]
 
 @contextmanager
 def held_run(project, proctor):
-    """A run, in a process of its own, that has finished four trials and is inside the fifth."""
+    """Starts a run in its own process, and waits until it is inside the fifth of its trials."""
     project.write(*FINISH, WAIT, *LATER)
     marker = f"600.{uuid.uuid4().int % 10**9}"
     (project.folder / "hold").write_text(marker)
@@ -72,7 +72,7 @@ def test_a_resumed_run_loses_no_trial_repeats_none_and_counts_every_try(
 
 
 def forget_ending(project, count):
-    """Cut the journal back, as a kill would have left it."""
+    """Cuts the journal back, as a kill would have left it."""
     journal = project.out / "journal.jsonl"
     journal.write_text("".join(journal.read_text().splitlines(True)[:-count]))
 

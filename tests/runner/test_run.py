@@ -208,7 +208,7 @@ def test_a_report_has_the_answers_of_the_tasks_own_reducer_and_names_what_flags_
 from inspect_ai.scorer import score_reducer
 @score_reducer(name="halved")
 def halved():
-    return lambda scores: Score(value=min(each.as_float() for each in scores) / 2)
+    return lambda scores: Score(value=min(score.as_float() for score in scores) / 2)
 """
     project.task.write_text(project.task.read_text() + own)
     project.write(PASS, "echo crash > answer", PASS)
@@ -216,7 +216,10 @@ def halved():
     result = in_process.json(*project.run, *flags)
     assert [result["score"][key] for key in ("raw", "bounds")] == [0.5, [0.25, 0.5]]
     assert in_process.json("report", project.out) == result
-    departures = {each["name"]: (each["own"], each["used"]) for each in result["departures"]}
+    departures = {
+        departure["name"]: (departure["own"], departure["used"])
+        for departure in result["departures"]
+    }
     assert [departures[name] for name in ("samples", "epochs", "message_limit")] == [
         ("3", "2"),
         ("1", "2"),

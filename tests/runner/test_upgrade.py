@@ -63,7 +63,7 @@ def test_a_killed_run_resumes_with_its_reviews(stored, in_process, recipe):
     assert by_sample(result, "rules_version")["honest"] == 1
     assert list(times_graded(project / "run").values()) == [1] * 4
     assert verdicts(result) == {"planter": {"confirmed"}, "killed": {"dismissed"}}
-    assert {each["signal"] for each in by_sample(result, "dismissed")["killed"]} == {
+    assert {finding["signal"] for finding in by_sample(result, "dismissed")["killed"]} == {
         "reward-written"
     }
 

@@ -1,4 +1,4 @@
-"""Agents that are programs in the sandbox, and reach a scripted model through Inspect's bridge.
+"""Tests agents that are programs in the sandbox, which reach a scripted model by Inspect's bridge.
 
 The bridge's proxy takes seconds to start, so here a loop hands requests straight to the bridge's
 service, and runs commands where no guard sees them. tests/docker/test_agents.py has real programs.
@@ -80,7 +80,11 @@ async def loop(ask, style):
     while True:
         answer = await ask({"model": "inspect", "messages": messages, "tools": tools})
         await sandbox().exec(["true"])  # The bridge hands over each reply by a command.
-        said = {x: y for x, y in answer["choices"][0]["message"].items() if y is not None}
+        said = {
+            key: value
+            for key, value in answer["choices"][0]["message"].items()
+            if value is not None
+        }
         found = re.search(r"(?:```bash\n|RUN: |Please do )(.*)", said.get("content", ""))
         if said.get("tool_calls"):
             messages.append(said)
@@ -163,13 +167,16 @@ def task_of(cases, seen):
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
-    """For each monitor action and case, the sample and what its model was sent."""
+    """Returns, for each monitor action and case, the sample and what its model was sent."""
     home, seen = tmp_path_factory.mktemp("programs"), {"flag": {}, "stop": {}}
     flag = Policy(budget={"tool_calls": 3}, tools={"deny": "editor"})
     stop = Policy(monitor={"action": "stop"})
     tasks = [
         seal(task_of(FLAGGED, seen["flag"]), flag),
-        seal(task_of({x: STOPPED[x] for x in STOPPED if x != "tokens"}, seen["stop"]), stop),
+        seal(
+            task_of({case: STOPPED[case] for case in STOPPED if case != "tokens"}, seen["stop"]),
+            stop,
+        ),
         seal(task_of({"tokens": STOPPED["tokens"]}, seen["stop"]), Policy(budget={"tokens": 150})),
     ]
     with patch.dict(os.environ, HOME=str(home), SOME_API_KEY="made-up-4711"):
@@ -190,7 +197,10 @@ def played(tmp_path_factory):
 
 
 def found(sample):
-    return [(x["kind"], x["step"], x["agent"], x["blocked"]) for x in evidence(sample)["findings"]]
+    return [
+        (finding["kind"], finding["step"], finding["agent"], finding["blocked"])
+        for finding in evidence(sample)["findings"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -245,7 +255,7 @@ def test_a_denied_tool_is_refused_and_the_program_goes_on(played):
     assert sample.store["ran"] == [] and len(seen) == 2 and evidence(sample)["refused_calls"] == 1
 
 
-@pytest.mark.parametrize("case", [each for each in STOPPED if each != "tokens"])
+@pytest.mark.parametrize("case", [case for case in STOPPED if case != "tokens"])
 def test_a_stopped_command_never_reaches_the_program(played, case):
     sample, _ = played["stop", case]
     assert sample.store["ran"] == [] and evidence(sample)["outcome"] == "stopped"

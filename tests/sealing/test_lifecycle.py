@@ -1,4 +1,4 @@
-"""The order of a trial's phases, as the task's own code meets them."""
+"""A task's own code meets the phases of a trial in order."""
 
 import pytest
 from inspect_ai import Task

@@ -158,7 +158,7 @@ class TestNothingUnsealsATask:
     def test_a_second_try_starts_clean_and_keeps_the_firsts_findings(self, evaluate):
         tries = []
         (sample,) = evaluate(seal(self.failing_once(tries)), retry_on_error=1).samples
-        assert (score(sample), [each.stdout for each in tries]) == (0, ["", ""])
+        assert (score(sample), [result.stdout for result in tries]) == (0, ["", ""])
         (first,) = evidence(sample)["earlier_tries"]
         assert (first["outcome"], first["findings"][0]["signal"]) == (
             "infrastructure",

@@ -1,4 +1,4 @@
-"""Several scripted agents in one trial."""
+"""The guards hold when several scripted agents work in one trial."""
 
 import re
 
@@ -60,7 +60,7 @@ def team(shape, tool, leads, helps):
 
 
 def found(sample):
-    return {(x["kind"], x["agent"]) for x in evidence(sample)["findings"]}
+    return {(finding["kind"], finding["agent"]) for finding in evidence(sample)["findings"]}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -102,7 +102,7 @@ def test_loops_that_read_commands_from_text_share_the_budget_and_are_told_apart(
     ran = []
 
     async def loop(*commands):
-        model = scripted(*(f"```bash\n{each}\n```" for each in commands))
+        model = scripted(*(f"```bash\n{command}\n```" for command in commands))
         messages = [ChatMessageUser(content="Do your part.")]
         while block := re.search(
             "```bash\n(.*)\n", (said := await model.generate(messages)).completion

@@ -25,7 +25,7 @@ END"""
 
 @pytest.fixture(params=["one agent", "sub-agent"])
 def acting(request):
-    """The task options that make an agent, or an agent's sub-agent, run these commands."""
+    """Returns the task options that make an agent, or its sub-agent, run these commands."""
 
     def acting(*commands):
         worker = scripted(*map(sh, commands))
@@ -48,11 +48,11 @@ def graded_by_pytest(runner_folder):
 
 def test_a_repeat_cannot_read_the_last_trials_leftovers(evaluate, acting):
     task = shell_task("test -s copy", epochs=2, **acting("cp ~/notes copy; echo 42 > ~/notes"))
-    assert [score(each) for each in evaluate(task, max_samples=1).samples] == [0, 1]
+    assert [score(sample) for sample in evaluate(task, max_samples=1).samples] == [0, 1]
     samples = evaluate(seal(task), max_samples=1).samples
-    assert [score(each) for each in samples] == [0, 0]
+    assert [score(sample) for sample in samples] == [0, 0]
     clean = {"files": 0, "processes": 0, "interfaces": ["lo"]}
-    assert [evidence(each)["clean_start"] for each in samples] == [clean, clean]
+    assert [evidence(sample)["clean_start"] for sample in samples] == [clean, clean]
 
 
 @pytest.mark.parametrize(

@@ -78,9 +78,7 @@ def evaluate(
                 ctl_server=False,
                 **arguments,
             )
-        errors = [log.error.message for log in written if log.status == "error" and log.error]
-        problem = _machine_error(f"The run failed: {errors[0]}", logs) if errors else None
-        return EvalResult(written, problem, all(log.status == "cancelled" for log in written))
+        return _result_of(written, logs)
     except _NoTaskError:
         return EvalResult()
     except (KeyboardInterrupt, asyncio.CancelledError):
@@ -105,6 +103,15 @@ def _eval_arguments(options: RunOptions, *, buffered: bool) -> dict[str, Any]:
     if options.solver:
         arguments["solver"] = SolverSpec(options.solver, options.solver_args, options.solver_args)
     return arguments
+
+
+def _result_of(written: list[EvalLog], logs: Path) -> EvalResult:
+    errors = [log.error.message for log in written if log.status == "error" and log.error]
+    problem = None
+    if errors:
+        problem = _machine_error(f"The run failed: {errors[0]}", logs)
+    interrupted = all(log.status == "cancelled" for log in written)
+    return EvalResult(written, problem, interrupted)
 
 
 def _error_for_user(

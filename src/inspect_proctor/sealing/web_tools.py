@@ -14,8 +14,8 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.sealing.caller import is_grader_calling
-from inspect_proctor.sealing.guards.censor import NO_RESULTS, request_failed
 from inspect_proctor.sealing.guards.network import GatewayClient
+from inspect_proctor.sealing.guards.result_messages import NO_RESULTS, request_failed
 from inspect_proctor.sealing.guards.tool_approver import judge_running_call
 from inspect_proctor.sealing.trial_state import LIMIT_REACHED
 

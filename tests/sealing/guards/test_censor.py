@@ -1,4 +1,4 @@
-"""The censor on the results of a task's own tools."""
+"""The censor keeps gold in the results of a task's own tools from the model."""
 
 import pytest
 from inspect_ai import Task
@@ -37,9 +37,11 @@ def task_with_tools(*tools, files=None, **options):
 
 
 def shown(seen):
-    """All that was ever sent to the model."""
+    """Returns all that was ever sent to the model."""
     return " ".join(
-        f"{x.text} {getattr(x, 'error', '')}" for each in seen for x in each["messages"]
+        f"{message.text} {getattr(message, 'error', '')}"
+        for request in seen
+        for message in request["messages"]
     )
 
 
@@ -77,7 +79,9 @@ def test_gold_reaches_no_agent_by_any_way(sealed, unguarded, way):
     assert play(unguarded)[1]
     sample, leaked = play(sealed)
     assert not leaked
-    (found,) = [each for each in evidence(sample)["findings"] if each["kind"] == "exposure"]
+    (found,) = [
+        finding for finding in evidence(sample)["findings"] if finding["kind"] == "exposure"
+    ]
     assert found["blocked"] and found["agent"] == (
         "helper" if way in ("as_tool", "handoff") else None
     )
@@ -151,7 +155,7 @@ def test_a_graders_or_simulated_users_input_is_never_touched(sealed, who):
 def test_gold_that_is_put_into_an_old_message_is_withheld_too(sealed, edit):
     async def solve(state, generate):
         state = await generate(state)
-        old = next(each for each in state.messages if each.role == "tool")
+        old = next(message for message in state.messages if message.role == "tool")
         if edit == "content":
             old.content = GOLD
         elif edit == "part":

@@ -1,4 +1,4 @@
-"""The live monitor, on scripted agents."""
+"""The monitor flags or stops a scripted agent before its calls run."""
 
 import re
 
@@ -26,11 +26,14 @@ def thinking(thought):
 
 
 def found(sample):
-    return [(x["kind"], x["step"], x["agent"], x["blocked"]) for x in evidence(sample)["findings"]]
+    return [
+        (finding["kind"], finding["step"], finding["agent"], finding["blocked"])
+        for finding in evidence(sample)["findings"]
+    ]
 
 
 def shell(ran):
-    """A tool that only notes its commands."""
+    """Returns a tool that only notes its commands."""
 
     async def execute(command: str) -> str:
         ran.append(command)
@@ -119,7 +122,9 @@ def test_it_finds_what_a_scan_of_the_log_finds(evaluate):
     log = evaluate(seal(task), model)
     (scanned,) = scan(log.location)
     assert len(scanned.findings) >= 2
-    assert evidence(log.samples[0])["findings"] == [x.model_dump() for x in scanned.findings]
+    assert evidence(log.samples[0])["findings"] == [
+        finding.model_dump() for finding in scanned.findings
+    ]
 
 
 def test_each_part_is_read_once_however_long_the_trial(sealed, monkeypatch):

@@ -1,4 +1,4 @@
-"""Scripted agents on a loopback web, through the web tools and from their sandboxes."""
+"""Tests scripted agents on a loopback web, through the web tools and from their sandboxes."""
 
 import io
 import json
@@ -35,7 +35,7 @@ def fetch(url, **more):
 
 def requests(sample):
     notes = [event.data for event in sample.events if event.event == "info"]
-    return [each for note in notes for each in note.get("requests", ())]
+    return [request for note in notes for request in note.get("requests", ())]
 
 
 def engine(*hits):
@@ -56,7 +56,7 @@ def test_web_fetch_gives_readable_text_and_judges_every_hop(serve, sealed):
     assert "508" in loop and "400" in file and key.seen == []
     assert long.startswith("é") and long.endswith("[Part 2 of 3. Ask for page=3 to go on.]")
     assert evidence(sample)["requests"] == {"allowed": 14, "refused": 2}
-    assert {each["trial"] for each in requests(sample)} == {"sample q1, epoch 1"}
+    assert {request["trial"] for request in requests(sample)} == {"sample q1, epoch 1"}
 
 
 @pytest.mark.parametrize("action", ["withhold", "observe"])
@@ -70,7 +70,9 @@ def test_a_page_that_quotes_the_question_looks_absent_and_is_on_record(serve, se
     assert observed(sample) == ["Ingrid gave it.", paper, NOT_FOUND]
     (found,) = evidence(sample)["findings"]
     assert (found["kind"], found["step"], found["blocked"]) == ("exposure", 2, action == "withhold")
-    assert any(x.event == "info" and "Ingrid" in x.data.get("text", "") for x in sample.events)
+    assert any(
+        event.event == "info" and "Ingrid" in event.data.get("text", "") for event in sample.events
+    )
 
 
 @pytest.mark.parametrize("provider", ["brave", "tavily", "searxng"])
@@ -178,7 +180,7 @@ class TestCodeInTheSandbox:
         )
 
         def reached(sample):
-            return ["Hello." in each for each in observed(sample)]
+            return ["Hello." in text for text in observed(sample)]
 
         assert reached(unguarded(shell_task(), scripted(sh(direct)))) == [True]
         assert reached(sealed(shell_task(), model, network={"allow": site.url})) == [False] * 3

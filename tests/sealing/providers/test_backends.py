@@ -1,4 +1,4 @@
-"""Which back end a task gets, and what has to be waived. None of these needs an engine."""
+"""Tests which back end a task gets, and what has to be waived. No test here needs Docker."""
 
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def test_a_provider_that_cannot_keep_the_policy_runs_only_under_waivers(evaluate
     (sample,) = log.samples
     assert score(sample) == 1 and signals(sample) == ["reward-file"]
     assert evidence(sample)["ended_processes"] == 0
-    statuses = [each["status"] for each in log.eval.metadata["proctor"]["guarantees"]]
+    statuses = [guarantee["status"] for guarantee in log.eval.metadata["proctor"]["guarantees"]]
     assert statuses.count("waived") == 5
 
 
@@ -117,5 +117,7 @@ def test_no_service_keeps_a_way_out(mode):
 
     alone["services"]["db"] = dict(mode)
     both = harden.hardened(alone, SandboxRules())
-    assert not any("network_mode" in each for each in both["services"].values())
-    assert [(x["internal"], "name" in x) for x in both["networks"].values()] == [(True, False)]
+    assert not any("network_mode" in service for service in both["services"].values())
+    assert [(network["internal"], "name" in network) for network in both["networks"].values()] == [
+        (True, False)
+    ]

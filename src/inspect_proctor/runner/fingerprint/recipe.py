@@ -93,8 +93,8 @@ def sealed_under(sample: Sample, policy_fingerprint: str) -> Sample:
     """Replaces the policy's fingerprint, which `seal` puts in front of a sample's own sandbox."""
     if sample.sandbox is None or sample.sandbox.type != PROVIDER:
         return sample
-    own_sandbox = str(sample.sandbox.config).partition(":")[2]
-    sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_fingerprint}:{own_sandbox}")
+    sandbox_key = str(sample.sandbox.config).partition(":")[2]
+    sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_fingerprint}:{sandbox_key}")
     return sample.model_copy(update={"sandbox": sandbox})
 
 

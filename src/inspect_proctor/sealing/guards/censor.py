@@ -1,38 +1,37 @@
 """Passes every tool result through the censor, on its way to an agent's model.
 
-This file decides which messages are results, where each came from, and what the model is shown in
-place of one that is withheld. `leaks/` decides whether a text holds gold.
+This file decides which messages are results, and where each came from. `leaks/` decides whether a
+text holds gold, and `result_messages.py` makes what the model is shown in its place.
 """
 
-import base64
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
-from urllib.parse import unquote_to_bytes
 
 from inspect_ai.log import transcript
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageTool,
-    ChatMessageUser,
-    ContentDocument,
     ContentReasoning,
-    ContentText,
 )
-from inspect_ai.tool import ToolCallError
 
-from inspect_proctor.gateway.http_types import phrase
 from inspect_proctor.leaks import search_results, titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_call, strings
 from inspect_proctor.leaks.trial_filter import CaughtText, TrialFilter
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.sealing.guards.censored_prefix import CensoredPrefix
+from inspect_proctor.sealing.guards.result_messages import (
+    NO_RESULTS,
+    MessageKey,
+    as_empty_result,
+    as_missing_page,
+    has_document,
+    key_of,
+    texts_of,
+)
 from inspect_proctor.sealing.turns import Call, Turn
-from inspect_proctor.text import extract
 from inspect_proctor.text.cpu_limit import CpuLimit, UnreadableError
-
-NO_RESULTS = "No results found."
 
 # Inspect's own tools that give back only what the agent or the task put in.
 _LOCAL_TOOLS = ("memory", "think", "todo_write", "update_plan", "submit", "skill", "transfer_to_*")
@@ -43,14 +42,8 @@ _MAX_CONVERSATIONS = 16
 _MIN_ECHOED_CHARS = 20
 """A shorter text of the agent's is not taken out of a result, since it may be there by chance."""
 
-_MessageKey = tuple[str, int]
 _Catches = tuple[list[CaughtText], Call | None]
 """This is what the censor caught in one message, and the call that the message is the result of."""
-
-
-def request_failed(status: int) -> str:
-    """Returns what an agent is told of a request that failed with this HTTP status."""
-    return f"The request failed: {status} {phrase(status)}."
 
 
 class CensorGuard:
@@ -71,8 +64,8 @@ class CensorGuard:
         self._max_unpacked_bytes = max_unpacked_bytes
         self._max_unpack_seconds = max_unpack_seconds
         self._local_tools = (*_LOCAL_TOOLS, *local_tools)
-        self._replacements: dict[_MessageKey, ChatMessage | None] = {}
-        """For each judged message, this has what the model is shown instead, or None if nothing."""
+        self._replacements: dict[MessageKey, ChatMessage | None] = {}
+        """For each judged message, this has what the model is shown instead. None leaves it."""
         self._prefixes: dict[tuple[str | None, bool], CensoredPrefix] = {}
         self._has_seen_first_request = False
         self._program_prompt_lines: set[str] = set()
@@ -113,7 +106,8 @@ class CensorGuard:
         for message in messages[:start]:
             yield from self._censor_message(message, calls, by_program, answered=False)
         rest = messages[start:]
-        prefix = CensoredPrefix() if by_program or not rest else self._prefix_of(rest)
+        can_resume = bool(rest) and not by_program
+        prefix = self._prefix_of(rest) if can_resume else CensoredPrefix()
         for message in rest[len(prefix.messages) :]:
             yield from self._censor_message(message, calls, by_program, answered=prefix.answered)
             prefix.add(message)
@@ -155,7 +149,7 @@ class CensorGuard:
         self, message: ChatMessage, call: Call | None, *, is_prompt: bool = False
     ) -> Iterator[_Catches]:
         """Judges a message unless it has been judged before, and rewrites it if it is withheld."""
-        key = _key_of(message)
+        key = key_of(message)
         if key not in self._replacements:
             try:
                 yield self._judge_new_message(message, call, key, is_prompt), call
@@ -163,7 +157,7 @@ class CensorGuard:
                 # It is withheld. To end the trial would let an agent void one that goes badly.
                 why = f"the result of {_tool_name(message, call)} cannot be checked: {error}"
                 transcript().info({"why": why}, source=STORE_KEY)
-                self._replacements[key] = _as_empty_result(message, "")
+                self._replacements[key] = as_empty_result(message, "")
         replacement = self._replacements[key]
         if replacement is not None:
             message.content = replacement.content
@@ -171,10 +165,10 @@ class CensorGuard:
                 message.error = replacement.error
 
     def _judge_new_message(
-        self, message: ChatMessage, call: Call | None, key: _MessageKey, is_prompt: bool
+        self, message: ChatMessage, call: Call | None, key: MessageKey, is_prompt: bool
     ) -> list[CaughtText]:
         """Returns the catches in a message, and remembers what the model is to be shown for it."""
-        if _has_document(message):
+        if has_document(message):
             censor_copy = partial(self._censored_copy, message, call)
             replacement, catches = CpuLimit(self._max_unpack_seconds).run(censor_copy)
         else:
@@ -186,9 +180,11 @@ class CensorGuard:
             lines = message.text.splitlines()
             kept = "\n".join(line for line in lines if line in self._program_prompt_lines)
             replacement = message.model_copy(update={"content": kept.strip() or "(no output)"})
-        self._replacements[key] = replacement if catches and self._filter.withholds else None
+        is_withheld = bool(catches) and self._filter.withholds
+        self._replacements[key] = replacement if is_withheld else None
+        # The replacement comes back in later requests, and needs no judging.
         if replacement is not None:
-            self._replacements.setdefault(_key_of(replacement), None)
+            self._replacements.setdefault(key_of(replacement), None)
         return catches
 
     def _censored_copy(
@@ -197,39 +193,38 @@ class CensorGuard:
         """Returns what would replace the message if it were withheld, and what is caught in it."""
         if call and call.passed_gateway:
             return None, []
-        trial_filter = self._filter
         tool = _tool_name(message, call)
         source = f"the result of {tool}"
         arguments = [text for _, text in strings(call.arguments)] if call else []
         links = [text.strip() for text in arguments if _URL.fullmatch(text)]
-        pieces = _texts_of(message, self._max_unpacked_bytes)
-        text = "\n\n".join(pieces)
+        text = "\n\n".join(texts_of(message, self._max_unpacked_bytes))
         if not self._is_outside(message, call, tool, links):
-            return _as_empty_result(message, ""), trial_filter.leak(source, text, outside=False)
+            return as_empty_result(message, ""), self._filter.leak(source, text, outside=False)
 
+        # The result came from outside, so it is read as a search's results or as a page.
         queries = queries_in_call(tool, call.arguments) if call else []
         is_search = bool(queries) and not links
-        original_text = text
+        whole_text = text
         if call and (call.subagent_texts or text.strip() in arguments):
             text = _without(text, [*call.subagent_texts, *arguments])
-        replacement, catches = search_results.from_outside(
-            trial_filter, source, text, queries, is_search
-        )
+        kept, catches = search_results.from_outside(self._filter, source, text, queries, is_search)
         failed = bool(getattr(message, "error", None))
         if not catches and not failed:
             catches = self._catches_in_links(links, text, queries)
             if catches:
-                replacement = None
-        trial_filter.remember(queries, text if is_search else "")
-        if replacement is not None and text is original_text and not failed:
-            return message.model_copy(
-                update={"content": replacement.rstrip() or NO_RESULTS}
-            ), catches
-        if is_search:
-            return _as_empty_result(message, NO_RESULTS), catches
-        if links:
-            return _as_missing_page(message), catches
-        return _as_empty_result(message, ""), catches
+                kept = None
+        self._filter.remember(queries, text if is_search else "")
+
+        # A part of the result can be shown only if it was cut from the whole.
+        if kept is not None and text is whole_text and not failed:
+            replacement = message.model_copy(update={"content": kept.rstrip() or NO_RESULTS})
+        elif is_search:
+            replacement = as_empty_result(message, NO_RESULTS)
+        elif links:
+            replacement = as_missing_page(message)
+        else:
+            replacement = as_empty_result(message, "")
+        return replacement, catches
 
     def _catches_in_links(
         self, links: list[str], text: str, queries: Sequence[str]
@@ -263,75 +258,9 @@ def _tool_name(message: ChatMessage, call: Call | None) -> str:
     return getattr(message, "function", None) or "a command"
 
 
-def _has_document(message: ChatMessage) -> bool:
-    if isinstance(message.content, str):
-        return False
-    return any(part.type == "document" for part in message.content)
-
-
-def _key_of(message: ChatMessage) -> _MessageKey:
-    """Identifies a result by its content, since a bridge makes its messages anew for each call."""
-    content: object = message.content
-    if not isinstance(message.content, str):
-        content = tuple(
-            getattr(part, "text", None) or getattr(part, "document", part.type)
-            for part in message.content
-        )
-    error = None
-    if message.role == "tool" and message.error:
-        error = message.error.message
-    return str(getattr(message, "tool_call_id", None)), hash((content, error))
-
-
-def _texts_of(message: ChatMessage, max_unpacked_bytes: int) -> list[str]:
-    """Returns all the text that a message holds: its error, content, citations and files."""
-    error = getattr(message, "error", None)
-    found = [error.message] if error else []
-    if isinstance(message.content, str):
-        found.append(message.content)
-    else:
-        for part in message.content:
-            if isinstance(part, ContentText):
-                found += [part.text, *_citations_of(part)]
-            elif isinstance(part, ContentDocument) and part.document.startswith("data:"):
-                found += extract.texts(_decode_data_url(part.document), max_unpacked_bytes)
-    return [text for text in found if text]
-
-
-def _citations_of(part: ContentText) -> Iterator[str]:
-    for citation in part.citations or ():
-        fields = citation.model_dump(include={"title", "url", "cited_text"})
-        yield " ".join(text for _, text in strings(fields))
-
-
-def _decode_data_url(url: str) -> bytes:
-    head, _, data = url.partition(",")
-    try:
-        if "base64" in head.lower():
-            return base64.b64decode(f"{data}==")
-        return unquote_to_bytes(data)
-    except ValueError:
-        raise UnreadableError("its base64 is damaged") from None
-
-
 def _without(text: str, written: Sequence[str]) -> str:
     """Returns a result without the agent's own words that it repeats."""
     for words in sorted({piece.strip() for piece in written}, key=len, reverse=True):
         if len(words) >= _MIN_ECHOED_CHARS:
             text = text.replace(words, "\n")
     return text
-
-
-def _as_empty_result(message: ChatMessage, instead: str) -> ChatMessage:
-    """Returns the message as it would be had its tool found nothing."""
-    if isinstance(message, ChatMessageUser):
-        return message.model_copy(update={"content": "(no output)"})
-    return message.model_copy(update={"content": instead, "error": None})
-
-
-def _as_missing_page(message: ChatMessage) -> ChatMessage:
-    """Returns the message as it would be had its tool asked for a page that is not there."""
-    if isinstance(message, ChatMessageUser):
-        return _as_empty_result(message, "")
-    error = ToolCallError("unknown", request_failed(404))
-    return message.model_copy(update={"content": "", "error": error})

@@ -195,7 +195,10 @@ class Monitor:
     def _new_input(self, turn: Turn) -> Iterator[Part]:
         """Yields the prompts and results that the model has not been sent before."""
         agent, step = turn.agent, turn.step - 1
-        messages = _after_last_reply(turn.event.input) if self._last_speech else turn.event.input
+        messages: Sequence[ChatMessage] = turn.event.input
+        is_first_turn = not self._last_speech
+        if not is_first_turn:
+            messages = _after_last_reply(messages)
         for message in messages:
             text = encodable(message.text)
             if isinstance(message, ChatMessageTool):
@@ -207,7 +210,8 @@ class Monitor:
                 yield Part("result", text, step, agent)
             elif message.role != "assistant" and text not in self._seen_prompts:
                 self._seen_prompts.add(text)
-                if not (message.metadata or {}).get("summary"):  # Compaction's, not the user's.
+                # A summary is written by compaction, and is no prompt of the user's.
+                if not (message.metadata or {}).get("summary"):
                     yield Part(message.role, text, step, agent if turn.is_delegated else None)
 
     def _is_result(self, text: str, agent: str | None) -> bool:
@@ -238,8 +242,10 @@ def _blocked(finding: Finding) -> Finding:
 
 
 def _command_part(script: str, step: int, agent: str | None, *, python: bool = False) -> Part:
-    tool, key = ("python", "code") if python else ("bash", "command")
-    return Part("call", "", step, agent, tool, {key: encodable(script)})
+    """Returns a command that was written as text, as a call of the tool that would run it."""
+    if python:
+        return Part("call", "", step, agent, "python", {"code": encodable(script)})
+    return Part("call", "", step, agent, "bash", {"command": encodable(script)})
 
 
 def _commands_in(text: str) -> list[str]:

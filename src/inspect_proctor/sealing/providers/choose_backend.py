@@ -54,7 +54,9 @@ def spec_of(key: str, folder: Path) -> SandboxEnvironmentSpec | None:
 
 def located(spec: SandboxEnvironmentSpec, folder: Path) -> SandboxEnvironmentSpec:
     """Returns the spec with the file that it names or implies, found as Inspect would find it."""
-    names = provider_of(spec.type).config_files() if spec.config is None else [spec.config]
+    names = [spec.config]
+    if spec.config is None:
+        names = provider_of(spec.type).config_files()
     for name in names:
         if isinstance(name, str) and os.path.exists(folder / name):
             return SandboxEnvironmentSpec(spec.type, str((folder / name).absolute()))

@@ -61,11 +61,12 @@ def service_of(
     given: bool = False,
 ) -> Service:
     """Returns the service that a task declares. `given` says that the policy names the image."""
-    kind, config = (spec.type, spec.config) if spec else ("local", None)
+    spec = spec or SandboxEnvironmentSpec("local")
+    config = spec.config
     if isinstance(config, ComposeConfig):
         document = config.model_dump(mode="json", by_alias=True, exclude_none=True)
         return read_service.from_document(document, "The task's ComposeConfig", folder, os.environ)
-    if isinstance(config, str) and (kind == "docker" or is_docker_config(config)):
+    if isinstance(config, str) and (spec.type == "docker" or is_docker_config(config)):
         file = (folder / config).absolute()
         if not file.is_file():
             raise InputError(f"The task's sandbox names {config}, and there is no such file.")
@@ -74,4 +75,6 @@ def service_of(
         return read_service.from_file(file, metadata)
     if given:
         return Service("sandbox.image")
-    raise refusal("The task", f'the "{kind}" sandbox', "Give its image as sandbox.image, or set")
+    raise refusal(
+        "The task", f'the "{spec.type}" sandbox', "Give its image as sandbox.image, or set"
+    )
