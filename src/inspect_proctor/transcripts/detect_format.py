@@ -8,7 +8,9 @@ is one event. Plain chat messages are tried last, since most other formats conta
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.formats.atif import is_atif, read_atif
@@ -26,7 +28,7 @@ Reader = Callable[[], TranscriptBuilder]
 """A reader is bound to the JSON of one transcript, and reads it when it is called."""
 
 
-class DocumentFormat(NamedTuple):
+class DocumentFormat(Struct, frozen=True):
     """Describes a format in which one JSON object holds a whole transcript."""
 
     recognises: Callable[[Object], bool]

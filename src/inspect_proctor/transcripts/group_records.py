@@ -6,8 +6,9 @@ Sessions follow one another. Traces and API conversations may be interleaved, so
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from inspect_proctor.transcripts.detect_format import (
     Session,
@@ -57,15 +58,14 @@ def group_records(path: str, items: Iterable[StreamItem]) -> Iterator[Transcript
         yield from grouper.finish()
 
 
-class _Key(NamedTuple):
+class _Key(Struct, frozen=True):
     """Tells interleaved transcripts apart, by a trace's id or a conversation's first prompt."""
 
     kind: Literal["trace", "conversation"]
     name: str
 
 
-@dataclass(slots=True)
-class _OpenTranscript:
+class _OpenTranscript(Struct):
     """Holds a transcript to which later records may still belong."""
 
     collector: Session | Trace | ApiConversation
@@ -75,7 +75,7 @@ class _OpenTranscript:
     record_count: int = 0
 
 
-class _Skipped(NamedTuple):
+class _Skipped(Struct, frozen=True):
     """Describes a record that is either broken, or sound JSON in no known format."""
 
     damage: Damage

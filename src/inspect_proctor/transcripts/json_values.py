@@ -133,16 +133,18 @@ def _text_of_block(block: Object) -> str:
 def arguments_of(value: object) -> Object:
     """Returns a call's arguments as a sanitized object. Any other input goes under "input"."""
     if not isinstance(value, dict):
-        value = parse_if_json(value)
-    if value is None or value == "":
-        return {}
-    if not isinstance(value, dict):
-        value = {"input": value}
+        value = _as_arguments(parse_if_json(value))
     for key, item in value.items():
         if not (isinstance(item, str) and item.isascii() and key.isascii()):
             return mapping(sanitize(value, MAX_ARGUMENT_DEPTH))
     # Most calls have only ASCII strings, and need no copy.
     return value
+
+
+def _as_arguments(value: object) -> Object:
+    if value is None or value == "":
+        return {}
+    return value if isinstance(value, dict) else {"input": value}
 
 
 def encodable(text: str) -> str:

@@ -7,7 +7,9 @@ So this slides a window over the text, and has the standard decoder take each va
 
 import json
 import re
-from typing import IO, NamedTuple
+from typing import IO
+
+from msgspec import Struct
 
 from inspect_proctor.transcripts.limits import (
     MAX_RECORD_BYTES,
@@ -27,14 +29,14 @@ _BLANK_RUN = re.compile(f"[{BLANKS}]*")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     """Holds a decoded JSON value, and the line on which it begins."""
 
     line: int
     value: object
 
 
-class BrokenRecord(NamedTuple):
+class BrokenRecord(Struct, frozen=True):
     """Says where and why some text is not valid JSON."""
 
     line: int

@@ -4,7 +4,7 @@ Each generation of the GenAI conventions keeps them elsewhere, and so do some fr
 events, as JSON in one attribute, or flattened into numbered attributes.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from inspect_proctor.transcripts.formats.otel_spans import Span, SpanEvent
 from inspect_proctor.transcripts.json_values import (
@@ -22,7 +22,7 @@ _ROLE_BY_EVENT = {
 _MAX_KEY_DEPTH = 12
 
 
-class ModelCall(NamedTuple):
+class ModelCall(Struct, frozen=True):
     """Holds a call's chat messages. Both lists are empty for a span that is no model call."""
 
     request: list[Object]

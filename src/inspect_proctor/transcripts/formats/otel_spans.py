@@ -1,8 +1,9 @@
 """Gives spans one shape for `otel.py`, whether they are OTLP's, Jaeger's, Zipkin's or an SDK's."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from inspect_proctor.transcripts.json_values import (
     Object,
@@ -27,16 +28,15 @@ class SpanEvent(NamedTuple):
     fields: Object
 
 
-@dataclass(slots=True)
-class Span:
+class Span(Struct):
     """Holds a span, with only those attributes and events that are about models and tools."""
 
     id: str
     parent: str = ""
     start: float = 0
     """The unit is the exporter's own, so this serves only to put spans in order."""
-    attributes: Object = field(default_factory=dict)
-    events: list[SpanEvent] = field(default_factory=list)
+    attributes: Object = {}
+    events: list[SpanEvent] = []
     failed: bool = False
 
 

@@ -30,6 +30,8 @@ from inspect_proctor.transcripts.limits import (
 
 _ATTACHMENT_PREFIXES = ("attachment://", "tc://")
 _decode_text = json.Decoder(str).decode
+_MAX_MESSAGES_COPIED = 256
+"""Up to this length, a copy of a range of the pool is quicker than a view of it."""
 _CHARACTERS_PER_ITEM = 256
 """Each block, call or argument counts as this much towards the size limit, besides its text."""
 
@@ -42,7 +44,7 @@ def attachment_key(text: str) -> str | None:
 
 
 class _PoolRange(Sequence[Message]):
-    """Gives one range of the pool, which is what nearly every model call has, without copying."""
+    """Gives one long range of the pool without copying it."""
 
     def __init__(self, pool: list[Message], start: int, end: int) -> None:
         self._pool = pool
@@ -106,9 +108,12 @@ class InspectMessageReader:
 
     def pooled(self, ranges: list[tuple[int, int]]) -> Sequence[Message]:
         """Returns the messages in these ranges of the sample's pool."""
-        if len(ranges) == 1:
-            return _PoolRange(self._pool, *ranges[0])
-        return _PoolRanges(self._pool, ranges)
+        if len(ranges) != 1:
+            return _PoolRanges(self._pool, ranges)
+        start, end = ranges[0]
+        if 0 <= start <= end <= start + _MAX_MESSAGES_COPIED:
+            return self._pool[start:end]
+        return _PoolRange(self._pool, start, end)
 
     def role(self, message: Message) -> str | None:
         return message.role

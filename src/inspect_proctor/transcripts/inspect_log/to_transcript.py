@@ -95,7 +95,7 @@ class _SampleReader:
             elif kind == "step" and event.type == "scorer":
                 # Logs from before spans mark scoring with a pair of steps.
                 outer = replace(outer, is_harness=event.action == "begin")
-            else:
+            elif kind in ("model", "tool") or event.events:
                 scope = scopes.get(event.span_id, outer)
                 if scope.is_harness:
                     continue
