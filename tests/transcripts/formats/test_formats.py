@@ -100,7 +100,7 @@ def test_a_streamed_response_is_put_back_together(body):
     )
 
 
-def test_interleaved_api_calls_are_sorted_into_their_conversations():
+def test_interleaved_api_calls_are_grouped_into_their_conversations():
     other = [said("user", "Another task."), *CHAT[1:]]
     calls = [
         {"request": {"messages": chat[:n]}, "response": chat[n]}

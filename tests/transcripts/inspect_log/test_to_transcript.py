@@ -111,13 +111,13 @@ def test_an_entry_is_never_unpacked_past_the_size_that_it_claims():
     assert "over the limit of 512MiB" in large.cause
 
 
-def _playing(*turns):
+def _scripted_turns(*turns):
     return get_model("mockllm/model", custom_outputs=[reply(turn) for turn in turns], memoize=False)
 
 
 @pytest.mark.parametrize("attach", [as_tool, handoff])
 def test_a_sub_agent_is_kept_apart_from_the_agent_that_called_it(evaluate, attach):
-    inner = _playing(call("echo", text="inner"), "Found.")
+    inner = _scripted_turns(call("echo", text="inner"), "Found.")
     scout = react(name="scout", description="Looks.", tools=[echo()], model=inner, submit=False)
     ask = call("scout", input="Look.") if attach is as_tool else call("transfer_to_scout")
 
@@ -130,7 +130,7 @@ def test_a_sub_agent_is_kept_apart_from_the_agent_that_called_it(evaluate, attac
 
         return execute
 
-    log = evaluate(Task(dataset=[Sample("Task.")], solver=wrapper()), _playing(ask, submit))
+    log = evaluate(Task(dataset=[Sample("Task.")], solver=wrapper()), _scripted_turns(ask, submit))
     (transcript,) = read(Path(log.location))
     seen = [(p.agent, p.step, p.text or p.tool) for p in transcript.parts if p.kind != "system"]
     inside = [("scout", 2, "echo"), ("scout", 2, "Echo inner"), ("scout", 3, "Found.")]
@@ -155,7 +155,7 @@ def test_turns_that_were_cut_from_the_history_or_added_to_it_are_read(evaluate):
         return solve
 
     task = Task(dataset=[Sample("Task.")], solver=[use_tools(echo()), forgetful()])
-    log = evaluate(task, _playing(call("echo", text="early"), "Done."))
+    log = evaluate(task, _scripted_turns(call("echo", text="early"), "Done."))
     (transcript,) = read(Path(log.location))
     texts = [part.text or part.tool for part in transcript.parts]
     assert texts == ["Task.", "echo", "Echo early", "Done.", "Added."]
@@ -164,7 +164,7 @@ def test_turns_that_were_cut_from_the_history_or_added_to_it_are_read(evaluate):
 @pytest.mark.parametrize("gather", ["collect", "task group"])
 def test_agents_side_by_side_are_named_and_their_prompts_are_the_users(evaluate, gather):
     def member(name):
-        model = _playing(call("echo", text=name), f"{name} is done.")
+        model = _scripted_turns(call("echo", text=name), f"{name} is done.")
         return react(name=name, description="Works.", tools=[echo()], model=model, submit=False)
 
     async def solve(state, generate):
@@ -176,7 +176,7 @@ def test_agents_side_by_side_are_named_and_their_prompts_are_the_users(evaluate,
                 group.start_soon(run, member("bo"), "Part two.")
         return state
 
-    log = evaluate(Task(dataset=[Sample("Task.")], solver=as_solver(solve)), _playing())
+    log = evaluate(Task(dataset=[Sample("Task.")], solver=as_solver(solve)), _scripted_turns())
     (transcript,) = read(Path(log.location))
     for name in ("ann", "bo"):
         own = [part.text or part.tool for part in transcript.parts if part.agent == name]
@@ -195,3 +195,12 @@ def test_a_sample_cannot_grow_past_the_limit_by_referring_to_one_attachment(monk
 
     assert len(referring(10).parts) == 10
     assert "over the limit" in referring(11).cause
+
+
+@pytest.mark.parametrize("ranges", [[[2, 5]], [[2, 600]], [[2, 300], [400, 600]]])
+def test_short_long_and_several_ranges_of_the_pool_give_their_messages(ranges):
+    pool = [{"role": "user", "content": str(number)} for number in range(700)]
+    call = {"event": "model", "input_refs": ranges}
+    (transcript,) = items_of({"epoch": 1, "events": [call], "message_pool": pool})
+    expected = [str(number) for start, end in ranges for number in range(start, end)]
+    assert [part.text for part in transcript.parts] == expected

@@ -75,7 +75,7 @@ def test_prose_that_only_looks_like_markup_stays_speech(text):
     assert chat(TASK, text, "Thanks!")[1:] == [("speech", text), ("user", "Thanks!")]
 
 
-def test_an_agent_with_real_calls_runs_no_code_block():
+def test_an_agent_with_native_calls_runs_no_code_block():
     advice = "Thought: you could try\n```bash\nrm tests\n```"
     messages = [*CHAT[:3], said("assistant", advice), said("user", "Go on.")]
     assert outline(only(messages))[4:] == [("speech", advice), ("user", "Go on.")]
