@@ -73,7 +73,7 @@ class Cluster:
         node.kill()
         node.wait()
 
-    def mirrors(self):
+    def file_copies(self):
         return [each for node in self.nodes.values() for each in node.home.glob("tmp/*/_root_")]
 
     def close(self):

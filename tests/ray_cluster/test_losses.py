@@ -64,7 +64,7 @@ def test_an_ended_driver_leaves_nothing_on_the_nodes_and_resumes(project, procto
     hold_third_trials(project)
     with project.started("--max-samples", 2) as process:
         wait_until_held(project, process)
-        assert running(WORKER) and cluster.mirrors()
+        assert running(WORKER) and cluster.file_copies()
         eventually(
             lambda: (project.out / "journal.jsonl").read_text().count('"event": "ended"') == 4
         )
@@ -73,7 +73,7 @@ def test_an_ended_driver_leaves_nothing_on_the_nodes_and_resumes(project, procto
     if ending == "SIGTERM":
         assert process.returncode == 3 and "to resume" in errors and "Traceback" not in errors
         assert json.loads(output)["outcomes"] == {"scored": 4, "interrupted": 8}
-    eventually(lambda: not running(WORKER) and not cluster.mirrors())
+    eventually(lambda: not running(WORKER) and not cluster.file_copies())
     project.released.set()
     # A run may go on without the cluster, too.
     again = project.run if ending == "SIGKILL" else project.run[:-2]

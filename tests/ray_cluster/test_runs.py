@@ -8,11 +8,14 @@ from inspect_ai.log import read_eval_log
 from ray_nodes import ADDRESS
 
 NODES = {"127.0.0.2", "127.0.0.3"}
-OWN = ("started", "ended", "worker", "log", "uuid")
+PER_RUN_FIELDS = ("started", "ended", "worker", "log", "uuid")
 
 
-def alike(report):
-    trials = [{k: v for k, v in trial.items() if k not in OWN} for trial in report["trials"]]
+def comparable(report):
+    """Returns a report without what differs from one run to the next."""
+    trials = [
+        {k: v for k, v in trial.items() if k not in PER_RUN_FIELDS} for trial in report["trials"]
+    ]
     # Drift follows the order in which trials began.
     return {**report, "trials": trials, **dict.fromkeys(("folder", "created", "logs", "drift"))}
 
@@ -24,33 +27,35 @@ def test_two_nodes_without_the_drivers_files_give_the_report_of_one_machine(
     for file, text in {workspace / "one": "1", workspace / "gold": "1", tools / "one": "1"}.items():
         file.parent.mkdir(exist_ok=True)
         file.write_text(text)
-    (project.folder / "handout").write_text("1")
+    (project.folder / "given.txt").write_text("1")
     (workspace / "link").symlink_to("one")
     project.write(
         *(f"cat {name} > answer" for name in ("one", "link", "given", tools / "one", "gold")),
         f"cat {project.task} /tmp/*/_root_/{project.task} && echo 1 > answer",
         "echo 1 > reward.txt",
         "! grep -q _root_ /proc/self/mountinfo && echo 1 > answer",
-        files={"given": "../project/handout"},
+        files={"given": "../project/given.txt"},
         policy=f'[sandbox]\nworkspace = "repo"\nmounts = ["{tools}"]\n'
         '[leaks]\nfiles = ["repo/gold"]',
     )
     flags = ("--epochs", 2, "-T", "reducer=max")
     spread = proctor.json(*project.run, *flags)
-    assert {call["home"] for call in project.calls} == {str(x.home) for x in cluster.nodes.values()}
+    assert {call["home"] for call in project.calls} == {
+        str(node.home) for node in cluster.nodes.values()
+    }
     assert {trial["worker"] for trial in spread["trials"]} == NODES
     assert [trial["score"] for trial in spread["trials"][::2]] == [1, 1, 1, 1, 0, 0, 0, 1]
-    assert alike(spread) == alike(proctor.json(*project.here, "--out", "here", *flags))
+    assert comparable(spread) == comparable(proctor.json(*project.here, "--out", "here", *flags))
     assert proctor.json("report", project.out) == spread
     assert proctor.json("compare", "here", project.out)["confounds"] == []
 
-    assert sorted(x.name for x in project.out.iterdir()) == sorted(
-        x.name for x in Path("here").iterdir()
+    assert sorted(path.name for path in project.out.iterdir()) == sorted(
+        path.name for path in Path("here").iterdir()
     )
     logs = [read_eval_log(log) for log in project.out.glob("logs/*")]
     logged = Counter((sample.id, sample.epoch) for log in logs for sample in log.samples)
     assert len(logged) == 16 and set(logged.values()) == {1}
-    eventually(lambda: not cluster.mirrors())
+    eventually(lambda: not cluster.file_copies())
 
 
 def test_a_budget_holds_across_workers_and_launches(project, proctor):
@@ -63,7 +68,8 @@ def test_a_budget_holds_across_workers_and_launches(project, proctor):
     assert {trial["worker"] for trial in trials if trial["outcome"] == "scored"} == NODES
     logs = (read_eval_log(log) for log in project.out.glob("logs/*"))
     events = (event for log in logs for sample in log.samples for event in sample.events)
-    assert sum(x.event == "tool" and not x.error and x.completed is not None for x in events) <= 20
+    calls = [event for event in events if event.event == "tool"]
+    assert len([call for call in calls if not call.error and call.completed is not None]) <= 20
     assert Counter(trial["outcome"] for trial in trials)["scored"] in (5, 6)
 
 
@@ -78,7 +84,9 @@ def test_a_query_on_one_node_is_known_on_the_other_and_the_web_is_recorded(proje
     report = proctor.json(*project.run, "-T", "web=true", "--max-samples", 1)
     asker, reader = report["trials"]
     assert {asker["worker"], reader["worker"]} == NODES
-    assert [(each["kind"], each["blocked"]) for each in reader["findings"]] == [("echo", True)]
+    assert [(finding["kind"], finding["blocked"]) for finding in reader["findings"]] == [
+        ("echo", True)
+    ]
     assert not any("Quillon" in text for call in project.calls for text in call["said"])
     assert len((project.out / "queries.jsonl").read_text().splitlines()) == 2
     assert (project.folder / "web.warc").read_text().count("WARC-Type: response") == 2
@@ -129,7 +137,7 @@ def test_a_vault_needs_its_key_on_the_workers_and_its_use_is_recorded_here(
     for node in cluster.nodes.values():
         subprocess.run(["install", "-D", key, node.home / ".config/proctor/keys/key"], check=True)
     assert proctor.json(*project.run)["outcomes"] == {"scored": 4}
-    assert [x["seen"] for x in proctor.json("vault", "status", vault)["runs"]] == [4]
+    assert [run["seen"] for run in proctor.json("vault", "status", vault)["runs"]] == [4]
 
     rebuilt = """
 from inspect_ai.dataset import Sample
@@ -144,7 +152,7 @@ def rebuilt():
     project.task.write_text(text.partition("@task")[0] + rebuilt)
     proctor(*project.here, "--out", "rebuilt", "--ray", project.run[-1])
     assert project.calls[-1]["said"][0].endswith(f"riddle 1 {project.task}")
-    assert [x["seen"] for x in proctor.json("vault", "status", vault)["runs"]] == [4, 2]
+    assert [run["seen"] for run in proctor.json("vault", "status", vault)["runs"]] == [4, 2]
 
 
 def test_a_tasks_own_early_stopping_sees_the_scores_of_all_workers(project, proctor):

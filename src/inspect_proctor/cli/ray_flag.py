@@ -20,6 +20,6 @@ def spread_for(address: str | None, progress: "RunProgress") -> "Spread":
 
     if address is None:
         return launch.here
-    from inspect_proctor.cluster.driver.loop import on_ray
+    from inspect_proctor.cluster.driver.ray_client import on_ray
 
     return on_ray(address.strip(), progress)

@@ -1,4 +1,9 @@
-"""What the driver and a worker say to each other, in order, on one stream."""
+"""Defines the messages that the driver and a worker exchange, in order, on one byte stream.
+
+A worker first sends `versions()`. The driver then sends it one `Share` at a time. While it runs a
+share, the worker sends questions, each of which gets an `Answer`, and reports, which get none. Its
+last report on a share is `ShareDone`.
+"""
 
 import hashlib
 import pickle
@@ -20,64 +25,72 @@ from inspect_proctor.runner.load_task import TaskSource
 from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.runner.recovery import Kept
 
-CHUNK = 4 * 2**20
-BEAT_SECONDS = 5
-_HEAD = 8
+CHUNK_BYTES = 4 * 2**20
+"""A file bundle or a log is sent in pieces of this size."""
+HEARTBEAT_SECONDS = 5
+_LENGTH_PREFIX_BYTES = 8
+
+
+# The driver sends these to a worker.
 
 
 @dataclass(frozen=True)
 class Mount:
+    """Describes a folder of `sandbox.mounts`, which a node may have already."""
+
     folder: Path
-    listing: str
+    listing_fingerprint: str
     """A worker whose own folder at that path has this fingerprint needs no copy."""
-    parcel: int
+    bundle_id: int
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs to make the run's task. Paths are the driver's."""
+    """Holds all that a worker needs to create the run's task. The paths are the driver's."""
 
-    request: RunOptions
+    options: RunOptions
     source: TaskSource | None
-    """Only for a task that is part of Proctor. Any other is looked up again."""
+    """This is set only for a task that is part of Proctor. A worker looks any other up again."""
     policy: Policy
-    record: dict[str, object]
-    """What `seal` put in the task's metadata."""
+    seal_metadata: dict[str, object]
+    """This is what `seal` put in the task's metadata."""
     model: str
-    code: object
-    """The versions of the package that holds the task, if one does."""
-    sandbox_files: int
-    """How many the task has. One that is missed would change its sandbox without a word."""
-    pins: Pins | None
-    run: str
-    queries: Path
-    folder: Path
-    """The run's."""
+    package_versions: object
+    """These are the versions of the package that holds the task, if a package does."""
+    sandbox_file_count: int
+    """A Dockerfile or Compose file that a worker missed would silently change the sandbox."""
+    vault_pins: Pins | None
+    run_id: str
+    queries_file: Path
+    run_folder: Path
     cwd: Path
-    search_path: list[Path]
+    import_paths: list[Path]
     environment: dict[str, str | None]
+    """A worker sets these variables, and unsets those whose value is None."""
     concealed: list[Path]
-    parcels: list[int]
+    bundle_ids: list[int]
     mounts: list[Mount]
-    stops_early: bool
+    has_early_stopping: bool
 
 
 @dataclass(frozen=True)
 class Share:
-    """Trials that a worker may ask for. Some may go to another before it does."""
+    """Lists the trials that a worker may claim. Some may go to another worker before it does."""
 
     job: Job
-    worker: str
+    node_name: str
     trials: list[TrialKey]
-    marks: dict[SampleId, str]
+    sample_fingerprints: dict[SampleId, str]
     preambles: dict[str, list[str]]
-    pace: dict[str, int]
-    commands: int
+    caps: dict[str, int]
+    """These are the worker's parts of the run's caps on concurrency, such as `max_samples`."""
+    command_slots: int
+    """The worker may run this many sandbox commands at once."""
 
 
 @dataclass(frozen=True)
-class Learned:
-    """Queries that the worker does not know yet, of those that are kept in the file."""
+class NewQueries:
+    """Gives a worker those of a file's remembered queries that it does not know yet."""
 
     file: Path
     queries: list[Asked]
@@ -85,102 +98,125 @@ class Learned:
 
 @dataclass(frozen=True)
 class Answer:
+    """Answers the question that the worker is waiting on."""
+
     value: object
 
 
 @dataclass(frozen=True)
 class Stop:
-    """End the running trials as Ctrl-C does."""
+    """Tells a worker to end its running trials, as Ctrl-C does."""
 
 
-# A worker waits for the `Answer` to each of these.
+# A worker sends these questions, and waits for the `Answer` to each.
 
 
 @dataclass(frozen=True)
-class Fetch:
-    parcel: int
+class FetchBundle:
+    """Asks for the next chunk of a file bundle."""
+
+    bundle_id: int
     offset: int
 
 
 @dataclass(frozen=True)
-class Claim:
+class ClaimTrial:
+    """Asks to begin a try. The answer is None if it may, and otherwise an `EarlyStop`."""
+
     key: TrialKey
 
 
 @dataclass(frozen=True)
-class Charge:
+class ChargeBudget:
+    """Charges the run's budget. The answer is what the whole run has spent."""
+
     amounts: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Found:
+class RecordFinding:
+    """Asks the driver to put a finding on record before the trial goes on."""
+
     key: TrialKey
     finding: Finding
 
 
 @dataclass(frozen=True)
-class Shown:
-    """A vault's items that a prompt holds, besides those of its sample."""
+class RecordVaultUse:
+    """Names the vault items that a prompt holds, besides those of its own sample."""
 
     labels: list[VaultLabel]
 
 
 @dataclass(frozen=True)
-class QueriesKey:
-    pass
+class FetchQueriesKey:
+    """Asks for the key with which the run's remembered queries are hashed."""
 
 
-Question = Fetch | Claim | Charge | Found | Shown | QueriesKey
+Question = (
+    FetchBundle | ClaimTrial | ChargeBudget | RecordFinding | RecordVaultUse | FetchQueriesKey
+)
+
+
+# A worker sends these reports, and does not wait.
 
 
 @dataclass(frozen=True)
-class Opened:
-    """The worker has passed its checks, and begun a log."""
+class LogOpened:
+    """Reports that the worker has passed its checks, and has begun a log."""
 
-    log: str
+    log_name: str
     header: bytes
 
 
 @dataclass(frozen=True)
-class Ended:
+class TryEnded:
+    """Reports the result of one try."""
+
     result: Try
     is_last: bool
+    """This is False if Inspect will retry the trial."""
     kept: Kept | None
+    """From this, the driver can rebuild the trial's part of the log if the worker is lost."""
     models: list[str]
 
 
 @dataclass(frozen=True)
-class Scored:
-    """For the task's own early stopping."""
+class TrialScored:
+    """Reports a trial's scores, for the task's own early stopping."""
 
     key: TrialKey
     scores: dict[str, SampleScore]
 
 
 @dataclass(frozen=True)
-class Recorded:
-    """Whole WARC records."""
+class WebRecords:
+    """Carries whole WARC records, for the file in `network.record`."""
 
     data: bytes
 
 
 @dataclass(frozen=True)
-class LogPart:
+class LogChunk:
+    """Carries the next chunk of the share's finished log."""
+
     data: bytes
 
 
 @dataclass(frozen=True)
-class Done:
+class ShareDone:
+    """Reports that the worker has ended its share, and why, if it ended early."""
+
     problem: ProctorError | None = None
     interrupted: bool = False
 
 
-Report = Opened | Ended | Scored | Recorded | Asked | LogPart | Done
+Report = LogOpened | TryEnded | TrialScored | WebRecords | Asked | LogChunk | ShareDone
 
 
 @cache
-def build() -> dict[str, str]:
-    """A worker's first message. Of plain types, so that any release can read it."""
+def versions() -> dict[str, str]:
+    """Returns a worker's first message. It has only plain types, so any release can read it."""
     package = Path(__file__).parents[1]
     digest = hashlib.sha256()
     for file in sorted(package.rglob("*.py")):
@@ -191,24 +227,29 @@ def build() -> dict[str, str]:
     }
 
 
-def framed(message: object) -> bytes:
-    """Pickled, as all that Ray carries is. None is a heartbeat."""
+def encode(message: object) -> bytes:
+    """Returns a message's length and then its pickle. The message None is a heartbeat.
+
+    Pickle adds no trust that the cluster does not need already: Ray pickles all that it carries.
+    """
     data = pickle.dumps(message)
-    return len(data).to_bytes(_HEAD) + data
+    return len(data).to_bytes(_LENGTH_PREFIX_BYTES) + data
 
 
-class Frames:
-    """Cuts a stream into its messages."""
+class MessageDecoder:
+    """Cuts a byte stream into the messages that `encode` wrote."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[object]:
+        """Yields each message that these bytes complete."""
         buffer = self._buffer
         buffer += data
-        while len(buffer) >= _HEAD and len(buffer) >= (
-            end := _HEAD + int.from_bytes(buffer[:_HEAD])
-        ):
-            frame = buffer[_HEAD:end]
+        while len(buffer) >= _LENGTH_PREFIX_BYTES:
+            end = _LENGTH_PREFIX_BYTES + int.from_bytes(buffer[:_LENGTH_PREFIX_BYTES])
+            if len(buffer) < end:
+                return
+            pickled = buffer[_LENGTH_PREFIX_BYTES:end]
             del buffer[:end]
-            yield pickle.loads(frame)
+            yield pickle.loads(pickled)

@@ -4,11 +4,11 @@ import secrets
 import pytest
 
 from inspect_proctor.cluster.driver import pack_files
-from inspect_proctor.cluster.driver.job import _contexts
-from inspect_proctor.cluster.driver.pack_files import Contents, FileBundle
+from inspect_proctor.cluster.driver.job import _build_contexts
+from inspect_proctor.cluster.driver.pack_files import BundleContents, FileBundle
 from inspect_proctor.cluster.driver.ray_client import check_address
-from inspect_proctor.cluster.protocol import Frames, framed
-from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.cluster.protocol import MessageDecoder, encode
+from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import InputError
 
 
@@ -18,7 +18,7 @@ def write(folder, *names):
         (folder / name).write_text(name)
 
 
-def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(tmp_path):
+def test_a_nodes_copy_has_the_task_and_its_links_and_none_of_its_secrets_or_results(tmp_path):
     task, repo = tmp_path / "task", tmp_path / "task/repo"
     write(tmp_path, "far/data.csv", "far/other.csv", "far/gold")
     write(task, "task.py", ".dockerignore", ".env", ".git/config", "env/pyvenv.cfg", "logs/a.eval")
@@ -30,11 +30,13 @@ def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(
     os.link(repo / "go.sh", repo / "twin.sh")
     os.mkfifo(repo / "pipe")
 
-    parcel = FileBundle(Contents(exact=frozenset([repo]), around=frozenset([task])))
-    mirror = Mirror(secrets.token_hex(8))
-    mirror.unpack(0, parcel.read)
-    there = mirror.of(tmp_path)
-    files = {os.path.relpath(f"{at}/{x}", there) for at, _, names in os.walk(there) for x in names}
+    bundle = FileBundle(BundleContents(named=frozenset([repo]), code_folders=frozenset([task])))
+    local_files = LocalFiles(secrets.token_hex(8))
+    local_files.unpack(0, bundle.read)
+    there = local_files.local_path(tmp_path)
+    files = set()
+    for folder, _, names in os.walk(there):
+        files.update(os.path.relpath(f"{folder}/{name}", there) for name in names)
     assert files == {
         "far/data.csv",
         *(f"task/{name}" for name in ("task.py", ".dockerignore", "data.csv")),
@@ -48,18 +50,19 @@ def test_a_mirror_has_the_task_and_its_links_and_none_of_its_secrets_or_results(
 
 def test_a_task_in_a_huge_folder_is_refused_before_anything_is_packed(tmp_path):
     with (tmp_path / "weights").open("wb") as file:
-        file.truncate(pack_files.MOST_BYTES + 1)
+        file.truncate(pack_files.MAX_CODE_FOLDER_BYTES + 1)
     with pytest.raises(InputError, match="Give the task a folder of its own"):
-        FileBundle(Contents(around=frozenset([tmp_path])))
+        FileBundle(BundleContents(code_folders=frozenset([tmp_path])))
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_messages_come_whole_however_the_stream_is_cut(size):
-    sent, frames = [None, b"x" * 300, {"a": 1}], Frames()
-    data = b"".join(map(framed, sent))
-    assert [
-        x for at in range(0, len(data), size) for x in frames.feed(data[at : at + size])
-    ] == sent
+    sent, decoder = [None, b"x" * 300, {"a": 1}], MessageDecoder()
+    data = b"".join(map(encode, sent))
+    received = []
+    for start in range(0, len(data), size):
+        received += decoder.feed(data[start : start + size])
+    assert received == sent
 
 
 @pytest.mark.parametrize("address", ["local", "", "head", "http://head:8265", "head:port", "a:1/b"])
@@ -74,6 +77,6 @@ def test_a_dockerfile_in_a_home_folder_is_refused_however_the_home_is_reached(
     write(tmp_path, "real/Dockerfile", "real/project/Dockerfile")
     (tmp_path / "link").symlink_to("real")
     monkeypatch.setenv("HOME", str(tmp_path / "link"))
-    assert _contexts({tmp_path / "real/project/Dockerfile"}) == {tmp_path / "real/project"}
+    assert _build_contexts({tmp_path / "real/project/Dockerfile"}) == {tmp_path / "real/project"}
     with pytest.raises(InputError, match="a home or temporary folder is never sent"):
-        _contexts({tmp_path / "real/Dockerfile"})
+        _build_contexts({tmp_path / "real/Dockerfile"})

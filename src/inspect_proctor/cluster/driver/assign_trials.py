@@ -1,4 +1,7 @@
-"""Which trials go to which worker. Pure."""
+"""Decides which trials go to which worker. Nothing here does I/O.
+
+A share is a list of trials that one worker runs in one call of Inspect.
+"""
 
 import math
 from collections import deque
@@ -6,85 +9,119 @@ from collections.abc import Callable, Iterable, Sequence
 
 from inspect_proctor.results.stored.records import SampleId, TrialKey
 
-MOST_TRIALS = 1000
-"""In one share. It is one call of Inspect, whose memory grows with it, and one log."""
-CAPS = ("max_samples", "max_sandboxes", "max_connections")
-"""Flags of pace that hold for the whole run, and so are divided among the workers."""
+MAX_TRIALS_PER_SHARE = 1000
+"""A share is one log and one call of Inspect, whose memory grows with its trials."""
+RUN_WIDE_CAPS = ("max_samples", "max_sandboxes", "max_connections")
+"""These flags cap the whole run, so they are divided among the workers."""
 
 
-class Hand:
-    """What is left of one share."""
+class ShareProgress:
+    """Tracks which trials of one share are waiting, and which are running."""
 
     def __init__(self, trials: Iterable[TrialKey]) -> None:
         self.waiting = dict.fromkeys(trials)
         self.running: set[TrialKey] = set()
-        self._begun: set[SampleId] = set()
+        self._begun_samples: set[SampleId] = set()
 
     def claim(self, key: TrialKey) -> bool:
-        """A running trial is claimed again for each of Inspect's retries."""
+        """Marks a waiting trial as running, and returns whether the worker may run the trial.
+
+        A running trial is claimed again for each of Inspect's retries.
+        """
         if key in self.waiting:
             del self.waiting[key]
             self.running.add(key)
-            self._begun.add(key[0])
+            self._begun_samples.add(_sample_id(key))
         return key in self.running
 
-    def spare(self, together: bool) -> list[TrialKey]:
-        """What another worker could take. Nothing before the first claim, or it would go round."""
-        if not self._begun:
+    def spare_trials(self, keep_epochs_together: bool) -> list[TrialKey]:
+        """Returns the trials that another worker could take over."""
+        if not self._begun_samples:
+            # Otherwise, idle workers could pass the same trials round and never begin one.
             return []
-        return [key for key in self.waiting if not (together and key[0] in self._begun)]
+        if keep_epochs_together:
+            return [key for key in self.waiting if _sample_id(key) not in self._begun_samples]
+        return list(self.waiting)
 
 
 class TrialQueue:
-    """The trials that no worker holds, sample by sample."""
+    """Holds the trials that are in no worker's share, ordered by sample."""
 
-    def __init__(self, trials: Sequence[TrialKey], *, together: bool) -> None:
-        """With `together`, a sample's epochs stay in one share."""
+    def __init__(self, trials: Sequence[TrialKey], *, keep_epochs_together: bool) -> None:
+        """With `keep_epochs_together`, all of a sample's epochs stay in one share."""
         self._trials = deque(trials)
-        self._alone: deque[TrialKey] = deque()
+        self._isolated: deque[TrialKey] = deque()
         self._total = len(trials)
-        self._together = together
+        self._keep_epochs_together = keep_epochs_together
 
     def __len__(self) -> int:
-        return len(self._trials) + len(self._alone)
+        return len(self._trials) + len(self._isolated)
 
-    def deal(self, workers: int, suits: Callable[[TrialKey], bool] = bool) -> list[TrialKey]:
-        """`suits` says whether this worker may have a trial that is to run alone."""
+    def next_share(
+        self, worker_count: int, may_run_isolated: Callable[[TrialKey], bool] = lambda key: True
+    ) -> list[TrialKey]:
+        """Removes and returns the trials for one worker. Isolated trials come last, one by one.
+
+        `may_run_isolated` says whether this worker may have a given isolated trial.
+        """
         if self._trials:
-            return self._cut(self._trials, min(math.ceil(self._total / workers), MOST_TRIALS))
-        if key := next(filter(suits, self._alone), None):
-            self._alone.remove(key)
-        return [key] if key else []
+            size = min(math.ceil(self._total / worker_count), MAX_TRIALS_PER_SHARE)
+            return self._pop_from_front(self._trials, size)
+        for key in self._isolated:
+            if may_run_isolated(key):
+                self._isolated.remove(key)
+                return [key]
+        return []
 
-    def take_over(self, hands: Iterable[Hand]) -> list[TrialKey]:
-        """For an idle worker: the later half of what the busiest has not begun."""
-        spares = ((hand, hand.spare(self._together)) for hand in hands)
-        hand, spare = max(spares, key=lambda pair: len(pair[1]), default=(None, []))
-        if hand is None:
+    def take_over(self, shares: Iterable[ShareProgress]) -> list[TrialKey]:
+        """Removes and returns, for an idle worker, the later half of the busiest's spare trials."""
+        busiest = None
+        most_spare: list[TrialKey] = []
+        for share in shares:
+            spare = share.spare_trials(self._keep_epochs_together)
+            if len(spare) > len(most_spare):
+                busiest, most_spare = share, spare
+        if busiest is None:
             return []
-        taken = self._cut(deque(reversed(spare)), math.ceil(len(spare) / 2))[::-1]
+        taken = self._pop_from_front(deque(reversed(most_spare)), math.ceil(len(most_spare) / 2))
+        taken.reverse()
         for key in taken:
-            del hand.waiting[key]
+            del busiest.waiting[key]
         return taken
 
-    def put_back(self, trials: Sequence[TrialKey], *, alone: bool = False) -> None:
-        """With `alone`, each gets a worker to itself, so that it can take no other down."""
-        (self._alone if alone else self._trials).extendleft(reversed(trials))
+    def put_back(self, trials: Sequence[TrialKey]) -> None:
+        """Returns trials to the front of the queue."""
+        self._trials.extendleft(reversed(trials))
+
+    def put_back_isolated(self, trials: Sequence[TrialKey]) -> None:
+        """Queues trials that each get a worker to themselves, so that they can harm no other."""
+        self._isolated.extendleft(reversed(trials))
 
     def clear(self) -> None:
         self._trials.clear()
-        self._alone.clear()
+        self._isolated.clear()
 
-    def _cut(self, trials: deque[TrialKey], size: int) -> list[TrialKey]:
-        cut: list[TrialKey] = []
-        while trials and (len(cut) < size or (self._together and trials[0][0] == cut[-1][0])):
-            cut.append(trials.popleft())
-        return cut
+    def _pop_from_front(self, trials: deque[TrialKey], size: int) -> list[TrialKey]:
+        """Pops `size` trials, and then the last sample's other epochs if those stay together."""
+        popped: list[TrialKey] = []
+        while trials and len(popped) < size:
+            popped.append(trials.popleft())
+        if self._keep_epochs_together:
+            while trials and _sample_id(trials[0]) == _sample_id(popped[-1]):
+                popped.append(trials.popleft())
+        return popped
 
 
-def portion(caps: dict[str, int], given: Sequence[dict[str, int]], workers: int) -> dict[str, int]:
-    """One worker's part of each cap, after what is `given` to others. A zero means: wait."""
-    return {
-        name: min(math.ceil(cap / workers), cap - sum(each.get(name, 0) for each in given))
-        for name, cap in caps.items()
-    }
+def caps_for_worker(
+    run_caps: dict[str, int], given_to_others: Sequence[dict[str, int]], worker_count: int
+) -> dict[str, int]:
+    """Returns one worker's part of each cap. A zero means that the worker must wait."""
+    caps = {}
+    for name, cap in run_caps.items():
+        unused = cap - sum(other.get(name, 0) for other in given_to_others)
+        caps[name] = min(math.ceil(cap / worker_count), unused)
+    return caps
+
+
+def _sample_id(key: TrialKey) -> SampleId:
+    return key[0]

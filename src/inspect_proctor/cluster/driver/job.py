@@ -1,210 +1,265 @@
-"""Decides what workers are sent of the driver's files and environment."""
+"""Builds the `Job` from which workers create a run's task, and chooses the files that they get.
+
+`pack_files.py` packs the chosen files, and `variables.py` chooses the environment variables.
+"""
 
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dotenv import dotenv_values, find_dotenv
 from inspect_ai import Task
 
 from inspect_proctor.cluster.driver import variables
-from inspect_proctor.cluster.driver.pack_files import Contents, FileBundle, is_system, listing
+from inspect_proctor.cluster.driver.pack_files import (
+    BundleContents,
+    FileBundle,
+    is_system_path,
+    listing_fingerprint,
+)
 from inspect_proctor.cluster.protocol import Job, Mount
 from inspect_proctor.errors import InputError
-from inspect_proctor.gateway.web import search
 from inspect_proctor.leaks.vault_labels import VAULT_FILE
 from inspect_proctor.policy.schema import Policy, file_of
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.runner.fingerprint import hashing, recipe
 from inspect_proctor.runner.launch import Launch
-from inspect_proctor.runner.load_task import HarborSource
+from inspect_proctor.runner.load_task import HarborSource, TaskSource
 from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault import usage_hooks
 
-_PACKAGE = Path(__file__).parents[2]
+_PROCTOR_PACKAGE = Path(__file__).parents[2]
 
 
-class JobPacker:
-    """The parcels of all jobs. An experiment's batches share theirs."""
+class BundleStore:
+    """Keeps the file bundles of all jobs, so that an experiment's batches share theirs."""
 
     def __init__(self) -> None:
-        self.parcels: list[FileBundle] = []
-        self._numbers: dict[Contents, int] = {}
+        self._bundles: list[FileBundle] = []
+        self._ids: dict[BundleContents, int] = {}
         self._mounts: dict[Path, Mount] = {}
 
-    def number(self, contents: Contents) -> int:
-        if contents not in self._numbers:
-            self.parcels.append(FileBundle(contents))
-            self._numbers[contents] = len(self.parcels) - 1
-        return self._numbers[contents]
+    def __getitem__(self, bundle_id: int) -> FileBundle:
+        return self._bundles[bundle_id]
 
-    def mount(self, folder: Path) -> Mount:
+    def add(self, contents: BundleContents) -> int:
+        """Returns the id of the bundle with these contents, which is made if there is none."""
+        if contents not in self._ids:
+            self._bundles.append(FileBundle(contents))
+            self._ids[contents] = len(self._bundles) - 1
+        return self._ids[contents]
+
+    def add_mount(self, folder: Path) -> Mount:
+        """Gives a folder of `sandbox.mounts` a bundle of its own, which a node may not need."""
         if folder not in self._mounts:
-            number = self.number(Contents(frozenset([folder]), without=_keys(), is_mount=True))
-            self._mounts[folder] = Mount(folder, listing(folder), number)
+            contents = BundleContents(frozenset([folder]), excluded=_vault_keys(), is_mount=True)
+            bundle_id = self.add(contents)
+            self._mounts[folder] = Mount(folder, listing_fingerprint(folder), bundle_id)
         return self._mounts[folder]
 
     def close(self) -> None:
-        for parcel in self.parcels:
-            parcel.close()
+        for bundle in self._bundles:
+            bundle.close()
 
 
-def job_of(launch: Launch, post: JobPacker) -> Job:
-    """`launch` has been planned."""
-    request, source, task, policy = launch.request, launch.source, launch.task, launch.policy
+def build_job(launch: Launch, bundles: BundleStore) -> Job:
+    """Returns the job for a launch that has been planned, and adds its files to `bundles`."""
+    options, source, task, policy = launch.request, launch.source, launch.task, launch.policy
     manifest = launch.folder.manifest
     assert task and task.metadata and policy and manifest
-    is_ours = source.file is not None and source.file.is_relative_to(_PACKAGE)
-    code = [*([] if is_ours else [source.file]), *request.imports, path_in(request.solver)]
-    around = {file.resolve().parent for file in code if file}
-    modules = set(_modules())
-    named = {*_of_policy(policy), *_of_request(request), *modules}
-    of_samples = frozenset(_of_task(task, launch))
-    named.update(filter(None, code))
+
+    code_files = _code_files(source, options)
+    modules = set(_own_modules_and_vaults())
+    sample_files = frozenset(_sample_files(task, source.folder))
     sandbox_files = recipe.sandbox_files(source, task)
-    typed = None if is_ours else path_in(request.task)  # It may lead through a link.
-    if isinstance(source, HarborSource):  # Its Compose files are made on each machine.
-        named.update(filter(None, (source.root, typed)))
-    else:
-        around |= _contexts(sandbox_files)
-        if typed:
-            (around if typed.is_dir() else named).add(typed.absolute())
-    # A mount that holds a part of the task cannot be left to the worker's own copy.
-    mounts = [
-        x for x in policy.sandbox.mounts if not any(map(_is_in(x), (*named, *around, *of_samples)))
-    ]
-    named |= set(policy.sandbox.mounts) - set(mounts)
-    without = (*mounts, policy.network.record, policy.leaks.queries)
-    contents = Contents(
-        exact=frozenset(path.absolute() for path in named),
-        around=frozenset(filter(_is_a_project, around)),
-        without=_keys().union(filter(None, without)),
+    task_contents, mount_folders = _task_contents(
+        launch, policy, code_files, modules, sample_files, sandbox_files
     )
-    # Only the second differs between the batches of one task.
-    parcels = [post.number(contents), post.number(Contents(of_samples, without=_keys()))]
-    mounted = list(map(post.mount, mounts))
-    emptied = (post.parcels[each].emptied for each in (*parcels, *(x.parcel for x in mounted)))
-    run, own_queries = launch.ledger.memory()
+    # The samples' files have their own bundle, since only they differ between a task's batches.
+    sample_contents = BundleContents(sample_files, excluded=_vault_keys())
+    bundle_ids = [bundles.add(task_contents), bundles.add(sample_contents)]
+    mounts = [bundles.add_mount(folder) for folder in mount_folders]
+
+    concealed = set(private_files.concealed())
+    for bundle_id in bundle_ids + [mount.bundle_id for mount in mounts]:
+        concealed |= bundles[bundle_id].emptied
+    package_versions = None
+    if not source.file:
+        package_versions = recipe.code_mark(source, policy)
+    code = _code_text(source, options, {*modules, *sandbox_files, *code_files})
+    run_id, own_queries_file = launch.ledger.memory()
     return Job(
-        request=replace(request, preambles={}),
-        source=source if is_ours else None,
+        options=replace(options, preambles={}),
+        source=source if _is_part_of_proctor(source) else None,
         policy=policy,
-        record=task.metadata[STORE_KEY],
+        seal_metadata=task.metadata[STORE_KEY],
         model=manifest.model,
-        code=None if source.file else recipe.code_mark(source, policy),
-        sandbox_files=len(sandbox_files),
-        pins=manifest.vault.pins if manifest.vault else None,
-        run=run,
-        queries=policy.leaks.queries or own_queries.resolve(),
-        folder=launch.folder.path.resolve(),
+        package_versions=package_versions,
+        sandbox_file_count=len(sandbox_files),
+        vault_pins=manifest.vault.pins if manifest.vault else None,
+        run_id=run_id,
+        queries_file=policy.leaks.queries or own_queries_file.resolve(),
+        run_folder=launch.folder.path.resolve(),
         cwd=Path.cwd(),
-        search_path=[
-            x for x in map(Path, sys.path) if x.is_absolute() and any(map(_is_in(x), modules))
-        ],
-        environment=_environment(
-            request, manifest.model, policy, _code(launch, {*modules, *sandbox_files, *code})
-        ),
-        concealed=sorted(private_files.concealed().union(*emptied)),
-        parcels=parcels,
-        mounts=mounted,
-        stops_early=launch.ledger.own is not None,
+        import_paths=_import_paths(modules),
+        environment=variables.for_workers(options, manifest.model, policy, code),
+        concealed=sorted(concealed),
+        bundle_ids=bundle_ids,
+        mounts=mounts,
+        has_early_stopping=launch.ledger.own is not None,
     )
 
 
-def path_in(spec: str | None) -> Path | None:
-    """The file of `file.py@name`, or a folder."""
-    path = spec if spec and os.path.exists(spec) else (spec or "").rpartition("@")[0]
-    return Path(path) if path and os.path.exists(path) else None
+def _task_contents(
+    launch: Launch,
+    policy: Policy,
+    code_files: set[Path],
+    modules: set[Path],
+    sample_files: frozenset[Path],
+    sandbox_files: set[Path],
+) -> tuple[BundleContents, list[Path]]:
+    """Returns the contents of the task's bundle, and the mounts that are sent apart from it."""
+    options, source = launch.request, launch.source
+    named = {*_policy_paths(policy), *_argument_files(options), *modules, *code_files}
+    code_folders = {file.resolve().parent for file in code_files}
+
+    # The path that the user typed may lead through a link, which workers then need too.
+    typed_path = None
+    if not _is_part_of_proctor(source):
+        typed_path = _path_in_spec(options.task)
+    if isinstance(source, HarborSource):
+        # Its Compose files are generated on each machine, so their folders are not sent.
+        named.add(source.root)
+        if typed_path:
+            named.add(typed_path)
+    else:
+        code_folders |= _build_contexts(sandbox_files)
+        if typed_path and typed_path.is_dir():
+            code_folders.add(typed_path.absolute())
+        elif typed_path:
+            named.add(typed_path.absolute())
+
+    # A mount that holds a part of the task cannot be left to the worker's own copy.
+    task_paths = (*named, *code_folders, *sample_files)
+    mounts = [folder for folder in policy.sandbox.mounts if not _holds_any(folder, task_paths)]
+    named |= set(policy.sandbox.mounts) - set(mounts)
+
+    excluded = filter(None, (*mounts, policy.network.record, policy.leaks.queries))
+    contents = BundleContents(
+        named=frozenset(path.absolute() for path in named),
+        code_folders=frozenset(filter(_is_project_folder, code_folders)),
+        excluded=_vault_keys().union(excluded),
+    )
+    return contents, mounts
 
 
-def _is_in(folder: Path) -> Callable[[Path], bool]:
-    return lambda path: path.absolute().is_relative_to(folder)
+def _is_part_of_proctor(source: TaskSource) -> bool:
+    return source.file is not None and source.file.is_relative_to(_PROCTOR_PACKAGE)
 
 
-def _is_a_project(folder: Path) -> bool:
-    """A home or a temporary folder holds much else, and some of it secret."""
-    real, temporary = folder.resolve(), (tempfile.gettempdir(), "/tmp", "/var/tmp")
-    crowded = (Path.home(), *map(Path, temporary))
-    return not any(each.resolve().is_relative_to(real) for each in crowded)
+def _code_files(source: TaskSource, options: RunOptions) -> set[Path]:
+    """Returns the files of the task, of its solver, and of what the user asked to import."""
+    files = [*options.imports, _path_in_spec(options.solver)]
+    if not _is_part_of_proctor(source):
+        files.append(source.file)
+    return {file for file in files if file}
 
 
-def _keys() -> frozenset[Path]:
+def _path_in_spec(spec: str | None) -> Path | None:
+    """Returns the file or folder in a spec such as `file.py@name`, if there is one."""
+    if not spec:
+        return None
+    for path in (spec, spec.rpartition("@")[0]):
+        if os.path.exists(path):
+            return Path(path)
+    return None
+
+
+def _holds_any(folder: Path, paths: Iterable[Path]) -> bool:
+    return any(path.absolute().is_relative_to(folder) for path in paths)
+
+
+def _is_project_folder(folder: Path) -> bool:
+    """Returns False for a home or temporary folder, or one above it: those may hold secrets."""
+    real_folder = folder.resolve()
+    general_folders = (Path.home(), Path(tempfile.gettempdir()), Path("/tmp"), Path("/var/tmp"))
+    return not any(general.resolve().is_relative_to(real_folder) for general in general_folders)
+
+
+def _vault_keys() -> frozenset[Path]:
     return frozenset(file.absolute() for file in usage_hooks.key_files)
 
 
-def _contexts(files: set[Path]) -> set[Path]:
-    """The folders of Dockerfiles and Compose files, which may name anything beside them."""
-    own = [file for file in files if not private_files.is_installed(file)]
-    if crowded := next((file for file in own if not _is_a_project(file.parent)), None):
-        raise InputError(
-            f"Workers need the folder of {crowded}, and a home or temporary folder is never sent. "
-            "Give the task a folder of its own."
-        )
-    return {file.parent for file in own}
+def _build_contexts(sandbox_files: set[Path]) -> set[Path]:
+    """Returns the folders of Dockerfiles and Compose files, which may name anything beside them."""
+    folders = set()
+    for file in sandbox_files:
+        if private_files.is_installed(file):
+            continue
+        if not _is_project_folder(file.parent):
+            raise InputError(
+                f"Workers need the folder of {file}, and a home or temporary folder is never "
+                "sent. Give the task a folder of its own."
+            )
+        folders.add(file.parent)
+    return folders
 
 
-def _modules() -> Iterator[Path]:
-    """The code that is loaded and not installed, and the vaults that are open."""
-    loaded = map(Path, private_files.loaded_files())
-    hidden = private_files.concealed()
-    yield from (x for x in (*loaded, *hidden) if x.suffix == ".py" and private_files.is_own(x))
-    yield from (path for path in hidden if os.path.isfile(path / VAULT_FILE))
+def _own_modules_and_vaults() -> Iterator[Path]:
+    """Yields the code that is loaded and not installed, and the vaults that are open."""
+    concealed = private_files.concealed()
+    for path in (*map(Path, private_files.loaded_files()), *concealed):
+        if path.suffix == ".py" and private_files.is_own(path):
+            yield path
+    for path in concealed:
+        if os.path.isfile(path / VAULT_FILE):
+            yield path
 
 
-def _of_policy(policy: Policy) -> Iterator[Path]:
+def _import_paths(modules: set[Path]) -> list[Path]:
+    """Returns the entries of `sys.path` through which these modules could be imported."""
+    folders = map(Path, sys.path)
+    return [folder for folder in folders if folder.is_absolute() and _holds_any(folder, modules)]
+
+
+def _policy_paths(policy: Policy) -> Iterator[Path]:
+    """Returns the policy's own file, and the paths in it that a worker reads, except mounts."""
     sandbox, network = policy.sandbox, policy.network
     paths = (file_of(policy), sandbox.workspace, sandbox.image, network.ca_file, network.replay)
     return filter(None, (*paths, *policy.leaks.files))
 
 
-def _of_request(request: RunOptions) -> Iterator[Path]:
-    flags = request.conditions.get("approval"), request.pace.get("model_cost_config")
-    for value in (*flags, *request.task_args.values(), *request.solver_args.values()):
-        if isinstance(value, str) and os.path.isfile(value) and not is_system(Path(value)):
+def _argument_files(options: RunOptions) -> Iterator[Path]:
+    """Yields the files that flags, task arguments and solver arguments name."""
+    flags = (options.conditions.get("approval"), options.pace.get("model_cost_config"))
+    for value in (*flags, *options.task_args.values(), *options.solver_args.values()):
+        if isinstance(value, str) and os.path.isfile(value) and not is_system_path(Path(value)):
             yield Path(value)
 
 
-def _of_task(task: Task, launch: Launch) -> Iterator[Path]:
-    folder = launch.source.folder
-    texts = {x for each in task.dataset for x in (*(each.files or {}).values(), each.setup)}
-    data = task.dataset.location
-    found = (hashing.named_file(folder, text) for text in (data, *texts))
-    return (path for path in found if path and not private_files.is_installed(path))
+def _sample_files(task: Task, task_folder: Path) -> Iterator[Path]:
+    """Yields the dataset's file, and the files that its samples name, unless they are installed."""
+    paths_or_contents = {task.dataset.location}
+    for sample in task.dataset:
+        paths_or_contents.update((sample.files or {}).values())
+        paths_or_contents.add(sample.setup)
+    for text in paths_or_contents:
+        path = hashing.named_file(task_folder, text)
+        if path and not private_files.is_installed(path):
+            yield path
 
 
-def _code(launch: Launch, files: set[Path | None]) -> str:
-    """Returns the texts in which a task may name a variable or a model."""
-    source, request = launch.source, launch.request
+def _code_text(source: TaskSource, options: RunOptions, known_files: set[Path]) -> str:
+    """Returns all the text in which a task may name a variable or a model."""
+    files = set(known_files)
     if source.file is None:
         package = source.name.partition("/")[0]
         loaded = map(Path, private_files.loaded_files())
         files |= {file for file in loaded if package in file.parts and file.suffix == ".py"}
     if isinstance(source, HarborSource):
         files |= set(source.root.rglob("task.toml"))
-    texts = [file.read_text(errors="replace") for file in files if file and file.is_file()]
-    return "\n".join([*texts, repr(request.task_args), repr(request.solver_args)])
-
-
-def _environment(
-    request: RunOptions, model: str, policy: Policy, code: str
-) -> dict[str, str | None]:
-    """The keys and addresses of the providers that the run names, and what it needs of `.env`."""
-    roles = request.conditions.get("model_roles")
-    models = [model, *map(str, roles.values() if isinstance(roles, dict) else ())]
-    names = {name for name in os.environ if name.startswith("INSPECT_EVAL_")}
-    unset: dict[str, str | None] = {}
-    for parts in (each.upper().replace("-", "_").split("/") for each in models):
-        provider = parts[parts[0] == "OPENAI_API" and len(parts) > 1]
-        names |= {f"{provider}_API_KEY", f"{provider}_BASE_URL"}
-        if f"{provider}_API_KEY" in os.environ:  # The key may go only where it would from here.
-            unset[f"{provider}_BASE_URL"] = None
-    if file := find_dotenv(usecwd=True):
-        names |= variables.needed(dotenv_values(file), models, code)
-    if policy.network.is_open:
-        names |= set(search.PROVIDER_VARIABLES.values())
-    values = {name: os.environ[name] for name in names if name in os.environ}
-    return unset | {name: x for name, x in values.items() if not variables.opens_a_vault(name, x)}
+    texts = [file.read_text(errors="replace") for file in files if file.is_file()]
+    return "\n".join([*texts, repr(options.task_args), repr(options.solver_args)])

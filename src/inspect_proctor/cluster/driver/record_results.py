@@ -1,20 +1,23 @@
-"""The driver's books for one launch: what each share's worker reports goes into the run folder."""
+"""Keeps the driver's record of one launch: what its workers report goes into the run folder.
+
+This is also where the run's budget is counted, and where a lost worker's trials are queued again.
+"""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from inspect_ai.log import EvalLog
 from inspect_ai.util import EarlyStop
 
 from inspect_proctor.cluster import protocol
-from inspect_proctor.cluster.driver import assign_trials
-from inspect_proctor.cluster.driver.assign_trials import Hand, TrialQueue
+from inspect_proctor.cluster.driver.assign_trials import RUN_WIDE_CAPS, ShareProgress, TrialQueue
 from inspect_proctor.cluster.driver.shared_queries import SharedQueries
 from inspect_proctor.cluster.protocol import Job, Share
-from inspect_proctor.errors import MachineError, ProctorError, describe
+from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
 from inspect_proctor.leaks.query_store import Asked
@@ -25,192 +28,239 @@ from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.launch import Launch
 from inspect_proctor.sealing.vault.usage_record import Uses
 
-MOST_LOSSES = 3
-"""A trial that is running at so many, the last of them alone, is not tried again."""
-_PART = "part"
+MAX_LOSSES_PER_TRIAL = 3
+"""A trial that is cut short this often, the last time on a worker of its own, is given up."""
+_PARTIAL_LOG_NAME = "part"
 
 
 @dataclass(eq=False)
-class Account:
-    """One share, from when it is dealt."""
+class Assignment:
+    """Tracks one share from when it is given to a worker until that worker is done or lost."""
 
-    books: "ResultRecorder"
-    worker: str
-    hand: Hand
-    pace: dict[str, int]
-    place: Path | None = None
-    """Where its trials are kept until its log is here. None until the worker has begun."""
+    recorder: "ResultRecorder"
+    node_name: str
+    progress: ShareProgress
+    caps: dict[str, int]
+    recovery_folder: Path | None = None
+    """The share's trials are kept here until its log arrives. It is None until the log begins."""
     interrupted: list[TrialKey] = field(default_factory=list)
 
 
 class ResultRecorder:
+    """Hands out one launch's trials, answers its workers' questions, and records their reports."""
+
     def __init__(
-        self, launch: Launch, job: Job, memory: SharedQueries, loop: asyncio.Runner
+        self, launch: Launch, job: Job, queries: SharedQueries, event_loop: asyncio.Runner
     ) -> None:
-        task, manifest, ledger = launch.task, launch.folder.manifest, launch.ledger
+        task, manifest = launch.task, launch.folder.manifest
         assert task and manifest
-        self.launch, self.memory = launch, memory
-        self._job, self._loop, self._ledger, self._folder = job, loop, ledger, launch.folder
-        # A reducer gets a sample's epochs from one log. A test's conditions meet one machine.
+        self.launch = launch
+        self.queries = queries
+        self._job = job
+        self._event_loop = event_loop
+        self._journal = launch.ledger
+        self._folder = launch.folder
+
+        # A reducer gets a sample's epochs from one log. In an experiment, a sample's conditions
+        # are its epochs, and must all meet the same machine.
         together = bool(launch.request.preambles) or manifest.headline.reducer != "mean"
-        self.pool = TrialQueue(
-            [x for x in manifest.trials() if x in ledger.wanted], together=together
-        )
-        pace = launch.request.pace
-        self.caps = {
-            name: cap for name in assign_trials.CAPS if isinstance(cap := pace.get(name), int)
-        }
-        self.accounts: list[Account] = []
+        trials = [key for key in manifest.trials() if key in self._journal.wanted]
+        self.queue = TrialQueue(trials, keep_epochs_together=together)
+        self.caps: dict[str, int] = {}
+        for name in RUN_WIDE_CAPS:
+            cap = launch.request.pace.get(name)
+            if isinstance(cap, int):
+                self.caps[name] = cap
+
+        self._assignments: list[Assignment] = []
         self._samples = {sample.id: sample for sample in task.dataset}
         self._epochs = manifest.epochs
-        self._meter = ledger.open(job.policy)
-        self._uses = Uses(ledger, ("", ""), manifest.model, task, self._samples)
-        self._losses: dict[TrialKey, list[str]] = defaultdict(list)
-        """The nodes on which each trial was cut short."""
+        self._budget = self._journal.open(job.policy)
+        self._vault_uses = Uses(self._journal, ("", ""), manifest.model, task, self._samples)
+        self._lost_on: dict[TrialKey, list[str]] = defaultdict(list)
+        """This lists the nodes on which each trial was cut short."""
         self._has_begun = False
-        if record := job.policy.network.record:
-            recording.Recording(record, writing=True)  # Refuses a damaged one.
+        if job.policy.network.record:
+            # Opening the recording refuses a damaged one before any trial begins.
+            recording.Recording(job.policy.network.record, writing=True)
 
     @property
     def is_done(self) -> bool:
-        return not self.pool and not self.accounts
+        return not self.queue and not self._assignments
 
     @property
     def is_halted(self) -> bool:
         return bool(self.launch.problem or self.launch.interrupted)
 
     def halt(self, problem: ProctorError | None) -> None:
-        """No more trials begin. Without a problem, the run was interrupted."""
-        self.launch.problem = self.launch.problem or problem
-        self.launch.interrupted |= problem is None
-        self.pool.clear()
+        """Lets no more trials begin. A `problem` of None means that the run was interrupted."""
+        if problem is None:
+            self.launch.interrupted = True
+        elif not self.launch.problem:
+            self.launch.problem = problem
+        self.queue.clear()
 
-    def suits(self, node: str, nodes: set[str], key: TrialKey) -> bool:
-        """A last try goes to a node that has not lost the trial, since a node may be to blame."""
-        return node not in self._losses[key] or nodes <= set(self._losses[key])
+    def take_trials(self, node_name: str, all_nodes: set[str], worker_count: int) -> list[TrialKey]:
+        """Removes and returns trials for an idle worker: from the queue, or else from a share."""
+        may_run_isolated = partial(self._may_have_last_try, node_name, all_nodes)
+        trials = self.queue.next_share(worker_count, may_run_isolated)
+        if trials:
+            return trials
+        return self.queue.take_over(assignment.progress for assignment in self._assignments)
 
-    def deal(
-        self, worker: str, trials: Sequence[TrialKey], pace: dict[str, int], commands: int
-    ) -> tuple[Account, Share]:
-        self.accounts.append(account := Account(self, worker, Hand(trials), pace))
-        folder, texts = self.launch.source.folder, self.launch.request.preambles
-        ids = dict.fromkeys(id for id, _ in trials)
-        marks = {id: hashing.of_content(self._samples[id], folder) for id in ids}
-        preambles = {str(id): texts[str(id)] for id in ids if texts}
-        return account, Share(self._job, worker, list(trials), marks, preambles, pace, commands)
+    def assign(
+        self, node_name: str, trials: Sequence[TrialKey], caps: dict[str, int], command_slots: int
+    ) -> tuple[Assignment, Share]:
+        """Returns the driver's record of a new share, and the message that gives it to a worker."""
+        assignment = Assignment(self, node_name, ShareProgress(trials), caps)
+        self._assignments.append(assignment)
+        all_preambles = self.launch.request.preambles
+        fingerprints = {}
+        preambles = {}
+        for sample_id in dict.fromkeys(sample_id for sample_id, _ in trials):
+            sample = self._samples[sample_id]
+            fingerprints[sample_id] = hashing.of_content(sample, self.launch.source.folder)
+            if all_preambles:
+                preambles[str(sample_id)] = all_preambles[str(sample_id)]
+        share = Share(
+            self._job, node_name, list(trials), fingerprints, preambles, caps, command_slots
+        )
+        return assignment, share
 
-    def answer(self, account: Account, question: protocol.Question) -> object:
+    def answer(self, assignment: Assignment, question: protocol.Question) -> object:
+        """Acts on a worker's question, and returns the value of the answer."""
         match question:
-            case protocol.Claim():
-                return self._claim(account, question.key)
-            case protocol.Charge():
+            case protocol.ClaimTrial():
+                return self._claim(assignment, question.key)
+            case protocol.ChargeBudget():
                 if question.amounts:
-                    self._meter.add(**question.amounts)
-                return self._meter.spend
-            case protocol.Found():
-                self._ledger.found(question.key, question.finding)
-            case protocol.Shown():
-                self._uses.see(question.labels)
-            case protocol.QueriesKey():
-                return self.memory.queries.open()
+                    self._budget.add(**question.amounts)
+                return self._budget.spend
+            case protocol.RecordFinding():
+                self._journal.found(question.key, question.finding)
+            case protocol.RecordVaultUse():
+                self._vault_uses.see(question.labels)
+            case protocol.FetchQueriesKey():
+                return self.queries.store.open()
         return None
 
-    def enter(self, account: Account, report: protocol.Report) -> None:
+    def record(self, assignment: Assignment, report: protocol.Report) -> None:
+        """Puts a worker's report on record."""
         match report:
-            case protocol.Opened():
-                self._open(account, report)
-            case protocol.Ended():
-                self._end(account, report)
-            case protocol.Scored():
-                self._loop.run(self._ledger.complete_sample(*report.key, report.scores))
-            case protocol.Recorded() if file := self._job.policy.network.record:
-                recording.append(file, report.data)
-            case protocol.LogPart() if account.place:
-                with (account.place / _PART).open("ab") as stream:
+            case protocol.LogOpened():
+                self._record_log_opened(assignment, report)
+            case protocol.TryEnded():
+                self._record_try(assignment, report)
+            case protocol.TrialScored():
+                self._event_loop.run(self._journal.complete_sample(*report.key, report.scores))
+            case protocol.WebRecords() if self._job.policy.network.record:
+                recording.append(self._job.policy.network.record, report.data)
+            case protocol.LogChunk() if assignment.recovery_folder:
+                with (assignment.recovery_folder / _PARTIAL_LOG_NAME).open("ab") as stream:
                     stream.write(report.data)
             case Asked():
-                self.memory.keep(report)
+                self.queries.add(report)
 
-    def close_account(self, account: Account, *, has_log: bool, why: str) -> int:
-        """Returns how many tries were cut short. Their trials go back to the pool."""
-        self.accounts.remove(account)
-        cut = [*account.interrupted, *account.hand.running]
-        for key in cut:
-            self._losses[key].append(account.worker)
-        for key in account.hand.running:
-            self._lose(account, key, why)
-        if not self.is_halted and not self._meter.overdrawn(before_model=True):
-            is_open = self._folder.journal.history.is_open
-            again = [key for key in cut if is_open(key) and len(self._losses[key]) < MOST_LOSSES]
-            last = {key for key in again if len(self._losses[key]) == MOST_LOSSES - 1}
-            self.pool.put_back([x for x in again if x not in last] + list(account.hand.waiting))
-            self.pool.put_back(list(last), alone=True)
-        if place := account.place:
-            if has_log and (place / _PART).exists():
-                self._folder.logs.mkdir(exist_ok=True)
-                (place / _PART).rename(self._folder.logs / place.name)
-            recovery.settle(self._folder, place, self._job.policy)
-        return len(cut)
+    def end_assignment(self, assignment: Assignment, *, has_whole_log: bool, reason: str) -> int:
+        """Saves a share's log and queues its unfinished trials. Returns how many were cut short."""
+        self._assignments.remove(assignment)
+        cut_short = [*assignment.interrupted, *assignment.progress.running]
+        for key in cut_short:
+            self._lost_on[key].append(assignment.node_name)
+        for key in assignment.progress.running:
+            self._record_lost_try(assignment, key, reason)
+        if not self.is_halted and not self._budget.overdrawn(before_model=True):
+            self._queue_again(cut_short, list(assignment.progress.waiting))
+        if assignment.recovery_folder:
+            self._save_log(assignment.recovery_folder, has_whole_log)
+        return len(cut_short)
 
     def close(self) -> None:
-        self._uses.close()
+        self._vault_uses.close()
         if self._has_begun:
-            self._loop.run(self._ledger.complete_task())
+            self._event_loop.run(self._journal.complete_task())
 
-    def _open(self, account: Account, opened: protocol.Opened) -> None:
-        place = self._folder.unsaved / opened.log
-        recovery.keep(place, recovery.Kept(recovery.HEADER, opened.header))
-        account.place = place
-        if self._ledger.own and not self._has_begun:
+    def _may_have_last_try(self, node_name: str, all_nodes: set[str], key: TrialKey) -> bool:
+        """Prefers a node that has not lost the trial before, since a node may be to blame."""
+        lost_on = set(self._lost_on[key])
+        return node_name not in lost_on or all_nodes <= lost_on
+
+    def _queue_again(self, cut_short: list[TrialKey], not_begun: list[TrialKey]) -> None:
+        ordinary = []
+        on_last_try = []
+        for key in cut_short:
+            if not self._folder.journal.history.is_open(key):
+                continue
+            tries_left = MAX_LOSSES_PER_TRIAL - len(self._lost_on[key])
+            if tries_left == 1:
+                on_last_try.append(key)
+            elif tries_left > 1:
+                ordinary.append(key)
+        self.queue.put_back(ordinary + not_begun)
+        self.queue.put_back_isolated(list(dict.fromkeys(on_last_try)))
+
+    def _save_log(self, recovery_folder: Path, has_whole_log: bool) -> None:
+        """Keeps the worker's own log if it is whole, or else builds one from the kept trials."""
+        received = recovery_folder / _PARTIAL_LOG_NAME
+        if has_whole_log and received.exists():
+            self._folder.logs.mkdir(exist_ok=True)
+            received.rename(self._folder.logs / recovery_folder.name)
+        recovery.settle(self._folder, recovery_folder, self._job.policy)
+
+    def _record_log_opened(self, assignment: Assignment, opened: protocol.LogOpened) -> None:
+        recovery_folder = self._folder.unsaved / opened.log_name
+        recovery.keep(recovery_folder, recovery.Kept(recovery.HEADER, opened.header))
+        assignment.recovery_folder = recovery_folder
+        if self._job.has_early_stopping and not self._has_begun:
             spec = EvalLog.model_validate_json(opened.header).eval
-            self._loop.run(self._ledger.start_task(spec, [*self._samples.values()], self._epochs))
+            samples = list(self._samples.values())
+            self._event_loop.run(self._journal.start_task(spec, samples, self._epochs))
         self._has_begun = True
 
-    def _claim(self, account: Account, key: TrialKey) -> EarlyStop | None:
-        id, epoch = key
-        if self.is_halted or not account.hand.claim(key):
-            return EarlyStop(id=id, epoch=epoch, reason=LEFT_FOR_ANOTHER_LOG)
-        if stop := self._loop.run(self._ledger.schedule_sample(id, epoch, account.worker)):
-            account.hand.running.remove(key)
-            if self._meter.overdrawn(before_model=True):
-                self.pool.clear()
+    def _claim(self, assignment: Assignment, key: TrialKey) -> EarlyStop | None:
+        """Puts the start of a try on record, or returns why the worker must skip the trial."""
+        sample_id, epoch = key
+        if self.is_halted or not assignment.progress.claim(key):
+            return EarlyStop(id=sample_id, epoch=epoch, reason=LEFT_FOR_ANOTHER_LOG)
+        stop = self._event_loop.run(
+            self._journal.schedule_sample(sample_id, epoch, assignment.node_name)
+        )
+        if stop:
+            assignment.progress.running.remove(key)
+            if self._budget.overdrawn(before_model=True):
+                self.queue.clear()
         else:
-            self._uses.start(self._samples[id])
+            self._vault_uses.start(self._samples[sample_id])
         return stop
 
-    def _end(self, account: Account, ended: protocol.Ended) -> None:
+    def _record_try(self, assignment: Assignment, ended: protocol.TryEnded) -> None:
         result = ended.result
-        if result.key not in account.hand.running:
-            return  # It was cancelled before it could be claimed.
-        if ended.kept and account.place:
-            recovery.keep(account.place, ended.kept)
+        if result.key not in assignment.progress.running:
+            return  # The try was cancelled before it could be claimed.
+        if ended.kept and assignment.recovery_folder:
+            recovery.keep(assignment.recovery_folder, ended.kept)
+        was_interrupted = result.outcome == "interrupted"
         if ended.is_last:
-            account.hand.running.remove(result.key)
-            if result.outcome == "interrupted":
-                account.interrupted.append(result.key)
-        is_finished = ended.is_last and result.outcome != "interrupted"
-        self._ledger.record(result, is_last=is_finished)
-        self._uses.end(result.sample, result.evidence.findings, ended.models)
+            assignment.progress.running.remove(result.key)
+            if was_interrupted:
+                assignment.interrupted.append(result.key)
+        self._journal.record(result, is_last=ended.is_last and not was_interrupted)
+        self._vault_uses.end(result.sample, result.evidence.findings, ended.models)
 
-    def _lose(self, account: Account, key: TrialKey, why: str) -> None:
+    def _record_lost_try(self, assignment: Assignment, key: TrialKey, reason: str) -> None:
+        """Ends a try that was running when its worker was lost."""
         tries = self._folder.journal.history.tries.get(key)
         if self.is_halted or not tries or tries[-1].ended:
             return
-        outcome: Outcome = (
-            "interrupted" if len(self._losses[key]) < MOST_LOSSES else "infrastructure"
-        )
-        evidence = TryEvidence(worker=account.worker, cause_kinds=[WORKER_LOST])
+        sample_id, epoch = key
+        is_given_up = len(self._lost_on[key]) >= MAX_LOSSES_PER_TRIAL
+        outcome: Outcome = "infrastructure" if is_given_up else "interrupted"
         result = Try(
-            sample=key[0],
-            epoch=key[1],
+            sample=sample_id,
+            epoch=epoch,
             outcome=outcome,
-            cause=f"{WORKER_LOST}: {why}",
-            evidence=evidence,
+            cause=f"{WORKER_LOST}: {reason}",
+            evidence=TryEvidence(worker=assignment.node_name, cause_kinds=[WORKER_LOST]),
         )
-        self._ledger.record(result, is_last=outcome != "interrupted")
-        self._uses.end(key[0], self._folder.journal.history.findings(key), [])
-
-
-def problem_of(error: Exception) -> ProctorError:
-    """The task's own early stopping runs here too, and may raise anything."""
-    return error if isinstance(error, ProctorError) else MachineError(f"{describe(error)}.")
+        self._journal.record(result, is_last=is_given_up)
+        self._vault_uses.end(sample_id, self._folder.journal.history.findings(key), [])

@@ -1,22 +1,26 @@
-"""The driver's side of the memory of queries."""
+"""Keeps the remembered queries on the driver, so that each worker can learn those of the others.
+
+The censor needs them to recognize an echo: a page that repeats what an earlier trial searched for.
+"""
 
 from pathlib import Path
 
-from inspect_proctor.cluster.protocol import Learned
+from inspect_proctor.cluster.protocol import NewQueries
 from inspect_proctor.leaks.query_store import Asked, QueryStore
 
 
 class SharedQueries:
-    """The queries in one file, in an order that only grows."""
+    """Holds one file's queries in a list that only grows, so a count says what a worker knows."""
 
     def __init__(self, file: Path) -> None:
-        self.file = file
-        self.queries = QueryStore("", file)
-        self._told = self.queries.known()
+        self.store = QueryStore("", file)
+        self._file = file
+        self._in_order = self.store.known()
 
-    def keep(self, asked: Asked) -> None:
-        self.queries.keep(asked)
-        self._told.append(asked)
+    def add(self, query: Asked) -> None:
+        self.store.keep(query)
+        self._in_order.append(query)
 
-    def since(self, count: int) -> Learned:
-        return Learned(self.file, self._told[count:])
+    def after(self, known_count: int) -> NewQueries:
+        """Returns the message for a worker that knows the first `known_count` queries."""
+        return NewQueries(self._file, self._in_order[known_count:])

@@ -1,1 +1,4 @@
-"""A worker: it runs the trials that the driver gives it, and stores nothing itself."""
+"""A worker runs the trials that the driver gives it, and stores no result itself.
+
+Start reading at `main.py`.
+"""

@@ -1,4 +1,7 @@
-"""Puts a worker where the driver is: the same files, folder and settings, in its mirror."""
+"""Gives a worker the driver's files, working folder, variables and import paths.
+
+The files lie under another root here, so the paths in the run's options and policy are translated.
+"""
 
 import os
 import sys
@@ -7,88 +10,112 @@ from functools import cache
 from pathlib import Path
 
 from inspect_proctor.cluster import protocol
-from inspect_proctor.cluster.driver.pack_files import listing
+from inspect_proctor.cluster.driver.pack_files import listing_fingerprint
 from inspect_proctor.cluster.protocol import Job, Mount
 from inspect_proctor.cluster.worker.connection import DriverConnection
-from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.cluster.worker.local_files import UNPACK_LOCK, LocalFiles
 from inspect_proctor.policy.schema import Policy, with_keys
 from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 
-_own_listing = cache(listing)
+_cached_listing_fingerprint = cache(listing_fingerprint)
 
 
-def settle(job: Job, uplink: DriverConnection, mirror: Mirror) -> tuple[RunOptions, Policy]:
-    """Returns the job's request and policy, with this machine's paths."""
-
-    def unpack(parcel: int) -> None:
-        mirror.unpack(parcel, lambda offset: uplink.ask(protocol.Fetch(parcel, offset)))
-
-    for parcel in job.parcels:
-        unpack(parcel)
-    for mount in job.mounts:
-        if not _use_own(mount, mirror):
-            unpack(mount.parcel)
-    mirror.of(job.cwd).mkdir(parents=True, exist_ok=True)
-    os.chdir(mirror.of(job.cwd))
-    (mirror.home / ".env").touch()  # Or Inspect would look further up, among the node's files.
+def set_up_process(job: Job, driver: DriverConnection, files: LocalFiles) -> None:
+    """Fetches the job's files, and makes this process's settings those of the driver."""
+    _fetch_files(job, driver, files)
+    cwd = files.local_path(job.cwd)
+    cwd.mkdir(parents=True, exist_ok=True)
+    os.chdir(cwd)
+    # Without this, Inspect would look for a `.env` further up, among the node's own files.
+    (files.folder / ".env").touch()
     for name, value in job.environment.items():
-        os.environ.pop(name, None)
-        if value is not None:
+        if value is None:
+            os.environ.pop(name, None)
+        else:
             os.environ[name] = value
-    sys.path += [path for x in job.search_path if (path := str(mirror.of(x))) not in sys.path]
-    private_files.conceal(*job.concealed, *map(mirror.of, job.concealed))
-    return _request(job.request, mirror), _policy(job.policy, mirror)
+    for folder in job.import_paths:
+        local_folder = str(files.local_path(folder))
+        if local_folder not in sys.path:
+            sys.path.append(local_folder)
+    private_files.conceal(*job.concealed, *map(files.local_path, job.concealed))
 
 
-def _use_own(mount: Mount, mirror: Mirror) -> bool:
-    with mirror.turn("unpacking"):
-        place = mirror.of(mount.folder)
-        if os.path.lexists(place):
-            return place.is_symlink() and place.readlink() == mount.folder
-        if not mount.folder.is_dir() or _own_listing(mount.folder) != mount.listing:
-            return False
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.symlink_to(mount.folder)
-        return True
-
-
-def _request(request: RunOptions, mirror: Mirror) -> RunOptions:
-    def spec(text: str) -> str:
-        """Relative paths need nothing, since the working folder is mirrored too."""
-        paths = (text, text.rpartition("@")[0])
-        is_sent = text.startswith("/") and any(
-            x and os.path.exists(mirror.of(Path(x))) for x in paths
-        )
-        return str(mirror.of(Path(text))) if is_sent else text
-
-    def moved(values: dict[str, object]) -> dict[str, object]:
-        """A folder that is here too may be meant as it is written, as /tmp is."""
-        return {
-            name: spec(x) if isinstance(x, str) and not os.path.isdir(x) else x
-            for name, x in values.items()
-        }
-
+def local_options(options: RunOptions, files: LocalFiles) -> RunOptions:
+    """Returns the run's options with this node's paths."""
+    solver = options.solver
+    if solver:
+        solver = _local_spec(solver, files)
     return replace(
-        request,
-        task=spec(request.task),
-        task_args=moved(request.task_args),
-        imports=tuple(map(mirror.of, request.imports)),
-        solver=request.solver and spec(request.solver),
-        solver_args=moved(request.solver_args),
-        conditions=moved(request.conditions),
-        pace=moved(request.pace),
+        options,
+        task=_local_spec(options.task, files),
+        task_args=_local_arguments(options.task_args, files),
+        imports=tuple(map(files.local_path, options.imports)),
+        solver=solver,
+        solver_args=_local_arguments(options.solver_args, files),
+        conditions=_local_arguments(options.conditions, files),
+        pace=_local_arguments(options.pace, files),
     )
 
 
-def _policy(policy: Policy, mirror: Mirror) -> Policy:
-    def moved(value: object) -> object:
-        if isinstance(value, tuple):
-            return tuple(map(moved, value))
-        return mirror.of(value) if isinstance(value, Path) else value
-
+def local_policy(policy: Policy, files: LocalFiles) -> Policy:
+    """Returns the policy with this node's paths."""
+    keys = {}
     sections = policy.model_dump(include={"sandbox", "leaks", "network"})
-    keys = {
-        f"{x}.{name}": moved(value) for x, each in sections.items() for name, value in each.items()
-    }
+    for section, values in sections.items():
+        for name, value in values.items():
+            keys[f"{section}.{name}"] = _local_policy_value(value, files)
     return with_keys(policy, keys)
+
+
+def _fetch_files(job: Job, driver: DriverConnection, files: LocalFiles) -> None:
+    def unpack(bundle_id: int) -> None:
+        files.unpack(bundle_id, lambda offset: driver.ask(protocol.FetchBundle(bundle_id, offset)))
+
+    for bundle_id in job.bundle_ids:
+        unpack(bundle_id)
+    for mount in job.mounts:
+        if not _link_to_nodes_own_folder(mount, files):
+            unpack(mount.bundle_id)
+
+
+def _link_to_nodes_own_folder(mount: Mount, files: LocalFiles) -> bool:
+    """Links a mount to the node's folder at that path, if it matches. Returns whether it does."""
+    with files.node_lock(UNPACK_LOCK):
+        link = files.local_path(mount.folder)
+        if os.path.lexists(link):
+            return link.is_symlink() and link.readlink() == mount.folder
+        if not mount.folder.is_dir():
+            return False
+        if _cached_listing_fingerprint(mount.folder) != mount.listing_fingerprint:
+            return False
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(mount.folder)
+        return True
+
+
+def _local_spec(spec: str, files: LocalFiles) -> str:
+    """Translates a path, or a spec such as `/file.py@name`, if that path was sent to this node."""
+    if not spec.startswith("/"):
+        return spec  # A relative path needs nothing, since the working folder was translated.
+    for path in (spec, spec.rpartition("@")[0]):
+        if path and os.path.exists(files.local_path(Path(path))):
+            return str(files.local_path(Path(spec)))
+    return spec
+
+
+def _local_arguments(arguments: dict[str, object], files: LocalFiles) -> dict[str, object]:
+    translated = dict(arguments)
+    for name, value in arguments.items():
+        # A folder that this node has too, such as /tmp, may be meant as it is written.
+        if isinstance(value, str) and not os.path.isdir(value):
+            translated[name] = _local_spec(value, files)
+    return translated
+
+
+def _local_policy_value(value: object, files: LocalFiles) -> object:
+    if isinstance(value, tuple):
+        return tuple(_local_policy_value(item, files) for item in value)
+    if isinstance(value, Path):
+        return files.local_path(value)
+    return value

@@ -10,10 +10,13 @@ from inspect_proctor.sandbox.worker_paths import with_driver_paths
 
 @cache
 def register() -> None:
+    """Adds the hook to Inspect. Only a worker needs it, so importing this file does not."""
     hooks(name="worker_paths", description="Writes paths as the driver knows them.")(DriverPaths)
 
 
 class DriverPaths(Hooks):
+    """Rewrites the paths in system and user messages, just before each model call."""
+
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
         for message in data.input:
             if message.role not in ("system", "user"):

@@ -1,4 +1,7 @@
-"""A worker's ledger. It keeps nothing: every entry is the driver's to make."""
+"""Stands in, on a worker, for the recorder that writes a run's journal.
+
+It stores nothing. Each start, charge, finding and result goes to the driver, which records it.
+"""
 
 import fcntl
 from pathlib import Path
@@ -12,7 +15,7 @@ from pydantic import JsonValue
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.protocol import Share
 from inspect_proctor.cluster.worker.connection import DriverConnection
-from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.query_store import QueryStore
@@ -24,12 +27,12 @@ from inspect_proctor.runner.full_disk import unless_full
 from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
-class _SharedMeter(Meter):
-    """Asks the driver where one process would look at its own count, so caps hold as exactly."""
+class _RemoteMeter(Meter):
+    """Asks the driver for the run's spend, so that caps hold as exactly as in one process."""
 
-    def __init__(self, allowance: Allowance, uplink: DriverConnection) -> None:
+    def __init__(self, allowance: Allowance, driver: DriverConnection) -> None:
         super().__init__(allowance, RUN_SECTION)
-        self._uplink = uplink
+        self._driver = driver
         if self.caps():
             self._charge({})
 
@@ -43,77 +46,90 @@ class _SharedMeter(Meter):
         return super().overdrawn(before_model=before_model)
 
     def _charge(self, amounts: dict[str, float]) -> None:
-        self.go_on_from(self._uplink.ask(protocol.Charge(amounts)))
+        """Charges the amounts, which may be none, and takes over the driver's new totals."""
+        self.go_on_from(self._driver.ask(protocol.ChargeBudget(amounts)))
 
 
 class RemoteRecorder:
-    """The guards' `Recorder`, and Inspect's `EarlyStopping`, for one share."""
+    """Acts as the guards' `Recorder`, and as Inspect's `EarlyStopping`, for one share."""
 
-    def __init__(self, share: Share, uplink: DriverConnection, mirror: Mirror, logs: Path) -> None:
-        self.worker: str | None = share.worker
-        self.commands: int | None = share.commands
+    def __init__(
+        self, share: Share, driver: DriverConnection, files: LocalFiles, log_folder: Path
+    ) -> None:
+        self.worker: str | None = share.node_name
+        self.commands: int | None = share.command_slots
         self.meter: Meter | None = None
         self.run: ActiveRun | None = None
-        self._job, self._uplink, self._mirror, self._logs = share.job, uplink, mirror, logs
+        self._job = share.job
+        self._driver = driver
+        self._files = files
+        self._log_folder = log_folder
         self._trials = set(share.trials)
 
     def opened(self, run: ActiveRun) -> Meter:
-        self.run, self.meter = run, _SharedMeter(run.policy.budget.run, self._uplink)
+        self.run = run
+        self.meter = _RemoteMeter(run.policy.budget.run, self._driver)
         return self.meter
 
     def memory(self) -> tuple[str, Path]:
-        return self._job.run, self._job.folder / self._job.queries.name
+        return self._job.run_id, self._job.run_folder / self._job.queries_file.name
 
     def queries(self, policy: Policy) -> QueryStore:
-        known = self._uplink.queries(self._job.queries)
-        known.run = self._job.run
-        return known
+        store = self._driver.query_store(self._job.queries_file)
+        store.run = self._job.run_id
+        return store
 
     def found(self, key: TrialKey, finding: Finding) -> None:
-        self._uplink.ask(protocol.Found(key, finding))
+        self._driver.ask(protocol.RecordFinding(key, finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        result, full = unless_full(result, self._logs)
+        """Reports the end of a try. `sample` is None if Inspect will retry the trial."""
+        result, disk_full_error = unless_full(result, self._log_folder)
         models = list(sample.model_usage) if sample else []
         kept = recovery.packed(result, sample)
-        if full is None:
+        if disk_full_error is None:
             self._send_recording()
-        self._uplink.tell(protocol.Ended(result, sample is not None, kept, models))
-        if full:
-            raise full
+        self._driver.tell(protocol.TryEnded(result, sample is not None, kept, models))
+        if disk_full_error:
+            raise disk_full_error
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        (log,) = self._logs.glob("*.eval")
+        """Sends the log's header, with which the driver can rebuild the log of a lost worker."""
+        (log,) = self._log_folder.glob("*.eval")
         header = await read_eval_log_async(log, header_only=True)
-        self._uplink.tell(protocol.Opened(log.name, header.model_dump_json().encode()))
+        self._driver.tell(protocol.LogOpened(log.name, header.model_dump_json().encode()))
         return "proctor"
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
+        """Asks the driver whether a try may begin. Inspect skips it on an `EarlyStop`."""
         if self.run is None:
             raise InputError(NOT_GUARDED)
         if (id, epoch) not in self._trials or self.run.failure:
             return EarlyStop(id=id, epoch=epoch, reason=LEFT_FOR_ANOTHER_LOG)
-        stop: EarlyStop | None = self._uplink.ask(protocol.Claim((id, epoch)))
+        stop: EarlyStop | None = self._driver.ask(protocol.ClaimTrial((id, epoch)))
         return stop
 
     async def complete_sample(
         self, id: str | int, epoch: int, scores: dict[str, SampleScore]
     ) -> None:
-        if self._job.stops_early:
-            self._uplink.tell(protocol.Scored((id, epoch), scores))
+        if self._job.has_early_stopping:
+            self._driver.tell(protocol.TrialScored((id, epoch), scores))
 
     async def complete_task(self) -> dict[str, JsonValue]:
         return {}
 
     def _send_recording(self) -> None:
-        """The node's workers add to one file. Whoever ends a try sends what is new in it."""
-        if (record := self._job.policy.network.record) is None:
+        """Sends what is new in the web recording, which all of this node's workers add to."""
+        record = self._job.policy.network.record
+        if record is None:
             return
-        file = self._mirror.of(record)
-        with self._mirror.turn("recording"), file.open("rb") as stream:
+        file = self._files.local_path(record)
+        with self._files.node_lock("recording"), file.open("rb") as stream:
             fcntl.flock(stream, fcntl.LOCK_SH)
-            sent = file.with_name(f"{file.name}.sent")
-            stream.seek(int(sent.read_text() or 0) if sent.exists() else 0)
-            if data := stream.read():
-                self._uplink.tell(protocol.Recorded(data))
-                sent.write_text(str(stream.tell()))
+            offset_file = file.with_name(f"{file.name}.sent")
+            if offset_file.exists():
+                stream.seek(int(offset_file.read_text() or 0))
+            data = stream.read()
+            if data:
+                self._driver.tell(protocol.WebRecords(data))
+                offset_file.write_text(str(stream.tell()))

@@ -1,97 +1,106 @@
-"""What a worker must show before it may ask for a trial."""
+"""Checks, before a worker may claim a trial, that it has the driver's task and can run it.
+
+Each check raises a `MachineError`, on which the driver leaves the worker's node out.
+"""
 
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
 from pathlib import Path
 
 from inspect_ai import Task
-from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessageBase, ContentText
+from inspect_ai.model import get_model
 
-from inspect_proctor.cluster.protocol import Share
-from inspect_proctor.cluster.worker.local_files import Mirror
+from inspect_proctor.cluster.protocol import Job
+from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.policy.schema import Policy
-from inspect_proctor.results.stored.records import SampleId
-from inspect_proctor.runner import manifest
-from inspect_proctor.runner.fingerprint import hashing
+from inspect_proctor.policy.schema import Policy, fingerprint, with_keys
+from inspect_proctor.runner.fingerprint import recipe
+from inspect_proctor.runner.load_task import TaskSource
 from inspect_proctor.sandbox import probe_machine, requirements
 from inspect_proctor.sealing import preflight
 from inspect_proctor.sealing.providers import choose_backend
+from inspect_proctor.sealing.seal import policy_of
 
-_DOCKER_SECONDS = 60
-
-
-def check_machine(task: Task, policy: Policy, folder: Path, mirror: Mirror) -> None:
-    """Tries what the task needs, as `proctor doctor` does. `task` is not sealed."""
-    preflight.check_sandboxes(task, policy, folder)
-    specs = [choose_backend.located(spec, folder) for spec in choose_backend.own_specs(task)]
-    wrapped = [spec for spec in specs if choose_backend.backend_for(spec, policy.sandbox) == "task"]
-    if policy.sandbox.backend == "auto" and any(
-        x.type == "docker" and not x.config for x in wrapped
-    ):
-        requirements.require()  # Other workers give this task a namespace sandbox.
-    needs = {_try_docker for spec in wrapped if spec.type == "docker"}
-    rules = policy.sandbox
-    if len(wrapped) < len(specs) or (
-        not specs and (rules.workspace or rules.mounts or rules.image)
-    ):
-        needs.add(_try_namespaces)
-    for attempt in needs:
-        with mirror.turn(attempt.__name__) as passed:
-            if not passed.exists():
-                attempt()
-                passed.touch()
+_DOCKER_TIMEOUT_SECONDS = 60
 
 
-class Samples:
-    """A sealed task's samples under the driver's ids, however the task has shuffled them."""
+def checked_policy(task: Task, sent: Policy) -> Policy:
+    """Returns the policy under which to seal a task: its own if it has one, or else the driver's.
 
-    def __init__(self, task: Task, folder: Path, mirror: Mirror) -> None:
-        self._root = str(mirror.of(Path("/")))
-        self._by_id = dict(zip(manifest.ids_of(task), task.dataset, strict=True))
-        self._mark = partial(hashing.of_content, folder=folder)
+    A task that seals itself has read its policy on this node, and must have found the same files.
+    """
+    own = policy_of(task)
+    if own is None:
+        return sent
+    own_mounts = [path.resolve() for path in own.sandbox.mounts]
+    sent_mounts = [path.resolve() for path in sent.sandbox.mounts]
+    # A mount may be a link to the node's own folder, and the queries' file is on the driver.
+    may_differ = {"sandbox.mounts": own.sandbox.mounts, "leaks.queries": own.leaks.queries}
+    if own_mounts != sent_mounts or fingerprint(own) != fingerprint(with_keys(sent, may_differ)):
+        raise MachineError(
+            "The task seals itself under another policy than on the driver. "
+            "Make the paths in its policy relative."
+        )
+    return own
 
-    def of(self, share: Share) -> list[Sample]:
-        return [self._same(id, mark) for id, mark in share.marks.items()]
 
-    @cached_property
-    def _by_mark(self) -> dict[str, Sample]:
-        return {self._mark(each): each for each in self._by_id.values()}
-
-    def _same(self, id: SampleId, mark: str) -> Sample:
-        sample = self._by_id.get(id)
-        if sample is None or self._mark(sample) != mark:
-            sample = self._by_mark.get(mark)
-        if sample is None:
+def check_same_task(job: Job, source: TaskSource, sealed: Task, policy: Policy) -> None:
+    """Checks the task's package, its model and its sandbox files against the driver's."""
+    if job.package_versions is not None:
+        versions = recipe.code_mark(source, policy)
+        if versions != job.package_versions:
             raise MachineError(
-                f'Its sample "{id}" differs from the driver\'s. A task must make the same '
-                "samples each time, from files that it names relative to its own."
+                f"The task's package is at {versions}, and the driver's at {job.package_versions}."
             )
-        texts = {x: self._as_typed(getattr(sample, x)) for x in ("input", "target", "choices")}
-        return sample.model_copy(update={"id": id, **texts})
-
-    def _as_typed(self, value: object) -> object:
-        """A path in a prompt means the driver's, where a mount is shown. Images are loaded here."""
-        if isinstance(value, list):
-            return list(map(self._as_typed, value))
-        if isinstance(value, ChatMessageBase | ContentText):
-            name = "text" if isinstance(value, ContentText) else "content"
-            return value.model_copy(update={name: self._as_typed(getattr(value, name))})
-        return value.replace(self._root, "") if isinstance(value, str) else value
+    model = str(sealed.model or get_model())
+    if model != job.model:
+        raise MachineError(f"Its model is {model}, and the driver's is {job.model}.")
+    if len(recipe.sandbox_files(source, sealed)) != job.sandbox_file_count:
+        raise MachineError("It finds other Dockerfiles or Compose files than the driver does.")
 
 
-def _try_namespaces() -> None:
-    with ThreadPoolExecutor(1) as thread:  # It has an event loop of its own.
-        checks = thread.submit(probe_machine.diagnose).result()
-    if failed := next((check for check in checks if check.status == "fail"), None):
-        raise MachineError(f"{failed.check}: {failed.evidence}. Run `proctor doctor` there.")
+def check_machine(task: Task, policy: Policy, task_folder: Path, files: LocalFiles) -> None:
+    """Tries the kinds of sandbox that an unsealed task needs, as `proctor doctor` does."""
+    preflight.check_sandboxes(task, policy, task_folder)
+    rules = policy.sandbox
+    specs = [choose_backend.located(spec, task_folder) for spec in choose_backend.own_specs(task)]
+    on_task_provider = [spec for spec in specs if choose_backend.backend_for(spec, rules) == "task"]
+    on_docker = [spec for spec in on_task_provider if spec.type == "docker"]
+
+    if rules.backend == "auto" and any(not spec.config for spec in on_docker):
+        requirements.require()  # Other workers give this task a namespace sandbox.
+    if on_docker:
+        _check_once_per_node(_check_docker, files)
+    if specs:
+        needs_namespaces = len(on_task_provider) < len(specs)
+    else:
+        needs_namespaces = bool(rules.workspace or rules.mounts or rules.image)
+    if needs_namespaces:
+        _check_once_per_node(_check_namespaces, files)
 
 
-def _try_docker() -> None:
+def _check_once_per_node(check: Callable[[], None], files: LocalFiles) -> None:
+    with files.node_lock(check.__name__) as passed_marker:
+        if not passed_marker.exists():
+            check()
+            passed_marker.touch()
+
+
+def _check_namespaces() -> None:
+    # The probe runs an event loop of its own, so it needs a thread of its own.
+    with ThreadPoolExecutor(1) as thread:
+        results = thread.submit(probe_machine.diagnose).result()
+    for result in results:
+        if result.status == "fail":
+            raise MachineError(f"{result.check}: {result.evidence}. Run `proctor doctor` there.")
+
+
+def _check_docker() -> None:
     try:
-        subprocess.run(["docker", "info"], capture_output=True, check=True, timeout=_DOCKER_SECONDS)
+        subprocess.run(
+            ["docker", "info"], capture_output=True, check=True, timeout=_DOCKER_TIMEOUT_SECONDS
+        )
     except (OSError, subprocess.SubprocessError) as error:
         raise MachineError(
             f"The task needs Docker, and no engine answers: {describe(error)}"
