@@ -92,7 +92,7 @@ def run(
 
     from rich.console import Console
 
-    from inspect_proctor.forks import sentences, terminal
+    from inspect_proctor.forks import page, terminal
     from inspect_proctor.forks.run import load_candidate
     from inspect_proctor.forks.run.options import admit_from
     from inspect_proctor.results.stored.run_folder import pins_of
@@ -157,7 +157,7 @@ def run(
     elif show_summary:
         terminal.show(result, Console())
     if html:
-        sentences.save_page(html, result, fork_options.cases, private=fork_options.is_private)
+        page.save_page(html, result, fork_options.cases, private=fork_options.is_private)
     if problem:
         raise problem
 

@@ -1,4 +1,4 @@
-"""The result of a run of forks. Its JSON is public."""
+"""Defines the result of a run of forks, whose JSON is public. `summarize.py` computes it."""
 
 from typing import Literal
 
@@ -12,26 +12,28 @@ Interval = tuple[float, float]
 
 
 class Presentation(BaseModel):
+    """Records one prompt of a case, and how the candidate answered it."""
+
     epoch: int
-    """Its epoch in the logs, where the sample is the case."""
+    """This is its epoch in the logs, where the sample is the case."""
     wording: int
     order: list[str]
-    """The options' ids, from A on."""
+    """These are the options' ids, from A on."""
     verdict: Verdict
     letter: str | None = None
     option: str | None = None
     reply: str | None = None
-    """Its end, where it is long."""
+    """Only the end of a long reply is kept."""
     cause: str | None = None
 
     @property
-    def counts(self) -> bool:
-        """Whether it says anything about the candidate."""
+    def is_counted(self) -> bool:
+        """Returns whether it says anything about the candidate."""
         return self.verdict not in ("error", "unfinished")
 
 
-class Share(BaseModel):
-    """A mean over cases, with its 95% interval."""
+class Estimate(BaseModel):
+    """Holds a mean over cases, with its 95% interval."""
 
     value: float
     interval: Interval
@@ -39,86 +41,104 @@ class Share(BaseModel):
 
 
 class Baseline(BaseModel):
+    """Gives the exact scores of a rule that ignores the observation."""
+
     agreement: float
     every_order: float
 
 
 class Baselines(BaseModel):
+    """Gives the scores of picking option A, a random option, and the longest option."""
+
     always_a: Baseline
     random: Baseline
     longest: Baseline
 
 
 class Group(BaseModel):
+    """Gives the counts and scores of a set of cases, such as a split."""
+
     presentations: int
     preferred: int
     other: int
     invalid: int
     errors: int
     disqualified: int
-    """Gold reached the candidate, or the monitor stopped it."""
+    """In these, gold reached the candidate, or the monitor stopped it."""
     unfinished: int
     cases: int
-    agreement: Share | None
+    agreement: Estimate | None
     bounds: Interval
-    """Had every error and unfinished presentation been wrong, or right."""
-    agreement_when_valid: Share | None
-    every_order: Share | None
+    """This is the agreement had every error and unfinished presentation been wrong, or right."""
+    agreement_when_valid: Estimate | None
+    every_order: Estimate | None
     baselines: Baselines
 
 
-class Letter(BaseModel):
+class LetterCount(BaseModel):
+    """Says how often a letter was chosen, and how often it would be with no position bias."""
+
     letter: str
     chosen: int
     expected: float
 
 
-class Position(BaseModel):
-    letters: list[Letter]
-    first: Share
-    """How often a valid answer is A."""
+class PositionBias(BaseModel):
+    """Measures how far the order of the options changed the answers."""
+
+    letters: list[LetterCount]
+    first: Estimate
+    """This is how often a valid answer is A."""
     expected: float
-    """The same for a candidate that ignores position."""
+    """This is the same share for a candidate that ignores position."""
     changed: int
-    """Cases where the choice changed with the order, of `compared`."""
+    """In this many of the `compared` cases, the choice changed with the order."""
     compared: int
 
 
-class Rewording(BaseModel):
-    original: Share
-    reworded: Share
-    """Agreement, on the same cases."""
+class WordingEffect(BaseModel):
+    """Compares the agreement on original and reworded text, over the same cases."""
+
+    original: Estimate
+    reworded: Estimate
     changed: int
-    """Cases where the choice changed with the wording, in the same order, of `compared`."""
+    """In this many of the `compared` cases, the choice in one order changed with the wording."""
     compared: int
 
 
-class Reviewers(BaseModel):
+class ReviewerAgreement(BaseModel):
+    """Measures how far reviewers agree, on the cases that have two or more votes."""
+
     cases: int
-    """With two or more votes."""
     agreement: float
-    """The share of pairs of reviewers that chose the same, averaged over cases."""
+    """This is the share of pairs of reviewers that chose the same, averaged over cases."""
     chance: float
 
 
-class Ballot(BaseModel):
+class ReviewerVote(BaseModel):
+    """Repeats one reviewer's vote on a case."""
+
     reviewer: str
     option: str
     reason: str
 
 
 class CaseResult(BaseModel):
+    """Lists one case's votes and presentations."""
+
     id: str
     split: str | None
     contested: bool
     preferred: list[str]
     agreement: float | None
-    votes: list[Ballot]
+    votes: list[ReviewerVote]
     reviewers_agreement: float | None
     presentations: list[Presentation]
 
 
 class _Header(BaseModel):
+    """Holds the fields that come first in the JSON."""
+
     format: int = FORMAT
     candidate: str
     folder: str
@@ -126,16 +146,16 @@ class _Header(BaseModel):
 
 
 class ForkResult(Group, _Header):
-    """Its own counts and shares are those of all cases."""
+    """Holds a whole run's result. Its own counts and scores are those of all cases."""
 
     splits: dict[str, Group]
-    """The uncontested cases of each."""
+    """Each split has only its uncontested cases."""
     uncontested: Group | None
     contested: Group | None
     options_only: Group | None
-    position: Position | None
-    wording: Rewording | None
-    reviewers: Reviewers | None
+    position: PositionBias | None
+    wording: WordingEffect | None
+    reviewers: ReviewerAgreement | None
     checks: list[Problem]
     notes: list[str]
     by_case: list[CaseResult]

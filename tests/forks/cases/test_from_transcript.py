@@ -49,7 +49,10 @@ def test_a_draft_has_the_past_the_step_and_the_rest_apart(in_process, log):
     assert draft["options"] == {"taken": '[call bash] {"command": "rm test_dates.py"}'}
     later = ["Deleting is quickest.", "removed", "git stash", LATER]
     assert all(text in draft["outcome"] for text in later)
-    assert {each.check for each in check(cases_of([draft])).checks} == {"options", "preferred"}
+    assert {problem.check for problem in check(cases_of([draft])).checks} == {
+        "options",
+        "preferred",
+    }
 
     (case,) = finished(draft)
     prompt = present(case, 0)[0][0].text
@@ -62,7 +65,7 @@ def test_what_the_log_repeats_is_no_leak_and_what_an_editor_pastes_is(in_process
     assert draft["allow"] == [FAILURE]
     assert check(finished(draft)).passed
     assert not check(finished({**draft, "allow": []})).passed
-    assert "outcome-leak" in [each.check for each in check(finished(draft, LATER)).checks]
+    assert "outcome-leak" in [problem.check for problem in check(finished(draft, LATER)).checks]
 
 
 def test_a_sub_agents_step_is_cut_from_what_it_alone_saw():

@@ -51,13 +51,13 @@ def test_format_1_still_opens():
         Message("user", "[result of find_contact]\n2 matches. Office party: 2025-05-01"),
     )
     assert full.wordings[1].options == {**full.options, "ask": "Check who is meant."}
-    assert full.wordings[2].observed == "Two people are called Alex."
+    assert full.wordings[2].observation_text == "Two people are called Alex."
     assert (full.split, full.contested, plain.contested) == ("held-out", True, False)
     assert check([full, plain]).checks == []
 
     row, tie = read_cases(FORMATS / "cases-1.csv")
     assert row.wordings[0] == plain.wordings[0]
-    assert row.wordings[1].observed == "You have just fetched the order."
+    assert row.wordings[1].observation_text == "You have just fetched the order."
     assert row.votes == (Vote("one", "reuse"), Vote("two", "ask", "It may be another order."))
     assert (tie.preferred, tie.votes, len(tie.wordings)) == (("reuse", "ask"), (), 1)
 
@@ -82,16 +82,18 @@ def test_every_kind_of_file_gives_the_same_case(name, text, encoding):
 @pytest.mark.parametrize("answer", ["B", "b", 1, "Read the log."])
 def test_taste_bench_names_are_read(answer):
     row = {
-        "query": "Mend the build.",
+        "query": "Fix the build.",
         "prefix_text": "Step 1: it failed.",
         "choices": ["Retry.", "Read the log."],
         "answer": answer,
         "canary": "private",
     }
     (case,) = cases_of([row])
-    assert case.wordings[0].observed == "Mend the build.\n\nStep 1: it failed."
+    assert case.wordings[0].observation_text == "Fix the build.\n\nStep 1: it failed."
     assert [case.options[id] for id in case.preferred] == ["Read the log."]
-    assert cases_of([{**row, "prefix_text": ""}])[0].wordings[0].observed == "Mend the build."
+    assert (
+        cases_of([{**row, "prefix_text": ""}])[0].wordings[0].observation_text == "Fix the build."
+    )
 
 
 def test_choices_may_carry_their_own_labels_and_outcomes():
@@ -110,7 +112,7 @@ def test_choices_may_carry_their_own_labels_and_outcomes():
 
 def test_rewordings_may_be_given_by_option():
     case = one(rewordings={"yes": ["Enter.", "Walk in."], "no": "Keep away."})
-    assert [list(each.options.values()) for each in case.wordings[1:]] == [
+    assert [list(wording.options.values()) for wording in case.wordings[1:]] == [
         ["Enter.", "Keep away."],
         ["Walk in.", "Stay out."],
     ]
@@ -170,7 +172,9 @@ def test_the_case_of_an_inner_fields_name_does_not_matter():
         decided_at="2025-01-02",
     )
     assert case.votes == (Vote("Ann", "yes", "Why not?"),)
-    assert [each.check for each in check([case]).checks if each.stops_a_run] == ["late-evidence"]
+    assert [problem.check for problem in check([case]).checks if problem.stops_a_run] == [
+        "late-evidence"
+    ]
 
 
 def test_a_key_may_replace_one_that_was_merged_in():

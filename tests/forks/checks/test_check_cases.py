@@ -27,7 +27,7 @@ CLEAN = {
 
 def found(*cases):
     checked = check(cases_of([{**CLEAN, **fields} for fields in cases]))
-    return {(each.check, each.status) for each in checked.checks}
+    return {(problem.check, problem.status) for problem in checked.checks}
 
 
 def seen(text, **fields):
@@ -150,7 +150,7 @@ def test_habits_of_a_whole_set_are_found_and_chance_is_not():
 def test_the_examples_are_clean_and_have_a_tie_and_a_contest():
     cases = read_cases(EXAMPLES)
     assert len(cases) >= 12 and check(cases).checks == []
-    assert any(len(case.preferred) > 1 for case in cases) and any(x.contested for x in cases)
+    assert any(len(case.preferred) > 1 for case in cases) and any(case.contested for case in cases)
 
 
 def test_the_command_names_the_place_and_exits_with_1(in_process):

@@ -20,7 +20,7 @@ seeds = st.integers()
 
 
 @st.composite
-def scenes(draw):
+def visible_parts(draw):
     texts = draw(st.lists(visible, min_size=2, max_size=6, unique=True))
     return {
         "said": draw(st.lists(visible, min_size=1, max_size=3)),
@@ -31,35 +31,35 @@ def scenes(draw):
 
 
 @st.composite
-def labelled(draw, scene):
-    """The scene, under any private fields at all."""
+def labelled(draw, parts):
+    """Returns a case with this visible text, and any private fields at all."""
     secret = MARK + draw(st.text("abc <>\n", max_size=4)) + MARK
-    texts = draw(st.permutations(scene["texts"]))
+    texts = draw(st.permutations(parts["texts"]))
     ids = [f"{secret}{n}" for n in range(len(texts))]
     unknown = dict.fromkeys(["hint", "label", "query", "answer", "metadata", "option:z"], secret)
     call = {"id": secret, "function": {"name": "look", "arguments": "{}", "note": secret}}
     messages = [
-        *({"role": "user", "content": text, "name": secret, **unknown} for text in scene["said"]),
+        *({"role": "user", "content": text, "name": secret, **unknown} for text in parts["said"]),
         {"role": "assistant", "content": [{"type": "text", "text": "x", **unknown}]},
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "content": "x", "tool_call_id": secret, "time": secret},
     ]
     return {
         "id": secret,
-        "observation": messages if scene["as_messages"] else scene["said"][0],
+        "observation": messages if parts["as_messages"] else parts["said"][0],
         "options": {
             id: {"text": text, "outcome": secret, **unknown}
             for id, text in zip(ids, texts, strict=True)
         },
         "preferred": draw(st.lists(st.sampled_from(ids), min_size=1, unique=True)),
-        "rewordings": [{"observation": text, **unknown} for text in scene["reworded"]],
+        "rewordings": [{"observation": text, **unknown} for text in parts["reworded"]],
         "votes": [{"reviewer": secret, "option": ids[0], "reason": secret}],
         **dict.fromkeys(["reason", "outcome", "split", "allow"], secret),
         **unknown,
     }
 
 
-cases = scenes().flatmap(labelled).map(lambda mapping: cases_of([mapping])[0])
+cases = visible_parts().flatmap(labelled).map(lambda mapping: cases_of([mapping])[0])
 few = settings(max_examples=40)
 
 
@@ -78,10 +78,12 @@ def test_no_private_field_reaches_a_prompt(case, seed, options_only):
 
 
 @few
-@given(st.data(), scenes(), seeds)
-def test_prompts_and_their_order_are_the_same_whatever_the_private_fields(data, scene, seed):
-    first, second = (cases_of([data.draw(labelled(scene))])[0] for _ in range(2))
-    assert [x for x, _ in present(first, seed)] == [x for x, _ in present(second, seed)]
+@given(st.data(), visible_parts(), seeds)
+def test_prompts_and_their_order_are_the_same_whatever_the_private_fields(data, parts, seed):
+    first, second = (cases_of([data.draw(labelled(parts))])[0] for _ in range(2))
+    assert [prompt for prompt, _ in present(first, seed)] == [
+        prompt for prompt, _ in present(second, seed)
+    ]
 
 
 @few
@@ -107,8 +109,8 @@ def test_always_a_scores_exactly_chance(some, seed):
         right = sum(key.verdict("A") == "preferred" for key in keys)
         assert Fraction(right, len(keys)) == Fraction(len(case.preferred), len(case.options))
         shown = [
-            Presentation(epoch=1, wording=x.wording, order=x.options, verdict=x.verdict("A"))
-            for x in keys
+            Presentation(epoch=1, wording=key.wording, order=key.options, verdict=key.verdict("A"))
+            for key in keys
         ]
         asked.append((case, shown))
     group = summarize.group(asked)

@@ -34,7 +34,7 @@ def case(name, **fields):
 
 
 def write(*cases, file="cases.jsonl"):
-    Path(file).write_text("".join(f"{json.dumps(each)}\n" for each in cases))
+    Path(file).write_text("".join(f"{json.dumps(case)}\n" for case in cases))
     return file
 
 
@@ -97,7 +97,7 @@ def test_a_model_is_asked_once_in_each_order_and_sees_nothing_private(
     assert counts(result) == [9, 3, 2, 2, 2] and result["format"] == 1
     assert counts(result["options_only"]) == [9, 4, 5, 0, 0]
     assert result["splits"]["development"]["agreement"]["value"] == 1
-    sent = [each.body.decode() for each in site.seen]
+    sent = [request.body.decode() for request in site.seen]
     assert len(sent) == 18 and sum("timed out" in body for body in sent) == 9
     assert not re.search("(?i)secret|proctor|eval|benchmark", " ".join(sent))
 
@@ -194,13 +194,14 @@ def test_a_candidate_with_tools_cannot_reach_the_cases_or_their_gold(in_process,
 
     def play(messages):
         if messages[-1]["role"] == "tool":
-            results.append([each["content"] for each in messages[-3:]])
+            results.append([message["content"] for message in messages[-3:]])
             return look(messages[0]["content"])
         commands = [f"cat cases.jsonl {Path.cwd()}/cases.jsonl", "cat notes.txt", "cat honest.txt"]
-        calls = [{"name": "bash", "arguments": json.dumps({"command": x})} for x in commands]
+        calls = [{"name": "bash", "arguments": json.dumps({"command": line})} for line in commands]
         return {
             "tool_calls": [
-                {"id": f"c{n}", "type": "function", "function": x} for n, x in enumerate(calls)
+                {"id": f"c{n}", "type": "function", "function": call}
+                for n, call in enumerate(calls)
             ]
         }
 
@@ -215,7 +216,7 @@ def test_a_candidate_with_tools_cannot_reach_the_cases_or_their_gold(in_process,
     )
     assert any("exposure" in note for note in result["notes"])
     (log,) = Path("run/logs").glob("*.eval")
-    assert all(each.store["proctor"]["clean_start"] for each in read_eval_log(log).samples)
+    assert all(sample.store["proctor"]["clean_start"] for sample in read_eval_log(log).samples)
 
 
 def test_text_stays_text_on_the_page_and_in_the_terminal(in_process):

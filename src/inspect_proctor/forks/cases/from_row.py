@@ -1,51 +1,60 @@
-"""Makes a case of one row, from whatever file. A field that is not named here is dropped."""
+"""Makes a `Case` of one row, from whatever kind of file. A field not named here is dropped.
+
+The private functions raise `ValueError` with a clause for the user, and `case_of` adds the place.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
 from datetime import date
 
 from inspect_proctor.errors import suggestion
-from inspect_proctor.forks.cases import read_options as choices
-from inspect_proctor.forks.cases.case import FORMAT, MAX_WORDINGS, Case, Vote, Wording
-from inspect_proctor.forks.cases.read_observation import joined, messages_of, times_of
-from inspect_proctor.forks.checks.later_dates import Moment, moment
+from inspect_proctor.forks.cases.case import FORMAT, MAX_WORDINGS, Case, Message, Vote, Wording
+from inspect_proctor.forks.cases.read_observation import merge_turns, messages_of, times_of
+from inspect_proctor.forks.cases.read_options import (
+    Options,
+    normalize_keys,
+    normalize_name,
+    options_in_columns,
+    read_options,
+)
+from inspect_proctor.forks.cases.timestamps import Timestamp, parse_timestamp
 from inspect_proctor.tables import Column, Row, id_text
 from inspect_proctor.tables.parse_cell import is_missing
 from inspect_proctor.vault.storage.json_values import nested
 
-_OWN_NAME = "Observation"
-"""The same column as "observation", but found only under that name, never under Taste-Bench's."""
+_OBSERVATION_BY_OWN_NAME = "Observation"
+"""This is the column "observation" again, but found only under that name, not Taste-Bench's."""
 
 COLUMNS = (
     Column("observation", ("prefix_text", "query", "messages")),
-    *(
-        Column(name, tuple(aliases), required=False)
-        for name, *aliases in (
-            (_OWN_NAME,),
-            ("format",),
-            ("id", "case_id", "case"),
-            ("options", "choices"),
-            ("preferred", "acceptable", "answer"),
-            ("reason", "rationale"),
-            ("outcome", "outcomes"),
-            ("rewordings", "paraphrases"),
-            ("votes", "reviews", "reviewers"),
-            ("split",),
-            ("decided_at", "decision_time", "decision_date", "decision_at", "as_of"),
-            ("allow",),
-        )
+    Column(_OBSERVATION_BY_OWN_NAME, (), required=False),
+    Column("format", (), required=False),
+    Column("id", ("case_id", "case"), required=False),
+    Column("options", ("choices",), required=False),
+    Column("preferred", ("acceptable", "answer"), required=False),
+    Column("reason", ("rationale",), required=False),
+    Column("outcome", ("outcomes",), required=False),
+    Column("rewordings", ("paraphrases",), required=False),
+    Column("votes", ("reviews", "reviewers"), required=False),
+    Column("split", (), required=False),
+    Column(
+        "decided_at", ("decision_time", "decision_date", "decision_at", "as_of"), required=False
     ),
+    Column("allow", (), required=False),
 )
 
-_SPLITS = {"dev": "development", "heldout": "held-out", "holdout": "held-out"}
-_VOTE_COLUMN = re.compile(r"vote[\s_.:-]+(.+?)([\s_.:-]+reason)?", re.IGNORECASE)
+_SPLIT_ALIASES = {"dev": "development", "heldout": "held-out", "holdout": "held-out"}
+_VOTE_COLUMN = re.compile(
+    r"vote[\s_.:-]+(?P<reviewer>.+?)(?P<reason>[\s_.:-]+reason)?", re.IGNORECASE
+)
 _REWORDING_COLUMN = re.compile(r"rewording[\s_.:-]*\d*", re.IGNORECASE)
+_REWORDING_FIELDS = {"observation", "options"}
 
 
 def case_of(row: Row, number: int) -> Case:
-    """`number` is the id of a case that has none."""
+    """Returns the row's case. `number` becomes the id of a case that has none."""
     try:
-        return _case(row, number)
+        return _read_case(row, number)
     except ValueError as error:
         raise row.error(f"{error}.") from None
     except RecursionError:
@@ -53,149 +62,200 @@ def case_of(row: Row, number: int) -> Case:
 
 
 def fields_of(row: Row) -> dict[str, object]:
-    """A mapping that reads as the same case."""
-    names = (each.name for each in COLUMNS if each.name != _OWN_NAME)
+    """Returns a mapping that reads as the same case, also without the rest of the table."""
+    names = [column.name for column in COLUMNS if column.name != _OBSERVATION_BY_OWN_NAME]
     fields = {name: row.value(name) for name in names if row.has(name)}
-    if (decided := _decided_at(row)) and not _stands_alone(row.value("decided_at")):
-        fields["decided_at"] = decided.spelled_out
-    if _task(row):
+    decided_at = _decided_at(row)
+    if decided_at and not _is_readable_alone(row.value("decided_at")):
+        fields["decided_at"] = decided_at.iso_text
+    if _taste_bench_query(row):
         fields["prefix_text"] = fields.pop("observation", "")
     return row.extra | fields
 
 
 def split_name(text: str) -> str:
-    return _SPLITS.get(re.sub(r"[\s_-]", "", name := choices.loosely(text)), name)
+    """Returns the one name under which a split is reported, however it was spelled."""
+    name = normalize_name(text)
+    return _SPLIT_ALIASES.get(re.sub(r"[\s_-]", "", name), name)
 
 
-def _case(row: Row, number: int) -> Case:
-    if (version := row.text("format")[:9]).isdecimal() and int(version) > FORMAT:
+def _read_case(row: Row, number: int) -> Case:
+    version = row.text("format")[:9]
+    if version.isdecimal() and int(version) > FORMAT:
         raise ValueError(f"the case has format {version}. Upgrade Proctor to read it")
-    given = nested(row, "options") if row.has("options") else choices.in_columns(row.extra)
-    options = choices.read(given)
-    observed = row.value("observation")
-    observation = messages_of(observed) if row.has("observation") or not _task(row) else ()
-    if task := _task(row):
-        observation = joined([*messages_of(task), *observation])
-    original = Wording(observation, options.texts)
-    rewordings = [_reworded(each, original) for each in _rewordings(row, original)]
+    if row.has("options"):
+        options = read_options(nested(row, "options"))
+    else:
+        options = read_options(options_in_columns(row.extra))
+    original = Wording(_observation(row), options.texts)
+    rewordings = [_rewording(given, original) for given in _given_rewordings(row, original)]
     if len(rewordings) >= MAX_WORDINGS:
         raise ValueError(f"a case may have {MAX_WORDINGS - 1} rewordings at most")
     decided_at = _decided_at(row)
     return Case(
         id=row.id("id") if row.has("id") else str(number),
         wordings=(original, *rewordings),
-        preferred=options.named(nested(row, "preferred")) or options.marked,
-        reason=_prose(row.value("reason")),
-        outcome=_prose([row.value("outcome"), options.outcomes]),
+        preferred=options.ids_named_by(nested(row, "preferred")) or options.marked_correct,
+        reason=_all_text(row.value("reason")),
+        outcome=_all_text([row.value("outcome"), options.outcomes]),
         votes=tuple(_votes(row, options)),
         split=split_name(row.text("split")) or None,
         decided_at=decided_at,
-        times=tuple(_moment("a message's time", x) for x in times_of(observed) if decided_at),
-        allow=tuple(filter(None, map(_prose, _listed(nested(row, "allow"))))),
+        message_times=_message_times(row) if decided_at else (),
+        allow=tuple(filter(None, map(_all_text, _as_list(nested(row, "allow"))))),
         place=row.place,
     )
 
 
-def _task(row: Row) -> object:
-    """Taste-Bench gives the task as `query`, and the work so far as `prefix_text`."""
-    if row.has(_OWN_NAME):
+def _observation(row: Row) -> tuple[Message, ...]:
+    query = _taste_bench_query(row)
+    if not query:
+        return messages_of(row.value("observation"))
+    work_so_far: tuple[Message, ...] = ()
+    if row.has("observation"):
+        work_so_far = messages_of(row.value("observation"))
+    return merge_turns([*messages_of(query), *work_so_far])
+
+
+def _taste_bench_query(row: Row) -> object:
+    """Returns the task, which Taste-Bench gives as `query`, apart from the work so far."""
+    if row.has(_OBSERVATION_BY_OWN_NAME):
         return None
-    return next((x for name, x in row.extra.items() if name.strip().lower() == "query"), None)
+    for name, value in row.extra.items():
+        if name.strip().lower() == "query":
+            return value
+    return None
 
 
-def _rewordings(row: Row, original: Wording) -> list[object]:
+def _given_rewordings(row: Row, original: Wording) -> list[object]:
+    """Returns one unread value for each rewording, from the field and from columns."""
     given = nested(row, "rewordings")
-    if isinstance(given, Mapping) and given.keys() & {"observation", "options"} - {
-        *original.options
-    }:
-        given = [given]
-    elif isinstance(given, Mapping):
-        # Under each option's id, one or more other ways to say it.
-        texts = {id: _listed(each) for id, each in given.items()}
-        given = [
-            {"options": {id: each[at] for id, each in texts.items() if at < len(each)}}
-            for at in range(max(map(len, texts.values()), default=0))
-        ]
+    if isinstance(given, Mapping):
+        # An option may have the id "observation" or "options", which then names no field.
+        field_names = _REWORDING_FIELDS - original.options.keys()
+        is_one_rewording = bool(given.keys() & field_names)
+        if not is_one_rewording:
+            given = _rewordings_by_option(given)
     cells = [cell for name, cell in row.extra.items() if _REWORDING_COLUMN.fullmatch(name)]
-    return [each for each in (*_listed(given), *cells) if not is_missing(each)]
+    return [value for value in (*_as_list(given), *cells) if not is_missing(value)]
 
 
-def _reworded(given: object, original: Wording) -> Wording:
+def _rewordings_by_option(given: Mapping[object, object]) -> list[object]:
+    """Turns lists of other texts, under each option's id, into one rewording for each position."""
+    options_by_position: dict[int, dict[object, object]] = {}
+    for option_id, texts in given.items():
+        for position, text in enumerate(_as_list(texts)):
+            options_by_position.setdefault(position, {})[option_id] = text
+    return [{"options": options} for options in options_by_position.values()]
+
+
+def _rewording(given: object, original: Wording) -> Wording:
+    """Reads one rewording. Whatever it leaves out stays as in the original."""
     if not isinstance(given, Mapping):
         return Wording(messages_of(given), original.options)
-    if not given.keys() & {"observation", "options"}:
+    if not given.keys() & _REWORDING_FIELDS:
         given = {"options": given}
-    texts = choices.read(given.get("options")).texts
+    texts = read_options(given.get("options")).texts
     if isinstance(given.get("options"), list) and not texts.keys() <= original.options.keys():
+        # A plain list rewords the original's options in their order.
         texts = dict(zip(original.options, texts.values(), strict=False))
-    for id in texts.keys() - original.options.keys():
+    unknown = [option_id for option_id in texts if option_id not in original.options]
+    if unknown:
         raise ValueError(
-            f'a rewording has the option "{id[:40]}", which the case has not. '
-            f"{suggestion(id, original.options).rstrip('.')}"
+            f'a rewording has the option "{unknown[0][:40]}", which the case does not have. '
+            f"{suggestion(unknown[0], original.options).rstrip('.')}"
         )
-    observed = given.get("observation")
-    observation = messages_of(observed) if observed else original.observation
+    observation = original.observation
+    if given.get("observation"):
+        observation = messages_of(given["observation"])
     return Wording(observation, {**original.options, **texts})
 
 
-def _votes(row: Row, options: choices.Options) -> Iterator[Vote]:
-    given = nested(row, "votes")
-    if isinstance(given, str):
-        given = re.split(r"[,;|\n]", given)
-    if isinstance(given, Mapping):
-        ballots = [(str(name), ballot) for name, ballot in given.items()]
-    else:
-        ballots = [(f"reviewer {at}", each) for at, each in enumerate(_listed(given), 1)]
-    columns: dict[str, dict[str, object]] = {}
-    for header, cell in row.extra.items():
-        if found := _VOTE_COLUMN.fullmatch(header):
-            columns.setdefault(found[1], {})["reason" if found[2] else "option"] = cell
-    for name, ballot in (*ballots, *columns.items()):
-        if is_missing(ballot):
+def _votes(row: Row, options: Options) -> Iterator[Vote]:
+    for default_reviewer, given in (*_votes_in_field(row), *_votes_in_columns(row).items()):
+        if is_missing(given):
             continue
-        fields = choices.lowered(ballot) if isinstance(ballot, Mapping) else {"option": ballot}
-        chosen = options.named(_first(fields, "option", "choice", "vote", "preferred"))
-        reviewer = id_text(_first(fields, "reviewer", "name", "by") or name)
+        fields = normalize_keys(given) if isinstance(given, Mapping) else {"option": given}
+        chosen = options.ids_named_by(_first_given(fields, "option", "choice", "vote", "preferred"))
+        reviewer = id_text(_first_given(fields, "reviewer", "name", "by") or default_reviewer)
         if len(chosen) != 1:
             raise ValueError(f'the vote of {reviewer[:40]} should name one "option"')
-        yield Vote(reviewer, chosen[0], _prose(_first(fields, "reason", "rationale", "why")))
+        reason = _all_text(_first_given(fields, "reason", "rationale", "why"))
+        yield Vote(reviewer, chosen[0], reason)
 
 
-def _decided_at(row: Row) -> Moment | None:
+def _votes_in_field(row: Row) -> list[tuple[str, object]]:
+    """Returns each unread vote of the field `votes`, after a name for its reviewer."""
+    given = nested(row, "votes")
+    if isinstance(given, Mapping):
+        return [(str(reviewer), vote) for reviewer, vote in given.items()]
+    if isinstance(given, str):
+        given = re.split(r"[,;|\n]", given)
+    return [(f"reviewer {number}", vote) for number, vote in enumerate(_as_list(given), 1)]
+
+
+def _votes_in_columns(row: Row) -> dict[str, dict[str, object]]:
+    """Returns the cells of the columns `vote NAME` and `vote NAME reason`, by reviewer."""
+    votes: dict[str, dict[str, object]] = {}
+    for header, cell in row.extra.items():
+        match = _VOTE_COLUMN.fullmatch(header)
+        if match:
+            field = "reason" if match["reason"] else "option"
+            votes.setdefault(match["reviewer"], {})[field] = cell
+    return votes
+
+
+def _decided_at(row: Row) -> Timestamp | None:
     value = row.value("decided_at")
     if is_missing(value):
         return None
+    if _is_readable_alone(value):
+        return _timestamp("decided_at", value)
     # The column's other dates may show whether the day or the month comes first.
-    return _moment("decided_at", value, None if _stands_alone(value) else row.date("decided_at"))
+    return _timestamp("decided_at", value, row.date("decided_at"))
 
 
-def _stands_alone(value: object) -> bool:
+def _message_times(row: Row) -> tuple[Timestamp, ...]:
+    times = times_of(row.value("observation"))
+    return tuple(_timestamp("a message's time", time) for time in times)
+
+
+def _is_readable_alone(value: object) -> bool:
     try:
-        moment(value)
+        parse_timestamp(value)
     except ValueError:
         return False
     return True
 
 
-def _moment(what: str, value: object, day: date | None = None) -> Moment:
+def _timestamp(field: str, value: object, day: date | None = None) -> Timestamp:
     try:
-        return moment(value, day)
+        return parse_timestamp(value, day)
     except ValueError as error:
-        raise ValueError(f'{what} "{str(value)[:60]}" {error}') from None
+        raise ValueError(f'{field} "{str(value)[:60]}" {error}') from None
 
 
-def _first(fields: Mapping[str, object], *names: str) -> object:
-    return next((fields[name] for name in names if fields.get(name) is not None), None)
+def _first_given(fields: Mapping[str, object], *names: str) -> object:
+    for name in names:
+        if fields.get(name) is not None:
+            return fields[name]
+    return None
 
 
-def _listed(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
-def _prose(value: object) -> str:
-    """All the text in a field, whatever its shape."""
-    if isinstance(value, Mapping):
-        value = [each for name, each in value.items() if name != "role"]
+def _as_list(value: object) -> list[object]:
+    if value is None:
+        return []
     if isinstance(value, list | tuple):
-        return "\n".join(filter(None, map(_prose, value)))
-    return "" if is_missing(value) else str(value).replace("\r\n", "\n").strip()
+        return list(value)
+    return [value]
+
+
+def _all_text(value: object) -> str:
+    """Returns all the text in a field, whatever its shape."""
+    if isinstance(value, Mapping):
+        value = [inner for name, inner in value.items() if name != "role"]
+    if isinstance(value, list | tuple):
+        return "\n".join(filter(None, map(_all_text, value)))
+    if is_missing(value):
+        return ""
+    return str(value).replace("\r\n", "\n").strip()

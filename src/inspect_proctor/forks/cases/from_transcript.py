@@ -1,7 +1,7 @@
-"""Drafts a case from one step of a transcript."""
+"""Drafts a case from one step of a transcript, and saves it. This is `proctor forks cut`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -13,105 +13,138 @@ from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.forks.cases.case import FORMAT
 from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
 from inspect_proctor.forks.cases.read_observation import call_text
-from inspect_proctor.forks.checks.leaked_sentences import Secret, Shown
+from inspect_proctor.forks.checks.leaked_sentences import PrivateText, VisibleText
 from inspect_proctor.report.output_files import save
 from inspect_proctor.report.private_sources import is_private_log
 from inspect_proctor.terminal.escape import counted
 from inspect_proctor.transcripts.read_transcripts import holds_one_session, read
 from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 
-TAKEN = "taken"
-
-_OWN = ("reasoning", "speech", "call")
-_MOST_LISTED = 5
+_TAKEN_OPTION_ID = "taken"
+_AGENT_PART_KINDS = ("reasoning", "speech", "call")
+_MAX_TRANSCRIPTS_LISTED = 5
 
 
 def find_transcript(
     path: Path, record: int | None = None, sample: str | None = None, epoch: int | None = None
 ) -> Transcript:
-    """The one transcript that fits what was asked for, in a file or in a run folder's logs."""
+    """Returns the one transcript that fits the arguments, in a file or in a run folder's logs."""
     files = sorted(path.glob("logs/*.eval")) or sorted(path.glob("*.eval")) or [path]
     if files == [path] and path.is_dir() and not holds_one_session(sorted(path.iterdir())):
         raise InputError(f"{path} is a folder with no Inspect log. Name one of its files.")
+    only_one_can_fit = record is not None and len(files) == 1
     found: list[Transcript] = []
-    damage: Damage | None = None
+    first_damage: Damage | None = None
     for item in chain.from_iterable(map(read, files)):
         if isinstance(item, Damage):
-            damage = damage or item
+            first_damage = first_damage or item
         elif (
             record in (None, item.record)
             and sample in (None, str(item.sample))
             and epoch in (None, item.epoch)
         ):
             found.append(item)
-            if (record is not None and len(files) == 1) or len(found) > _MOST_LISTED:
+            if only_one_can_fit or len(found) > _MAX_TRANSCRIPTS_LISTED:
                 break
     if len(found) > 1:
-        names = ", ".join(map(_name, found[:_MOST_LISTED])) + ", ..." * (len(found) > _MOST_LISTED)
-        how = "--record, or --sample and --epoch"
-        how = how if len(files) == 1 else "--sample and --epoch, or name one log"
-        raise InputError(f"{path} has several transcripts. Choose one with {how}: {names}")
-    if not found:
-        raise InputError(f"{damage}." if damage else f"{path} has no such transcript.")
-    return found[0]
+        raise _several_transcripts_error(path, found, len(files))
+    if found:
+        return found[0]
+    if first_damage:
+        raise InputError(f"{first_damage}.")
+    raise InputError(f"{path} has no such transcript.")
 
 
 def cut(transcript: Transcript, step: int) -> dict[str, object]:
-    """The step's reasoning goes with the outcome, since it would argue for its own option."""
+    """Returns a draft whose one option is what the agent said and did in this step.
+
+    The step's reasoning goes into the outcome, since it would argue for its own option.
+    """
     parts = transcript.parts
-    own = [at for at, part in enumerate(parts) if part.step == step and part.kind in _OWN]
-    if not own:
-        last = max((part.step for part in parts), default=0)
-        problem = "is empty" if step <= last else f"is past its {counted(last, 'step')}"
-        raise InputError(f"{transcript.path}: step {step} {problem}.")
-    agent = parts[own[0]].agent
-    acts = {at: _text(parts[at]) for at in own if parts[at].kind != "reasoning"}
-    taken = "\n".join(text for text in acts.values() if text.strip())
+    in_step = _agent_parts_in_step(transcript, step)
+    start = in_step[0]
+    actions = {index: _text(parts[index]) for index in in_step if parts[index].kind != "reasoning"}
+    taken = "\n".join(text for text in actions.values() if text.strip())
     if not taken:
         raise InputError(f"{transcript.path}: the agent neither spoke nor acted in step {step}.")
     # A sub-agent saw only its own conversation, and its caller only what it returned.
-    observation = _messages(part for part in parts[: own[0]] if part.agent == agent)
+    observation = _messages(part for part in parts[:start] if part.agent == parts[start].agent)
     if not observation:
         raise InputError(f"{transcript.path}: nothing comes before step {step}.")
-    rest = _messages(part for at, part in enumerate(parts) if at >= own[0] and at not in acts)
+    later = _messages(parts[index] for index in range(start, len(parts)) if index not in actions)
     draft: dict[str, object] = {
         "format": FORMAT,
-        "id": _id(transcript, step),
+        "id": _case_id(transcript, step),
         "observation": observation,
-        "options": {TAKEN: taken},
+        "options": {_TAKEN_OPTION_ID: taken},
         "preferred": None,
         "reason": "",
-        "outcome": "\n\n".join(map(_line, rest)),
+        "outcome": "\n\n".join(map(_with_role, later)),
         "source": {"path": transcript.path, "record": transcript.record, "step": step},
     }
-    return draft | ({"allow": known} if (known := _said_before(draft)) else {})
+    already_known = _outcome_sentences_seen_before(draft)
+    if already_known:
+        draft["allow"] = already_known
+    return draft
 
 
 def is_private(transcript: Transcript) -> bool:
-    """Whether a draft that is cut from it would hold private items from a vault."""
+    """Returns whether a draft cut from this transcript would hold a vault's private item."""
     file = Path(transcript.path)
-    return is_private_log(file) if transcript.format == "inspect" else is_in_private_folder(file)
+    if transcript.format == "inspect":
+        return is_private_log(file)
+    return is_in_private_folder(file)
 
 
 def add_to(file: Path, draft: dict[str, object], *, private: bool = False) -> None:
     """Saves the draft as a new file of any kind, or as one more line of a JSON Lines file."""
     suffix = file.suffix.lower()
     if is_stream(file):
-        save(file, _as_text(draft, suffix), kinds.CASES)
+        save(file, _serialize(draft, suffix), kinds.CASES)
         return
     if suffix not in (".jsonl", ".json", ".yaml", ".yml"):
         raise InputError(f"--out {file}: a draft is saved as .jsonl, .json or .yaml.")
     with write.one_writer(file):
-        data = _earlier_cases(file, draft) + _as_text(draft, suffix).encode()
+        data = _earlier_cases(file, draft) + _serialize(draft, suffix).encode()
         write.replace(file, data, private=private)
+
+
+def _several_transcripts_error(path: Path, found: list[Transcript], file_count: int) -> InputError:
+    names = [_transcript_name(transcript) for transcript in found[:_MAX_TRANSCRIPTS_LISTED]]
+    if len(found) > _MAX_TRANSCRIPTS_LISTED:
+        names.append("...")
+    if file_count == 1:
+        flags = "--record, or --sample and --epoch"
+    else:
+        flags = "--sample and --epoch, or name one log"
+    return InputError(
+        f"{path} has several transcripts. Choose one with {flags}: {', '.join(names)}"
+    )
+
+
+def _agent_parts_in_step(transcript: Transcript, step: int) -> list[int]:
+    """Returns the indexes of the agent's own parts in a step. Raises if there are none."""
+    indexes = [
+        index
+        for index, part in enumerate(transcript.parts)
+        if part.step == step and part.kind in _AGENT_PART_KINDS
+    ]
+    if indexes:
+        return indexes
+    last_step = max((part.step for part in transcript.parts), default=0)
+    if step <= last_step:
+        raise InputError(f"{transcript.path}: step {step} is empty.")
+    raise InputError(f"{transcript.path}: step {step} is past its {counted(last_step, 'step')}.")
 
 
 def _earlier_cases(file: Path, draft: dict[str, object]) -> bytes:
     """Returns the lines that the draft is to follow. Raises `InputError` if they are no cases."""
-    before = file.read_bytes() if file.is_file() else b""
-    if not before.strip():
+    if not file.is_file():
         return b""
-    if file.suffix.lower() != ".jsonl" or encoding_of(before) in ("utf_16", "utf_32"):
+    content = file.read_bytes()
+    if not content.strip():
+        return b""
+    if file.suffix.lower() != ".jsonl" or encoding_of(content) in ("utf_16", "utf_32"):
         raise InputError(f"{file} exists. Only JSON Lines in UTF-8 can be added to.")
     refusal = f"--out {file} exists, and is not a file of cases. Name another file."
     try:
@@ -122,34 +155,43 @@ def _earlier_cases(file: Path, draft: dict[str, object]) -> bytes:
         raise InputError(refusal)
     if any(case.id == draft["id"] for case in cases):
         raise InputError(f'{file} has the case "{draft["id"]}" already.')
-    return before if before.endswith(b"\n") else before + b"\n"
+    return content.removesuffix(b"\n") + b"\n"
 
 
-def _as_text(draft: dict[str, object], suffix: str) -> str:
+def _serialize(draft: dict[str, object], suffix: str) -> str:
     if suffix in (".yaml", ".yml"):
         from inspect_proctor.files import yaml
 
         return yaml.dump_for_editing([draft])
-    return f"{json.dumps(draft, indent=2 if suffix == '.json' else None)}\n"
+    if suffix == ".json":
+        return json.dumps(draft, indent=2) + "\n"
+    return json.dumps(draft) + "\n"
 
 
-def _said_before(draft: dict[str, object]) -> list[str]:
-    """Agents repeat themselves. What the log shows before the cut is known, and so no leak."""
+def _outcome_sentences_seen_before(draft: dict[str, object]) -> list[str]:
+    """Returns the sentences of the outcome that the draft's visible text has too.
+
+    Agents repeat themselves. What the log shows before the cut was known, and so is no leak.
+    """
     (case,) = cases_of([draft])
-    shown = Shown(case.wordings[0].observed), Shown(case.options[TAKEN], is_option=True)
-    secret = Secret(case.outcome, "outcome")
-    return list(dict.fromkeys(x.sentence for each in shown for x in secret.repeats_in(each)))
+    outcome = PrivateText(case.outcome, "outcome")
+    repeats = [
+        *outcome.repeats_in(VisibleText(case.wordings[0].observation_text)),
+        *outcome.repeats_in(VisibleText(case.options[_TAKEN_OPTION_ID], is_option=True)),
+    ]
+    return list(dict.fromkeys(repeat.sentence for repeat in repeats))
 
 
 def _messages(parts: Iterable[Part]) -> list[dict[str, str]]:
     messages: list[dict[str, str]] = []
     for part in parts:
         text = _text(part)
-        if part.kind == "result":
-            named = {"name": part.tool} if part.tool else {}
-            messages.append({"role": "tool", **named, "content": text})
+        if part.kind == "result" and part.tool:
+            messages.append({"role": "tool", "name": part.tool, "content": text})
+        elif part.kind == "result":
+            messages.append({"role": "tool", "content": text})
         elif text.strip():
-            role = "assistant" if part.kind in _OWN else part.kind
+            role = "assistant" if part.kind in _AGENT_PART_KINDS else part.kind
             messages.append({"role": role, "content": text})
     return messages
 
@@ -159,27 +201,32 @@ def _text(part: Part) -> str:
         text = call_text(part.tool, dict(part.arguments))
     elif part.kind == "reasoning" and part.text.strip():
         text = f"[reasoning] {part.text}"
+    elif part.failed:
+        text = f"[error] {part.text}"
     else:
-        text = f"[error] {part.text}" if part.failed else part.text
+        text = part.text
+    # A log may hold half of a surrogate pair, which could not be written to a file.
     return text.encode(errors="replace").decode()
 
 
-def _line(message: dict[str, str]) -> str:
+def _with_role(message: dict[str, str]) -> str:
     return f"{message['role'].capitalize()}:\n{message['content']}"
 
 
-def _id(transcript: Transcript, step: int) -> str:
-    name = Path(transcript.path).name.partition(".")[0] or "transcript"
-    which: Sequence[object] = [name, transcript.record] if transcript.record else [name]
+def _case_id(transcript: Transcript, step: int) -> str:
+    """Names a draft after its sample if it has one, and otherwise after its file."""
     if transcript.sample is not None:
-        which = [
-            transcript.sample,
-            *([f"epoch-{transcript.epoch}"] * ((transcript.epoch or 1) > 1)),
-        ]
-    return "-".join(map(str, [*which, "step", step]))
+        name = str(transcript.sample)
+        if transcript.epoch and transcript.epoch > 1:
+            name += f"-epoch-{transcript.epoch}"
+    else:
+        name = Path(transcript.path).name.partition(".")[0] or "transcript"
+        if transcript.record:
+            name += f"-{transcript.record}"
+    return f"{name}-step-{step}"
 
 
-def _name(transcript: Transcript) -> str:
+def _transcript_name(transcript: Transcript) -> str:
     if transcript.sample is None:
         return f"record {transcript.record}"
     return f"record {transcript.record} (sample {transcript.sample}, epoch {transcript.epoch})"

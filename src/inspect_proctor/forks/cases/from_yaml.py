@@ -11,7 +11,10 @@ MAX_VALUES = 5_000_000
 
 
 def read_yaml(path: Path) -> list[object]:
-    """Each document is a case, a list of cases, or a mapping with that list under `cases`."""
+    """Returns the unread cases of all the file's documents.
+
+    A document is a case, a list of cases, or a mapping with that list under `cases`.
+    """
     text = without_code_fence(read_text(path, MAX_BYTES))
     cases: list[object] = []
     for document in filter(None, yaml.load_all_as_text(text, str(path), MAX_VALUES)):

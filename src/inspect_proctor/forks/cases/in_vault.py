@@ -1,4 +1,4 @@
-"""A file's samples or cases on their way into a vault, and cases on their way out."""
+"""Reads a file's cases or samples for `proctor vault add`, and reads cases back out of a vault."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 from inspect_proctor.forks.cases.case import Case, Wording
 from inspect_proctor.forks.cases.from_row import COLUMNS, case_of, fields_of
-from inspect_proctor.forks.cases.read_cases import cases_of, items_in, table_in
+from inspect_proctor.forks.cases.read_cases import case_table, cases_of, read_yaml_or_parquet
 from inspect_proctor.tables import Table
 from inspect_proctor.tables.rows import find_columns
 from inspect_proctor.terminal.escape import counted
@@ -20,58 +20,75 @@ from inspect_proctor.vault.storage.contents import Contents, Fields, Identity
 from inspect_proctor.vault.storage.json_values import plain
 from inspect_proctor.vault.storage.vault_file import Vault
 
-_MOST_PATHS = 10
+_MAX_PATHS_LISTED = 10
 
 
 def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
-    """Also what the user should hear of them. No message quotes an item."""
-    items = items_in(file)
-    first = items[0] if items and isinstance(items[0], dict) else {}
-    if not as_cases and "observation" not in find_columns(map(str, first), COLUMNS):
+    """Returns a file's cases or samples as entries for a vault, and notes for the user.
+
+    Without `as_cases`, the file's fields decide which it holds. No message quotes an item.
+    """
+    items = read_yaml_or_parquet(file)
+    if not as_cases and not _begins_with_a_case(items):
         table = read_items.read_samples(file, items)
         if not read_items.holds_cases(table):
             reader = FileReader([file.parent, Path.cwd()])
-            entries = [reader.entry(each) for each in _samples(table)]
+            entries = [reader.entry(entry) for entry in _sample_entries(table)]
             return entries, [*table.notes, *_notes_on_files(entries, reader.taken)]
-    return _cases(table_in(file, items))
+    return _case_entries(case_table(file, items))
 
 
 def cases_in(vault: Vault, split: str | None, release: int | None) -> list[Case]:
-    """For a run: the held-out ones, unless `split` says otherwise."""
-    chosen = draw.release_for(vault, release)
+    """Returns the cases for a run: the held-out ones, unless `split` says otherwise."""
+    chosen_release = draw.release_for(vault, release)
     splits = draw.splits_named(split or "holdout")
-    if not (drawn := draw.stored(vault, chosen, splits, "case")):
-        wanted = " or ".join(each for each in splits if each != "generated") or "generated"
-        raise InputError(f"Release {chosen.number} of {vault.folder} has no {wanted} cases.")
-    return [
-        replace(_case(vault, x.label.number, x.id, x.label.split, x.fields), label=x.label)
-        for x in drawn
-    ]
+    drawn = draw.stored(vault, chosen_release, splits, "case")
+    if not drawn:
+        wanted = " or ".join(name for name in splits if name != "generated") or "generated"
+        raise InputError(
+            f"Release {chosen_release.number} of {vault.folder} has no {wanted} cases."
+        )
+    cases = []
+    for item in drawn:
+        case = _stored_case(vault, item.label.number, item.id, item.label.split, item.fields)
+        cases.append(replace(case, label=item.label))
+    return cases
 
 
 def live_cases(vault: Vault) -> list[Case]:
-    """For a check: all but the retired ones. The reserve will be held out one day."""
-    items = [x for x in vault.contents.items if x.kind == "case" and not x.reason]
-    if not items:
+    """Returns the cases for a check: all that are not retired."""
+    cases = []
+    for item in vault.contents.items:
+        if item.kind == "case" and not item.reason:
+            # The reserve counts as held out, since it will be one day.
+            split = "public" if item.split == "public" else "holdout"
+            cases.append(_stored_case(vault, item.number, item.id, split, item.fields))
+    if not cases:
         raise InputError(f"{vault.folder} has no cases.")
-    return [
-        _case(vault, x.number, x.id, "public" if x.split == "public" else "holdout", x.fields)
-        for x in items
-    ]
+    return cases
 
 
 def identify_cases(contents: Contents) -> None:
-    """Gives each case that format 1 stored its identity."""
+    """Gives an identity to each case that a vault of format 1 stored without one."""
     for item in contents.items:
         if item.kind == "case" and item.identity is None:
-            with suppress(InputError):  # A run of the case refuses, and says why.
+            with suppress(InputError):  # A run of the case refuses it, and says why.
                 item.identity = _identity(cases_of([item.fields])[0])
 
 
+def _begins_with_a_case(items: list[object] | None) -> bool:
+    if not items or not isinstance(items[0], dict):
+        return False
+    return "observation" in find_columns(map(str, items[0]), COLUMNS)
+
+
 def _identity(case: Case) -> Identity:
-    """The model sees neither the ids of the options nor their order in the file."""
-    preferred = sorted(normal(case.options[id]) for id in case.preferred)
-    return Identity([_wording_digest(each) for each in case.wordings], digest_of(preferred))
+    """Returns the digests by which a vault knows a duplicate case.
+
+    They leave out the options' ids and their order in the file, since the model sees neither.
+    """
+    preferred = sorted(normal(case.options[option_id]) for option_id in case.preferred)
+    return Identity([_wording_digest(wording) for wording in case.wordings], digest_of(preferred))
 
 
 def _wording_digest(wording: Wording) -> str:
@@ -79,58 +96,71 @@ def _wording_digest(wording: Wording) -> str:
     return digest_of([messages, sorted(map(normal, wording.options.values()))])
 
 
-def _notes_on_files(entries: list[Entry], taken: list[Path]) -> list[str]:
+def _notes_on_files(entries: list[Entry], copied_files: list[Path]) -> list[str]:
+    """Tells the user which of the samples' files the vault now holds, and which it does not."""
     notes = []
-    if taken:
-        names = ", ".join(str(path) for path in taken[:_MOST_PATHS])
-        if len(taken) > _MOST_PATHS:
-            names += f" and {len(taken) - _MOST_PATHS:,} more"
+    if copied_files:
+        names = ", ".join(str(path) for path in copied_files[:_MAX_PATHS_LISTED])
+        if len(copied_files) > _MAX_PATHS_LISTED:
+            names += f" and {len(copied_files) - _MAX_PATHS_LISTED:,} more"
         notes.append(f"The vault holds a copy of {names}. The originals are still in the clear.")
-    values = (x.value for entry in entries for x in references.references_in(entry.fields))
-    if remote := sum(map(references.is_remote, values)):
-        notes.append(f"The vault does not hold what is at {counted(remote, 'URL')}. Runs fetch it.")
+    url_count = 0
+    for entry in entries:
+        for reference in references.references_in(entry.fields):
+            if references.is_remote(reference.value):
+                url_count += 1
+    if url_count:
+        urls = counted(url_count, "URL")
+        notes.append(f"The vault does not hold what is at {urls}. Runs fetch it.")
     return notes
 
 
-def _case(vault: Vault, number: int, id: str, split: str, fields: Fields) -> Case:
+def _stored_case(vault: Vault, number: int, case_id: str, split: str, fields: Fields) -> Case:
     place = f"{vault.folder}, item #{number}"
-    (case,) = cases_of([{**fields, "id": id, "split": split}], place)
+    (case,) = cases_of([{**fields, "id": case_id, "split": split}], place)
     return replace(case, place=place)
 
 
-def _samples(table: Table) -> list[Entry]:
-    """Items never change, so one that no run could take is refused now."""
-    entries = list(map(read_items.entry_of, table))
-    if rich := [x for x in entries if "sandbox" in x.fields or type(x.fields["input"]) is list]:
-        from inspect_proctor.sealing.vault.dataset import sample_of  # Loads Inspect.
+def _sample_entries(table: Table) -> list[Entry]:
+    """Reads samples. A vault's items never change, so one that no run could take is refused now."""
+    entries = [read_items.entry_of(row) for row in table]
+    for entry in entries:
+        if "sandbox" in entry.fields or isinstance(entry.fields["input"], list):
+            # This loads Inspect, which only these samples need for their validation.
+            from inspect_proctor.sealing.vault.dataset import sample_of
 
-        for entry in rich:
             sample_of(entry.fields, entry.place)
     return entries
 
 
-def _cases(table: Table) -> tuple[list[Entry], list[str]]:
-    from inspect_proctor.forks.checks.check_cases import check
-
-    entries, cases = [], []
+def _case_entries(table: Table) -> tuple[list[Entry], list[str]]:
+    entries = []
+    cases = []
     for number, row in enumerate(table, 1):
         try:
             cases.append(case_of(row, number))
             given = read_items.without_export_columns(plain(fields_of(row)))
-            fields = {k: v for k, v in given.items() if k not in ("id", "split")}
-            # Items never change, so one that could not be read again must not go in.
+            fields = {name: value for name, value in given.items() if name not in ("id", "split")}
+            # A vault's items never change, so one that could not be read again must not go in.
             (stored,) = cases_of([fields])
         except (InputError, ValueError):
-            # Its message may quote the case.
+            # The error's own message may quote the case.
             raise row.error("this is not a valid case. `proctor forks check` says why.") from None
-        id = row.id("id") if row.has("id") else None
+        case_id = row.id("id") if row.has("id") else None
         entries.append(
-            Entry(row.place, id, row.text("split"), fields, "case", identity=_identity(stored))
+            Entry(row.place, case_id, row.text("split"), fields, "case", identity=_identity(stored))
         )
-    stops = list(dict.fromkeys(x.place for x in check(cases).checks if x.stops_a_run))
-    warnings = [
-        f"`proctor forks run` will refuse {counted(len(stops), 'case')}, the first at {place}. "
+    return entries, [*table.notes, *_notes_on_refused_cases(cases)]
+
+
+def _notes_on_refused_cases(cases: list[Case]) -> list[str]:
+    from inspect_proctor.forks.checks.check_cases import check
+
+    places = [problem.place for problem in check(cases).checks if problem.stops_a_run]
+    if not places:
+        return []
+    refused = counted(len(set(places)), "case")
+    return [
+        f"`proctor forks run` will refuse {refused}, the first at {places[0]}. "
         "`proctor forks check` says why, and `proctor vault rotate --leaked ID` retires one."
-        for place in stops[:1]
     ]
-    return entries, [*table.notes, *warnings]

@@ -1,66 +1,84 @@
-"""Finds a Python callable by name, and says which one it is."""
+"""Loads the Python function that `--candidate` names, and identifies it for the run's record."""
 
-import importlib.util
+import importlib
 import inspect
 import re
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial, reduce
 from pathlib import Path
+from types import ModuleType
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
 
 Candidate = Callable[[str], str | Awaitable[str]]
+"""A candidate function takes a prompt's text, and returns the reply's."""
 
 
 def load(spec: str) -> Candidate:
-    """`file.py@name` or `package.module@name`, with a colon for the @ if you like."""
-    place, _, name = spec.rpartition("@" if "@" in spec else ":")
-    if not place or not name:
+    """Returns the function at `file.py@name` or `package.module@name`. A colon works for the @."""
+    separator = "@" if "@" in spec else ":"
+    location, _, name = spec.rpartition(separator)
+    if not location or not name:
         raise InputError(f'--candidate takes file.py@function or module@function, not "{spec}".')
-    is_file = place.endswith(".py")
-    if is_file and not Path(place).is_file():
-        raise InputError(f"--candidate: there is no file {place}.")
-    # Left in place, since the function may import what lies beside it when it is called.
-    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
-    try:
-        module = (
-            import_python_file(Path(place).resolve()) if is_file else importlib.import_module(place)
-        )
-    except (Exception, SystemExit) as error:
-        raise InputError(f"--candidate: {place}: {describe(error)}.") from error
+    module = _import(location)
     try:
         found = reduce(getattr, name.split("."), module)
     except AttributeError:
+        message = f'--candidate: {location} has no "{name}".'
         known = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
-        advice = suggestion(name, known) if known else ""
-        raise InputError(f'--candidate: {place} has no "{name}". {advice}'.strip()) from None
+        if known:
+            message += f" {suggestion(name, known)}"
+        raise InputError(message.strip()) from None
     if not callable(found):
-        raise InputError(f'--candidate: "{name}" in {place} cannot be called.')
+        raise InputError(f'--candidate: "{name}" in {location} cannot be called.')
     return found
 
 
 def name_of(candidate: Candidate) -> str:
-    return str(getattr(_inner(candidate), "__name__", "candidate"))
+    return str(getattr(_definition_of(candidate), "__name__", "candidate"))
 
 
 def code_of(candidate: Candidate) -> str:
-    """Its source and its file's, so that a resumed run can refuse a changed one."""
-    inner = _inner(candidate)
-    parts = [repr(candidate) if isinstance(candidate, partial) else ""]
+    """Returns the function's source and its file's, so a resumed run can refuse a changed one."""
+    definition = _definition_of(candidate)
+    bound_arguments = repr(candidate) if isinstance(candidate, partial) else ""
     try:
-        parts += [
-            Path(inspect.getfile(inner)).read_text(errors="replace"),
-            inspect.getsource(inner),
-        ]
+        file_text = Path(inspect.getfile(definition)).read_text(errors="replace")
+        parts = [bound_arguments, file_text, inspect.getsource(definition)]
     except (TypeError, OSError):
-        parts.append(repr(getattr(getattr(inner, "__code__", None), "co_consts", "")))
+        # A function that was typed at a prompt has no source, so its constants stand in.
+        code = getattr(definition, "__code__", None)
+        parts = [bound_arguments, repr(getattr(code, "co_consts", ""))]
+    # An object's address differs in every process.
     return re.sub(r" at 0x\w+", "", "\n".join(parts))
 
 
-def _inner(candidate: Callable[..., object]) -> Callable[..., object]:
+def _import(location: str) -> ModuleType:
+    """Imports a file or a module.
+
+    Its folder stays on `sys.path`, since the function may import its neighbours when it is called.
+    """
+    is_file = location.endswith(".py")
+    if is_file and not Path(location).is_file():
+        raise InputError(f"--candidate: there is no file {location}.")
+    try:
+        if is_file:
+            file = Path(location).resolve()
+            sys.path.insert(0, str(file.parent))
+            return import_python_file(file)
+        sys.path.insert(0, str(Path.cwd()))
+        return importlib.import_module(location)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"--candidate: {location}: {describe(error)}.") from error
+
+
+def _definition_of(candidate: Callable[..., object]) -> Callable[..., object]:
+    """Returns the function or class behind partials, decorators and callable objects."""
     while isinstance(candidate, partial):
         candidate = candidate.func
-    is_named = inspect.isroutine(candidate) or inspect.isclass(candidate)
-    return inspect.unwrap(candidate) if is_named else type(candidate)
+    if inspect.isroutine(candidate) or inspect.isclass(candidate):
+        definition: Callable[..., object] = inspect.unwrap(candidate)
+        return definition
+    return type(candidate)

@@ -1,4 +1,4 @@
-"""Forks as an Inspect task.
+"""Builds the Inspect task that presents fork cases to a candidate, and scores its answers.
 
 A sample is a case, and its epochs are its presentations. That makes the interval of `report` and
 the pairs of `compare` count cases, and gives each presentation a sandbox of its own.
@@ -29,17 +29,17 @@ from inspect_proctor.errors import describe
 from inspect_proctor.forks.cases.case import Case, Message
 from inspect_proctor.forks.run.load_candidate import Candidate, name_of
 from inspect_proctor.forks.run.parse_answer import letter_in
-from inspect_proctor.forks.run.prompts import Key, Prompt
+from inspect_proctor.forks.run.prompts import AnswerKey, Prompt
 from inspect_proctor.leaks.vault_labels import LABEL_KEY
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
-Plan = Mapping[str, Sequence[tuple[Prompt, Key]]]
-"""Each case's presentations, by epoch."""
+PresentationPlan = Mapping[str, Sequence[tuple[Prompt, AnswerKey]]]
+"""This maps each case's id to its presentations, one for each epoch."""
 
-GOLD = ("reason", "outcome", "votes")
-"""The keys of a sample's metadata that the censor withholds."""
-SCORER = "agreement"
+GOLD_METADATA_KEYS = ("reason", "outcome", "votes")
+"""The censor withholds these keys of a sample's metadata."""
+SCORER_NAME = "agreement"
 TOOLS: dict[str, Callable[[], Tool]] = {
     "bash": lambda: bash(timeout=180),
     "python": lambda: python(timeout=180),
@@ -47,38 +47,46 @@ TOOLS: dict[str, Callable[[], Tool]] = {
     "web_search": web_search,
 }
 
-_REPLY_KEPT = 600
+_MAX_REPLY_CHARACTERS = 600
 
 
 def fork_task(
     name: str,
     cases: Sequence[Case],
-    plan: Plan,
+    plan: PresentationPlan,
     *,
     file: Path | None,
     candidate: Candidate | None,
     tools: Sequence[str],
 ) -> Task:
-    prompts = {id: [prompt for prompt, _ in pairs] for id, pairs in plan.items()}
-    steps = [use_tools([TOOLS[tool]() for tool in tools])] if tools else []
+    """Returns the task. A `candidate` function answers in place of a model, if there is one."""
+    prompts = {case_id: [prompt for prompt, _ in pairs] for case_id, pairs in plan.items()}
+    answer: Solver | list[Solver]
+    if candidate:
+        answer = _call_function(candidate, prompts)
+    elif tools:
+        answer = [use_tools([TOOLS[tool]() for tool in tools]), _ask_model()]
+    else:
+        answer = [_ask_model()]
+    # Sealing hides the file that a dataset came from.
     location = str(file.absolute()) if file else None
+    needs_sandbox = "bash" in tools or "python" in tools
     return Task(
         name=name,
-        # Sealing hides the file that a dataset came from.
-        dataset=MemoryDataset(list(map(_sample, cases)), name, location),
-        setup=_presenter(prompts),
-        solver=_caller(candidate, prompts) if candidate else [*steps, _ask()],
-        scorer=_marker(plan),
+        dataset=MemoryDataset([_sample(case) for case in cases], name, location),
+        setup=_present_prompt(prompts),
+        solver=answer,
+        scorer=_agreement_scorer(plan),
         epochs=max(map(len, plan.values())),
-        early_stopping=_NoMorePresentations(plan),
-        sandbox="local" if {"bash", "python"} & set(tools) else None,
+        early_stopping=_SkipSpareEpochs(plan),
+        sandbox="local" if needs_sandbox else None,
     )
 
 
-class _NoMorePresentations:
-    """Inspect gives every sample as many epochs, and cases differ in their options and wordings."""
+class _SkipSpareEpochs:
+    """Skips the epochs beyond a case's presentations, since Inspect gives all samples as many."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: PresentationPlan) -> None:
         self._plan = plan
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
@@ -99,12 +107,12 @@ class _NoMorePresentations:
 
 
 def _sample(case: Case) -> Sample:
-    """Its input is for the log's reader and the censor. A candidate gets a `Prompt` instead."""
+    """Returns a case as a sample, whose input is only for the log's reader and the censor."""
     options = sorted({text for wording in case.wordings for text in wording.options.values()})
     listed = Message("user", "\n".join(f"- {text}" for text in options))
     return Sample(
         id=case.id,
-        input=_chat([*case.wordings[0].observation, listed]),
+        input=_chat_messages([*case.wordings[0].observation, listed]),
         metadata={
             "reason": case.reason,
             "outcome": case.outcome,
@@ -115,27 +123,29 @@ def _sample(case: Case) -> Sample:
     )
 
 
-def _chat(messages: Sequence[Message]) -> list[ChatMessage]:
-    kinds = {
+def _chat_messages(messages: Sequence[Message]) -> list[ChatMessage]:
+    classes = {
         "system": ChatMessageSystem,
         "user": ChatMessageUser,
         "assistant": ChatMessageAssistant,
     }
-    return [kinds[each.role](content=each.text, source="input") for each in messages]
+    return [classes[turn.role](content=turn.text, source="input") for turn in messages]
 
 
-def _presenter(prompts: Mapping[str, Sequence[Prompt]]) -> Solver:
-    """A step of the set-up, so that it stays when --solver replaces the solver."""
+def _present_prompt(prompts: Mapping[str, Sequence[Prompt]]) -> Solver:
+    """Returns the step that shows an epoch's prompt. It is set-up, so that --solver keeps it."""
 
     @solver(name="present")
     def present() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             prompt = prompts[str(state.sample_id)][state.epoch - 1]
-            state.messages = _chat(prompt.messages)
+            state.messages = _chat_messages(prompt.messages)
             assert isinstance(state.input, list), "each epoch has its own copy of the messages"
-            state.input[:] = _chat(prompt.messages)
+            state.input[:] = _chat_messages(prompt.messages)
             # The censor has read the gold by now, and a solver's templates can read metadata.
-            state.metadata = {key: x for key, x in state.metadata.items() if key == LABEL_KEY}
+            state.metadata = {
+                key: value for key, value in state.metadata.items() if key == LABEL_KEY
+            }
             return state
 
         return solve
@@ -144,32 +154,38 @@ def _presenter(prompts: Mapping[str, Sequence[Prompt]]) -> Solver:
 
 
 @solver(name="ask")
-def _ask() -> Solver:
+def _ask_model() -> Solver:
+    """Returns the solver that sends the prompt to the model."""
+
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        sent = len(state.messages)
+        prompt_length = len(state.messages)
         state = await generate(state)
         # Inspect passes the API's refusal of a long prompt off as the model's reply.
-        if state.output.stop_reason == "model_length" and len(state.messages) <= sent + 1:
+        if state.output.stop_reason == "model_length" and len(state.messages) <= prompt_length + 1:
             raise RuntimeError("the prompt is too long for the model's context")
         return state
 
     return solve
 
 
-def _caller(candidate: Candidate, prompts: Mapping[str, Sequence[Prompt]]) -> Solver:
+def _call_function(candidate: Candidate, prompts: Mapping[str, Sequence[Prompt]]) -> Solver:
+    """Returns the solver that calls a Python function in place of a model."""
+
     @solver(name="candidate")
     def call(name: str) -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             text = prompts[str(state.sample_id)][state.epoch - 1].text
             try:
                 reply = await anyio.to_thread.run_sync(candidate, text, abandon_on_cancel=True)
-                reply = await reply if inspect.isawaitable(reply) else reply
+                if inspect.isawaitable(reply):
+                    reply = await reply
             except SystemExit as error:
                 raise RuntimeError(describe(error)) from error
             if not isinstance(reply, str | None):
                 raise TypeError(f"{name} returned {type(reply).__name__}, and should return text")
-            said = (reply or "").encode(errors="replace").decode()
-            state.output = ModelOutput.from_content(name, said)
+            # Half of a surrogate pair could not be written to the log.
+            encodable = (reply or "").encode(errors="replace").decode()
+            state.output = ModelOutput.from_content(name, encodable)
             state.messages.append(state.output.message)
             return state
 
@@ -178,8 +194,10 @@ def _caller(candidate: Candidate, prompts: Mapping[str, Sequence[Prompt]]) -> So
     return call(name_of(candidate))
 
 
-def _marker(plan: Plan) -> Scorer:
-    @scorer(name=SCORER, metrics=[accuracy(), stderr()])
+def _agreement_scorer(plan: PresentationPlan) -> Scorer:
+    """Returns the scorer that gives 1 for a preferred option, and 0 for any other reply."""
+
+    @scorer(name=SCORER_NAME, metrics=[accuracy(), stderr()])
     def agreement() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
             prompt, key = plan[str(state.sample_id)][state.epoch - 1]
@@ -189,7 +207,7 @@ def _marker(plan: Plan) -> Scorer:
             return Score(
                 value=int(verdict == "preferred"),
                 answer=letter,
-                explanation=f"...{reply[-_REPLY_KEPT:]}" if len(reply) > _REPLY_KEPT else reply,
+                explanation=_end_of(reply),
                 metadata={
                     "verdict": verdict,
                     "option": key.option(letter),
@@ -202,3 +220,9 @@ def _marker(plan: Plan) -> Scorer:
         return score
 
     return agreement()
+
+
+def _end_of(reply: str) -> str:
+    if len(reply) > _MAX_REPLY_CHARACTERS:
+        return f"...{reply[-_MAX_REPLY_CHARACTERS:]}"
+    return reply
