@@ -110,7 +110,7 @@ def test_a_worker_that_had_the_hard_part_of_the_dataset_is_not_blamed_outright(p
         for n in sorted(range(400), key=lambda n: n % 100)
     ]
     titles = [group.title for group in summarize(run_of(*tries)).failure_groups]
-    assert len(titles) == named and all("neighbours in the dataset" in each for each in titles)
+    assert len(titles) == named and all("neighbours in the dataset" in title for title in titles)
     (group,) = summarize(run_of(*tries, shuffled=True)).failure_groups
     assert group.detail == "w3" and "neighbours" not in group.title
 

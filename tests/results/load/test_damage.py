@@ -37,7 +37,7 @@ ODD = [
 
 
 def stored():
-    """The JSON of each file of the run folder, and of each entry of its log."""
+    """Returns the JSON of each file of the run folder, and of each entry of its log."""
     parts = {"proctor-run.json": json.loads((RUN / "proctor-run.json").read_text())}
     for file in (RUN / "journal.jsonl", FORMATS / "reviews-1.jsonl"):
         lines = file.read_text().splitlines()
@@ -63,7 +63,7 @@ def write(parts, folder):
                 log.writestr(name[4:], json.dumps(value))
             else:
                 lines = value if name.endswith("l") and isinstance(value, list) else [value]
-                (folder / name).write_text("".join(f"{json.dumps(each)}\n" for each in lines))
+                (folder / name).write_text("".join(f"{json.dumps(line)}\n" for line in lines))
 
 
 def look_at(folder):
@@ -72,14 +72,14 @@ def look_at(folder):
     for path in (folder, folder / "logs" / LOG.name):
         with suppress(InputError):
             for public in (False, True):
-                subject = open_subject(path, public=public)
-                terminal.show(subject.summary, console)
-                json.dumps(subject.summary.model_dump(mode="json")["score"], allow_nan=False)
-                assert all((markdown(subject.summary), trial_table(subject.summary)))
-                assert run_page(subject)
+                report = open_subject(path, public=public)
+                terminal.show(report.summary, console)
+                json.dumps(report.summary.model_dump(mode="json")["score"], allow_nan=False)
+                assert all((markdown(report.summary), trial_table(report.summary)))
+                assert run_page(report)
             shown += 1
             comparison_view.show(
-                compare(*(open_run(x, ScoreChoice()) for x in (path, RUN))), console
+                compare(*(open_run(run, ScoreChoice()) for run in (path, RUN))), console
             )
     assert "\x1b" not in console.file.getvalue()
     return shown

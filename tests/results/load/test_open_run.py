@@ -82,7 +82,7 @@ def test_a_plain_log_gives_inspects_own_headline_and_counts_the_rest(log, kind):
         2,
     )
     assert summary.outcomes == {"scored": 12, "infrastructure": 3, "void": 3}
-    assert [(each.key, each.raw) for each in summary.other_scores] == [
+    assert [(score.key, score.raw) for score in summary.other_scores] == [
         ("style", 0.25),
         (None, 0.25),
     ]

@@ -143,13 +143,24 @@ def passes_of(trials: Sequence[TrialResult], scoring: Scoring) -> list[Passes]:
     chances = Scoring(0, 1, scoring.reduce, scoring.clusters)
     passes = []
     for k in [*(k for k in _USUAL_K if k < most_epochs), most_epochs]:
-        enough = {sample: scores for sample, scores in epochs.items() if len(scores) >= k}
-        any_passes = chances.estimate(
-            {sample: pass_at(k, scores, scoring.high) for sample, scores in enough.items()}
-        )
-        all_pass = chances.estimate(
-            {sample: pass_hat(k, scores, scoring.high) for sample, scores in enough.items()}
-        )
+        any_passes = chances.estimate(_chance_by_sample(pass_at, k, epochs, scoring.high))
+        all_pass = chances.estimate(_chance_by_sample(pass_hat, k, epochs, scoring.high))
         if any_passes and all_pass:
             passes.append(Passes(k=k, pass_at_k=any_passes, pass_hat_k=all_pass))
     return passes
+
+
+def _chance_by_sample(
+    chance: Callable[[int, Sequence[float], float], float], k: int, epochs: Epochs, top_score: float
+) -> dict[SampleId, float]:
+    # Most samples have the same scores as many others, so each list is worked out only once.
+    by_scores: dict[tuple[float, ...], float] = {}
+    by_sample = {}
+    for sample, scores in epochs.items():
+        if len(scores) < k:
+            continue
+        key = tuple(scores)
+        if key not in by_scores:
+            by_scores[key] = chance(k, scores, top_score)
+        by_sample[sample] = by_scores[key]
+    return by_sample

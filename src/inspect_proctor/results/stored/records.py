@@ -57,6 +57,8 @@ Cause = Literal[
 """These are the reasons for which several trials can fail together."""
 
 
+# Each try makes several of the next records. Pydantic would deep-copy a default of `[]` or `{}` for
+# each of them, which slows a large report, so they have factories.
 class TryEvidence(BaseModel):
     """What the guards know about one try."""
 
@@ -68,20 +70,20 @@ class TryEvidence(BaseModel):
     cause: str | None = None
     cause_kinds: list[CauseKind] | None = None
     """These are the kinds of the try's cause. None means that they were not recorded."""
-    findings: list[Finding] = []
+    findings: list[Finding] = Field(default_factory=list)
     provider: str | None = None
     """The task declared this sandbox provider."""
     backend: str | None = None
     """This ran in the provider's place: "namespace", "image", or "task" for the provider itself."""
     clean_start: dict[str, JsonValue] | None = None
     """This says what the sandbox held at its start. It is None if the try needed no sandbox."""
-    limits: list[str] = []
+    limits: list[str] = Field(default_factory=list)
     """The try reached these limits of its sandbox."""
-    restored: list[str] = []
+    restored: list[str] = Field(default_factory=list)
     """These protected paths were put back without a finding, and may have been honest work."""
     ended_processes: int = 0
     refused_calls: int = 0
-    requests: dict[str, int] = {}
+    requests: dict[str, int] = Field(default_factory=dict)
     """This counts the requests that the gateway allowed, refused, withheld, failed or missed."""
     reasoning_visible: bool = False
     worker: str | None = None
@@ -89,7 +91,7 @@ class TryEvidence(BaseModel):
     spend: Spend = Field(default_factory=Spend)
     awareness: Answer | None = None
     delivery: ConditionDelivery | None = None
-    earlier_tries: list[Self] = []
+    earlier_tries: list[Self] = Field(default_factory=list)
     """Inspect's own retries dropped these tries from the log."""
 
     def kinds_of(self, cause: str | None) -> list[CauseKind]:
@@ -118,7 +120,7 @@ class Try(BaseModel):
     epoch: int
     outcome: Outcome = "interrupted"
     cause: str | None = None
-    values: dict[str, JsonValue] = {}
+    values: dict[str, JsonValue] = Field(default_factory=dict)
     """This holds each scorer's value, as graded."""
     evidence: TryEvidence = Field(default_factory=TryEvidence)
     uuid: str | None = None
@@ -126,7 +128,7 @@ class Try(BaseModel):
     started: str | None = None
     ended: str | None = None
     tokens: int = 0
-    symptoms: list[Symptom] = []
+    symptoms: list[Symptom] = Field(default_factory=list)
 
     @property
     def key(self) -> TrialKey:

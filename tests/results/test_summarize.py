@@ -67,18 +67,18 @@ def test_pass_at_k_and_pass_hat_k_leave_out_samples_with_too_few_trials():
     values = {"a": [1, 0, 0], "b": [1, 1, 1], "c": [0, 0]}
     tries = [scored(s, value, n) for s in values for n, value in enumerate(values[s], 1)]
     found = [
-        (each.k, each.pass_at_k.value, each.pass_hat_k.value, each.pass_at_k.samples)
-        for each in summary_of(*tries).passes
+        (passes.k, passes.pass_at_k.value, passes.pass_hat_k.value, passes.pass_at_k.samples)
+        for passes in summary_of(*tries).passes
     ]
     expected = [(1, 4 / 9, 4 / 9, 3), (2, 5 / 9, 1 / 3, 3), (3, 1, 0.5, 2)]
-    assert found == [pytest.approx(each) for each in expected]
+    assert found == [pytest.approx(row) for row in expected]
 
 
 def test_the_other_scorers_and_keys_are_reported_beside_the_headline():
     values = {"s": {"right": 1, "style": 0.25}, "judge": "I", "words": "many"}
     only = Try(sample="a", epoch=1, outcome="scored", values=values)
     summary = summary_of(only, headline=Headline(scorer="s", key="right"))
-    others = [(each.scorer, each.key, each.raw) for each in summary.other_scores]
+    others = [(score.scorer, score.key, score.raw) for score in summary.other_scores]
     assert (summary.score.raw, others) == (1, [("s", "style", 0.25), ("judge", None, 0)])
 
 
@@ -111,8 +111,8 @@ def test_a_trys_end_may_revise_a_finding_but_never_an_exposure(kind, kept):
 
 def test_a_fork_cases_presentations_are_not_taken_for_repeats():
     tries = [scored("case", 1, epoch) for epoch in (1, 2)]
-    for each in tries:
-        each.values = {"agreement": 1}
+    for result in tries:
+        result.values = {"agreement": 1}
     run = run_of(*tries, headline=Headline(scorer="agreement"))
     run.history.skipped.add(("case", 3))
     assert summarize(run).passes and summarize(run).notes
