@@ -207,7 +207,9 @@ def _unwrap_text(part: Any) -> Any:
 
 def _loose(text: str) -> str:
     """Returns the text without differences of letter case and inner spacing either."""
-    return " ".join(unicodedata.normalize("NFKC", normal(text)).casefold().split())
+    if not text.isascii():  # ASCII has only one form, and this runs for every item.
+        text = unicodedata.normalize("NFKC", normal(text))
+    return " ".join(text.casefold().split())
 
 
 def _answers(target: str | list[str], choices: Sequence[str]) -> list[str]:
