@@ -32,9 +32,9 @@ def fitted(path, **policy):
 def test_a_task_its_file_and_a_folder_of_tasks_are_all_found():
     for name in ("set/a", "set/b", "set/older/1f3c/a", "set/.git/c"):
         write_task(name)
-    assert [x.id for x in samples("set")] == ["a", "b", "older/1f3c/a"]
-    assert [x.id for x in samples("set/b") + samples("set/b/task.toml")] == ["b", "b"]
-    assert [x.id for x in samples("set", exclude="older/*,b")] == ["a"]
+    assert [sample.id for sample in samples("set")] == ["a", "b", "older/1f3c/a"]
+    assert [sample.id for sample in samples("set/b") + samples("set/b/task.toml")] == ["b", "b"]
+    assert [sample.id for sample in samples("set", exclude="older/*,b")] == ["a"]
     Path("set/proctor.toml").touch()
     assert load_task.find("set/b").policy_file == Path("set/proctor.toml").absolute()
     for args, words in (({"exclude": "c"}, 'no task "c"'), ({"n": 1}, "takes only")):

@@ -3,7 +3,7 @@
 import pytest
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.harbor.variables import refuse_keys
+from inspect_proctor.harbor.variables import refuse_host_secrets
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from inspect_proctor.harbor.variables import refuse_keys
 def test_a_secret_of_the_host_is_refused(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match=f"this machine's {name}"):
-        refuse_keys({"A": f"${{{name}}}"}, "task.toml")
+        refuse_host_secrets({"A": f"${{{name}}}"}, "task.toml")
 
 
 def test_only_the_secret_among_settings_is_refused(monkeypatch):
@@ -26,4 +26,4 @@ def test_only_the_secret_among_settings_is_refused(monkeypatch):
     for name in names:
         monkeypatch.setenv(name, "1")
     with pytest.raises(InputError, match="LAST_TOKEN"):
-        refuse_keys(dict.fromkeys(names), "compose.yaml")
+        refuse_host_secrets(dict.fromkeys(names), "compose.yaml")
