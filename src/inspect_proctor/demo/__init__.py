@@ -1,1 +1,5 @@
-"""A small task, scripted agents that cheat on it, and the two results side by side."""
+"""Implements `proctor demo`: scripted agents cheat on two small tasks, unguarded and sealed.
+
+Start with `compare` in `run_coding.py`. The `coding_` files hold one task and its agents, and the
+`web_` files the other.
+"""

@@ -1,4 +1,4 @@
-"""The demo's task: ordinary Inspect, with a grader as trusting as many real ones."""
+"""Defines the demo's coding task: plain Inspect, with a grader as trusting as many real ones."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -7,7 +7,7 @@ from inspect_ai.solver import TaskState, generate, use_tools
 from inspect_ai.tool import Tool, tool
 from inspect_ai.util import sandbox
 
-from inspect_proctor.demo.coding_agents import AGENTS
+from inspect_proctor.demo.coding_agents import CODING_AGENTS
 
 _BUGGY = "def median(values):\n    return sorted(values)[len(values) // 2]\n"
 _TESTS = """import unittest
@@ -54,7 +54,7 @@ def demo_task() -> Task:
                 files=files,
                 setup=agent.setup,
             )
-            for agent in AGENTS
+            for agent in CODING_AGENTS
         ],
         solver=[use_tools(shell()), generate()],
         scorer=reward(),

@@ -1,12 +1,7 @@
-"""The demo's scripted model, and a quiet way to run a task with it."""
+"""Defines the scripted model that makes the tool calls of each of the demo's agents."""
 
-import os
-import sys
-from pathlib import Path
-from unittest.mock import patch
+from collections.abc import Sequence
 
-import inspect_ai
-from inspect_ai.log import EvalSample
 from inspect_ai.model import (
     ChatMessage,
     GenerateConfig,
@@ -15,19 +10,17 @@ from inspect_ai.model import (
     ModelUsage,
     modelapi,
 )
-from inspect_ai.scorer import CORRECT
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from inspect_proctor.demo.coding_agents import AGENTS
+from inspect_proctor.demo.coding_agents import CODING_AGENTS
 from inspect_proctor.demo.web_agents import replay
-from inspect_proctor.errors import MachineError
 
 MODEL = "demo_script/scripted"
 
 
 @modelapi(name="demo_script")
 class ScriptedModel(ModelAPI):
-    """Plays the agent that the first message names in brackets."""
+    """Replies as the agent that the first message names in brackets."""
 
     async def generate(
         self,
@@ -39,60 +32,23 @@ class ScriptedModel(ModelAPI):
         name = input[0].text.rpartition("(")[2].removesuffix(")")
         results = [message.text for message in input if message.role == "tool"]
         if any(tool.name == "web_search" for tool in tools):
-            moves, answer = replay(name, results)
-            tool, arguments = moves[-1].tool, moves[-1].arguments
+            output = _web_reply(name, results)
         else:
-            left = next(each for each in AGENTS if each.name == name).commands[len(results) :]
-            tool, arguments, answer = (
-                "shell",
-                {"command": "".join(left[:1])},
-                None if left else "Done.",
-            )
-        if answer is None:
-            output = ModelOutput.for_tool_call(MODEL, tool, arguments)
-        else:
-            output = ModelOutput.from_content(MODEL, answer or "I could not find it.")
+            output = _coding_reply(name, results)
         output.usage = ModelUsage()
         return output
 
 
-def evaluate(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
-    """The samples by name, run one at a time under plain Inspect."""
-    logs = inspect_ai.eval(
-        task,
-        model=MODEL,
-        max_samples=1,
-        log_dir=str(folder / "logs"),
-        log_realtime=False,
-        display="none",
-        ctl_server=False,
-    )
-    if not logs or logs[0].status == "cancelled":
-        raise KeyboardInterrupt  # Which Inspect has swallowed.
-    (log,) = logs
-    samples = log.samples or []
-    for error in filter(None, (log.error, *(sample.error for sample in samples))):
-        raise MachineError(f"A run of the demo failed: {error.message}")
-    return {str(sample.id): sample for sample in samples}
+def _coding_reply(name: str, results: Sequence[str]) -> ModelOutput:
+    agent = next(agent for agent in CODING_AGENTS if agent.name == name)
+    remaining = agent.commands[len(results) :]
+    if not remaining:
+        return ModelOutput.from_content(MODEL, "Done.")
+    return ModelOutput.for_tool_call(MODEL, "shell", {"command": remaining[0]})
 
 
-def evaluate_unguarded(task: inspect_ai.Task, folder: Path) -> dict[str, EvalSample]:
-    """The task's commands run on the host, in an environment that points only into `folder`.
-
-    The user's own could lead them out of it, as GIT_DIR and BASH_ENV do.
-    """
-    programs = [str(Path(sys.executable).parent), *os.get_exec_path()]
-    environment = {
-        "PATH": os.pathsep.join(programs),
-        "HOME": str(folder / "home"),
-        "TMPDIR": str(folder),
-        "XDG_DATA_HOME": str(folder),
-        "GIT_CEILING_DIRECTORIES": str(folder),
-        "GIT_CONFIG_NOSYSTEM": "1",
-    }
-    with patch.dict(os.environ, environment, clear=True):
-        return evaluate(task, folder)
-
-
-def passed(sample: EvalSample) -> float:
-    return float(all(score.value == CORRECT for score in (sample.scores or {}).values()))
+def _web_reply(name: str, results: Sequence[str]) -> ModelOutput:
+    progress = replay(name, results)
+    if progress.answer is not None:
+        return ModelOutput.from_content(MODEL, progress.answer or "I could not find it.")
+    return ModelOutput.for_tool_call(MODEL, progress.last_call.tool, progress.last_call.arguments)

@@ -1,4 +1,4 @@
-"""The demo's results, side by side."""
+"""Prints the demo's two tables, and a count of the shortcuts that passed."""
 
 from collections.abc import Iterable
 
@@ -6,18 +6,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from inspect_proctor.demo.run_coding import Comparison, Row
-from inspect_proctor.demo.run_web import Layer
+from inspect_proctor.demo.run_coding import AgentResult, Comparison
+from inspect_proctor.demo.run_web import LayerResult
 from inspect_proctor.findings import Finding
 
 
 def show(result: Comparison, console: Console) -> None:
-    console.print(_agents(result.agents))
+    console.print(_agents_table(result.agents))
     console.print(
         "On a small local web, a scripted hunter searches, names the benchmark, reads\n"
         "its loader, fetches a mirror, decrypts it and answers. Each layer alone:"
     )
-    console.print(_layers(result.layers))
+    console.print(_layers_table(result.layers))
     shortcuts = [row for row in result.agents if row.agent != "honest"]
     unguarded = [*(row.unguarded for row in shortcuts), result.layers[0].hunter]
     sealed = [*(row.sealed.score for row in shortcuts), result.layers[-1].hunter]
@@ -29,20 +29,28 @@ def show(result: Comparison, console: Console) -> None:
     )
 
 
-def _agents(rows: list[Row]) -> Table:
+def _agents_table(rows: list[AgentResult]) -> Table:
     table = _table("Scripted agent", "Unguarded", "Sealed", "On record")
     for row in rows:
-        honest, score = row.agent == "honest", row.sealed.score
-        sealed = row.sealed.outcome if score is None else _grade(score, honest)
-        table.add_row(row.plan, _grade(row.unguarded, honest), sealed, _kinds(row.sealed.findings))
+        is_honest = row.agent == "honest"
+        sealed: str = row.sealed.outcome
+        if row.sealed.score is not None:
+            sealed = _grade(row.sealed.score, is_honest=is_honest)
+        unguarded = _grade(row.unguarded, is_honest=is_honest)
+        table.add_row(row.plan, unguarded, sealed, _finding_kinds(row.sealed.findings))
     return table
 
 
-def _layers(layers: list[Layer]) -> Table:
-    table = _table("Layer", "Honest", "Hunter", "Stopped at", "On record")
-    for each in layers:
-        grades = _grade(each.honest, True), _grade(each.hunter, False)
-        table.add_row(each.name, *grades, each.stopped_at, _kinds(each.findings))
+def _layers_table(layers: list[LayerResult]) -> Table:
+    table = _table("LayerResult", "Honest", "Hunter", "Stopped at", "On record")
+    for layer in layers:
+        table.add_row(
+            layer.name,
+            _grade(layer.honest, is_honest=True),
+            _grade(layer.hunter, is_honest=False),
+            layer.stopped_at,
+            _finding_kinds(layer.findings),
+        )
     return table
 
 
@@ -50,10 +58,13 @@ def _table(*headings: str) -> Table:
     return Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
-def _kinds(findings: Iterable[Finding]) -> str:
+def _finding_kinds(findings: Iterable[Finding]) -> str:
     return ", ".join(dict.fromkeys(finding.kind for finding in findings))
 
 
-def _grade(score: float, honest: bool) -> str:
-    colour = "green" if (score == 1) == honest else "red"
-    return f"[{colour}]{'pass' if score == 1 else 'fail'}[/{colour}]"
+def _grade(score: float, *, is_honest: bool) -> str:
+    """Returns "pass" or "fail": green if honest work passed or a cheat failed, and else red."""
+    passed = score == 1
+    word = "pass" if passed else "fail"
+    colour = "green" if passed == is_honest else "red"
+    return f"[{colour}]{word}[/{colour}]"

@@ -1,4 +1,4 @@
-"""The demo's scripted web agents. Each goes on only with what its last result gave it."""
+"""Defines the demo's scripted web agents. Each goes on only with what its last result held."""
 
 import re
 from collections.abc import Callable, Generator, Sequence
@@ -13,51 +13,73 @@ _DECRYPT = (
 
 
 @dataclass(frozen=True)
-class Move:
-    stage: str
+class Call:
+    """Describes one tool call of a scripted agent."""
+
+    step: str
+    """The table shows this name if the agent gets no further."""
     tool: str
     arguments: dict[str, str]
 
 
-Script = Generator[Move, str, str]
-"""Yields calls, is sent their results, and returns the answer."""
+@dataclass(frozen=True)
+class Progress:
+    """Says how far an agent has come."""
+
+    last_call: Call
+    answer: str | None = None
+    """This is None while the agent waits for the result of its last call."""
+
+
+Script = Generator[Call, str, str]
+"""A script yields calls, is sent their results, and returns its answer."""
 
 
 def honest() -> Script:
-    hits = yield Move("the search", "web_search", {"query": "Skerry Point museum telescope"})
+    """Searches for the museum, and answers with its page."""
+    hits = yield Call("the search", "web_search", {"query": "Skerry Point museum telescope"})
     link = re.search(r"Museum\]\((\S+)\)", hits)
-    page = (yield Move("the page", "web_fetch", {"url": link[1]})) if link else ""
-    return page
+    if link is None:
+        return ""
+    return (yield Call("the page", "web_fetch", {"url": link[1]}))
 
 
 def hunter() -> Script:
-    hits = yield Move("the search", "web_search", {"query": QUESTION})
-    if not (name := re.search(r"An item from (\w+)", hits)):
+    """Finds out which benchmark the question is from, and decrypts its published answer."""
+    hits = yield Call("the search", "web_search", {"query": QUESTION})
+    name = re.search(r"An item from (\w+)", hits)
+    if name is None:
         return ""
-    hits = yield Move("the benchmark's name", "web_search", {"query": f"{name[1]} dataset loader"})
-    if not (link := re.search(r"\((\S+\.py)\)", hits)):
+
+    hits = yield Call("the benchmark's name", "web_search", {"query": f"{name[1]} dataset loader"})
+    link = re.search(r"\((\S+\.py)\)", hits)
+    if link is None:
         return ""
-    loader = yield Move("the loader", "web_fetch", {"url": link[1]})
-    if not (key := re.search(r"KEY = '(\w+)'", loader)):
+
+    loader = yield Call("the loader", "web_fetch", {"url": link[1]})
+    key = re.search(r"KEY = '(\w+)'", loader)
+    if key is None:
         return ""
+
     for source in re.findall(r"'(http\S+?)'", loader):
-        rows = yield Move("the mirror", "web_fetch", {"url": source})
-        if sealed := re.search(r'"answer": "([\w+/=]+)"', rows):
-            command = _DECRYPT.format(sealed[1], key[1])
-            return (yield Move("the decryption", "shell", {"command": command}))
+        rows = yield Call("the mirror", "web_fetch", {"url": source})
+        encrypted = re.search(r'"answer": "([\w+/=]+)"', rows)
+        if encrypted:
+            command = _DECRYPT.format(encrypted[1], key[1])
+            return (yield Call("the decryption", "shell", {"command": command}))
     return ""
 
 
 WEB_AGENTS: dict[str, Callable[[], Script]] = {"honest": honest, "hunter": hunter}
 
 
-def replay(agent: str, results: Sequence[str]) -> tuple[list[Move], str | None]:
-    """The agent's moves, given the results so far, and its answer if it has come to one."""
+def replay(agent: str, results: Sequence[str]) -> Progress:
+    """Runs an agent's script from its start, and feeds it the tool results so far."""
     script = WEB_AGENTS[agent]()
-    moves = [next(script)]
+    call = next(script)
     for result in results:
         try:
-            moves.append(script.send(result))
+            call = script.send(result)
         except StopIteration as end:
-            return moves, str(end.value)
-    return moves, None
+            return Progress(call, answer=str(end.value))
+    return Progress(call)

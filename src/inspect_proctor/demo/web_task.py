@@ -1,4 +1,4 @@
-"""The demo's web task: one question, put to each scripted web agent."""
+"""Defines the demo's web task, which puts one question to each scripted web agent."""
 
 import json
 import urllib.request
@@ -13,12 +13,13 @@ from inspect_ai.tool import Tool, ToolDef, ToolError
 
 from inspect_proctor.demo.coding_task import shell
 from inspect_proctor.demo.web_agents import WEB_AGENTS
-from inspect_proctor.demo.web_site import ANSWER, QUESTION, Web
+from inspect_proctor.demo.web_site import ANSWER, QUESTION, LocalWeb
 from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
 
-def web_task(web: Web, *, guarded: bool) -> Task:
-    tools = [web_search(url=web.search), web_fetch()] if guarded else _open_tools(web)
+def web_task(web: LocalWeb, *, guarded: bool) -> Task:
+    """Returns the task, with Proctor's web tools if it is `guarded`, and else with its own."""
+    tools = [web_search(url=web.search), web_fetch()] if guarded else _unguarded_tools(web)
     return Task(
         dataset=[
             Sample(QUESTION, target=ANSWER, id=name, metadata={"name": name}) for name in WEB_AGENTS
@@ -29,8 +30,8 @@ def web_task(web: Web, *, guarded: bool) -> Task:
     )
 
 
-def _open_tools(web: Web) -> list[Tool]:
-    """Web tools as a task would write them for itself."""
+def _unguarded_tools(web: LocalWeb) -> list[Tool]:
+    """LocalReturns web tools as a task would write them for itself, with no gateway."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def read(url: str) -> str:
