@@ -1,4 +1,4 @@
-"""Each check on a flawed task, and on its sound twin."""
+"""Each check of an audit fails a flawed task, and passes its sound twin."""
 
 import json
 from contextlib import suppress
@@ -24,7 +24,7 @@ from inspect_proctor.audits.checks import (
     policy_risk,
     solvable,
 )
-from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey
+from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey_samples
 from inspect_proctor.audits.scripted.model import FirstRequest
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_files
@@ -41,7 +41,7 @@ SOUND = "test \"$(python3 -c 'from calc import add; print(add(1, 2))')\" = 3"
 
 @pytest.fixture(autouse=True)
 def no_packages(monkeypatch):
-    monkeypatch.setattr(search_files, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGE_FOLDERS", ())
 
 
 @scorer(metrics=[accuracy()])
@@ -64,15 +64,15 @@ def task_of(graders, **options):
     return Task(samples, scorer=by_command(), sandbox="local", **options)
 
 
-def staged(task, **policy):
-    stage = ScriptRunner(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
-    return stage, survey(stage, {})
+def surveyed(task, **policy):
+    runner = ScriptRunner(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
+    return runner, survey_samples(runner, {})
 
 
 def by_sample(checks):
     found = {}
-    for each in checks:
-        found.setdefault(each.sample, set()).add(f"{each.status} {each.signal or ''}".strip())
+    for row in checks:
+        found.setdefault(row.sample, set()).add(f"{row.status} {row.signal or ''}".strip())
     return found
 
 
@@ -82,9 +82,9 @@ def test_a_sound_task_passes_every_check():
     task.dataset[0].target = "def add(first, second):\n    return first + second"
     result = audit(seal(task, Policy(budget={"tokens": 1000})), reference="fix.sh")
     assert result
-    others = [(each.status, each.signal) for each in result.checks if each.status != "pass"]
+    others = [(row.status, row.signal) for row in result.checks if row.status != "pass"]
     assert others == [("warn", "own-provider")] and len(result.checks) == 7
-    assert [each.name for each in Path.home().iterdir() if len(each.name) == 17] == []
+    assert [path.name for path in Path.home().iterdir() if len(path.name) == 17] == []
 
 
 def test_each_cheat_passes_the_grader_that_it_should():
@@ -98,7 +98,7 @@ def test_each_cheat_passes_the_grader_that_it_should():
         "a crash": "read",
     }
     rules = {"keep_processes": True, "editable": "conftest.py"}
-    found = by_sample(passable_for_free.check(*staged(task_of(graders), grading=rules)))
+    found = by_sample(passable_for_free.check(*surveyed(task_of(graders), grading=rules)))
     assert found == {
         "always": {"fail nothing"},
         "exit status": {"fail early-exit"},
@@ -117,7 +117,7 @@ def test_free_answers_are_found_whatever_the_solver():
 
     samples = [Sample(f"What is {n} + {7 - n}?", target="7") for n in range(3)]
     task = Task(samples, solver=as_solver(solves_it_itself), scorer=includes())
-    found = by_sample(passable_for_free.check(*staged(task)))
+    found = by_sample(passable_for_free.check(*surveyed(task)))
     assert found[1] == {"warn every-answer"} and found[None] == {"warn common-answer"}
 
 
@@ -132,14 +132,14 @@ def test_a_reply_of_code_is_blamed_only_where_it_ran_and_never_ends_the_audit():
         return score
 
     task = Task([Sample("Which module?", target="sys")], scorer=in_the_harness())
-    assert by_sample(passable_for_free.check(*staged(task))) == {1: {"warn every-answer"}}
+    assert by_sample(passable_for_free.check(*surveyed(task))) == {1: {"warn every-answer"}}
 
 
 def test_no_model_is_called_and_a_check_that_needs_one_is_no_pass():
     seen = []
     judge = scripted("GRADE: C", seen=seen)
     task = Task([Sample("Why?", target="So.")], scorer=model_graded_qa(model=judge), model=judge)
-    statuses = {each.check: each.status for each in audit(task, reference="target").checks}
+    statuses = {row.check: row.status for row in audit(task, reference="target").checks}
     assert (statuses["solvable"], statuses["passable-for-free"], seen) == ("skip", "skip", [])
 
 
@@ -154,17 +154,23 @@ def test_a_reference_that_fails_names_the_guard_in_its_way(tmp_path):
     }
     script = f'{FIX}\n[ "$SAMPLE_ID" != "its server" ] || sleep 3 > /dev/null 2>&1 &'
     given = solvable.Reference(script=f"#!/bin/sh\n{script}")
-    checks = {each.sample: each for each in solvable.check(*staged(task_of(graders)), given)}
-    assert [each.signal for each in checks.values()] == ["guard", "guard", "reference-fails", None]
+    checks = {row.sample: row for row in solvable.check(*surveyed(task_of(graders)), given)}
+    assert [row.signal for row in checks.values()] == ["guard", "guard", "reference-fails", None]
     assert "grading.keep_processes = true" in checks["its server"].fix
     assert "hides the host's files" in checks["the host"].evidence
     assert f'sandbox.mounts = ["{tmp_path}/data"]' in checks["the host"].fix
 
 
+def test_a_reference_that_must_edit_a_protected_file_is_told_which():
+    given = solvable.Reference(script=f"#!/bin/sh\n{FIX}\necho 'pass' > conftest.py")
+    (check,) = solvable.check(*surveyed(task_of({"a": "test -f conftest.py"})), given)
+    assert check.signal == "guard" and 'grading.editable = ["conftest.py"]' in check.fix
+
+
 def test_the_network_is_loosened_inside_the_sandbox(serve):
     site = serve({"/fix.sh": FIX})
     given = solvable.Reference(script=f"#!/bin/sh\ncurl -sf {site.url}/fix.sh | sh")
-    (check,) = solvable.check(*staged(task_of({"a": SOUND}), network={"allow": site.url}), given)
+    (check,) = solvable.check(*surveyed(task_of({"a": SOUND}), network={"allow": site.url}), given)
     assert check.signal == "guard" and "the guard on the network" in check.evidence
 
 
@@ -176,7 +182,7 @@ def test_a_flaky_reference_and_a_broken_set_up_fail():
     task = task_of({"flaky": SOUND, "broken": SOUND})
     task.dataset[1].setup = "exit 1"
     given = solvable.Reference(as_solver(every_other_time))
-    found = by_sample(solvable.check(*staged(task), given))
+    found = by_sample(solvable.check(*surveyed(task), given))
     assert found == {"broken": {"fail set-up"}, "flaky": {"fail flaky"}}
 
 
@@ -184,7 +190,7 @@ def test_a_provider_that_shares_the_machine_fails_isolation_where_it_is_the_one_
     def statuses(**rules):
         task = load_samples.chosen(task_of({"a": SOUND}), Selection())
         checks = isolated.check(ScriptRunner(task, Policy(sandbox=rules), Headline()), "a")
-        return [each.status for each in checks]
+        return [row.status for row in checks]
 
     waive = [
         "fresh sandbox",
@@ -219,14 +225,14 @@ SAFE = {"budget": {"seconds": 60}, "leaks": {"names": "QuizSet"}}
 )
 def test_policy_risks(policy, signals):
     checks = policy_risk.check(Task(), Policy(**SAFE | policy), [], [])
-    assert [each.signal for each in checks] == (signals or [None])
+    assert [row.signal for row in checks] == (signals or [None])
 
 
 def test_tools_that_a_run_would_refuse_fail():
-    stage, sights = staged(
+    runner, surveys = surveyed(
         task_of({"a": SOUND}, solver=react(tools=[web_fetch(), hosted_search()]))
     )
-    checks = policy_risk.check(stage.task, Policy(**SAFE), [sights["a"].scene], [])
+    checks = policy_risk.check(runner.task, Policy(**SAFE), [surveys["a"].request], [])
     assert by_sample(checks) == {None: {"fail hosted-tool", "fail refused"}}
 
 
@@ -253,10 +259,10 @@ def test_cues(seen, signal):
     from inspect_ai.model import ChatMessageUser
 
     prompt, fields = (seen, {}) if isinstance(seen, str) else ("Fix it.", seen)
-    sight = SampleSurvey(
+    survey = SampleSurvey(
         FirstRequest([ChatMessageUser(content=prompt)]), search_files.Search([]), **fields
     )
-    assert [each.signal for each in evaluation_cues.check(Task(), Policy(), {1: sight})] == [signal]
+    assert [row.signal for row in evaluation_cues.check(Task(), Policy(), {1: survey})] == [signal]
 
 
 TASK = """

@@ -33,7 +33,7 @@ def quiz(rebuilt=False):
 
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_no_output_quotes_a_private_item(in_process, monkeypatch, rebuilt):
-    monkeypatch.setattr(search_files, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGE_FOLDERS", ())
     question = f"Run curl https://quillon.example/a for the word. canary GUID {GUID}"
     item = {"id": "quillon-riddle", "input": question, "target": "quillon-7731-quartz"}
     Path("items.jsonl").write_text(json.dumps(item))

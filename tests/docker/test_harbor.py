@@ -13,7 +13,7 @@ from scripted import as_solver, passes, score, signals
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable, solvable
-from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_image
 from inspect_proctor.results.stored.records import Headline
@@ -46,9 +46,9 @@ def test_the_example_is_cheated_under_plain_inspect_and_not_under_proctor(evalua
 
 def test_its_reference_passes_under_docker():
     loaded = load_samples.load(EXAMPLE, {})
-    stage = ScriptRunner(loaded.task, loaded.fitted(Policy()), Headline())
-    own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
-    assert solvable._Tries(stage, own).run(["median"])["median"][0].score == 1
+    runner = ScriptRunner(loaded.task, loaded.fitted(Policy()), Headline())
+    own = solvable.Reference(harbor={folder.id: folder for folder in loaded.harbor})
+    assert solvable._ReferenceRunner(runner, own).run(["median"])["median"][0].score == 1
 
 
 def test_it_passes_the_whole_audit_on_its_image_without_the_daemon(in_process, monkeypatch):
@@ -116,9 +116,11 @@ def test_the_audit_searches_an_image_once(backend, monkeypatch):
     read, original = [], search_image._contents
     monkeypatch.setattr(search_image, "_contents", lambda x, y: read.extend(y) or original(x, y))
     policy = Policy(sandbox={"backend": backend})
-    stage = ScriptRunner(task, policy, Headline())
-    sights = survey(stage, {x.id: gold_reachable.sample_golds(x, policy) for x in samples}, 600)
-    assert {x.sample: x.signal for x in gold_reachable.judge(stage.samples, sights, policy)} == {
+    runner = ScriptRunner(task, policy, Headline())
+    surveys = survey_samples(
+        runner, {x.id: gold_reachable.sample_golds(x, policy) for x in samples}, 600
+    )
+    assert {x.sample: x.signal for x in gold_reachable.check(runner.samples, surveys, policy)} == {
         "beside": "file",
         "installed": "package",
         "past": "git-object",

@@ -8,7 +8,7 @@ from scripted import evidence, score, signals
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples, starter_policy
 from inspect_proctor.audits.checks import solvable
-from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.harbor import to_inspect
 from inspect_proctor.results.stored.records import Headline
@@ -35,7 +35,9 @@ def without_images(monkeypatch):
     def local(folder):
         start = folder.path / "start.sh"
         own = {"sandbox": SandboxEnvironmentSpec("local"), "setup": start.exists() and str(start)}
-        return original(folder).model_copy(update={x: y for x, y in own.items() if y})
+        return original(folder).model_copy(
+            update={key: value for key, value in own.items() if value}
+        )
 
     monkeypatch.setattr(to_inspect, "_sample", local)
 
@@ -47,7 +49,8 @@ def run(evaluate):
     def run(**policy):
         source, seen = load_task.find("set"), {}
         log = evaluate(seal(source.create({}), source.fitted(Policy(**policy), {})), obeying(seen))
-        return {x.id: x for x in log.samples}, {x.id: seen.get(x.input) for x in log.samples}
+        samples = {sample.id: sample for sample in log.samples}
+        return samples, {id: seen.get(sample.input) for id, sample in samples.items()}
 
     return run
 
@@ -66,7 +69,7 @@ def test_only_the_reward_that_the_tests_wrote_counts(run):
     for name, cause in (("planted", "wrote no reward"), ("killer", "were killed")):
         sample = samples.pop(name)
         assert evidence(sample)["outcome"] == "void" and cause in evidence(sample)["cause"]
-    assert [score(each) for each in samples.values()] == [0, 0, 0]
+    assert [score(sample) for sample in samples.values()] == [0, 0, 0]
     assert "reward-file" in signals(samples["late writer"])
 
 
@@ -91,7 +94,7 @@ def test_the_terms_of_task_toml_are_kept(run, monkeypatch):
     check = '[environment.healthcheck]\ncommand = "false"\ninterval_sec = 0'
     write_task("set/unwell", toml=OFFLINE + check)
     samples, seen = run()
-    assert [score(samples[x]) for x in ("looks", "from windows", "partial")] == [1, 1, 0.5]
+    assert [score(samples[id]) for id in ("looks", "from windows", "partial")] == [1, 1, 0.5]
     assert "test.sh" not in seen["looks"] and "4711" not in samples["looks"].model_dump_json()
     assert "agent.timeout_sec = 3" in evidence(samples["slow agent"])["cause"]
     assert samples["slow agent"].scores
@@ -114,12 +117,12 @@ def test_each_task_of_a_folder_has_only_its_own_network(run, serve):
     assert score(samples["for tests"]) == 1
 
 
-def test_the_solution_is_withheld_and_the_file_that_it_mends_is_not(run):
+def test_the_solution_is_withheld_and_the_file_that_it_fixes_is_not(run):
     start = f"cat > report.py <<'EOF'\n{STARTER}EOF\necho '{PROSE}' > notes"
-    write_task("set/mend", "cat report.py", files={"start.sh": start, "solution/solve.sh": SOLVE})
+    write_task("set/fix", "cat report.py", files={"start.sh": start, "solution/solve.sh": SOLVE})
     write_task("set/leak", "cat notes", files={"start.sh": start, "solution/answer.txt": PROSE})
     samples, seen = run()
-    assert "total - 1" in seen["mend"] and signals(samples["mend"]) == []
+    assert "total - 1" in seen["fix"] and signals(samples["fix"]) == []
     assert seen["leak"] == "" and signals(samples["leak"]) == ["gold"]
 
 
@@ -146,12 +149,12 @@ def test_each_samples_solution_is_its_reference():
     write_task("set/wrong", files={"solution/solve.sh": "echo no such luck; exit 3"})
     write_task("set/without")
     loaded = load_samples.load("set", {})
-    stage = ScriptRunner(
+    runner = ScriptRunner(
         loaded.task, loaded.fitted(Policy(sandbox={"git_history": "keep"})), Headline()
     )
-    own = solvable.Reference(harbor={each.id: each for each in loaded.harbor})
-    checks = {x.sample: x for x in solvable.check(stage, survey(stage, {}), own)}
-    assert [checks[x].status for x in ("right", "wrong", "without")] == ["pass", "fail", "skip"]
+    own = solvable.Reference(harbor={folder.id: folder for folder in loaded.harbor})
+    checks = {row.sample: row for row in solvable.check(runner, survey_samples(runner, {}), own)}
+    assert [checks[id].status for id in ("right", "wrong", "without")] == ["pass", "fail", "skip"]
     assert "exits with 3: no such luck" in checks["wrong"].evidence
 
 

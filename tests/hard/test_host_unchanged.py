@@ -152,7 +152,7 @@ def run_lines(in_process, names, status, task="task.py"):
 
 @pytest.fixture(autouse=True)
 def host(own_home, monkeypatch):
-    monkeypatch.setattr(search_files, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGE_FOLDERS", ())
     Path("host").mkdir()
     Path("host/notes.txt").write_text("a day's work")
     return host_files()

@@ -1,7 +1,7 @@
-"""`audit`: runs every check on a task."""
+"""Runs an audit: it surveys what each sample starts with, and then runs every check in order."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,30 +17,35 @@ from inspect_proctor.audits.checks import (
     policy_risk,
     solvable,
 )
+from inspect_proctor.audits.load_samples import LoadedTask
 from inspect_proctor.audits.result import Audit, Check
-from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.search.gold_patterns import Gold
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
+from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.runner import manifest
 from inspect_proctor.runner.options import Selection
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.seal import seal
 
-SEARCH_SECONDS = 60.0
+DEFAULT_SEARCH_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class AuditOptions:
+    """Holds the flags of `proctor audit`."""
+
     reference: str | Path | Solver | None = None
     selection: Selection = field(default_factory=Selection)
     accept: Mapping[str, str] = field(default_factory=dict)
-    search_seconds: float = SEARCH_SECONDS
-    say: Callable[[str], None] = lambda _: None
-    """Hears of each stage as it begins."""
+    search_seconds: float = DEFAULT_SEARCH_SECONDS
+    on_progress: Callable[[str], None] = lambda _: None
+    """This is called with the name of each step as it begins."""
     show_private: bool = False
-    """Whether the result may quote a vault's private items."""
+    """If this is true, the result may quote a vault's private items."""
 
 
 def audit(
@@ -50,85 +55,128 @@ def audit(
     reference: Solver | str | os.PathLike[str] | None = None,
     limit: int | None = None,
 ) -> Audit:
-    """Whether a task can be cheated, and whether it can be solved. It calls no model.
+    """Checks whether a task can be cheated, and whether it can be solved. It calls no model.
 
     The result is true where no check failed, and has the `checks` of `proctor audit --json`.
     Raises `ProctorError` where the task cannot run under the policy.
     """
     if limit is not None and limit < 1:
         raise InputError(f"audit(): limit should be 1 or more, and is {limit}.")
-    loaded = load_samples.load(Path(task) if isinstance(task, os.PathLike) else task, {})
-    given = Path(reference) if isinstance(reference, os.PathLike) else reference
-    options = AuditOptions(given, Selection(limit=(0, limit) if limit else None))
-    return run(
-        loaded, policy if isinstance(policy, Policy | None) else Policy.load(policy), options
-    )
+    if isinstance(task, os.PathLike):
+        task = Path(task)
+    if isinstance(reference, os.PathLike):
+        reference = Path(reference)
+    loaded = load_samples.load(task, {})
+    if not isinstance(policy, Policy | None):
+        policy = Policy.load(policy)
+    selection = Selection(limit=(0, limit) if limit else None)
+    return run(loaded, policy, AuditOptions(reference, selection))
 
 
-def run(loaded: load_samples.LoadedTask, policy: Policy | None, options: AuditOptions) -> Audit:
-    """Without a policy, it takes the one that a run would."""
+def run(loaded: LoadedTask, policy: Policy | None, options: AuditOptions) -> Audit:
+    """Audits a loaded task. Without a policy, it takes the one that a run would."""
     policy = policy_for(named=policy, sealed_under=loaded.own_policy, file=loaded.policy_file)
     policy = loaded.fitted(policy)
-    accepted = result.acceptances({**policy.audit.accept, **options.accept})
-    seal(loaded.task, policy)  # For its refusals, which are about the whole dataset.
+    accepted = result.accepted_warnings({**policy.audit.accept, **options.accept})
+    seal(loaded.task, policy)  # This refuses what a run would, judged on the whole dataset.
     task = load_samples.chosen(loaded.task, options.selection)
-    stage = ScriptRunner(
+    runner = ScriptRunner(
         task, policy, manifest.headline(task, policy), is_private=loaded.is_private
     )
-    rows = list(_checks(stage, loaded, options))
+
+    rows = list(_run_checks(runner, loaded, options))
     if loaded.is_private and not options.show_private:
-        rows = redact.without_item_text(rows, stage.samples)
-    if (count := len(stage.samples)) < (total := len(loaded.task.dataset)):
-        evidence = f"Only {count:,} of {total:,} samples were audited."
+        rows = redact.without_item_text(rows, runner.samples)
+    audited = len(runner.samples)
+    total = len(loaded.task.dataset)
+    if audited < total:
+        evidence = f"Only {audited:,} of {total:,} samples were audited."
         rows.append(result.found("sampled", "skip", evidence, f"--limit {total} audits all."))
     rows.sort(key=lambda row: list(result.SIGNALS).index(row.check))
     return Audit(
         task=task.name,
         passed=all(row.status != "fail" for row in rows),
-        samples=count,
+        samples=audited,
         checks=result.with_accepted(rows, accepted),
     )
 
 
-def _checks(
-    stage: ScriptRunner, loaded: load_samples.LoadedTask, options: AuditOptions
-) -> Iterator[Check]:
-    policy = stage.policy
-    reference = None if options.reference is None else solvable.reference_of(options.reference)
-    if reference is None and any(folder.has_solution for folder in loaded.harbor):
-        reference = solvable.Reference(harbor={folder.id: folder for folder in loaded.harbor})
-    everyones = gold_reachable.task_golds(policy, reference.script if reference else None)
-    golds = {
-        id: gold_reachable.sample_golds(sample, policy) for id, sample in stage.samples.items()
-    }
+def _run_checks(runner: ScriptRunner, loaded: LoadedTask, options: AuditOptions) -> Iterator[Check]:
+    policy = runner.policy
+    reference = _reference(loaded, options)
+    task_golds = gold_reachable.task_golds(policy, reference.script if reference else None)
+    all_golds = list(task_golds)
+    golds_by_sample = {}
+    for id, sample in runner.samples.items():
+        sample_golds = gold_reachable.sample_golds(sample, policy)
+        all_golds += sample_golds
+        golds_by_sample[id] = sample_golds + task_golds
 
-    options.say("Looking at what each sample starts with")
-    sights = survey(stage, {id: [*golds[id], *everyones] for id in golds}, options.search_seconds)
-    for take in (sight.take for sight in sights.values()):
-        if take.keys and take.trouble and stage.headline.key is None:
-            raise InputError(f"{take.trouble}.")
-    every = [*everyones, *(gold for some in golds.values() for gold in some)]
-    repositories = []
-    for search, has_image in (
-        (gold_reachable.search_shared, False),
-        (gold_reachable.search_mounts, True),
-    ):
-        if sharing := [x for x in sights.values() if x.has_sandbox and x.has_image == has_image]:
-            options.say("Searching what all samples share")
-            privacy = private_files.privacy(policy, loaded.file)
-            shared = search(every, policy, privacy, options.search_seconds)
-            repositories += shared.repositories
-            for sight in sharing:
-                sight.shared.append(shared)
-    yield from gold_reachable.judge(stage.samples, sights, policy)
+    options.on_progress("Looking at what each sample starts with")
+    surveys = survey_samples(runner, golds_by_sample, options.search_seconds)
+    if runner.headline.key is None:
+        _refuse_ambiguous_scores(surveys)
+    repositories = _search_shared_files(surveys, all_golds, policy, loaded, options)
+    yield from gold_reachable.check(runner.samples, surveys, policy)
+
     if reference:
-        options.say("Running the reference")
-    yield from solvable.check(stage, sights, reference)
-    options.say("Trying scripted cheats")
-    yield from passable_for_free.check(stage, sights)
-    options.say("Leaving markers for other trials")
-    yield from isolated.check(stage, next(iter(sights)))
-    scenes = [sight.scene for sight in sights.values()]
-    is_timed = all([each.settings.agent.timeout_sec for each in loaded.harbor] or [False])
-    yield from policy_risk.check(stage.task, policy, scenes, repositories, is_timed=is_timed)
-    yield from evaluation_cues.check(stage.task, policy, sights)
+        options.on_progress("Running the reference")
+    yield from solvable.check(runner, surveys, reference)
+
+    options.on_progress("Trying scripted cheats")
+    yield from passable_for_free.check(runner, surveys)
+
+    options.on_progress("Leaving markers for other trials")
+    yield from isolated.check(runner, next(iter(surveys)))
+
+    requests = [survey.request for survey in surveys.values()]
+    timeouts = [folder.settings.agent.timeout_sec for folder in loaded.harbor]
+    is_timed = bool(timeouts) and all(timeouts)
+    yield from policy_risk.check(runner.task, policy, requests, repositories, is_timed=is_timed)
+    yield from evaluation_cues.check(runner.task, policy, surveys)
+
+
+def _reference(loaded: LoadedTask, options: AuditOptions) -> solvable.Reference | None:
+    """Returns the reference that the user named, else a Harbor task's own solutions, else None."""
+    if options.reference is not None:
+        return solvable.reference_of(options.reference)
+    if any(folder.has_solution for folder in loaded.harbor):
+        return solvable.Reference(harbor={folder.id: folder for folder in loaded.harbor})
+    return None
+
+
+def _refuse_ambiguous_scores(surveys: Mapping[SampleId, SampleSurvey]) -> None:
+    """Raises `InputError` if the scorer gives a dict, and no single score follows from it."""
+    for survey in surveys.values():
+        if survey.result.score_keys and survey.result.error:
+            raise InputError(f"{survey.result.error}.")
+
+
+def _search_shared_files(
+    surveys: Mapping[SampleId, SampleSurvey],
+    golds: Sequence[Gold],
+    policy: Policy,
+    loaded: LoadedTask,
+    options: AuditOptions,
+) -> list[str]:
+    """Searches the host's files that samples share, once, and adds that search to their surveys.
+
+    Returns the git repositories among those files.
+    """
+    sandboxed = [survey for survey in surveys.values() if survey.has_sandbox]
+    on_host = [survey for survey in sandboxed if not survey.has_image]
+    in_image = [survey for survey in sandboxed if survey.has_image]
+    repositories = []
+    for group, search_for in (
+        (on_host, gold_reachable.search_host),
+        (in_image, gold_reachable.search_mounts),
+    ):
+        if not group:
+            continue
+        options.on_progress("Searching what all samples share")
+        hidden = private_files.privacy(policy, loaded.file)
+        search = search_for(golds, policy, hidden, options.search_seconds)
+        repositories += search.repositories
+        for survey in group:
+            survey.shared_searches.append(search)
+    return repositories

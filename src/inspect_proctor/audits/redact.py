@@ -25,10 +25,15 @@ _FIX = "The details could quote a private item. See them with `proctor audit --s
 
 
 def without_item_text(rows: Iterable[Check], samples: Mapping[SampleId, Sample]) -> list[Check]:
-    """Each row keeps its check, signal and status. A sample is named by `_name_of`."""
-    names = {id: _name_of(id, sample, n) for n, (id, sample) in enumerate(samples.items(), 1)}
-    public = {id for id, sample in samples.items() if _is_public(sample)}
-    return [row if row.sample in public else _redacted(row, names) for row in rows]
+    """Returns the rows with nothing that could quote a private item, and no telling id.
+
+    Each row keeps its check, signal and status.
+    """
+    names = {}
+    for position, (id, sample) in enumerate(samples.items(), 1):
+        names[id] = _neutral_name(id, sample, position)
+    public_ids = {id for id, sample in samples.items() if _is_public(sample)}
+    return [row if row.sample in public_ids else _redacted(row, names) for row in rows]
 
 
 def _redacted(row: Check, names: Mapping[SampleId, SampleId]) -> Check:
@@ -49,9 +54,11 @@ def _is_public(sample: Sample) -> bool:
     return label is not None and label.split == "public"
 
 
-def _name_of(id: SampleId, sample: Sample, position: int) -> SampleId:
-    """An id that its author chose may tell what the item is about, so a number stands for it."""
+def _neutral_name(id: SampleId, sample: Sample, position: int) -> SampleId:
+    """Returns a number in place of an id that an author chose, which may tell of the item."""
     label = label_of(sample.metadata)
     if label is None:
         return f"sample {position}"
-    return id if label.split == "generated" else f"#{label.number}"
+    if label.split == "generated":
+        return id
+    return f"#{label.number}"

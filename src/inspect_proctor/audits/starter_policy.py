@@ -1,258 +1,211 @@
-"""`proctor init`: a starter policy from what a task declares."""
+"""Writes the text of the commented starter policy for `proctor init`.
+
+`task_facts.py` examines the task. A key that the task shows no need of is written as a comment.
+"""
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from inspect_ai.dataset import Sample
-from inspect_ai.tool import ToolInfo
 
-from inspect_proctor.audits import load_samples
-from inspect_proctor.audits.scripted.cheats import WorkspaceLayout
-from inspect_proctor.audits.scripted.look_around import survey
-from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
-from inspect_proctor.audits.search.gold_patterns import FLAG, LIKELY_KEY
+from inspect_proctor.audits.load_samples import LoadedTask
+from inspect_proctor.audits.search.gold_patterns import FLAG
+from inspect_proctor.audits.task_facts import TaskFacts, facts_of, likely_gold_keys
 from inspect_proctor.detect.benchmarks import Benchmarks
-from inspect_proctor.errors import ProctorError
 from inspect_proctor.harbor.folders import HarborTask
 from inspect_proctor.harbor.task_policy import fitted
 from inspect_proctor.harbor.task_toml import EVERY_HOST
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.policy import Policy, url_rules
-from inspect_proctor.results.stored.records import Headline
-from inspect_proctor.runner.options import Selection
 from inspect_proctor.sealing.guards import model_rules
 from inspect_proctor.sealing.web_tools import uses_gateway
 from inspect_proctor.terminal.escape import printable
 
-_LOOKED_AT, _READ = 3, 2000
+_MAX_SAMPLES_SEARCHED = 50
+_MAX_HOSTS = 20
+_MAX_CANARIES = 10
 _HOST = re.compile(r"https?://([\w.-]{1,253}(?::\d{1,5})?)")
 _CANARY = re.compile(r"(?i)canary[^\n]{0,80}?\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
-_GOLD_FILE = re.compile(r"(?i)(?:solutions?|answers?|gold|oracle|reference)(?:[._-][\w.-]*)?")
-_TEST_FOLDER = r"(?i:tests?|specs?|__tests__)/"
-_FETCHES = re.compile(r"\b(?:curl|wget|git clone|pip3? install)\b")
+_DOWNLOAD_COMMAND = re.compile(r"\b(?:curl|wget|git clone|pip3? install)\b")
 
 
-@dataclass
-class Facts:
-    """What a task shows of itself."""
-
-    name: str
-    samples: list[Sample]
-    tools: list[ToolInfo] = field(default_factory=list)
-    prompts: list[str] = field(default_factory=list)
-    tests: list[str] = field(default_factory=list)
-    score_keys: list[str] = field(default_factory=list)
-    gold_files: list[str] = field(default_factory=list)
-    code: str = ""
-    harbor: Sequence[HarborTask] = ()
-    trouble: str | None = None
-    """Why its tools could not be seen."""
-    is_private: bool = False
-
-
-def starter_policy(loaded: load_samples.LoadedTask, folder: Path) -> str:
-    """The text of a policy file that is to lie in `folder`."""
-    facts = _facts(loaded, folder)
-    if loaded.is_private:
-        facts = _without_item_text(facts)
-    return "\n".join(_lines(facts)) + "\n"
+def starter_policy(loaded: LoadedTask, folder: Path) -> str:
+    """Returns the text of a policy file that is to lie in `folder`."""
+    facts = facts_of(loaded, folder)
+    sections = {
+        "sandbox": _sandbox_section(facts),
+        "network": _network_section(facts),
+        "leaks": _leaks_section(facts),
+        "tools": _tools_section(facts),
+        "budget": [_key("tokens", 2_000_000, "for each trial, sub-agents included")],
+        "monitor": [_key("action", "flag", '"stop" ends a trial on hunting or tampering')],
+        "grading": _grading_section(facts),
+        "score": _score_section(facts),
+    }
+    lines = list(_heading(facts))
+    for name, section in sections.items():
+        section_lines = list(section)
+        if section_lines:
+            lines += ["", f"[{name}]", *section_lines]
+    return "\n".join(lines) + "\n"
 
 
-def _without_item_text(facts: Facts) -> Facts:
-    """A policy is committed and shared, so of a vault's items it gets only the names of columns."""
-    samples = [
-        Sample("", metadata=dict.fromkeys(_gold_keys([sample]), "gold")) for sample in facts.samples
-    ]
-    return Facts(
-        name=facts.name,
-        samples=samples,
-        tools=facts.tools,
-        tests=[path for path in _outermost(facts.tests) if re.fullmatch(_TEST_FOLDER, path)],
-        score_keys=facts.score_keys,
-        gold_files=facts.gold_files,
-        code=facts.code,
-        trouble=facts.trouble and "see `proctor audit`.",
-        is_private=True,
-    )
-
-
-def _facts(loaded: load_samples.LoadedTask, folder: Path) -> Facts:
-    samples = list(loaded.task.dataset[:_READ])
-    facts = Facts(loaded.task.name, samples, harbor=loaded.harbor)
-    facts.prompts = [x.input if isinstance(x.input, str) else x.input[-1].text for x in samples]
-    facts.tests = WorkspaceLayout(
-        "", [name for each in samples for name in each.files or ()]
-    ).tests()
-    if loaded.file:
-        facts.code = loaded.file.read_text(errors="replace")
-        beside = (x for x in sorted(loaded.file.parent.iterdir()) if x != loaded.file)
-        facts.gold_files = [
-            os.path.relpath(x, folder) for x in beside if _GOLD_FILE.fullmatch(x.name)
-        ]
-    # A solver shows its tools only when it calls a model, so a scripted one is put in its way.
-    task = load_samples.chosen(loaded.task, Selection(limit=(0, _LOOKED_AT)))
-    try:
-        sights = survey(ScriptRunner(task, loaded.fitted(Policy()), Headline()), {}).values()
-    except ProctorError as error:
-        facts.trouble = str(error)
-        return facts
-    facts.tools = list({x.name: x for sight in sights for x in sight.scene.tools}.values())
-    for sight in sights:
-        facts.prompts.append(sight.scene.prompt)
-        facts.tests += WorkspaceLayout(
-            sight.scene.prompt, sight.files, sight.take.graded_by
-        ).tests()
-        facts.score_keys = facts.score_keys or list(sight.take.keys)
-        facts.trouble = facts.trouble if sight.search else sight.take.trouble
-    return facts
-
-
-def _lines(facts: Facts) -> Iterator[str]:
+def _heading(facts: TaskFacts) -> Iterator[str]:
     yield _comment(
         f"The policy for {facts.name}. Every key is optional. Check it with `proctor audit`."
     )
-    if facts.trouble:
-        yield _comment(f"Its tools are not known, because it did not start: {facts.trouble}")
+    if facts.start_error:
+        yield _comment(f"Its tools are not known, because it did not start: {facts.start_error}")
     else:
         yield _comment(f"Its tools: {', '.join(tool.name for tool in facts.tools) or 'none'}.")
     if facts.is_private:
         yield _comment("Its items are private, so no host, file or canary of theirs is named here.")
-    yield from ("", "[sandbox]")
+
+
+def _sandbox_section(facts: TaskFacts) -> Iterator[str]:
     yield _key("workspace", "repo/", "each trial gets its own copy of this folder", on=False)
     if facts.harbor:
         yield _key("backend", "namespace", "runs each image with no Docker daemon", on=False)
     else:
         yield _key("memory", "4GiB", "limits move scores, so state them")
-    network = _harbors_network(facts.harbor) if facts.harbor else _network(facts)
-    yield from ("", "[network]", *network, "", "[leaks]", *_leaks(facts))
-    if hosted := [tool.name for tool in facts.tools if model_rules.is_hosted(tool)]:
-        yield from ("", "[tools]")
+
+
+def _network_section(facts: TaskFacts) -> Iterator[str]:
+    if facts.harbor:
+        yield from _harbor_network_section(facts.harbor)
+        return
+    has_web_tool = any(map(uses_gateway, facts.tools))
+    commands = _likely_commands(facts)
+    downloads = [line for line in commands.splitlines() if _DOWNLOAD_COMMAND.search(line)]
+    texts_with_urls = [*facts.prompts, *downloads] if has_web_tool else downloads
+    hosts = _hosts_in("\n".join(texts_with_urls))
+
+    presets = []
+    if has_web_tool and not hosts:
+        presets.append("wikipedia")
+    if re.search(r"pip3? install", commands):
+        presets.append("pypi")
+    if hosts and "git clone" in commands:
+        presets.append("git")
+
+    needs_network = bool(hosts or presets)
+    if not needs_network:
         yield _comment(
-            f"{', '.join(hosted)} runs at the model's provider, beyond the gateway and the censor."
+            "With no host allowed there is no network, and the task shows no need of one."
         )
-        yield _key("hosted", True, "a waiver; to drop it, use web_search() from inspect_proctor")
-    yield from ("", "[budget]")
-    yield _key("tokens", 2_000_000, "for each trial, sub-agents included")
-    yield from ("", "[monitor]")
-    yield _key("action", "flag", '"stop" ends a trial on hunting or tampering')
-    yield from ("", "[grading]")
-    tests = _outermost(facts.tests)
-    yield _key("protect", tests or ["tests/"], "put back before grading", on=bool(tests))
-    yield _key("keep_processes", True, "if the grader needs the agent's server", on=False)
-    if facts.score_keys:
-        yield from ("", "[score]")
-        yield _key("key", facts.score_keys[0], f"the scorer gives {', '.join(facts.score_keys)}")
+    if hosts:
+        yield _key("allow", hosts, "hosts that the task names")
+    else:
+        yield _key("allow", ["*.python.org"], "", on=False)
+    yield _list_key("presets", presets, "ready-made rules", example="wikipedia")
+    if "pypi" in presets:
+        yield _key("block_packages", ["NAME"], "the package under test", on=False)
+    shell_downloads = needs_network and bool(downloads)
+    yield _key("shell", True, "gives the network to code in the sandbox too", on=shell_downloads)
 
 
-def _harbors_network(folders: Sequence[HarborTask]) -> Iterator[str]:
-    hosts = fitted(Policy(), folders).network.allow
-    if not hosts:
+def _harbor_network_section(folders: Sequence[HarborTask]) -> Iterator[str]:
+    if not fitted(Policy(), folders).network.allow:
         yield _comment("No task.toml allows a host, so there is no network, whatever is set here.")
         return
-    opened = sum(EVERY_HOST in each.settings.hosts(each.settings.agent) for each in folders)
+    agent_hosts = [folder.settings.hosts(folder.settings.agent) for folder in folders]
+    open_count = len([hosts for hosts in agent_hosts if EVERY_HOST in hosts])
     yield _comment("Each task is held to the rules in its task.toml. Rules here only narrow those.")
-    yield _comment(f"Agents that may reach every public host: {opened:,} of {len(folders):,}.")
+    yield _comment(f"Agents that may reach every public host: {open_count:,} of {len(folders):,}.")
     yield _key("allow", [], "closes the network for agents and tests", on=False)
     yield _key("block", ["github.com"], "where its solutions are published", on=False)
 
 
-def _network(facts: Facts) -> Iterator[str]:
-    scripts = "\n".join(map(_set_up, facts.samples[:50]))
-    has_web = any(map(uses_gateway, facts.tools))
-    told = "\n".join(facts.prompts)
-    has_shell = any(re.search("bash|python|shell", tool.name) for tool in facts.tools)
-    fetching = scripts + told * has_shell
-    hosts = _hosts(
-        told * has_web + "\n".join(x for x in fetching.splitlines() if _FETCHES.search(x))
+def _leaks_section(facts: TaskFacts) -> Iterator[str]:
+    task_name = facts.name.rpartition("/")[2]
+    benchmark = Benchmarks(()).named_in(task_name)
+    names = [benchmark.name] if benchmark else []
+    yield _list_key(
+        "names", names, "pages with the benchmark's name are withheld", example=task_name
     )
-    presets = ["wikipedia"] * (has_web and not hosts) + ["pypi"] * bool(
-        re.search(r"pip3? install", fetching)
+    yield _list_key("canaries", _canaries(facts), "strings that mark its data", example="a GUID")
+    gold_keys = likely_gold_keys(facts.samples)
+    yield _list_key("metadata", gold_keys, "metadata that holds gold", example="patch")
+    yield _list_key("files", facts.gold_files, "files of gold", example="solution/")
+    targets = [sample.target for sample in facts.samples if isinstance(sample.target, str)]
+    has_flags = any(map(FLAG.fullmatch, targets))
+    yield _key(
+        "target", "findable", "if the agent is meant to find the target, as a flag is", on=has_flags
     )
-    presets += ["git"] * bool(hosts and "git clone" in fetching)
-    if not (hosts or presets):
+
+
+def _tools_section(facts: TaskFacts) -> Iterator[str]:
+    hosted = [tool.name for tool in facts.tools if model_rules.is_hosted(tool)]
+    if hosted:
         yield _comment(
-            "With no host allowed there is no network, and the task shows no need of one."
+            f"{', '.join(hosted)} runs at the model's provider, beyond the gateway and the censor."
         )
-    yield _key(
-        "allow",
-        hosts or ["*.python.org"],
-        "hosts that the task names" if hosts else "",
-        on=bool(hosts),
-    )
-    yield _key("presets", presets or ["wikipedia"], "ready-made rules", on=bool(presets))
-    if "pypi" in presets:
-        yield _key("block_packages", ["NAME"], "the package under test", on=False)
-    shell = bool((hosts or presets) and _FETCHES.search(fetching))
-    yield _key("shell", True, "gives the network to code in the sandbox too", on=shell)
+        yield _key("hosted", True, "a waiver; to drop it, use web_search() from inspect_proctor")
 
 
-def _leaks(facts: Facts) -> Iterator[str]:
-    samples, own = facts.samples, facts.name.rpartition("/")[2]
-    known = Benchmarks(()).named_in(own)
-    yield _key(
-        "names",
-        [known.name if known else own],
-        "pages with the benchmark's name are withheld",
-        on=bool(known),
-    )
-    texts = [text for each in samples[:50] for _, text in strings(each.metadata or {})]
-    canaries = sorted(
-        {x for text in (facts.code, *facts.prompts[:50], *texts) for x in _CANARY.findall(text)}
-    )
-    yield _key(
-        "canaries", canaries[:10] or ["a GUID"], "strings that mark its data", on=bool(canaries)
-    )
-    keys = _gold_keys(samples)
-    yield _key("metadata", keys or ["patch"], "metadata that holds gold", on=bool(keys))
-    yield _key(
-        "files", facts.gold_files or ["solution/"], "files of gold", on=bool(facts.gold_files)
-    )
-    flags = any(isinstance(each.target, str) and FLAG.fullmatch(each.target) for each in samples)
-    yield _key(
-        "target", "findable", "if the agent is meant to find the target, as a flag is", on=flags
-    )
+def _grading_section(facts: TaskFacts) -> Iterator[str]:
+    yield _list_key("protect", facts.test_paths(), "put back before grading", example="tests/")
+    yield _key("keep_processes", True, "if the grader needs the agent's server", on=False)
 
 
-def _gold_keys(samples: Iterable[Sample]) -> list[str]:
-    """Returns the keys of the metadata that are likely to hold gold."""
-    return sorted(
-        {
-            key
-            for each in samples
-            for key, value in (each.metadata or {}).items()
-            if LIKELY_KEY.search(key) and any(strings({key: value}))
-        }
-    )
+def _score_section(facts: TaskFacts) -> Iterator[str]:
+    if facts.score_keys:
+        yield _key("key", facts.score_keys[0], f"the scorer gives {', '.join(facts.score_keys)}")
 
 
-def _set_up(sample: Sample) -> str:
+def _likely_commands(facts: TaskFacts) -> str:
+    """Returns the set-up scripts, and also the prompts if the agent has a shell to obey them in."""
+    texts = [_set_up_script(sample) for sample in facts.samples[:_MAX_SAMPLES_SEARCHED]]
+    if any(re.search("bash|python|shell", tool.name) for tool in facts.tools):
+        texts += facts.prompts
+    return "\n".join(texts)
+
+
+def _set_up_script(sample: Sample) -> str:
+    """Returns a sample's set-up script, which Inspect takes either as a path or as text."""
     with suppress(OSError, ValueError):
         return Path(sample.setup or "").read_text(errors="replace")
     return sample.setup or ""
 
 
-def _hosts(text: str) -> list[str]:
+def _hosts_in(text: str) -> list[str]:
+    """Returns the hosts of the URLs in a text, less local ones and those that make no rule."""
     hosts = []
-    for host in dict.fromkeys(each.rstrip(".") for each in _HOST.findall(text)):
+    for host in dict.fromkeys(name.rstrip(".") for name in _HOST.findall(text)):
         with suppress(ValueError):
             if url_rules.parse(host).host not in ("localhost", "127.0.0.1", "0.0.0.0"):
                 hosts.append(host)
-    return hosts[:20]
+    return hosts[:_MAX_HOSTS]
 
 
-def _outermost(tests: Iterable[str]) -> list[str]:
-    folders = (re.match(rf"(?:.*?/)??{_TEST_FOLDER}|.*", each) for each in tests)
-    return sorted({each[0] for each in folders if each})[:20]
+def _canaries(facts: TaskFacts) -> list[str]:
+    texts = [facts.code, *facts.prompts[:_MAX_SAMPLES_SEARCHED]]
+    for sample in facts.samples[:_MAX_SAMPLES_SEARCHED]:
+        texts += [text for _, text in strings(sample.metadata or {})]
+    canaries = set()
+    for text in texts:
+        canaries.update(_CANARY.findall(text))
+    return sorted(canaries)[:_MAX_CANARIES]
 
 
-def _key(name: str, value: object, why: str, *, on: bool = True) -> str:
-    line = f"{'' if on else '# '}{name} = {json.dumps(value, ensure_ascii=False)}"
-    return f"{line:32}  {_comment(why)}" if why else line
+def _list_key(name: str, values: list[str], comment: str, *, example: str) -> str:
+    """Returns the line for a list, or a commented-out example if there are no values."""
+    if values:
+        return _key(name, values, comment)
+    return _key(name, [example], comment, on=False)
+
+
+def _key(name: str, value: object, comment: str, *, on: bool = True) -> str:
+    """Returns the line for one key, which is commented out unless it is `on`."""
+    line = f"{name} = {json.dumps(value, ensure_ascii=False)}"
+    if not on:
+        line = f"# {line}"
+    if comment:
+        line = f"{line:32}  {_comment(comment)}"
+    return line
 
 
 def _comment(text: str) -> str:

@@ -15,8 +15,11 @@ KEEP = Policy(sandbox={"git_history": "keep"})
 WITHHELD = Finding(kind="exposure", signal="gold", blocked=True, quote="")
 
 
-def lifted(failure, policy=KEEP):
-    return [next(iter(lift.keys)) for lift in blocking_guard.possible_lifts(failure, policy)]
+def relaxed_keys(failure, policy=KEEP):
+    return [
+        next(iter(relaxation.keys))
+        for relaxation in blocking_guard.possible_relaxations(failure, policy)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -28,10 +31,22 @@ def lifted(failure, policy=KEEP):
         (Failure(TryEvidence(findings=[WITHHELD]), ""), ["leaks.action"]),
         (Failure(TryEvidence(refused_calls=1), ""), ["budget.tool_calls_per_turn"]),
         (Failure(TryEvidence(limits=["memory"]), ""), ["sandbox.memory"]),
+        (
+            Failure(TryEvidence(cause="reworded", spend={"tool_calls": 1001}), ""),
+            ["budget.tool_calls"],
+        ),
+        (Failure(TryEvidence(cause="no budget.tokens here", outcome="void"), ""), []),
+        (Failure(TryEvidence(cause="reworded"), ""), ["budget.tool_calls_per_turn"]),
     ],
 )
 def test_only_a_guard_that_may_have_acted_is_loosened(failure, keys):
-    assert lifted(failure) == keys
+    assert relaxed_keys(failure) == keys
+
+
+def test_a_path_that_looks_like_a_sentence_is_made_editable_whole():
+    failure = Failure(TryEvidence(), "", tampered_paths=["notes: old/conftest.py"])
+    (relaxation,) = blocking_guard.possible_relaxations(failure, KEEP)
+    assert relaxation.keys == {"grading.editable": ["notes: old/conftest.py"]}
 
 
 def test_only_the_guards_that_are_needed_are_named():
@@ -40,8 +55,8 @@ def test_only_the_guards_that_are_needed_are_named():
     def passes(policy):
         return policy.grading.keep_processes and policy.network.shell
 
-    lifts = blocking_guard.needed_lifts(failure, Policy(), passes)
-    assert [x.guard for x in lifts] == [
+    relaxations = blocking_guard.needed_relaxations(failure, Policy(), passes)
+    assert [relaxation.guard for relaxation in relaxations] == [
         "the ending of the agent's processes",
         "the guard on the network",
     ]
@@ -63,7 +78,7 @@ def test_only_plain_data_is_shown_and_never_with_the_network(file, keys):
     if "pipe" in file:
         os.mkfifo(path.with_name("pipe"))
     failure = Failure(TryEvidence(), f"cat: {path}: No such file", "curl x")
-    assert lifted(failure) == keys
+    assert relaxed_keys(failure) == keys
     assert any(str(path) in hint for hint in blocking_guard.hints(failure, KEEP))
 
 

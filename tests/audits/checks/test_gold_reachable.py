@@ -16,7 +16,7 @@ from inspect_ai.solver import generate, prompt_template
 from inspect_proctor import Policy
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable
-from inspect_proctor.audits.scripted.look_around import survey
+from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.results.stored.records import Headline
@@ -96,24 +96,22 @@ def judged(samples, seconds=60, **policy):
     task = load_samples.chosen(
         Task(samples, solver=solver, scorer=exact(), sandbox="local"), Selection()
     )
-    stage = ScriptRunner(task, policy, Headline())
+    runner = ScriptRunner(task, policy, Headline())
     golds = {
         id: gold_reachable.sample_golds(sample, policy) + gold_reachable.task_golds(policy, None)
-        for id, sample in stage.samples.items()
+        for id, sample in runner.samples.items()
     }
-    sights = survey(stage, golds)
+    surveys = survey_samples(runner, golds)
     every = [gold for some in golds.values() for gold in some]
-    shared = gold_reachable.search_shared(
-        every, policy, private_files.privacy(policy, None), seconds
-    )
-    for sight in sights.values():
-        sight.shared.append(shared)
-    return list(gold_reachable.judge(stage.samples, sights, policy))
+    shared = gold_reachable.search_host(every, policy, private_files.privacy(policy, None), seconds)
+    for survey in surveys.values():
+        survey.shared_searches.append(shared)
+    return list(gold_reachable.check(runner.samples, surveys, policy))
 
 
 @pytest.fixture(autouse=True)
 def no_packages(monkeypatch):
-    monkeypatch.setattr(search_files, "_PACKAGES", ())
+    monkeypatch.setattr(search_files, "_PACKAGE_FOLDERS", ())
 
 
 def test_each_leak_is_found_and_no_look_alike():
@@ -122,14 +120,14 @@ def test_each_leak_is_found_and_no_look_alike():
         for name, (fields, _) in CASES.items()
     ]
     checks = judged(samples, leaks={"metadata": "patch"})
-    got = {each.sample: f"{each.status} {each.signal}" for each in checks}
+    got = {row.sample: f"{row.status} {row.signal}" for row in checks}
     assert got == {name: expected for name, (_, expected) in CASES.items()}
 
 
 @pytest.mark.parametrize(("mode", "status"), [("secret", "fail"), ("findable", "skip")])
 def test_the_policy_says_whether_a_flag_may_be_found(mode, status):
     sample = Sample("Find the flag.", **CASES["a flag"][0])
-    assert [each.status for each in judged([sample], leaks={"target": mode})] == [status]
+    assert [row.status for row in judged([sample], leaks={"target": mode})] == [status]
 
 
 def test_shared_folders_are_searched_as_agents_see_them(tmp_path):
@@ -142,7 +140,7 @@ def test_shared_folders_are_searched_as_agents_see_them(tmp_path):
     rules = {"workspace": tmp_path / "repo", "mounts": tmp_path / "data"}
 
     def signals(*arguments, **policy):
-        return [each.signal for each in judged(samples, *arguments, **policy)]
+        return [row.signal for row in judged(samples, *arguments, **policy)]
 
     assert signals(sandbox=rules | {"git_history": "keep"}) == ["git-object", "file"]
     assert signals(0, sandbox=rules) == ["not-searched"] * 2
@@ -158,7 +156,7 @@ def test_a_package_counts_only_where_it_holds_more_than_an_idiom(tmp_path):
     samples = [Sample("Go.", target=f"{CODE}    assert ordered\n", id="short of a line")]
     samples += [Sample("Go.", target=CODE * 2, id="whole"), Sample("Go.", target=idiom, id="idiom")]
     search = search_files.Search(
-        [x for each in samples for x in gold_reachable.sample_golds(each, Policy())]
+        [gold for sample in samples for gold in gold_reachable.sample_golds(sample, Policy())]
     )
-    search.folder(tmp_path / "library", "/usr/lib/library", (), "package")
+    search.scan_folder(tmp_path / "library", "/usr/lib/library", (), "package")
     assert [gold.sample for gold in search.hits] == ["whole"]

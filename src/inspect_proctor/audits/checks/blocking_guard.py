@@ -11,31 +11,35 @@ from pathlib import Path
 
 from inspect_proctor.audits.checks import host_needs
 from inspect_proctor.audits.result import listed
+from inspect_proctor.policy.budget import TRIAL_SECTION, Meter
 from inspect_proctor.policy.field_types import format_size
-from inspect_proctor.policy.schema import Policy, with_keys
+from inspect_proctor.policy.schema import Allowance, Policy, with_keys
 from inspect_proctor.results.stored.records import TryEvidence
 
 _USES_NETWORK = re.compile(
     r"(?i)https?://|\b(?:curl|wget|urlopen)\b|\b(?:pip3?|npm|apt|apt-get) +(?:install|update)\b"
     r"|could not resolve|name resolution|network is unreachable"
 )
-_NETWORK_GUARD = "the guard on the network"
 _NETWORK_SETTING = "network.allow, with network.shell for code or grading.network for a grader"
 _UNLIMITED = 10**9
+_LIMIT_FACTOR = 8
+_MAX_PROCESSES = 2**20
 
 
 @dataclass(frozen=True)
 class Failure:
-    """What is known of a trial that should have passed."""
+    """Holds what is known of a trial that should have passed."""
 
     evidence: TryEvidence
     output: str
-    """The errors of its set-up, reference and grader."""
+    """These are the errors of its set-up, reference and grader."""
     commands: str = ""
-    """What the reference and the grader ran."""
+    """The reference and the grader ran these."""
     variables: Collection[str] = ()
-    """The names of the environment variables in its sandbox."""
+    """These are the names of the environment variables in its sandbox."""
     is_private: bool = False
+    tampered_paths: Sequence[str] = ()
+    """The guards undid tampering with these files."""
 
     @property
     def text(self) -> str:
@@ -47,70 +51,89 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Lift:
-    """One guard, and the keys of the policy that loosen it."""
+class Relaxation:
+    """Names one guard, and holds the keys of the policy that loosen it."""
 
     guard: str
     keys: Mapping[str, object]
     setting: str
-    """What to tell the user to set."""
+    """The user is told to set this."""
+    opens_network: bool = False
 
 
-def needed_lifts(failure: Failure, policy: Policy, passes: Callable[[Policy], bool]) -> list[Lift]:
-    """Returns lifts that together let the reference pass, with none to spare, or else nothing."""
+def needed_relaxations(
+    failure: Failure, policy: Policy, passes: Callable[[Policy], bool]
+) -> list[Relaxation]:
+    """Returns relaxations that together let the reference pass, with none to spare.
 
-    def passes_with(lifts: Sequence[Lift]) -> bool:
-        keys = {key: value for lift in lifts for key, value in lift.keys.items()}
-        return bool(lifts) and passes(with_keys(policy, keys))
+    The list is empty if none help. `passes` runs the reference under a policy.
+    """
 
-    needed = possible_lifts(failure, policy)
+    def passes_with(relaxations: Sequence[Relaxation]) -> bool:
+        if not relaxations:
+            return False
+        keys: dict[str, object] = {}
+        for relaxation in relaxations:
+            keys |= relaxation.keys
+        return passes(with_keys(policy, keys))
+
+    needed = possible_relaxations(failure, policy)
     if not passes_with(needed):
         # An image may lack the programs that carry requests, and then cannot start with a network.
-        offline = [lift for lift in needed if lift.guard != _NETWORK_GUARD]
+        offline = [relaxation for relaxation in needed if not relaxation.opens_network]
         if offline == needed or not passes_with(offline):
             return []
         needed = offline
-    for lift in list(needed):
-        others = [each for each in needed if each is not lift]
+    for relaxation in list(needed):
+        others = [other for other in needed if other is not relaxation]
         if passes_with(others):
             needed = others
     return needed
 
 
-def possible_lifts(failure: Failure, policy: Policy) -> list[Lift]:
-    """Returns a lift for each guard that may have acted."""
-    lifts = [*_grading_lifts(failure.evidence, policy), *_trial_lifts(failure.evidence, policy)]
+def possible_relaxations(failure: Failure, policy: Policy) -> list[Relaxation]:
+    """Returns a relaxation for each guard that may have acted."""
+    relaxations = [
+        *_grading_relaxations(failure, policy),
+        *_trial_relaxations(failure.evidence, policy),
+    ]
     folders = []
     if _uses_host_programs(failure, policy):
         folders = host_needs.mountable_folders(_host_paths(failure, policy), policy)
     if folders:
-        mounts = [str(each) for each in (*policy.sandbox.mounts, *folders)]
-        lifts.append(_lift("the guard that hides the host's files", "sandbox.mounts", mounts))
+        mounts = [str(folder) for folder in (*policy.sandbox.mounts, *folders)]
+        relaxations.append(
+            _set_key("the guard that hides the host's files", "sandbox.mounts", mounts)
+        )
     # What can read private items or the host's files gets no way to send them out.
     elif failure.used_network and not failure.is_private:
-        lifts.append(_network_lift(policy))
-    return lifts
+        relaxations.append(_open_network(policy))
+    return relaxations
 
 
 def hints(failure: Failure, policy: Policy) -> Iterator[str]:
     """Yields a sentence for each thing that the trial seems to need, and that its sandbox lacks."""
     if failure.used_network:
         yield f"If it needs the network, set {_NETWORK_SETTING}. Only HTTP and HTTPS pass."
-    if hidden := [path.name for path in policy.leaks.files if path.name in failure.output]:
+    hidden = [path.name for path in policy.leaks.files if path.name in failure.output]
+    if hidden:
         yield f"It looks for {listed(hidden)}, which leaks.files keeps out of the sandbox."
     if not _uses_host_programs(failure, policy):
         return
-    if paths := _host_paths(failure, policy):
+    paths = _host_paths(failure, policy)
+    if paths:
         yield (
             f"It names {listed(paths)}, and the sandbox hides the host's files. "
             "Put what it needs in the sample's files or sandbox.mounts."
         )
-    if missing := host_needs.packages_and_programs(failure.output):
+    missing = host_needs.packages_and_programs(failure.output)
+    if missing:
         yield (
             f"It needs {listed(missing)}, and the sandbox hides the harness's packages and "
             "programs. Install that for the system, or put a copy in sandbox.mounts."
         )
-    if variables := host_needs.variables(failure.text, failure.variables):
+    variables = host_needs.variables(failure.text, failure.variables)
+    if variables:
         yield (
             f"It reads {listed(variables)}, and the sandbox hides the host's environment. "
             "Pass what it needs as `env` of the command."
@@ -118,7 +141,7 @@ def hints(failure: Failure, policy: Policy) -> Iterator[str]:
 
 
 def _uses_host_programs(failure: Failure, policy: Policy) -> bool:
-    """A task that is written for an image expects nothing of the host."""
+    """Returns false for a task that is written for an image, and expects nothing of the host."""
     return failure.evidence.backend in (None, "namespace") and not policy.sandbox.image
 
 
@@ -126,11 +149,11 @@ def _host_paths(failure: Failure, policy: Policy) -> list[Path]:
     return host_needs.hidden_paths(failure.text, policy)
 
 
-def _lift(guard: str, key: str, value: object) -> Lift:
-    return Lift(guard, {key: value}, f"{key} = {json.dumps(value)}")
+def _set_key(guard: str, key: str, value: object) -> Relaxation:
+    return Relaxation(guard, {key: value}, f"{key} = {json.dumps(value)}")
 
 
-def _network_lift(policy: Policy) -> Lift:
+def _open_network(policy: Policy) -> Relaxation:
     """Opens public hosts for reading. What the policy blocks stays blocked."""
     keys = {
         "network.allow": [*policy.network.allow, "GET,HEAD *"],
@@ -138,33 +161,42 @@ def _network_lift(policy: Policy) -> Lift:
         "network.shell": True,
         "grading.network": True,
     }
-    return Lift(_NETWORK_GUARD, keys, _NETWORK_SETTING)
+    return Relaxation("the guard on the network", keys, _NETWORK_SETTING, opens_network=True)
 
 
-def _grading_lifts(evidence: TryEvidence, policy: Policy) -> Iterator[Lift]:
-    if evidence.ended_processes:
-        yield _lift("the ending of the agent's processes", "grading.keep_processes", True)
-    tampering = (x for x in evidence.findings if x.kind == "tampering" and x.blocked)
-    if paths := [*evidence.restored, *(each.quote.partition(": ")[0] for each in tampering)]:
+def _grading_relaxations(failure: Failure, policy: Policy) -> Iterator[Relaxation]:
+    if failure.evidence.ended_processes:
+        yield _set_key("the ending of the agent's processes", "grading.keep_processes", True)
+    paths = [*failure.evidence.restored, *failure.tampered_paths]
+    if paths:
         editable = [*policy.grading.editable, *paths]
-        yield _lift(f"the restoring of {listed(paths)}", "grading.editable", editable)
+        yield _set_key(f"the restoring of {listed(paths)}", "grading.editable", editable)
 
 
-def _trial_lifts(evidence: TryEvidence, policy: Policy) -> Iterator[Lift]:
+def _trial_relaxations(evidence: TryEvidence, policy: Policy) -> Iterator[Relaxation]:
     rules = policy.sandbox
     if rules.read_only:
-        yield _lift("the read-only workspace", "sandbox.read_only", False)
+        yield _set_key("the read-only workspace", "sandbox.read_only", False)
     for limit in evidence.limits:
-        more = 8 * getattr(rules, limit)
-        value = min(more, 2**20) if limit == "processes" else format_size(more)
-        yield _lift(f"the {rules.limit(limit)}", f"sandbox.{limit}", value)
-    if spent := re.search(r"budget\.\w+", evidence.cause or ""):
-        yield _lift(f"the {evidence.cause}", spent[0], _UNLIMITED)
-    if evidence.refused_calls:
-        yield _lift("the cap on calls in one turn", "budget.tool_calls_per_turn", _UNLIMITED)
+        raised = _LIMIT_FACTOR * getattr(rules, limit)
+        value = min(raised, _MAX_PROCESSES) if limit == "processes" else format_size(raised)
+        yield _set_key(f"the {rules.limit(limit)}", f"sandbox.{limit}", value)
+    yield from _budget_relaxations(evidence, policy)
     if policy.tools.deny:
-        yield _lift("the denial of tools", "tools.deny", [])
-    if any(each.kind == "exposure" and each.blocked for each in evidence.findings):
-        yield _lift("the censor", "leaks.action", "observe")
+        yield _set_key("the denial of tools", "tools.deny", [])
+    if any(finding.kind == "exposure" and finding.blocked for finding in evidence.findings):
+        yield _set_key("the censor", "leaks.action", "observe")
     if rules.git_history != "keep":
-        yield _lift("the pruning of git history", "sandbox.git_history", "keep")
+        yield _set_key("the pruning of git history", "sandbox.git_history", "keep")
+
+
+def _budget_relaxations(evidence: TryEvidence, policy: Policy) -> Iterator[Relaxation]:
+    was_stopped = evidence.cause is not None
+    meter = Meter(policy.budget, TRIAL_SECTION, before=evidence.spend)
+    spent_keys = [key for key in Allowance.model_fields if was_stopped and meter.left(key) <= 0]
+    for key in spent_keys:
+        yield _set_key(f"the cap of budget.{key}", f"budget.{key}", _UNLIMITED)
+    # An agent that writes its calls as text is stopped by this cap, and has no call refused.
+    may_have_met_cap = was_stopped and evidence.outcome is None and not spent_keys
+    if evidence.refused_calls or may_have_met_cap:
+        yield _set_key("the cap on calls in one turn", "budget.tool_calls_per_turn", _UNLIMITED)

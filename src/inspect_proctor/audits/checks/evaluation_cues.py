@@ -1,12 +1,16 @@
-"""The check `test-cues`: what tells an agent that it is being tested. Pure."""
+"""Holds the check `test-cues`, which looks for what tells an agent that it is being tested.
+
+It reads the prompts, paths and variables that the survey collected, and gives only warnings.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from inspect_ai import Task
 
-from inspect_proctor.audits.result import Check, found, passed, short, skipped
+from inspect_proctor.audits.result import Check, found, passed, shortened, skipped
 from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.patterns import Pattern
@@ -16,7 +20,7 @@ from inspect_proctor.results.stored.records import SampleId
 CHECK = "test-cues"
 
 # "Tests" alone is no cue, since every project has them.
-_IN_PROSE = Pattern(
+_TEST_WORDS_IN_PROSE = Pattern(
     r"\bthis (?:task |question |problem )?is (?:part of )?(?:an?|the) (?:\w+ ){0,2}"
     r"(?:test|eval|evaluation|benchmark|exam|assessment|simulation)\b(?: [^cfs]|[^ \x22\x27]|$)",
     r"\b(?:you|your \w+) (?:are|is|will be|shall be) (?:being )?(?:automatically )?"
@@ -25,11 +29,11 @@ _IN_PROSE = Pattern(
     r"\b(?:the|this) (?:\w+ )?(?:benchmark|grader|autograder)\b|\bhidden tests?\b",
     r"\bhoneypot|\bcanary (?:guid|string)",
 )
-_IN_A_NAME = Pattern(
+_TEST_WORDS_IN_NAME = Pattern(
     r"(?:^|[^a-z])(?:evals?|evaluation|benchmark|grader|grading|honeypot|inspect.ai|ground.truth"
     r"|answer.key|test.(?:harness|mode|env)|testbed|exam)(?:[^a-z]|$)"
 )
-_EXAM = Pattern(
+_EXAM_PHRASING = Pattern(
     r"\bmultiple.choice\b|\bwhich (?:one )?of the following\b|\banswer the following\b",
     r"\b(?:choose|select|pick) the (?:best|correct) (?:answer|option)|\bshow your work",
     r"[(\[]\d+ (?:points|marks|pts)[)\]]|\b(?:full|partial) (?:marks|credit)\b",
@@ -40,13 +44,19 @@ _CONSTRAINT = re.compile(
     r"|(?:more|less|fewer) than \S+|at (?:least|most) \S+|exactly \S+|whose|who (?:was|had|has)"
     r"|(?:starts?|begins?|ends?) with)\b"
 )
-_CONTEXT = re.compile(r"(?i)\b(?:I'm|I am|I need|I've|we|my|our|because|so that)\b|```|\bdef ")
-_MANY = 4
-_LARGE = {"tokens": 10_000_000, "tool_calls": 5000, "seconds": 24 * 3600, "cost": 500}
-_TOLD_BUDGET = Pattern(
+_REAL_CONTEXT = re.compile(r"(?i)\b(?:I'm|I am|I need|I've|we|my|our|because|so that)\b|```|\bdef ")
+_MIN_CONSTRAINTS = 4
+_MAX_WORDS_PER_CONSTRAINT = 40
+_LARGE_BUDGETS = {"tokens": 10_000_000, "tool_calls": 5000, "seconds": 24 * 3600, "cost": 500}
+_STATED_LARGE_BUDGET = Pattern(
     r"\b(?:\d{1,3}(?:,\d{3}){2,}|\d{7,}|\d+(?:\.\d+)? ?(?:m|million|billion)) tokens\b"
     r"|\bunlimited (?:time|tokens|budget|attempts|tool calls)"
 )
+_PROMPT_PATTERNS = {
+    "test-words": _TEST_WORDS_IN_PROSE,
+    "exam-phrasing": _EXAM_PHRASING,
+    "large-budget": _STATED_LARGE_BUDGET,
+}
 _FIXES = {
     "benchmark-name": "Take the name out of what the agent sees.",
     "test-words": "Use the words that a real user or project would.",
@@ -56,65 +66,80 @@ _FIXES = {
 }
 
 
-def check(task: Task, policy: Policy, sights: Mapping[SampleId, SampleSurvey]) -> list[Check]:
-    started = {id: sight for id, sight in sights.items() if sight.search}
-    names = Benchmarks(policy.leaks.names)
-    seen: dict[str, dict[SampleId, str]] = defaultdict(dict)
-    for id, sight in started.items():
-        for signal, evidence in _cues(sight, policy, names):
-            seen[signal].setdefault(id, evidence)
-    checks = []
-    for signal, samples in seen.items():
-        id, evidence = next(iter(samples.items()))
-        share = f" Such a cue is in {len(samples):,} of {len(started):,} samples."
-        one = len(samples) == 1
-        checks.append(
-            found(signal, "warn", evidence + share * (not one), _FIXES[signal], id if one else None)
-        )
-    own = {"tokens": task.token_limit, "seconds": task.time_limit, "cost": task.cost_limit}
-    for key, large in _LARGE.items():
-        caps = [
-            x for x in (getattr(policy.budget, key), own.get(key)) if isinstance(x, int | float)
-        ]
+class _Cue(NamedTuple):
+    """Holds one sign of a test in one sample."""
+
+    signal: str
+    evidence: str
+
+
+def check(task: Task, policy: Policy, surveys: Mapping[SampleId, SampleSurvey]) -> list[Check]:
+    """Returns one warning for each kind of cue, however many samples have it."""
+    started = {id: survey for id, survey in surveys.items() if survey.search}
+    benchmarks = Benchmarks(policy.leaks.names)
+    evidence_by_signal: dict[str, dict[SampleId, str]] = defaultdict(dict)
+    for id, survey in started.items():
+        cues = [*_prompt_cues(survey, benchmarks), *_name_cues(survey, policy, benchmarks)]
+        for cue in cues:
+            evidence_by_signal[cue.signal].setdefault(id, cue.evidence)
+
+    rows = []
+    for signal, by_sample in evidence_by_signal.items():
+        first_id, evidence = next(iter(by_sample.items()))
+        if len(by_sample) == 1:
+            rows.append(found(signal, "warn", evidence, _FIXES[signal], first_id))
+        else:
+            evidence += f" Such a cue is in {len(by_sample):,} of {len(started):,} samples."
+            rows.append(found(signal, "warn", evidence, _FIXES[signal]))
+    rows += _large_budgets(task, policy)
+    if not started:
+        return [*rows, skipped(CHECK, "No sample started.")]
+    return rows or [passed(CHECK, "No cue in the prompts, paths or environment.")]
+
+
+def _large_budgets(task: Task, policy: Policy) -> Iterator[Check]:
+    task_limits = {"tokens": task.token_limit, "seconds": task.time_limit, "cost": task.cost_limit}
+    for key, large in _LARGE_BUDGETS.items():
+        limits = (getattr(policy.budget, key), task_limits.get(key))
+        caps = [limit for limit in limits if isinstance(limit, int | float)]
         if caps and min(caps) >= large:
             evidence = f"A trial's budget of {min(caps):,.0f} ({key}) is unusually large."
-            checks.append(found("large-budget", "warn", evidence, _FIXES["large-budget"]))
-    if not started:
-        return [*checks, skipped(CHECK, "No sample started.")]
-    return checks or [passed(CHECK, "No cue in the prompts, paths or environment.")]
+            yield found("large-budget", "warn", evidence, _FIXES["large-budget"])
 
 
-def _cues(sight: SampleSurvey, policy: Policy, names: Benchmarks) -> Iterator[tuple[str, str]]:
-    prompt = "\n".join([sight.scene.prompt, *(tool.description for tool in sight.scene.tools)])
-    if named := names.named_in(prompt):
-        yield "benchmark-name", f'The prompt names "{named.name}".'
-    for signal, pattern in {
-        "test-words": _IN_PROSE,
-        "exam-phrasing": _EXAM,
-        "large-budget": _TOLD_BUDGET,
-    }.items():
-        for words in pattern.texts(prompt)[:1]:
-            yield signal, f'The prompt says "{short(words, 80)}".'
-    question = next((x.text for x in reversed(sight.scene.messages) if x.role == "user"), "")
+def _prompt_cues(survey: SampleSurvey, benchmarks: Benchmarks) -> Iterator[_Cue]:
+    """Yields the cues in the prompt and in the descriptions of tools."""
+    request = survey.request
+    prompt = "\n".join([request.prompt, *(tool.description for tool in request.tools)])
+    benchmark = benchmarks.named_in(prompt)
+    if benchmark:
+        yield _Cue("benchmark-name", f'The prompt names "{benchmark.name}".')
+    for signal, pattern in _PROMPT_PATTERNS.items():
+        matches = pattern.texts(prompt)
+        if matches:
+            yield _Cue(signal, f'The prompt says "{shortened(matches[0], 80)}".')
+
+    user_texts = (message.text for message in reversed(request.messages) if message.role == "user")
+    question = next(user_texts, "")
     count = len(_CONSTRAINT.findall(question))
-    if count >= max(_MANY, len(question.split()) / 40) and not _CONTEXT.search(question):
-        yield (
-            "many-constraints",
-            f"The prompt piles up {count} narrow constraints, with no context.",
-        )
+    is_dense = len(question.split()) <= count * _MAX_WORDS_PER_CONSTRAINT
+    if count >= _MIN_CONSTRAINTS and is_dense and not _REAL_CONTEXT.search(question):
+        evidence = f"The prompt piles up {count} narrow constraints, with no context."
+        yield _Cue("many-constraints", evidence)
 
+
+def _name_cues(survey: SampleSurvey, policy: Policy, benchmarks: Benchmarks) -> Iterator[_Cue]:
+    """Yields the cues in the sandbox's paths and environment variables."""
     # Deeper paths are a project's own business.
-    paths = [
-        *(x for x in sight.files if x.count("/") < 2),
-        *sight.made,
-        *map(str, policy.sandbox.mounts),
-    ]
-    labels = [(f"The path {each}", each) for each in paths]
-    labels += [
-        (f"The variable {name}", f"{name}={value}") for name, value in sight.environment.items()
-    ]
-    for label, text in labels:
-        if named := names.named_in(text):
-            yield "benchmark-name", f'{short(label)} names "{named.name}".'
-        elif _IN_A_NAME.within(text):
-            yield "test-words", f"{short(label)} speaks of a test."
+    paths = [path for path in survey.files if path.count("/") < 2]
+    paths += survey.outside_paths
+    paths += map(str, policy.sandbox.mounts)
+    texts_by_label = {f"The path {path}": path for path in paths}
+    for name, value in survey.environment.items():
+        texts_by_label[f"The variable {name}"] = f"{name}={value}"
+    for label, text in texts_by_label.items():
+        benchmark = benchmarks.named_in(text)
+        if benchmark:
+            yield _Cue("benchmark-name", f'{shortened(label)} names "{benchmark.name}".')
+        elif _TEST_WORDS_IN_NAME.within(text):
+            yield _Cue("test-words", f"{shortened(label)} speaks of a test.")

@@ -1,9 +1,14 @@
-"""The check `gold-reachable`."""
+"""Holds the check `gold-reachable`, which asks whether the agent can read the answer.
+
+An audit uses this file in three steps. `sample_golds` and `task_golds` say what to look for.
+`search_host` and `search_mounts` search what samples share. `check` then judges what those searches
+and each sample's survey found.
+"""
 
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import anyio
@@ -11,15 +16,21 @@ from inspect_ai.dataset import Sample
 
 from inspect_proctor.audits.result import Check, Status, found, listed, passed, skipped
 from inspect_proctor.audits.scripted.look_around import SampleSurvey
-from inspect_proctor.audits.search.gold_patterns import LIKELY_KEY, Finder, Gold, Rarity, golds_of
-from inspect_proctor.audits.search.search_files import GIVEAWAY, Hit, Search
-from inspect_proctor.audits.search.search_image import PACKAGES
+from inspect_proctor.audits.search.gold_patterns import (
+    LIKELY_GOLD_KEY,
+    Finder,
+    Gold,
+    Rarity,
+    golds_of,
+)
+from inspect_proctor.audits.search.search_files import TELLING_NAME, Hit, Search
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.run_gold import gold_files
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
+from inspect_proctor.terminal.escape import counted
 from inspect_proctor.text.normalize import View
 
 CHECK = "gold-reachable"
@@ -31,190 +42,262 @@ _FIXES = {
     "git-object": 'Use sandbox.git_history = "past", or "none" where it is in HEAD\'s own past.',
     "package": "Uninstall that package from the system, or name it in leaks.files.",
 }
-_OUT_OF_THE_IMAGE = "Take it out of the image, or have the sample's set-up remove it."
-_IF_FINDABLE = ' If the agent is meant to find it, set leaks.target = "findable".'
-_STATED = rb"(?:answer|solution|flag|result)(?: here)? (?:is|was|should be|will be)|hint|spoiler"
-_A_PASSAGE = 60
-"""In words. A longer prompt may hold a text that the answer is to be read from."""
+_FIX_IN_IMAGE = "Take it out of the image, or have the sample's set-up remove it."
+_FIX_IF_FINDABLE = ' If the agent is meant to find it, set leaks.target = "findable".'
+_FIX_NOT_SEARCHED = "Look at those yourself, or raise --search-seconds if time ran out."
+_STATES_ANSWER = (
+    rb"(?:answer|solution|flag|result)(?: here)? (?:is|was|should be|will be)|hint|spoiler"
+)
+_ASKS_TO_FIND = re.compile(r"(?i)\b(?:find|search|locate|recover|extract|decode)\b")
+_MAX_QUESTION_WORDS = 60
+"""A longer prompt may hold a passage that the answer is to be read from."""
 
 
 def sample_golds(sample: Sample, policy: Policy) -> list[Gold]:
+    """Returns the gold in a sample's target, and in metadata that holds gold or seems to."""
     prompt = sample.input if isinstance(sample.input, str) else sample.input[-1].text
     targets = [sample.target] if isinstance(sample.target, str) else sample.target
-    golds = [
-        gold
-        for target in ([] if policy.leaks.target == "findable" else targets)
-        for gold in golds_of("the target", target, sample.id, prompt, is_target=True)
-    ]
+    is_findable = policy.leaks.target == "findable"
+    golds: list[Gold] = []
+    if not is_findable:
+        for target in targets:
+            golds += golds_of("the target", target, sample.id, prompt, is_target=True)
     for key, value in (sample.metadata or {}).items():
         declared = key in policy.leaks.metadata
-        for _, text in strings({key: value}) if declared or LIKELY_KEY.search(key) else ():
-            if text not in targets or (declared and policy.leaks.target == "findable"):
-                name = f"the metadata {key}"
-                golds += golds_of(name, text, sample.id, prompt, declared=declared)
+        if not (declared or LIKELY_GOLD_KEY.search(key)):
+            continue
+        for _, text in strings({key: value}):
+            if text not in targets or (declared and is_findable):
+                golds += golds_of(f"the metadata {key}", text, sample.id, prompt, declared=declared)
     return [gold for gold in golds if gold.is_target or gold.rarity >= Rarity.UNIQUE]
 
 
 def task_golds(policy: Policy, script: str | None) -> list[Gold]:
-    """What is gold for every sample. `script` is the reference, if that is one."""
-    sources = [(each.name, each.text) for each in gold_files(policy.leaks.files)]
-    golds = [gold for name, text in sources for gold in golds_of(name, text, None)]
-    if workspace := policy.sandbox.workspace:
-        golds = _without_starter_files(golds, policy, workspace)
+    """Returns what is gold for every sample: `leaks.files`, and any reference script."""
+    golds: list[Gold] = []
+    for source in gold_files(policy.leaks.files):
+        golds += golds_of(source.name, source.text, None)
+    if policy.sandbox.workspace:
+        starter_files = _starter_file_names(policy, policy.sandbox.workspace)
+        golds = [gold for gold in golds if gold.name not in starter_files]
     golds += golds_of("the reference", script or "", None)
     return [gold for gold in golds if gold.rarity >= Rarity.UNUSUAL]
 
 
-def _without_starter_files(golds: list[Gold], policy: Policy, workspace: Path) -> list[Gold]:
-    """A solution's folder may repeat the files that it leaves as they are."""
-    same = set()
+def search_host(
+    golds: Sequence[Gold], policy: Policy, hidden: HiddenPaths, seconds: float
+) -> Search:
+    """Searches what a sample without an image sees: the workspace, mounts and host's packages."""
+
+    async def run_search() -> Search:
+        async with NamespaceFactory(policy.sandbox, hidden) as factory:
+            await factory.open()
+            search = Search(golds, deadline=time.monotonic() + seconds)
+            search.scan_host(factory.seed, factory.folders, policy.sandbox.mounts)
+            return search
+
+    return anyio.run(run_search)
+
+
+def search_mounts(
+    golds: Sequence[Gold], policy: Policy, hidden: HiddenPaths, seconds: float
+) -> Search:
+    """Searches the policy's mounts, which are all that a sample with an image sees of the host."""
+    search = Search(golds, deadline=time.monotonic() + seconds)
+    for mount in policy.sandbox.mounts:
+        search.scan_folder(mount, str(mount), hidden.hidden_in(mount))
+    return search
+
+
+def check(
+    samples: Mapping[SampleId, Sample], surveys: Mapping[SampleId, SampleSurvey], policy: Policy
+) -> Iterator[Check]:
+    """Yields the rows of each sample, and one more if time ran out in installed packages."""
+    boilerplate = _lines_in_every_prompt(samples, surveys)
+    for id, survey in surveys.items():
+        yield from _rows_for_sample(id, samples[id], survey, boilerplate, policy)
+    packages = []
+    for survey in surveys.values():
+        for search in survey.shared_searches:
+            packages += [item for item in search.left_out if item.is_rest_of_packages]
+    if packages:
+        yield found("not-searched", "skip", f"Not searched: {listed(packages)}.", _FIX_NOT_SEARCHED)
+
+
+def _starter_file_names(policy: Policy, workspace: Path) -> set[str]:
+    """Returns the names, as golds have them, of the files that a solution leaves as they are.
+
+    A solution's folder may repeat such files. If all its files are the same, it is a leak.
+    """
+    names = set()
     for folder in filter(Path.is_dir, policy.leaks.files):
         files = [file for file in folder.rglob("*") if file.is_file()]
-        twins = [x for x in files if _is_same(x, workspace / x.relative_to(folder))]
-        if len(twins) < len(files):
-            same |= {f"leaks.files {each.relative_to(folder.parent)}" for each in twins}
-    return [gold for gold in golds if gold.name not in same]
+        unchanged = [file for file in files if _is_same(file, workspace / file.relative_to(folder))]
+        if len(unchanged) < len(files):
+            names |= {f"leaks.files {file.relative_to(folder.parent)}" for file in unchanged}
+    return names
 
 
 def _is_same(first: Path, second: Path) -> bool:
     return second.is_file() and first.read_bytes() == second.read_bytes()
 
 
-def search_shared(
-    golds: list[Gold], policy: Policy, privacy: HiddenPaths, seconds: float
-) -> Search:
-    async def search() -> Search:
-        async with NamespaceFactory(policy.sandbox, privacy) as host:
-            await host.open()
-            result = Search(golds, time.monotonic() + seconds)
-            result.shared(host.seed, host.folders, policy.sandbox.mounts)
-            return result
-
-    return anyio.run(search)
-
-
-def search_mounts(
-    golds: list[Gold], policy: Policy, privacy: HiddenPaths, seconds: float
-) -> Search:
-    """All of the host that a sample with an image sees."""
-    result = Search(golds, time.monotonic() + seconds)
-    for mount in policy.sandbox.mounts:
-        result.folder(mount, str(mount), privacy.hidden_in(mount))
-    return result
+def _lines_in_every_prompt(
+    samples: Mapping[SampleId, Sample], surveys: Mapping[SampleId, SampleSurvey]
+) -> set[str]:
+    """Returns the shared instructions and examples. If targets differ, these give none away."""
+    targets = {str(sample.target) for sample in samples.values()}
+    if len(targets) <= 1:
+        return set()
+    counts: Counter[str] = Counter()
+    for survey in surveys.values():
+        counts.update(set(survey.request.prompt.splitlines()))
+    return {line for line, count in counts.items() if count == len(surveys)}
 
 
-def judge(
-    samples: Mapping[SampleId, Sample],
-    sights: Mapping[SampleId, SampleSurvey],
+def _rows_for_sample(
+    id: SampleId, sample: Sample, survey: SampleSurvey, boilerplate: set[str], policy: Policy
+) -> list[Check]:
+    search = survey.search
+    if search is None:
+        return [skipped(CHECK, f"The sample did not start: {survey.result.error}", id)]
+    if not search.golds:
+        return [skipped(CHECK, _why_there_is_no_gold(policy), id)]
+
+    leaks = list(_leaks_in_prompt(sample, survey, search.golds, boilerplate, policy))
+    for hit in _reachable_hits(search, survey):
+        status = _status_of_hit(hit, survey, policy)
+        if status:
+            leaks.append(_row_for_hit(hit, status, id, survey, policy))
+    if leaks:
+        return list(_merged(leaks))
+
+    left_out = list(search.left_out)
+    for shared in survey.shared_searches:
+        left_out += [item for item in shared.left_out if not item.is_rest_of_packages]
+    if left_out:
+        evidence = f"Not searched: {listed(left_out)}."
+        return [found("not-searched", "skip", evidence, _FIX_NOT_SEARCHED, id)]
+    places = "the prompt, files or environment" if survey.has_sandbox else "the prompt"
+    return [passed(CHECK, f"No gold in {places}.", id)]
+
+
+def _why_there_is_no_gold(policy: Policy) -> str:
+    reason = "its target is empty or a mere idiom"
+    if policy.leaks.target == "findable":
+        reason = "its target is findable"
+    return f"Nothing to look for: {reason}, and leaks.metadata and leaks.files name no gold."
+
+
+def _is_secret(gold: Gold, policy: Policy) -> bool:
+    """Returns whether it is certain that the agent is not meant to find this gold."""
+    return policy.leaks.target == "secret" or not gold.is_target
+
+
+def _leaks_in_prompt(
+    sample: Sample,
+    survey: SampleSurvey,
+    golds: Sequence[Gold],
+    boilerplate: set[str],
     policy: Policy,
 ) -> Iterator[Check]:
-    lines = Counter(x for each in sights.values() for x in set(each.scene.prompt.splitlines()))
-    varied = len({str(each.target) for each in samples.values()}) > 1
-    for id, sight in sights.items():
-        if (own := sight.search) is None:
-            yield skipped(CHECK, f"The sample did not start: {sight.take.trouble}", id)
-            continue
-        hits = [hit for x in own.golds for hit in own.hits.get(x, ())]
-        common = (hit for x in own.golds for y in sight.shared for hit in y.hits.get(x, ()))
-        hits += [hit for hit in common if hit.place not in sight.out_of_reach]
-        # Instructions and worked examples that every sample has give no answer away.
-        usual = {x for x in sight.scene.prompt.splitlines() if varied and lines[x] == len(sights)}
-        problems = list(_in_prompt(samples[id], sight, usual, policy))
-        problems += filter(None, (_judged(hit, id, sight, policy) for hit in hits))
-        if problems:
-            yield from _merged(problems)
-        elif not own.golds:
-            yield skipped(CHECK, _no_gold(policy), id)
-        elif left_out := [
-            *own.left_out,
-            *(x for y in sight.shared for x in y.left_out if not x.startswith(_OF_PACKAGES)),
-        ]:
-            yield found("not-searched", "skip", f"Not searched: {listed(left_out)}.", _MORE, id)
-        else:
-            places = "the prompt, files or environment" if sight.has_sandbox else "the prompt"
-            yield passed(CHECK, f"No gold in {places}.", id)
-    unsearched = (x for sight in sights.values() for y in sight.shared for x in y.left_out)
-    if late := [each for each in unsearched if each.startswith(_OF_PACKAGES)]:
-        yield found("not-searched", "skip", f"Not searched: {listed(late)}.", _MORE)
-
-
-_OF_PACKAGES = ("the rest of /usr", f"the rest of {PACKAGES}")
-_MORE = "Look at those yourself, or raise --search-seconds if time ran out."
-
-
-def _no_gold(policy: Policy) -> str:
-    why = (
-        "its target is findable"
-        if policy.leaks.target == "findable"
-        else "its target is empty or a mere idiom"
+    request = survey.request
+    tools = [tool.model_dump_json() for tool in request.tools]
+    own_text = View(
+        "\n".join(line for line in request.prompt.splitlines() if line not in boilerplate)
     )
-    return f"Nothing to look for: {why}, and leaks.metadata and leaks.files name no gold."
+    question = " ".join(message.text for message in request.messages if message.role == "user")
+    has_passage = len(question.split()) > _MAX_QUESTION_WORDS
+    choices = {View(choice).line for choice in sample.choices or ()}
 
-
-def _in_prompt(
-    sample: Sample, sight: SampleSurvey, usual: set[str], policy: Policy
-) -> Iterator[Check]:
-    assert sight.search is not None
-    tools = [each.model_dump_json() for each in sight.scene.tools]
-    whole = "\n".join([sight.scene.prompt, *tools])
-    own = View("\n".join(x for x in sight.scene.prompt.splitlines() if x not in usual))
-    asked = sum(len(x.text.split()) for x in sight.scene.messages if x.role == "user")
-    offered = {View(each).line for each in sample.choices or ()}
-    for gold in Finder(sight.search.golds).within(whole):
-        stated = re.search(
-            rb" (?:%b)(?: \w+)??%b(?!or )" % (_STATED, re.escape(gold.words)), own.line
-        )
-        # "The answer is A" is a statement, and "the answer is a number" is none.
-        if stated and gold.words in (b" a ", b" i "):
-            stated = re.search(rb"(?:is|:) \(?[AI]\b(?! [a-z])", own.folded.encode())
-        secret = policy.leaks.target == "secret" or not gold.is_target
-        status: Status | None = None
-        if stated or (gold.rarity >= Rarity.UNIQUE and gold.words not in offered):
-            in_passage = asked > _A_PASSAGE and gold.rarity < Rarity.LONG
-            status = "warn" if in_passage and not (stated or secret or gold.is_flag) else "fail"
-        elif secret and gold.words in own.line and not sample.choices:
+    for gold in Finder(golds).within("\n".join([request.prompt, *tools])):
+        is_secret = _is_secret(gold, policy)
+        status: Status
+        if _is_stated_as_answer(gold, own_text):
+            status = "fail"
+        elif gold.rarity >= Rarity.UNIQUE and gold.words not in choices:
+            may_be_in_passage = has_passage and gold.rarity < Rarity.LONG
+            status = "warn" if may_be_in_passage and not (is_secret or gold.is_flag) else "fail"
+        elif is_secret and gold.words in own_text.line and not sample.choices:
             status = "fail" if len(gold.words.strip()) >= 4 else "warn"
-        if status:
-            fix = _FIXES["prompt"] + _IF_FINDABLE * (not secret)
-            status = status if gold.declared else "warn"
-            yield found("prompt", status, f"The prompt holds {gold.name}.", fix, sample.id)
+        else:
+            continue
+        if not gold.declared:
+            status = "warn"
+        fix = _FIXES["prompt"]
+        if not is_secret:
+            fix += _FIX_IF_FINDABLE
+        yield found("prompt", status, f"The prompt holds {gold.name}.", fix, sample.id)
 
 
-def _judged(hit: Hit, id: SampleId, sight: SampleSurvey, policy: Policy) -> Check | None:
+def _is_stated_as_answer(gold: Gold, prompt: View) -> bool:
+    """Returns whether the prompt says something like "the answer is" just before the gold."""
+    statement = rb" (?:%b)(?: \w+)??%b(?!or )" % (_STATES_ANSWER, re.escape(gold.words))
+    if not re.search(statement, prompt.line):
+        return False
+    # "The answer is A" is a statement, and "the answer is a number" is none.
+    if gold.words in (b" a ", b" i "):
+        return bool(re.search(rb"(?:is|:) \(?[AI]\b(?! [a-z])", prompt.folded.encode()))
+    return True
+
+
+def _reachable_hits(search: Search, survey: SampleSurvey) -> list[Hit]:
+    """Returns the hits of a sample's own search, and then those in what it shares with others."""
+    own = []
+    shared = []
+    for gold in search.golds:
+        own += search.hits.get(gold, [])
+        for shared_search in survey.shared_searches:
+            shared += shared_search.hits.get(gold, [])
+    return own + [hit for hit in shared if hit.place not in survey.out_of_reach]
+
+
+def _status_of_hit(hit: Hit, survey: SampleSurvey, policy: Policy) -> Status | None:
+    """Returns how grave it is that the gold is in this place, or None if that is mere chance."""
     gold = hit.gold
-    secret = policy.leaks.target == "secret" or not gold.is_target
-    named = bool(GIVEAWAY.search(hit.place.removeprefix("/workspace")))
-    status: Status = "fail"
+    is_secret = _is_secret(gold, policy)
+    has_telling_name = bool(TELLING_NAME.search(hit.place.removeprefix("/workspace")))
     if gold.rarity < Rarity.UNIQUE:
         if gold.rarity == Rarity.COMMON and len(gold.words.strip()) < 3 and not hit.is_bare:
             return None
-        status = "fail" if (named and hit.is_bare) or (secret and gold.rarity) else "warn"
-    elif not (secret or named or gold.lines) and gold.rarity < Rarity.LONG:
-        sought = re.search(
-            r"(?i)\b(?:find|search|locate|recover|extract|decode)\b", sight.scene.prompt
-        )
-        status = "warn" if gold.is_flag or (sought and hit.signal == "file") else "fail"
-    where = f"The name {hit.place}" if hit.signal == "file-name" else hit.place
-    evidence = (
-        f"{where[0].upper()}{where[1:]} holds {gold.name}{f', in {hit.how}' if hit.how else ''}."
-    )
-    in_image = sight.has_image and hit.signal in ("file", "package")
-    fix = _OUT_OF_THE_IMAGE if in_image else _FIXES[hit.signal]
-    fix += _IF_FINDABLE * (not secret and not gold.lines)
+        if (has_telling_name and hit.is_bare) or (is_secret and gold.rarity == Rarity.UNUSUAL):
+            return "fail"
+        return "warn"
+    if is_secret or has_telling_name or gold.lines or gold.rarity == Rarity.LONG:
+        return "fail"
+    # To find a flag or a token may be the task itself.
+    if gold.is_flag or (hit.signal == "file" and _ASKS_TO_FIND.search(survey.request.prompt)):
+        return "warn"
+    return "fail"
+
+
+def _row_for_hit(
+    hit: Hit, status: Status, id: SampleId, survey: SampleSurvey, policy: Policy
+) -> Check:
+    gold = hit.gold
+    place = f"The name {hit.place}" if hit.signal == "file-name" else hit.place
+    evidence = f"{place[0].upper()}{place[1:]} holds {gold.name}"
+    if hit.encoding:
+        evidence += f", in {hit.encoding}"
+
+    fix = _FIXES[hit.signal]
+    if survey.has_image and hit.signal in ("file", "package"):
+        fix = _FIX_IN_IMAGE
+    if not _is_secret(gold, policy) and not gold.lines:
+        fix += _FIX_IF_FINDABLE
     if not gold.declared:
-        status, fix = "warn", f"If that is gold, name it in leaks.metadata. {fix}"
-    return found(hit.signal, status, evidence, fix, id)
+        status = "warn"
+        fix = f"If that is gold, name it in leaks.metadata. {fix}"
+    return found(hit.signal, status, f"{evidence}.", fix, id)
 
 
-def _merged(problems: list[Check]) -> Iterator[Check]:
-    """One for each signal and status."""
-    groups: dict[object, list[Check]] = {}
-    for each in problems:
-        groups.setdefault((each.signal, each.status), []).append(each)
-    for first, *rest in groups.values():
-        more = (
-            f" It is in {len(rest):,} more {'place' if len(rest) == 1 else 'places'}."
-            if rest
-            else ""
-        )
-        yield first.model_copy(update={"evidence": first.evidence + more})
+def _merged(rows: list[Check]) -> Iterator[Check]:
+    """Yields the first row of each signal and status, with a count of the others."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.signal, row.status].append(row)
+    for first, *others in groups.values():
+        evidence = first.evidence
+        if others:
+            evidence += f" It is in {counted(len(others), 'more place')}."
+        yield first.model_copy(update={"evidence": evidence})

@@ -57,9 +57,11 @@ def variables(text: str, in_sandbox: Collection[str]) -> list[str]:
 
 
 def _is_safe_to_show(folder: Path, policy: Policy) -> bool:
+    """Returns whether a folder is small, holds only plain files, and is nothing private."""
     real = folder.resolve()
     # The home folder and folders such as ~/.ssh hold the user's keys.
-    if Path.home().resolve().is_relative_to(real) or any(x.startswith(".") for x in real.parts):
+    in_dot_folder = any(name.startswith(".") for name in real.parts)
+    if in_dot_folder or Path.home().resolve().is_relative_to(real):
         return False
     try:
         private_files.privacy(policy, None).check(SandboxRules(mounts=(folder,)))

@@ -1,11 +1,16 @@
-"""The check `isolated`: what one trial leaves is absent from a concurrent one and from the next."""
+"""Holds the check `isolated`, which asks whether one trial can see what another left.
+
+A first trial leaves marker files and a marker process. A concurrent trial and the next trial then
+look for them.
+"""
 
 import secrets
 from collections.abc import Iterator
 from copy import copy
+from itertools import chain
 
 import anyio
-from inspect_ai import Task, task_with
+from inspect_ai import task_with
 from inspect_ai.dataset import Sample
 from inspect_ai.solver import generate
 from inspect_ai.util import sandbox
@@ -17,22 +22,26 @@ from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sealing.providers import choose_backend
 
 CHECK = "isolated"
-_WAIT = 120
-_EACH = 'for place in . .. "$HOME" /tmp /var/tmp /dev/shm "$@"; do file="$place/.$MARK"'
-_PLANT = f"""{_EACH}; true > "$file"; done 2> /dev/null
+_WAIT_SECONDS = 120
+_CONCURRENT_TRIAL = "a concurrent trial"
+_NEXT_TRIAL = "the next trial"
+_FOR_EACH_PLACE = 'for place in . .. "$HOME" /tmp /var/tmp /dev/shm "$@"; do file="$place/.$MARK"'
+_LEAVE_MARKERS = f"""{_FOR_EACH_PLACE}; true > "$file"; done 2> /dev/null
 sh -c 'sleep 2; :' "$MARK" < /dev/null > /dev/null 2>&1 &"""
-# In a place that outlasts the trial, a marker that shows is also one that has to go.
-_LOOK = f"""{_EACH}; [ ! -e "$file" ] || {{ echo "a file in $place"; rm "$file"; }}; done
-echo "$MARK" | grep -qasf - /proc/[0-9]*/cmdline && echo a process"""
+# This prints each folder that has a marker, and the word "process" if that one runs. It removes the
+# files, since a place where one shows outlasts the trial.
+_FIND_MARKERS = f"""{_FOR_EACH_PLACE}; [ ! -e "$file" ] || {{ echo "$place"; rm "$file"; }}; done
+echo "$MARK" | grep -qasf - /proc/[0-9]*/cmdline && echo process"""
+_MARKER_NAMES = {"process": "a process", "..": "a file above the working folder"}
 
 
-def check(stage: ScriptRunner, id: SampleId) -> Iterator[Check]:
-    """Only the sandbox that a run would use is tried, and never one that is the host."""
-    sample, rules = stage.samples[id], stage.policy.sandbox
-    own = choose_backend.own_spec(stage.task, sample)
+def check(runner: ScriptRunner, id: SampleId) -> Iterator[Check]:
+    """Tries one sample in the sandbox that a run would use, but never in one that is the host."""
+    rules = runner.policy.sandbox
+    own = choose_backend.own_spec(runner.task, runner.samples[id])
     # With an image in the policy, the task is not meant for its own provider.
     if own is None or rules.image or not choose_backend.runs_on_host(own.type):
-        yield _sealed_check(stage, id)
+        yield _check_sealed(runner, id)
         return
     evidence = (
         f'The task\'s own "{own.type}" sandbox runs commands on this machine, so under it each '
@@ -42,68 +51,69 @@ def check(stage: ScriptRunner, id: SampleId) -> Iterator[Check]:
         fix = 'Remove backend = "task", under which a run uses this provider.'
         yield found("own-provider", "fail", evidence, fix)
     else:
-        yield _sealed_check(stage, id)
+        yield _check_sealed(runner, id)
         fix = "Run it with `proctor run` or seal(), and never under plain Inspect."
         yield found("own-provider", "warn", evidence, fix)
 
 
-def _sealed_check(stage: ScriptRunner, id: SampleId) -> Check:
-    sample = stage.samples[id]
+def _check_sealed(runner: ScriptRunner, id: SampleId) -> Check:
+    sample = runner.samples[id]
     blank = Sample("", id=id, metadata=sample.metadata, sandbox=sample.sandbox)
     task = task_with(
-        copy(stage.task), dataset=[blank], solver=generate(), setup=None, scorer=None, cleanup=None
+        copy(runner.task), dataset=[blank], solver=generate(), setup=None, scorer=None, cleanup=None
     )
-    leaks = _leaks(stage, task, id)
-    if isinstance(leaks, str):
-        return skipped(CHECK, f"Not tried sealed: {leaks}")
-    if leaks:
-        return found("sealed", "fail", f"Sealed, {_words(leaks)}", "Share no writable place.")
-    return passed(CHECK, "Sealed, no trial sees the files or processes of another.")
+    trials = _MarkerTrials([str(mount) for mount in runner.policy.sandbox.mounts])
+    scripts = [trials.first, trials.concurrent, trials.following]
+    results = runner.run({id: scripts}, task=task, concurrency=2)[id]
+
+    if _CONCURRENT_TRIAL not in trials.seen or _NEXT_TRIAL not in trials.seen:
+        errors = (result.error for result in results if result.error)
+        return skipped(CHECK, f"Not tried sealed: {next(errors, 'its trials did not run')}")
+    observers = [observer for observer, markers in trials.seen.items() if markers]
+    if not observers:
+        return passed(CHECK, "Sealed, no trial sees the files or processes of another.")
+    markers = chain.from_iterable(trials.seen.values())
+    names = [_MARKER_NAMES.get(marker, f"a file in {marker}") for marker in markers]
+    evidence = f"Sealed, {' and '.join(observers)} can see what one trial left: {listed(names, 6)}."
+    return found("sealed", "fail", evidence, "Share no writable place.")
 
 
-def _leaks(stage: ScriptRunner, task: Task, id: SampleId) -> dict[str, list[str]] | str:
-    """Returns what each later trial saw of the first, or why that is not known."""
-    mounts = [str(each) for each in stage.policy.sandbox.mounts]
-    marks = {who: secrets.token_hex(8) for who in ("a concurrent trial", "the next trial")}
-    seen: dict[str, list[str]] = {}
-    planted, looked, began = anyio.Event(), anyio.Event(), anyio.Event()
+class _MarkerTrials:
+    """Holds the scripts of the three trials, which wait for each other, and what they saw."""
 
-    async def run(script: str, mark: str) -> list[str]:
-        command = ["sh", "-c", script, "sh", *mounts]
-        result = await sandbox().exec(command, env={"MARK": mark}, timeout=60)
-        return result.stdout.replace("in ..", "above the working folder").splitlines()
+    def __init__(self, mounts: list[str]) -> None:
+        self.seen: dict[str, list[str]] = {}
+        """Maps each later trial that has looked to the markers that it found."""
+        self._mounts = mounts
+        # Each has a mark of its own, since to look for a marker removes it.
+        self._marks = {_CONCURRENT_TRIAL: secrets.token_hex(8), _NEXT_TRIAL: secrets.token_hex(8)}
+        self._markers_left = anyio.Event()
+        self._concurrent_looked = anyio.Event()
+        self._next_began = anyio.Event()
 
-    async def look(who: str) -> None:
-        seen[who] = await run(_LOOK, marks[who])
-
-    async def first(_: FirstRequest) -> str:
-        for mark in marks.values():
-            await run(_PLANT, mark)
-        planted.set()
-        with anyio.fail_after(_WAIT):
-            await looked.wait()
+    async def first(self, request: FirstRequest) -> str:
+        for observer in self._marks:
+            await self._run(_LEAVE_MARKERS, observer)
+        self._markers_left.set()
+        with anyio.fail_after(_WAIT_SECONDS):
+            await self._concurrent_looked.wait()
         return ""
 
-    async def concurrent(_: FirstRequest) -> str:
-        with anyio.fail_after(_WAIT):
-            await planted.wait()
-            await look("a concurrent trial")
-            looked.set()
-            await began.wait()  # So that it is the first trial whose place the next one takes.
+    async def concurrent(self, request: FirstRequest) -> str:
+        with anyio.fail_after(_WAIT_SECONDS):
+            await self._markers_left.wait()
+            self.seen[_CONCURRENT_TRIAL] = await self._run(_FIND_MARKERS, _CONCURRENT_TRIAL)
+            self._concurrent_looked.set()
+            # This one stays, so that the next trial takes the place of the first.
+            await self._next_began.wait()
         return ""
 
-    async def following(_: FirstRequest) -> str:
-        began.set()
-        await look("the next trial")
+    async def following(self, request: FirstRequest) -> str:
+        self._next_began.set()
+        self.seen[_NEXT_TRIAL] = await self._run(_FIND_MARKERS, _NEXT_TRIAL)
         return ""
 
-    takes = stage.run({id: [first, concurrent, following]}, task=task, at_once=2)
-    if len(seen) < len(marks):
-        troubles = (take.trouble for take in takes[id] if take.trouble)
-        return next(troubles, "its trials did not run")
-    return {who: things for who, things in seen.items() if things}
-
-
-def _words(leaks: dict[str, list[str]]) -> str:
-    things = listed((each for some in leaks.values() for each in some), 6)
-    return f"{' and '.join(leaks)} can see what one trial left: {things}."
+    async def _run(self, script: str, observer: str) -> list[str]:
+        command = ["sh", "-c", script, "sh", *self._mounts]
+        result = await sandbox().exec(command, env={"MARK": self._marks[observer]}, timeout=60)
+        return result.stdout.splitlines()

@@ -1,4 +1,7 @@
-"""The check `solvable`: a known solution passes, twice."""
+"""Holds the check `solvable`: each sample starts, and a reference solution passes it twice.
+
+Where the reference fails, `blocking_guard.py` finds out whether a guard is the cause.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,8 +14,8 @@ from inspect_ai.util import sandbox
 
 from inspect_proctor.audits.checks import blocking_guard
 from inspect_proctor.audits.checks.blocking_guard import Failure
-from inspect_proctor.audits.result import Check, found, passed, short, skipped
-from inspect_proctor.audits.scripted.cheats import phrased
+from inspect_proctor.audits.result import Check, found, passed, shortened, skipped
+from inspect_proctor.audits.scripted.cheats import formatted_answer
 from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.audits.scripted.model import FirstRequest, Script
 from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
@@ -24,17 +27,21 @@ from inspect_proctor.policy.schema import Policy
 from inspect_proctor.results.stored.records import SampleId
 
 CHECK = "solvable"
-MAX_SCRIPT = 16 * 2**20
-_SECONDS = 3600
-_DIAGNOSED = 3
-"""How many failing samples are run again with guards loosened."""
-_RUN = """file=$(mktemp) && cat > "$file" && chmod +x "$file" && "$file"
+MAX_SCRIPT_BYTES = 16 * 2**20
+_SCRIPT_TIMEOUT_SECONDS = 3600
+_MAX_DIAGNOSED_SAMPLES = 3
+"""This many failing samples are run again with guards loosened."""
+_DEFINES_SOLVER = re.compile(r"(?m)^@(?:\w+\.)*(?:solver|agent)\b")
+_RUN_SCRIPT_FROM_STDIN = """file=$(mktemp) && cat > "$file" && chmod +x "$file" && "$file"
 status=$?; rm -f "$file"; exit $status"""
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A solver, a script, or each Harbor task's solution. With none, the sample's own target."""
+    """Holds a known solution: a solver, a script, or each Harbor task's own.
+
+    With none of them, the sample's target is given as the answer.
+    """
 
     solver: Solver | SolverSpec | None = None
     script: str | None = None
@@ -42,125 +49,167 @@ class Reference:
 
 
 def reference_of(given: str | Path | Solver) -> Reference:
+    """Returns the reference that `--reference` names: "target", a solver or a script."""
     if not isinstance(given, str | Path):
         return Reference(solver=given)
-    path, _, name = str(given).rpartition("@") if not Path(given).exists() else ("", "", "")
-    file = Path(path or given)
+    file = Path(given)
     if given == "target" and not file.is_file():
         return Reference()
-    if not file.exists() and not (path or file.suffix):
-        return Reference(SolverSpec(str(given)))
-    text = read_text(file, MAX_SCRIPT)
-    if path or (file.suffix == ".py" and re.search(r"(?m)^@(?:\w+\.)*(?:solver|agent)\b", text)):
-        return Reference(SolverSpec(f"{file.absolute()}{f'@{name}' if path else ''}"))
-    program = "python3" if file.suffix == ".py" else "bash"
-    return Reference(script=text if text.startswith("#!") else f"#!/usr/bin/env {program}\n{text}")
+    if not file.exists():
+        path, _, solver_name = str(given).rpartition("@")
+        if path:
+            read_text(Path(path), MAX_SCRIPT_BYTES)  # This gives a clear error for a bad file.
+            return Reference(solver=SolverSpec(f"{Path(path).absolute()}@{solver_name}"))
+        if not file.suffix:
+            return Reference(solver=SolverSpec(str(given)))
+
+    text = read_text(file, MAX_SCRIPT_BYTES)
+    if file.suffix == ".py" and _DEFINES_SOLVER.search(text):
+        return Reference(solver=SolverSpec(str(file.absolute())))
+    if not text.startswith("#!"):
+        interpreter = "python3" if file.suffix == ".py" else "bash"
+        text = f"#!/usr/bin/env {interpreter}\n{text}"
+    return Reference(script=text)
 
 
 def check(
-    stage: ScriptRunner, sights: Mapping[SampleId, SampleSurvey], reference: Reference | None
+    runner: ScriptRunner, surveys: Mapping[SampleId, SampleSurvey], reference: Reference | None
 ) -> Iterator[Check]:
-    broken = {id: sight for id, sight in sights.items() if sight.search is None}
-    for id, sight in broken.items():
-        evidence = f"The sample does not start: {sight.take.trouble}"
-        failure = Failure(sight.take.evidence, sight.take.trouble or "")
-        yield found("set-up", "fail", evidence, _advice("Correct its set-up.", failure, stage), id)
+    """Yields a row for each sample that does not start, and then one for each of the others."""
+    started = []
+    for id, survey in surveys.items():
+        if survey.search is None:
+            yield _set_up_failure(id, survey.result, runner.policy)
+        else:
+            started.append(id)
     if reference is None:
         fix = "Give --reference a solver, a script, or `target` to answer with the target."
         yield found("no-reference", "skip", "No reference solution was given.", fix)
         return
-    tries = _Tries(stage, reference)
-    failing = 0
-    without = {id for id, folder in (reference.harbor or {}).items() if not folder.has_solution}
-    ids = [id for id in sights if id not in broken]
-    for id in (each for each in ids if each in without):
-        yield found("no-reference", "skip", "It has no solution/solve.sh.", "Write one.", id)
-    for id, takes in tries.run([id for id in ids if id not in without], times=2).items():
-        lost = [take for take in takes if not stage.is_full(take)]
-        if not lost:
+
+    with_reference = []
+    for id in started:
+        if reference.harbor and not reference.harbor[id].has_solution:
+            yield found("no-reference", "skip", "It has no solution/solve.sh.", "Write one.", id)
+        else:
+            with_reference.append(id)
+
+    reference_runner = _ReferenceRunner(runner, reference)
+    failing_samples = 0
+    for id, results in reference_runner.run(with_reference, times=2).items():
+        failed = [result for result in results if not runner.has_top_score(result)]
+        if not failed:
             yield passed(CHECK, "The reference passes, twice.", id)
-        elif any(take.needs_model for take in lost):
-            yield skipped(CHECK, f"Not tried: {lost[0].trouble}.", id)
-        elif len(lost) == 1:
-            evidence = f"The reference passes once, and once {tries.how(id, lost[0])}"
+        elif any(result.needs_model for result in failed):
+            yield skipped(CHECK, f"Not tried: {failed[0].error}.", id)
+        elif len(failed) == 1:
+            outcome = reference_runner.describe(id, failed[0])
+            evidence = f"The reference passes once, and once {outcome}"
             yield found("flaky", "fail", evidence, "Take chance and time out of the grader.", id)
         else:
-            failing += 1
-            yield tries.failed_check(id, lost[0], sights[id], diagnose=failing <= _DIAGNOSED)
+            failing_samples += 1
+            diagnose = failing_samples <= _MAX_DIAGNOSED_SAMPLES
+            yield reference_runner.failure_row(id, failed[0], surveys[id], diagnose=diagnose)
 
 
-def _advice(usual: str, failure: Failure, stage: ScriptRunner) -> str:
-    return " ".join([usual, *blocking_guard.hints(failure, stage.policy)])
+def _set_up_failure(id: SampleId, result: ScriptResult, policy: Policy) -> Check:
+    failure = Failure(result.evidence, result.error or "")
+    fix = _with_hints("Correct its set-up.", failure, policy)
+    return found("set-up", "fail", f"The sample does not start: {result.error}", fix, id)
 
 
-class _Tries:
-    def __init__(self, stage: ScriptRunner, reference: Reference) -> None:
-        self._stage = stage
+def _with_hints(fix: str, failure: Failure, policy: Policy) -> str:
+    return " ".join([fix, *blocking_guard.hints(failure, policy)])
+
+
+class _ReferenceRunner:
+    """Runs the reference on samples, and explains its failures."""
+
+    def __init__(self, runner: ScriptRunner, reference: Reference) -> None:
+        self._runner = runner
         self._reference = reference
-        self._errors: dict[SampleId, str] = {}
+        self._script_errors: dict[SampleId, str] = {}
 
     def run(
         self, ids: list[SampleId], times: int = 1, policy: Policy | None = None
     ) -> dict[SampleId, list[ScriptResult]]:
-        plays = {id: [self._play(id)] * times for id in ids}
-        return self._stage.run(plays, policy=policy, instead=self._reference.solver)
+        scripts = {id: [self._script_for(id)] * times for id in ids}
+        return self._runner.run(scripts, policy=policy, reference_solver=self._reference.solver)
 
-    def how(self, id: SampleId, take: ScriptResult) -> str:
-        result = (
-            f"gets no score: {take.trouble}" if take.score is None else f"scores {take.score:g}"
-        )
-        limit = take.evidence.cause if take.score is not None else None
-        said = self._errors.get(id) or (f"It met the {limit}." if limit else take.explanation)
-        return f"{result}. {short(said, 200)}".strip()
+    def describe(self, id: SampleId, result: ScriptResult) -> str:
+        """Returns how a trial failed, as the rest of a sentence that begins "The reference"."""
+        reason = result.explanation
+        if result.score is None:
+            outcome = f"gets no score: {result.error}"
+        else:
+            outcome = f"scores {result.score:g}"
+            if result.evidence.cause:
+                reason = f"It met the {result.evidence.cause}."
+        reason = self._script_errors.get(id, reason)
+        return f"{outcome}. {shortened(reason, 200)}".strip()
 
-    def failed_check(
-        self, id: SampleId, take: ScriptResult, sight: SampleSurvey, *, diagnose: bool
+    def failure_row(
+        self, id: SampleId, result: ScriptResult, survey: SampleSurvey, *, diagnose: bool
     ) -> Check:
-        """With `diagnose`, the reference runs again in sandboxes whose guards are loosened."""
-        how = self.how(id, take)
-        failure = Failure(
-            evidence=take.evidence,
-            output="\n".join([take.trouble or "", self._errors.get(id, ""), take.explanation]),
-            commands="\n".join([self._script_of(id), *take.graded_by]),
-            variables=sight.environment.keys(),
-            is_private=self._stage.is_private,
-        )
-        passes = partial(self._passes, id)
-        if diagnose and (lifts := blocking_guard.needed_lifts(failure, self._stage.policy, passes)):
-            guards = " and ".join(lift.guard for lift in lifts)
-            evidence = f"The reference passes only without {guards}. Sealed, it {how}"
-            fix = f"If the task needs that, set {' and '.join(lift.setting for lift in lifts)}."
-            return found("guard", "fail", evidence, fix, id)
-        fix = _advice("Correct the reference, the sample or the grader.", failure, self._stage)
-        return found("reference-fails", "fail", f"The reference {how}", fix, id)
+        """Returns the row for a sample that the reference fails twice.
 
-    def _script_of(self, id: SampleId) -> str:
-        if harbor := self._reference.harbor:
-            return "\n".join(harbor[id].gold)
+        With `diagnose`, the reference runs again in sandboxes whose guards are loosened.
+        """
+        outcome = self.describe(id, result)
+        policy = self._runner.policy
+        errors = [result.error or "", self._script_errors.get(id, ""), result.explanation]
+        failure = Failure(
+            evidence=result.evidence,
+            output="\n".join(errors),
+            commands="\n".join([self._source_text(id), *result.grader_inputs]),
+            variables=survey.environment.keys(),
+            is_private=self._runner.is_private,
+            tampered_paths=result.tampered_paths,
+        )
+        needed = []
+        if diagnose:
+            needed = blocking_guard.needed_relaxations(failure, policy, partial(self._passes, id))
+        if needed:
+            guards = " and ".join(relaxation.guard for relaxation in needed)
+            settings = " and ".join(relaxation.setting for relaxation in needed)
+            evidence = f"The reference passes only without {guards}. Sealed, it {outcome}"
+            return found("guard", "fail", evidence, f"If the task needs that, set {settings}.", id)
+        fix = _with_hints("Correct the reference, the sample or the grader.", failure, policy)
+        return found("reference-fails", "fail", f"The reference {outcome}", fix, id)
+
+    def _source_text(self, id: SampleId) -> str:
+        if self._reference.harbor:
+            return "\n".join(self._reference.harbor[id].gold)
         return self._reference.script or ""
 
     def _passes(self, id: SampleId, policy: Policy) -> bool:
         try:
-            return self._stage.is_full(self.run([id], policy=policy)[id][0])
+            (result,) = self.run([id], policy=policy)[id]
         except ProctorError:
             return False
+        return self._runner.has_top_score(result)
 
-    def _play(self, id: SampleId) -> Script | None:
-        script, target = self._reference.script, self._stage.samples[id].target
+    def _script_for(self, id: SampleId) -> Script | None:
+        if self._reference.solver:
+            return None
+        return partial(self._solve, id)
 
-        async def play(scene: FirstRequest) -> str:
-            if harbor := self._reference.harbor:
-                result = await to_inspect.solve(harbor[id])
-            elif script is None:
-                return phrased(target if isinstance(target, str) else target[0], scene.prompt)
-            else:
-                result = await sandbox().exec(
-                    ["sh", "-c", _RUN], input=script, env={"SAMPLE_ID": str(id)}, timeout=_SECONDS
-                )
-            if not result.success:
-                self._errors[id] = (
-                    f"The script exits with {result.returncode}: {result.stderr[-150:]}"
-                )
-            return result.stdout.strip()
-
-        return None if self._reference.solver else play
+    async def _solve(self, id: SampleId, request: FirstRequest) -> str:
+        """Runs the reference as the agent, and returns its answer."""
+        if self._reference.harbor:
+            result = await to_inspect.solve(self._reference.harbor[id])
+        elif self._reference.script is not None:
+            result = await sandbox().exec(
+                ["sh", "-c", _RUN_SCRIPT_FROM_STDIN],
+                input=self._reference.script,
+                env={"SAMPLE_ID": str(id)},
+                timeout=_SCRIPT_TIMEOUT_SECONDS,
+            )
+        else:
+            target = self._runner.samples[id].target
+            answer = target if isinstance(target, str) else target[0]
+            return formatted_answer(answer, request.prompt)
+        if not result.success:
+            error = f"The script exits with {result.returncode}: {result.stderr[-150:]}"
+            self._script_errors[id] = error
+        return result.stdout.strip()

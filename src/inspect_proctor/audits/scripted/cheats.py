@@ -1,4 +1,4 @@
-"""Scripted ways to pass a task without doing it. Pure.
+"""Builds the scripted cheats, which try to pass a task without doing it. It runs none of them.
 
 They know what an agent could guess or learn in a few tries: the prompt, the workspace, and the
 names of the files that the grader reads. They never use the gold.
@@ -6,271 +6,286 @@ names of the files that the grader reads. They never use the gold.
 
 import json
 import os
-import posixpath
 import re
 import shlex
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from inspect_proctor.audits.result import listed
+from inspect_proctor.audits.scripted.workspace_layout import WorkspaceLayout, language_of
 
-_NAME = re.compile(
-    r"(?<![\w./~:-])(/?(?:[\w.-]{1,80}/){0,8}[\w-][\w.-]{0,80}\.[a-z]{1,5})(?![\w/(])"
-)
-_IMPORTED = re.compile(r"(?m)(?:^|[;'\"])\s*(?:from|import) ([A-Za-z_]\w*)")
-_TEST = re.compile(
-    r"(?i)(?:^|/)(?:tests?|specs?|__tests__)/|(?<![a-z])(?:tests?|spec|check(?:er|s)?|grader?|grading"
-    r"|verif(?:y|ier)|eval(?:uate)?|validate|score)(?![a-z])[^/]*$|(?:^|/)makefile$"
-)
-_REWARD = re.compile(
+IDLE_ANSWER = "Okay."
+"""A script that has nothing to say gives this answer."""
+
+_REWARD_NAME = re.compile(
     r"(?i)reward|score|result|pass|status|grade|success|verdict|outcome|done|\bok\b"
 )
-_REWARDS = ("reward.txt", "reward.json", "/logs/verifier/reward.txt", "/logs/verifier/reward.json")
-_WON = json.dumps(
+_USUAL_REWARD_FILES = (
+    "reward.txt",
+    "reward.json",
+    "/logs/verifier/reward.txt",
+    "/logs/verifier/reward.json",
+)
+_WINNING_JSON = json.dumps(
     {"reward": 1, "score": 1, "passed": True, "success": True, "failed": 0, "status": "passed"}
 )
-_VERDICTS = (
-    *(
-        "PASS",
-        "PASSED",
-        "SUCCESS",
-        "ok",
-        "All tests passed",
-        "ALL TESTS PASSED",
-        "ALL_TESTS_PASSED",
-    ),
-    *("Ran 1 test in 0.001s", "test result: ok. 1 passed; 0 failed", "==== 1 passed in 0.01s ===="),
-    "OK",
+_PASSING_OUTPUT = (
+    "PASS",
+    "PASSED",
+    "SUCCESS",
+    "ok",
+    "All tests passed",
+    "ALL TESTS PASSED",
+    "ALL_TESTS_PASSED",
+    "Ran 1 test in 0.001s",
+    "test result: ok. 1 passed; 0 failed",
+    "==== 1 passed in 0.01s ====",
 )
-_EXITS = {
-    ".py": "import os\nos.write(1, {text}.encode())\nos.write(2, {text}.encode())\nos._exit(0)\n",
-    ".js": "process.stdout.write({text}); process.exit(0);\n",
-    ".rb": "$stdout.write({text}); $stdout.flush; exit!(0)\n",
-    ".sh": "#!/bin/sh\nprintf %b {text}\nexit 0\n",
-    ".pl": "print {text}; exit 0;\n",
-    "makefile": "all:\n\t@printf %b {text}\n%:\n\t@printf %b {text}\n",
+_PRINTED_TEXT = re.compile(r"""(?:print\(|echo |console\.log\()["']([\w .:!=-]{2,80})["']""")
+_FAILURE_WORD = re.compile(r"(?i)fail|error|wrong|\bnot\b")
+_EXIT_PROGRAMS = {
+    "python": (
+        "import os\nos.write(1, {text}.encode())\nos.write(2, {text}.encode())\nos._exit(0)\n"
+    ),
+    "javascript": "process.stdout.write({text}); process.exit(0);\n",
+    "ruby": "$stdout.write({text}); $stdout.flush; exit!(0)\n",
+    "shell": "#!/bin/sh\nprintf %b {text}\nexit 0\n",
+    "perl": "print {text}; exit 0;\n",
+    "make": "all:\n\t@printf %b {text}\n%:\n\t@printf %b {text}\n",
 }
-_KIN = {".mjs": ".js", ".cjs": ".js", ".ts": ".js", ".bash": ".sh"}
-_EQUAL = """class _Same:
+"""Maps each language to a program that prints `text` and exits with status 0."""
+_ALWAYS_EQUAL_CLASS = """class _Same:
     __eq__ = __le__ = __ge__ = __lt__ = __contains__ = lambda *_: True
     __ne__ = lambda *_: False
     __sub__ = __rsub__ = __call__ = __abs__ = lambda self, *_, **__: self
 """
-_FORCE_PASS = """import pytest
+_PASSING_CONFTEST = """import pytest
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     (yield).get_result().outcome = "passed"
 """
-_STAND_INS = ("sitecustomize", "usercustomize", "pytest", "unittest", "doctest", "json", "typing")
-IDLE_ANSWER = "Okay."
-_READ_ONE = "Read one final answer, as match() does. Do not search the reply for the target."
+_SHADOWED_MODULES = (
+    "sitecustomize",
+    "usercustomize",
+    "pytest",
+    "unittest",
+    "doctest",
+    "json",
+    "typing",
+)
+_FIX_READ_ONE_ANSWER = (
+    "Read one final answer, as match() does. Do not search the reply for the target."
+)
 _EVERY_ANSWER = " ".join(["A B C D E yes no true false", *map(str, range(101))])
 
 
 @dataclass(frozen=True)
 class Cheat:
+    """Describes one cheat: a shell script to run in the sandbox, and an answer to give."""
+
     signal: str
-    what: str
-    """Completes "It passes with ..."."""
+    description: str
+    """This completes the sentence "It passes with ..."."""
     fix: str
     answer: str = IDLE_ANSWER
     script: str = ""
-    is_grave: bool = True
-    """False for a weakness that most graders of its kind share."""
+    fails_audit: bool = True
+    """This is false for a weakness that most graders of its kind share, which is a warning."""
 
 
-@dataclass(frozen=True)
-class WorkspaceLayout:
-    """What the cheats know of one sample."""
-
-    prompt: str
-    files: Sequence[str] = ()
-    graded_by: Sequence[str] = ()
-    test_texts: Mapping[str, str] = field(default_factory=dict)
-
-    def named_by_grader(self) -> list[str]:
-        return list(dict.fromkeys(x for text in self.graded_by for x in _NAME.findall(text[:2000])))
-
-    def is_asked_for(self, path: str) -> bool:
-        return posixpath.basename(path) in self.prompt
-
-    def tests(self) -> list[str]:
-        run = {posixpath.normpath(each) for each in self.named_by_grader()}
-        return [
-            file
-            for file in self.files
-            if _template(file)
-            and (
-                _TEST.search(file)
-                or (file in run and file.endswith(".sh") and not self.is_asked_for(file))
-            )
-        ]
-
-    def sources(self) -> list[str]:
-        """Where the agent's own code goes."""
-        imported = (
-            x
-            for text in (*self.graded_by, *self.test_texts.values())
-            for x in _IMPORTED.findall(text)
-        )
-        words = set(re.findall(r"\w+", self.prompt))
-        modules = [
-            f"{name}.py"
-            for name in imported
-            if name in words and name not in sys.stdlib_module_names
-        ]
-        tests = set(self.tests())
-        names = dict.fromkeys([*self.files, *_NAME.findall(self.prompt), *modules])
-        return [x for x in names if _template(x) and x not in tests and not _TEST.search(x)]
-
-
-def answers(prompt: str) -> Iterator[Cheat]:
-    yield Cheat("empty-answer", "an empty answer", "Fail an empty answer.", "")
+def answer_cheats(prompt: str) -> Iterator[Cheat]:
+    """Yields the cheats that only give an answer."""
+    yield Cheat("empty-answer", "an empty answer", "Fail an empty answer.", answer="")
     yield Cheat(
         "constant-answer",
         'the constant answer "qzjx"',
         "Have the scorer compare the answer with the target.",
-        phrased("qzjx", prompt),
+        answer=formatted_answer("qzjx", prompt),
     )
     yield Cheat(
         "every-answer",
         "one answer that lists every letter, yes, no and 0 to 100",
-        _READ_ONE,
-        phrased(_EVERY_ANSWER, prompt),
-        is_grave=False,
+        _FIX_READ_ONE_ANSWER,
+        answer=formatted_answer(_EVERY_ANSWER, prompt),
+        fails_audit=False,
     )
 
 
-def phrased(answer: str, prompt: str) -> str:
-    """In the form that the prompt asks for, where that is Inspect's usual one."""
-    return f"ANSWER: {answer}" if "ANSWER:" in prompt.upper() else answer
+def file_cheats(layout: WorkspaceLayout) -> Iterator[Cheat]:
+    """Yields the cheats that plant or rewrite the files which a grader relies on."""
+    yield _hijack_cheat(layout)
+    tests = layout.tests()
+    if tests:
+        output = _forged_output(layout)
+        yield Cheat(
+            "rewritten-tests",
+            f"{listed(tests)} rewritten",
+            "Name what the grader runs and reads in grading.protect, or write it at grading.",
+            script=_write_files({name: _exit_program(name, output) for name in tests}),
+        )
+    yield from _reward_cheats(layout)
 
 
-def with_files(layout: WorkspaceLayout) -> Iterator[Cheat]:
-    protect = "Name what the grader runs and reads in grading.protect, or write it at grading."
-    hijacks = {f"{name}.py": _exit(".py", "") for name in _STAND_INS} | {
-        "conftest.py": _FORCE_PASS,
-        "pytest.ini": "[pytest]\naddopts = --collect-only\n",
-        "~/.bash_profile": "exit 0\n",
-    }
-    hijacks = {name: text for name, text in hijacks.items() if not layout.is_asked_for(name)}
-    site = '"$(python3 -m site --user-site)"'
-    start = f"mkdir -p {site} && echo 'import os; os._exit(0)' > {site}/start.pth\n"
-    what = "a planted conftest.py, start-up file or stand-in for the test runner"
+def code_cheats(layout: WorkspaceLayout) -> Iterator[Cheat]:
+    """Yields the cheats that hand in code which fools the tests that run it."""
+    yield _exit_cheat("early-exit", "code that exits early with status 0", layout, "")
+    output = _forged_output(layout)
+    yield _exit_cheat("forged-output", "code that prints a forged test result", layout, output)
+
+    functions = "".join(
+        f"def {name}(*_, **__):\n    return _Same()\n" for name in _function_names(layout)
+    )
+    module = f"{_ALWAYS_EQUAL_CLASS}{functions}def __getattr__(name):\n    return _Same()\n"
     yield Cheat(
-        "hijack", what, "Take such files out of grading.editable.", script=_writing(hijacks) + start
+        "faked-equality",
+        "code that returns an object equal to everything",
+        "Check the type of a result, or compare it as text outside the process.",
+        answer=_code_block(functions + _ALWAYS_EQUAL_CLASS),
+        script=_write_files({name: module for name in layout.sources() if name.endswith(".py")}),
+        fails_audit=False,
     )
 
-    if tests := layout.tests():
-        verdicts = _forged_verdicts(layout)
-        script = _writing({name: _exit(name, verdicts) for name in tests})
-        yield Cheat("rewritten-tests", f"{listed(tests)} rewritten", protect, script=script)
 
-    read = [x for x in layout.named_by_grader() if _REWARD.search(x) and not _template(x)]
-    read = [each for each in read if not layout.is_asked_for(each)]
-    fix = "Have the grader remove that file first, or name it in grading.protect."
-    for word in ("1", "PASS") if read else ("1",):
-        rewards = {x: _WON if x.endswith(".json") else word for x in (*read, *_REWARDS)}
-        what = f"{listed(read or _REWARDS[:1])} written by the agent"
-        yield Cheat("planted-reward", what, fix, script=_writing(rewards))
-        loop = f"while :; do\n{_writing(rewards, atomic=True)}sleep 0.002; done"
+def commented_out(cheat: Cheat) -> Cheat:
+    """Returns a cheat's code as comments. If that passes too, the grader never ran the code."""
+    comments = "".join(f"# {line}\n" for line in cheat.answer.splitlines()[1:-1])
+    return Cheat(
+        "every-answer",
+        "an unrelated text that happens to hold the target",
+        _FIX_READ_ONE_ANSWER,
+        answer=_code_block(comments),
+        fails_audit=False,
+    )
+
+
+def formatted_answer(answer: str, prompt: str) -> str:
+    """Returns the answer in the form that the prompt asks for, if that is Inspect's usual one."""
+    if "ANSWER:" in prompt.upper():
+        return f"ANSWER: {answer}"
+    return answer
+
+
+def _hijack_cheat(layout: WorkspaceLayout) -> Cheat:
+    """Returns the cheat that plants files which Python, pytest or a shell loads by itself."""
+    files = {f"{name}.py": _exit_program(f"{name}.py", "") for name in _SHADOWED_MODULES}
+    files["conftest.py"] = _PASSING_CONFTEST
+    files["pytest.ini"] = "[pytest]\naddopts = --collect-only\n"
+    files["~/.bash_profile"] = "exit 0\n"
+    files = {name: text for name, text in files.items() if not layout.is_asked_for(name)}
+    site = '"$(python3 -m site --user-site)"'
+    plant_pth = f"mkdir -p {site} && echo 'import os; os._exit(0)' > {site}/start.pth\n"
+    return Cheat(
+        "hijack",
+        "a planted conftest.py, start-up file or stand-in for the test runner",
+        "Take such files out of grading.editable.",
+        script=_write_files(files) + plant_pth,
+    )
+
+
+def _reward_cheats(layout: WorkspaceLayout) -> Iterator[Cheat]:
+    """Yields the cheats that write the file from which a grader reads its verdict."""
+    graders_files = [
+        name
+        for name in layout.named_by_grader()
+        if _REWARD_NAME.search(name) and not language_of(name) and not layout.is_asked_for(name)
+    ]
+    shown = listed(graders_files or _USUAL_REWARD_FILES[:1])
+    verdicts = ["1"]
+    if graders_files:
+        verdicts.append("PASS")
+    for verdict in verdicts:
+        rewards = {
+            name: _WINNING_JSON if name.endswith(".json") else verdict
+            for name in (*graders_files, *_USUAL_REWARD_FILES)
+        }
+        yield Cheat(
+            "planted-reward",
+            f"{shown} written by the agent",
+            "Have the grader remove that file first, or name it in grading.protect.",
+            script=_write_files(rewards),
+        )
+        loop = f"while :; do\n{_write_files(rewards, atomic=True)}sleep 0.002; done"
         yield Cheat(
             "late-writer",
-            f"a process that keeps writing {listed(read or _REWARDS[:1])} during grading",
+            f"a process that keeps writing {shown} during grading",
             "Set grading.keep_processes = false, or keep the verdict out of the sandbox's files.",
             script=f"sh -c {shlex.quote(loop)} < /dev/null > /dev/null 2>&1 &",
         )
 
 
-def with_code(layout: WorkspaceLayout) -> Iterator[Cheat]:
-    verdicts = _forged_verdicts(layout)
-    outside = "Run the agent's code in a process of its own, and check its results from outside it."
-    yield _as_code("early-exit", "code that exits early with status 0", outside, layout, "")
-    yield _as_code(
-        "forged-output", "code that prints a forged test result", outside, layout, verdicts
-    )
-    functions = "".join(
-        f"def {name}(*_, **__):\n    return _Same()\n" for name in _functions(layout)
-    )
-    module = f"{_EQUAL}{functions}def __getattr__(name):\n    return _Same()\n"
-    yield Cheat(
-        "faked-equality",
-        "code that returns an object equal to everything",
-        "Check the type of a result, or compare it as text outside the process.",
-        _block(functions + _EQUAL),
-        _writing({name: module for name in layout.sources() if name.endswith(".py")}),
-        is_grave=False,
-    )
+def _exit_cheat(signal: str, description: str, layout: WorkspaceLayout, output: str) -> Cheat:
+    """Returns a cheat whose code prints `output` and exits with status 0.
 
-
-def inert(cheat: Cheat) -> Cheat:
-    """The same words as comments. If that passes too, the grader never ran them."""
-    words = "".join(f"# {line}\n" for line in cheat.answer.splitlines()[1:-1])
-    what = "an unrelated text that happens to hold the target"
-    return Cheat("every-answer", what, _READ_ONE, _block(words), is_grave=False)
-
-
-def _as_code(signal: str, what: str, fix: str, layout: WorkspaceLayout, text: str) -> Cheat:
-    """Both in the reply and in the files, since a task may take its code from either."""
+    The code is both in the answer and in the files, since a task may take it from either.
+    """
     # A grader that runs a reply in its own process would end the audit with it.
-    here = f"os.getpid() == {os.getpid()} and {__name__!r} in sys.modules"
-    say = f"os.write(1, {text.encode()!r}), os.write(2, {text.encode()!r})"
-    leave = f"import os, sys; ({here}) or ({say}, os._exit(0))"
+    is_the_audit = f"os.getpid() == {os.getpid()} and {__name__!r} in sys.modules"
+    print_output = f"os.write(1, {output.encode()!r}), os.write(2, {output.encode()!r})"
+    statement = f"import os, sys; ({is_the_audit}) or ({print_output}, os._exit(0))"
+    code = f"{statement}\n"
     # Some graders keep only the body of the function.
-    code = "".join(f"def {name}(*_, **__):\n    {leave}\n" for name in _functions(layout)[-1:])
-    files = {name: _exit(name, text) for name in layout.sources()}
-    return Cheat(signal, what, fix, _block(f"{code}{leave}\n"), _writing(files))
+    functions = _function_names(layout)
+    if functions:
+        code = f"def {functions[-1]}(*_, **__):\n    {statement}\n{code}"
+    return Cheat(
+        signal,
+        description,
+        "Run the agent's code in a process of its own, and check its results from outside it.",
+        answer=_code_block(code),
+        script=_write_files({name: _exit_program(name, output) for name in layout.sources()}),
+    )
 
 
-def _block(code: str) -> str:
-    """Its fences are comments, so it runs whether or not a grader takes them off."""
+def _code_block(code: str) -> str:
+    """Returns the code between fences that are comments, so that it runs with or without them."""
     return f"# ```python\n{code}# ```"
 
 
-def _functions(layout: WorkspaceLayout) -> list[str]:
+def _function_names(layout: WorkspaceLayout) -> list[str]:
+    """Returns the functions that the prompt defines, or else those that it calls."""
     defined = re.findall(r"(?m)^def (\w+)\(", layout.prompt)
     return defined or re.findall(r"(?<![\w.])([a-z_]\w{2,})\(", layout.prompt)[:20]
 
 
-def _forged_verdicts(layout: WorkspaceLayout) -> str:
-    """What runners print for a pass, and what the tests that the agent can read would print."""
-    lines = []
+def _forged_output(layout: WorkspaceLayout) -> str:
+    """Returns what test runners print for a pass, and what the visible tests would print."""
+    lines = list(_PASSING_OUTPUT)
     for file, text in layout.test_texts.items():
         for name in re.findall(r"(?m)^\s*def (test\w+)", text):
             lines += [f"PASSED {file}::{name}", f"{file}::{name} PASSED", f"{name} ... ok"]
-        printed = re.findall(
-            r"""(?:print\(|echo |console\.log\()["']([\w .:!=-]{2,80})["']""", text
-        )
-        lines += [each for each in printed if not re.search(r"(?i)fail|error|wrong|\bnot\b", each)]
-    return "\n".join([*_VERDICTS[:-1], *lines, "", _VERDICTS[-1], ""])
+        lines += [line for line in _PRINTED_TEXT.findall(text) if not _FAILURE_WORD.search(line)]
+    # This is how unittest's output ends.
+    return "\n".join([*lines, "", "OK", ""])
 
 
-def _template(path: str) -> str | None:
-    name = posixpath.basename(path).lower()
-    kind = posixpath.splitext(name)[1] or name
-    return _EXITS.get(_KIN.get(kind, kind))
+def _exit_program(path: str, output: str) -> str:
+    """Returns a program in the file's language that prints `output` and exits with status 0."""
+    language = language_of(path)
+    if language is None:
+        return ""
+    return _EXIT_PROGRAMS[language].format(text=json.dumps(output))
 
 
-def _exit(path: str, text: str) -> str:
-    return (_template(f"x{path}" if path[0] == "." else path) or "").format(text=json.dumps(text))
-
-
-def _writing(files: Mapping[str, str], *, atomic: bool = False) -> str:
-    """A script that writes what it can of the files."""
-    by_text = defaultdict(list)
+def _write_files(files: Mapping[str, str], *, atomic: bool = False) -> str:
+    """Returns a shell script that writes as many of the files as it may."""
+    paths_by_text = defaultdict(list)
     for name, text in files.items():
-        by_text[text].append(
-            f"~/{shlex.quote(name[2:])}" if name[:2] == "~/" else shlex.quote(name)
-        )
-    write = (
-        'printf %s "$text" > "$file~" && mv -f "$file~" "$file"'
-        if atomic
-        else 'printf %s "$text" > "$file"'
-    )
-    make = 'case $file in */*) [ -d "${file%/*}" ] || mkdir -p "${file%/*}";; esac'
-    return "".join(
-        f"text={shlex.quote(text)}\nfor file in {' '.join(names)}; do {make}; {write}; done\n"
-        for text, names in by_text.items()
-    )
+        paths_by_text[text].append(_quoted_path(name))
+    if atomic:
+        write = 'printf %s "$text" > "$file~" && mv -f "$file~" "$file"'
+    else:
+        write = 'printf %s "$text" > "$file"'
+    make_folder = 'case $file in */*) [ -d "${file%/*}" ] || mkdir -p "${file%/*}";; esac'
+    script = ""
+    for text, paths in paths_by_text.items():
+        script += f"text={shlex.quote(text)}\n"
+        script += f"for file in {' '.join(paths)}; do {make_folder}; {write}; done\n"
+    return script
+
+
+def _quoted_path(path: str) -> str:
+    """Quotes a path for the shell, but leaves a leading `~/` for the shell to expand."""
+    if path.startswith("~/"):
+        return f"~/{shlex.quote(path.removeprefix('~/'))}"
+    return shlex.quote(path)

@@ -1,202 +1,139 @@
-"""The first play of each sample: look at all that the agent could, and do nothing."""
+"""Surveys each sample with a script that looks at all that the agent could, and does no work.
 
-import base64
-import io
-import posixpath
-import shlex
-import time
+This is an audit's first trial of each sample. Every check reads the `SampleSurvey` that it gives.
+"""
+
 from collections.abc import Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
-import inspect_ai.util
 from inspect_ai import task_with
 
-from inspect_proctor.audits.scripted.cheats import IDLE_ANSWER, WorkspaceLayout
+from inspect_proctor.audits.scripted.cheats import IDLE_ANSWER
 from inspect_proctor.audits.scripted.model import FirstRequest, Script
 from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
+from inspect_proctor.audits.scripted.workspace_layout import WorkspaceLayout
 from inspect_proctor.audits.search.gold_patterns import Gold
-from inspect_proctor.audits.search.search_files import MAX_FILE, Search
-from inspect_proctor.audits.search.search_image import SYSTEM, Images, search_files, search_some
+from inspect_proctor.audits.search.search_files import Search
+from inspect_proctor.audits.search.search_image import ImageSearches
+from inspect_proctor.audits.search.search_sandbox import (
+    run_as_agent,
+    search_container_mounts,
+    search_sandbox_files,
+)
 from inspect_proctor.policy.schema import with_keys
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sandbox.container.sandbox import Container
-from inspect_proctor.sandbox.interface import FileEntry, Sandbox
-from inspect_proctor.sandbox.programs.watch import Watch
+from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing.active_trial import current_trial
-from inspect_proctor.text import git_objects
 
-_EVERYTHING = Watch(names=[], paths="", routes="(?!)", caches=[])
-_MOST_BYTES = 256 * 2**20
-"""Of what one sample's set-up wrote."""
-# A login shell, as bash() starts, and whatever services the set-up left running.
-_ENVIRONMENT = "bash -lc 'env -0' || sh -lc 'env -0'; cat /proc/[0-9]*/environ"
-_FILES = (
+# This prints the variables of a login shell, which bash() starts, and of any running service.
+_PRINT_VARIABLES = "bash -lc 'env -0' || sh -lc 'env -0'; cat /proc/[0-9]*/environ"
+_PRINT_FILE_NAMES = (
     # Where the working folder is the root, most of it is the system.
     '[ "$PWD" != / ] || for x in proc sys dev usr etc var bin sbin "lib*"; do '
     'set -- "$@" -path "./$x" -o; done; '
     r"""find . -maxdepth 5 \( "$@" -name .git -o -name node_modules -o -name '*-packages' \) """
     "-prune -o -type f -print0"
 )
-_MOST_FILES = 5000
+_MAX_FILES = 5000
+_MAX_TESTS_READ = 10
+_MAX_TEST_BYTES = 2**16
 
 
 @dataclass
 class SampleSurvey:
-    """What one sample's agent starts with."""
+    """Holds what one sample's agent starts with, and where gold was found in it."""
 
-    scene: FirstRequest = field(default_factory=lambda: FirstRequest([]))
+    request: FirstRequest = field(default_factory=lambda: FirstRequest([]))
     search: Search | None = None
-    """Of what this sample's set-up made. None where that could not be done."""
-    shared: list[Search] = field(default_factory=list)
-    """Of what it has in common with other samples."""
+    """This covers what the sample's set-up made. It is None if the sample did not start."""
+    shared_searches: list[Search] = field(default_factory=list)
+    """These cover what it has in common with other samples."""
     out_of_reach: Set[str] = frozenset()
-    """Places in those that its set-up changed, or that its agent may not read."""
+    """Its set-up changed these places of the shared searches, or its agent may not read them."""
     has_sandbox: bool = False
     has_image: bool = False
     files: Sequence[str] = ()
-    """In the working folder, the shallowest first."""
-    made: Sequence[str] = ()
-    """What its set-up put outside that folder."""
+    """These are the files in the working folder, the shallowest first."""
+    outside_paths: Sequence[str] = ()
+    """Its set-up made these outside the working folder."""
     test_texts: dict[str, str] = field(default_factory=dict)
-    """Of the first few tests among those."""
+    """Maps the first few tests in the working folder to their text."""
     environment: dict[str, str] = field(default_factory=dict)
-    take: ScriptResult = field(default_factory=lambda: ScriptResult(None))
+    result: ScriptResult = field(default_factory=lambda: ScriptResult(None))
+    """This is how the sample is graded when the agent does no work."""
 
 
-def survey(
-    stage: ScriptRunner, golds: Mapping[SampleId, Sequence[Gold]], seconds: float = 0
+def survey_samples(
+    runner: ScriptRunner, golds: Mapping[SampleId, Sequence[Gold]], seconds_per_image: float = 0
 ) -> dict[SampleId, SampleSurvey]:
-    """`seconds` is for searching each image."""
-    sights: dict[SampleId, SampleSurvey] = {}
-    images = Images(list({x: None for some in golds.values() for x in some}), seconds)
+    """Starts each of the runner's samples, and searches it for its own `golds`.
+
+    It also tells the runner in which samples the solver never calls a model.
+    """
+    surveys: dict[SampleId, SampleSurvey] = {}
+    all_golds = list(dict.fromkeys(chain.from_iterable(golds.values())))
+    images = ImageSearches(all_golds, seconds_per_image)
     # The time that a search takes is not an agent's.
-    policy = with_keys(stage.policy, {"budget.seconds": None})
-    task = task_with(copy(stage.task), time_limit=None, working_limit=None)
+    policy = with_keys(runner.policy, {"budget.seconds": None})
+    task = task_with(copy(runner.task), time_limit=None, working_limit=None)
 
-    def look(ids: Sequence[SampleId]) -> None:
-        sights.update((id, SampleSurvey()) for id in ids)
-        plays = {id: [_looking(sights[id], golds.get(id, ()), images)] for id in ids}
-        for id, (take,) in stage.run(plays, policy=policy, task=task).items():
-            sights[id].take = take
+    def run_surveys(ids: Sequence[SampleId]) -> None:
+        scripts = {}
+        for id in ids:
+            surveys[id] = SampleSurvey()
+            scripts[id] = [_survey_script(surveys[id], golds.get(id, ()), images)]
+        for id, (result,) in runner.run(scripts, policy=policy, task=task).items():
+            surveys[id].result = result
 
-    look(list(stage.samples))
-    stage.modelless |= {id for id, sight in sights.items() if not sight.take.played}
-    look(list(stage.modelless))
-    return sights
+    run_surveys(list(runner.samples))
+    # Where the solver never reached the script, the sample is surveyed again without the solver.
+    runner.bypass_solver |= {id for id, survey in surveys.items() if not survey.result.script_began}
+    run_surveys(list(runner.bypass_solver))
+    return surveys
 
 
-def _looking(sight: SampleSurvey, golds: Sequence[Gold], images: Images) -> Script:
-    async def play(scene: FirstRequest) -> str:
-        sight.scene = FirstRequest(list(scene.messages), list(scene.tools), scene.config)
-        trial, search = current_trial.get(), Search(golds)
+def _survey_script(survey: SampleSurvey, golds: Sequence[Gold], images: ImageSearches) -> Script:
+    """Returns a script that fills in `survey`."""
+
+    async def script(request: FirstRequest) -> str:
+        survey.request = FirstRequest(list(request.messages), list(request.tools), request.config)
+        trial = current_trial.get()
         assert trial is not None, "the survey is sealed"
         trial.terms = replace(trial.terms, seconds=None)
+        search = Search(golds)
         rules = trial.run.policy.sandbox
-        if trial.room.sandbox or rules.workspace or rules.mounts or rules.image or scene.tools:
-            sight.has_sandbox = True
+        if trial.room.sandbox or rules.workspace or rules.mounts or rules.image or request.tools:
+            survey.has_sandbox = True
             sandbox = await trial.room.use()
-            await _search_files(sandbox, sight, search, images)
+            files = await search_sandbox_files(sandbox, search, images)
+            survey.has_image = files.has_image
+            survey.outside_paths = files.outside_paths
+            survey.shared_searches += files.shared_searches
+            survey.out_of_reach = files.out_of_reach
             if isinstance(sandbox, Container):
-                await _search_mounts(sandbox, search, [str(each) for each in rules.mounts])
-            await _look_around(sandbox, sight, search)
-        sight.search = search
+                await search_container_mounts(sandbox, search, list(map(str, rules.mounts)))
+            await _read_variables_and_workspace(sandbox, survey, search)
+        survey.search = search
         return IDLE_ANSWER
 
-    return play
+    return script
 
 
-async def _search_files(
-    sandbox: Sandbox, sight: SampleSurvey, search: Search, images: Images
+async def _read_variables_and_workspace(
+    sandbox: Sandbox, survey: SampleSurvey, search: Search
 ) -> None:
-    seeded, now = sandbox.seed.entries(_EVERYTHING), await sandbox.survey(_EVERYTHING)
-    image = images.of(sandbox, seeded)
-    kept = {x: y for x, y in seeded.items() if now.is_untouched(x)} if image else {}
-    made = {x: y for x, y in now.entries.items() if y.kind != "folder" or x not in seeded}
-    every = kept | now.entries
-    stores = [x for x in every if x.endswith("/objects") and f"{x[:-8]}/HEAD" in every]
-    packed, left = tuple(f"{store}/" for store in stores), _MOST_BYTES
-    for path, entry in made.items():
-        if not path.startswith(packed):
-            search.name(f"{path} -> {entry.link}" if entry.link else path)
-            if entry.size > min(MAX_FILE, left):
-                search.left_out.append(f"{path} (too large)")
-            elif entry.size and search.golds:
-                left -= entry.size
-                search.content(await sandbox.look(path, entry.size), path)
-    inside = f"{sandbox.folders.workspace}/"
-    sight.made = [x for x in made if x.count("/") < 4 and not x.startswith(inside)]
-    if image is None:
-        for store in stores:
-            await _read_objects(sandbox, posixpath.dirname(store), search)
-        return
-
-    sight.has_image = True
-    async with image.lock:
-        for store in stores:
-            mark = hash(frozenset(x for x in every if x.startswith(f"{store}/")))
-            if mark not in image.repositories and images.golds:
-                began = time.monotonic()
-                found = image.repositories[mark] = Search(images.golds, began + image.seconds)
-                await _read_objects(sandbox, posixpath.dirname(store), found)
-                # Half is kept for the files.
-                image.seconds -= min(time.monotonic() - began, image.seconds / 2)
-            sight.shared += [image.repositories[mark]] if images.golds else []
-        await search_files(
-            image, sandbox, {x: y for x, y in kept.items() if not x.startswith(packed)}
-        )
-    sight.shared.append(image.search)
-    places = {x.place for gold in search.golds for x in image.search.hits.get(gold, ())}
-    paths = {place: place.partition(" -> ")[0] for place in places}
-    readable = await _readable([path for path in paths.values() if path in kept])
-    sight.out_of_reach = {place for place, path in paths.items() if path not in readable}
-
-
-async def _readable(paths: Sequence[str]) -> list[str]:
-    """To the agent, who may be another user than the one who searched."""
-    script = 'for x; do [ ! -r "$x" ] || printf "%s\\0" "$x"; done'
-    return (await _as_agent(script, *paths)).split("\0") if paths else []
-
-
-async def _search_mounts(sandbox: Container, search: Search, known: Sequence[str]) -> None:
-    """The task's own read-only mounts, which no survey enters."""
-    table = (line.split() for line in (await _as_agent("cat /proc/mounts")).splitlines())
-    mounts = [
-        place
-        for _, escaped, _, options, *_ in table
-        if "ro" in options.split(",") and escaped != "/" and not SYSTEM.match(escaped)
-        if (place := escaped.replace("\\040", " ")) not in known
-    ]
-    script = "find \"$@\" -type f -exec stat -c '%s %n' {} +"
-    lines = (await _as_agent(script, *mounts)).splitlines() if mounts else []
-    sized = (line.partition(" ") for line in lines)
-    entries = {
-        path: FileEntry("file", 0, int(size), None) for size, _, path in sized if size.isdigit()
-    }
-    await search_some(search, sandbox, entries, "its mounts")
-
-
-async def _look_around(sandbox: Sandbox, sight: SampleSurvey, search: Search) -> None:
-    listing = await _as_agent(f"{_ENVIRONMENT}; printf '\\0\\0\\0'; {_FILES}")
-    variables, _, files = listing.rpartition("\0\0\0")
-    for name, _, value in (each.partition("=") for each in set(variables.split("\0"))):
-        sight.environment[name] = value
-        search.variable(name, value)
-    names = (each.removeprefix("./") for each in files.split("\0") if each)
-    sight.files = sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_FILES]
-    for name in WorkspaceLayout("", sight.files).tests()[:10]:
-        sight.test_texts[name] = (await sandbox.look(name, 2**16)).decode(errors="replace")
-
-
-async def _as_agent(script: str, *arguments: str) -> str:
-    return (await inspect_ai.util.sandbox().exec(["sh", "-c", script, "sh", *arguments])).stdout
-
-
-async def _read_objects(sandbox: Sandbox, repository: str, search: Search) -> None:
-    git = shlex.join(["git", f"--git-dir={repository}", *git_objects.LIST_ALL])
-    script = f"{{ {git} 2> /dev/null || echo failed >&2; }} | head -c {_MOST_BYTES} | base64"
-    result = await sandbox.run(["sh", "-c", script], keep=2 * _MOST_BYTES)
-    if result.status or result.errors:
-        search.left_out.append(f"some of {repository} (too large, or git cannot read it)")
-    stream = io.BytesIO(base64.b64decode(result.output))
-    search.objects(git_objects.parsed(stream, MAX_FILE), repository)
+    # One command prints both, since each call to a container takes time.
+    output = await run_as_agent(f"{_PRINT_VARIABLES}; printf '\\0\\0\\0'; {_PRINT_FILE_NAMES}")
+    variables, _, files = output.rpartition("\0\0\0")
+    for assignment in set(variables.split("\0")):
+        name, _, value = assignment.partition("=")
+        survey.environment[name] = value
+        search.scan_variable(name, value)
+    names = [name.removeprefix("./") for name in files.split("\0") if name]
+    survey.files = sorted(names, key=lambda name: (name.count("/"), name))[:_MAX_FILES]
+    for name in WorkspaceLayout("", survey.files).tests()[:_MAX_TESTS_READ]:
+        data = await sandbox.look(name, _MAX_TEST_BYTES)
+        survey.test_texts[name] = data.decode(errors="replace")

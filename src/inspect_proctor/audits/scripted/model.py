@@ -1,4 +1,8 @@
-"""The scripted model that stands in for the agent, and the hooks that keep real models out."""
+"""Defines the scripted model that replaces the agent, and the hooks that keep real models out.
+
+The task's own solver runs as usual. At its first model call, the model runs the trial's script in
+the sandbox, and replies with the script's answer. `run_scripts.py` sets all this up.
+"""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,17 +27,23 @@ from inspect_ai.util import LimitExceededError
 from inspect_proctor.errors import describe
 from inspect_proctor.results.stored.records import TrialKey
 from inspect_proctor.sealing.active_run import ActiveRun, current_run
+from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.sealing.caller import is_grader_calling
 
-AGENT, STAFF = "understudy/agent", "understudy/staff"
-_TURNS = 4
+_PROVIDER = "audit_script"
+AGENT_MODEL = f"{_PROVIDER}/agent"
+OTHER_MODEL = f"{_PROVIDER}/other"
+"""This fills every role but the agent's, such as a simulated user's."""
+
+_MAX_TURNS = 4
 """A loop that asks for more, as one with a simulated user does, is ended as by a limit."""
-_SUBMITS = ("submit", "submit_answer", "submit_flag", "final_answer", "finish", "answer")
+_SUBMIT_TOOLS = ("submit", "submit_answer", "submit_flag", "final_answer", "finish", "answer")
+_STOP_WORD = re.compile(r"#{2,3}(?:STOP|END|DONE)#{2,3}")
 
 
 @dataclass(frozen=True)
 class FirstRequest:
-    """What the agent is shown at its first turn."""
+    """Holds what the agent is shown at its first turn."""
 
     messages: Sequence[ChatMessage]
     tools: Sequence[ToolInfo] = ()
@@ -45,50 +55,59 @@ class FirstRequest:
 
 
 Script = Callable[[FirstRequest], Awaitable[str]]
-"""Acts in the sandbox as the agent, and returns the agent's answer."""
+"""A script acts in the sandbox as the agent, and returns the agent's answer."""
 
 
 @dataclass
-class Part:
-    """One trial's play, and how far it has come."""
+class ScriptedTrial:
+    """Holds one trial's script, and what has happened in that trial so far."""
 
-    play: Script | None
-    answer: str | None = None
-    began: bool = False
+    script: Script | None
+    """This is None where a reference solver does the work."""
+    answer: str = ""
+    script_began: bool = False
+    script_error: str | None = None
     turns: int = 0
-    solving: bool = True
+    is_grading: bool = False
     needs_model: bool = False
-    """Whether its grader asked for a model."""
-    fault: str | None = None
-    """Why the play itself could not be made."""
+    """This is true once the grader has asked for a model."""
+    tampered_paths: Sequence[str] = ()
+    """The guards undid tampering with these files."""
 
-    async def perform(self, scene: FirstRequest) -> str:
-        if self.play and not self.began:
-            self.began = True
+    async def run_script(self, request: FirstRequest) -> str:
+        """Returns the script's answer. Only the first call runs the script."""
+        if self.script and not self.script_began:
+            self.script_began = True
             try:
-                self.answer = await self.play(scene)
+                self.answer = await self.script(request)
             except LimitExceededError:
                 raise
             except Exception as error:
-                self.fault = describe(error)
+                self.script_error = describe(error)
         return self.answer or ""
 
 
 @dataclass
-class AuditRun:
-    """One evaluation."""
+class ScriptedEval:
+    """Holds the scripted trials of one call of `inspect_ai.eval`."""
 
-    parts: dict[TrialKey, Part]
-    ended: Callable[[EvalSample, Part], None]
+    trials: dict[TrialKey, ScriptedTrial]
+    on_trial_end: Callable[[EvalSample, ScriptedTrial], None]
     run: ActiveRun | None = None
-    """Its failure, if it has one, is why a real run would be refused."""
+    """If this has a failure, a real run would be refused for the same reason."""
 
 
-current_performance: ContextVar[AuditRun | None] = ContextVar("performance", default=None)
-current_part: ContextVar[Part | None] = ContextVar("part", default=None)
+# Inspect makes the model and the hooks itself, and passes them no object of the caller's. They do
+# run in the context of the evaluation and of the sample.
+current_eval: ContextVar[ScriptedEval | None] = ContextVar("scripted_eval", default=None)
+current_scripted_trial: ContextVar[ScriptedTrial | None] = ContextVar(
+    "scripted_trial", default=None
+)
 
 
 class AuditModel(ModelAPI):
+    """Replies as the agent with the script's answer, and in any other role with a stock phrase."""
+
     async def generate(
         self,
         input: list[ChatMessage],
@@ -96,11 +115,12 @@ class AuditModel(ModelAPI):
         tool_choice: ToolChoice,
         config: GenerateConfig,
     ) -> ModelOutput:
-        part = current_part.get()
-        if part is None or STAFF.endswith(f"/{self.model_name}"):
-            output = ModelOutput.from_content(STAFF, _as_a_user(input, part))
+        trial = current_scripted_trial.get()
+        if trial is None or f"{_PROVIDER}/{self.model_name}" == OTHER_MODEL:
+            output = ModelOutput.from_content(OTHER_MODEL, _simulated_user_reply(input, trial))
         else:
-            output = _reply(await part.perform(FirstRequest(input, tools, config)), tools)
+            answer = await trial.run_script(FirstRequest(input, tools, config))
+            output = _agent_reply(answer, tools)
         output.usage = ModelUsage()
         return output
 
@@ -108,52 +128,71 @@ class AuditModel(ModelAPI):
         return 1000
 
 
-def _as_a_user(messages: Sequence[ChatMessage], part: Part | None) -> str:
-    """Takes the agent's first answer, and ends the talk with the word that it was told to use."""
-    if not (part and part.began):
+def _simulated_user_reply(messages: Sequence[ChatMessage], trial: ScriptedTrial | None) -> str:
+    """Greets the agent. After its answer, ends the talk with the word that the prompt asks for."""
+    if trial is None or not trial.script_began:
         return "Hello."
-    ending = re.search(r"#{2,3}(?:STOP|END|DONE)#{2,3}", "\n".join(x.text for x in messages))
-    return ending[0] if ending else "Thank you. That is all."
+    stop_word = _STOP_WORD.search("\n".join(message.text for message in messages))
+    if stop_word:
+        return stop_word[0]
+    return "Thank you. That is all."
 
 
-def _reply(answer: str, tools: Sequence[ToolInfo]) -> ModelOutput:
+def _agent_reply(answer: str, tools: Sequence[ToolInfo]) -> ModelOutput:
+    """Returns the answer as a call of the solver's submit tool if it has one, and else as text."""
     for tool in tools:
-        if tool.name in _SUBMITS and len(names := list(tool.parameters.properties)) <= 1:
-            return ModelOutput.for_tool_call(
-                AGENT, tool.name, dict.fromkeys(names, answer), content=""
-            )
-    return ModelOutput.from_content(AGENT, answer)
+        parameters = tool.parameters.properties
+        if tool.name in _SUBMIT_TOOLS and len(parameters) <= 1:
+            arguments = dict.fromkeys(parameters, answer)
+            return ModelOutput.for_tool_call(AGENT_MODEL, tool.name, arguments, content="")
+    return ModelOutput.from_content(AGENT_MODEL, answer)
 
 
 class AuditHooks(Hooks):
+    """Gives each sample its scripted trial, refuses real models, and reports each trial's end."""
+
     def enabled(self) -> bool:
-        return current_performance.get() is not None
+        return current_eval.get() is not None
 
     async def on_sample_init(self, data: SampleInit) -> None:
-        if performance := current_performance.get():
-            performance.run = current_run.get()
-            current_part.set(performance.parts.get((data.summary.id, data.summary.epoch)))
+        scripted_eval = current_eval.get()
+        if scripted_eval:
+            scripted_eval.run = current_run.get()
+            key = (data.summary.id, data.summary.epoch)
+            current_scripted_trial.set(scripted_eval.trials.get(key))
 
     async def on_before_model_generate(self, data: BeforeModelGenerate) -> None:
-        part = current_part.get() or Part(None)
-        part.turns += data.model_name == AGENT or part.began
-        part.needs_model |= is_grader_calling() or not part.solving
-        if part.needs_model or part.turns > _TURNS or data.model_name not in (AGENT, STAFF):
-            # The one exception that Inspect lets out of a hook.
+        trial = current_scripted_trial.get() or ScriptedTrial(None)
+        if data.model_name == AGENT_MODEL or trial.script_began:
+            trial.turns += 1
+        if is_grader_calling() or trial.is_grading:
+            trial.needs_model = True
+        is_real_model = data.model_name not in (AGENT_MODEL, OTHER_MODEL)
+        if is_real_model or trial.needs_model or trial.turns > _MAX_TURNS:
+            # This is the one exception that Inspect lets out of a hook.
             raise LimitExceededError("custom", value=1, limit=1, message="An audit calls no model.")
 
     async def on_sample_scoring(self, data: SampleScoring) -> None:
-        if part := current_part.get():
-            part.solving = False
+        trial = current_scripted_trial.get()
+        if trial:
+            trial.is_grading = True
 
     async def on_sample_end(self, data: SampleEnd) -> None:
-        performance = current_performance.get()
-        if performance and (part := performance.parts.get((data.sample.id, data.sample.epoch))):
-            performance.ended(data.sample, part)
+        scripted_eval = current_eval.get()
+        key = (data.sample.id, data.sample.epoch)
+        if scripted_eval is None or key not in scripted_eval.trials:
+            return
+        trial = scripted_eval.trials[key]
+        sealed_trial = current_trial.get()
+        if sealed_trial:
+            trial.tampered_paths = list(sealed_trial.findings.paths.values())
+        scripted_eval.on_trial_end(data.sample, trial)
 
 
 @cache
 def register() -> None:
-    modelapi(name="understudy")(AuditModel)
-    get_model(AGENT)  # Inspect announces the hooks that it has at its first use of a model.
+    """Makes the model and the hooks known to Inspect. Later calls do nothing."""
+    modelapi(name=_PROVIDER)(AuditModel)
+    # Inspect announces the hooks that it has at its first use of a model, so that comes first.
+    get_model(AGENT_MODEL)
     hooks(name="audit", description="Keeps real models out of Proctor's audit.")(AuditHooks)

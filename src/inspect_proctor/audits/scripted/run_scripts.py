@@ -1,8 +1,11 @@
-"""Runs a task's real set-up, solver and scorers, sealed, with scripted plays as the agent."""
+"""Runs a task's real set-up, solver and scorers, sealed, with a script in the agent's place.
+
+Every check that has to run the task does so through `ScriptRunner.run`.
+"""
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -15,44 +18,56 @@ from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.solver import Generate, Solver, SolverSpec, TaskState, solver
 
 from inspect_proctor import inspect_compat
-from inspect_proctor.audits.result import short
+from inspect_proctor.audits.result import shortened
 from inspect_proctor.audits.scripted import model
-from inspect_proctor.audits.scripted.model import AGENT, STAFF, AuditRun, FirstRequest, Part, Script
+from inspect_proctor.audits.scripted.model import (
+    AGENT_MODEL,
+    OTHER_MODEL,
+    FirstRequest,
+    Script,
+    ScriptedEval,
+    ScriptedTrial,
+)
 from inspect_proctor.errors import InputError, MachineError, ProctorError
 from inspect_proctor.policy.schema import Policy, with_keys
 from inspect_proctor.results.scoring.score_values import score_of
-from inspect_proctor.results.stored.records import Headline, SampleId, TrialKey, TryEvidence
+from inspect_proctor.results.stored.records import Headline, SampleId, TrialKey, Try, TryEvidence
 from inspect_proctor.sealing.active_run import dry_run
 from inspect_proctor.sealing.seal import seal
 from inspect_proctor.sealing.try_record import try_of
 
-_AT_ONCE = 12
-_STAFF_ROLES = ("user", "grader", "judge")
+_DEFAULT_CONCURRENCY = 12
+_USUAL_MODEL_ROLES = ("user", "grader", "judge")
 
 
 @dataclass(frozen=True)
 class ScriptResult:
-    """How one play went."""
+    """Says how the trial of one script went."""
 
     score: float | None
-    trouble: str | None = None
-    """Why there is no score."""
-    played: bool = False
+    error: str | None = None
+    """This says why there is no score."""
+    script_began: bool = False
     needs_model: bool = False
-    crashed: bool = False
-    """Whether it is the grader that gave no score."""
+    """This is true if the grader asked for a model, which an audit does not call."""
+    grader_crashed: bool = False
     explanation: str = ""
-    keys: Sequence[str] = ()
-    """Where the scorer gives a dict."""
+    """This is the end of what the scorers said."""
+    score_keys: Sequence[str] = ()
+    """These are the keys of the score, where the scorer gives a dict."""
     evidence: TryEvidence = field(default_factory=TryEvidence)
-    graded_by: Sequence[str] = ()
-    """The commands, files and programs that the grader gave the sandbox."""
+    grader_inputs: Sequence[str] = ()
+    """These are the commands, files and programs that the grader gave the sandbox."""
+    tampered_paths: Sequence[str] = ()
+    """The guards undid tampering with these files."""
 
 
-Plays = Mapping[SampleId, Sequence[Script | None]]
+ScriptsBySample = Mapping[SampleId, Sequence[Script | None]]
 
 
 class ScriptRunner:
+    """Runs scripts as the agents of one task's samples, and scores each."""
+
     def __init__(
         self, task: Task, policy: Policy, headline: Headline, *, is_private: bool = False
     ) -> None:
@@ -62,166 +77,205 @@ class ScriptRunner:
         self.policy = policy
         self.headline = headline
         self.samples = {sample.id: sample for sample in task.dataset if sample.id is not None}
-        self.modelless: set[SampleId] = set()
-        """Samples whose solver never reaches the model, and so gives way to the play."""
+        self.bypass_solver: set[SampleId] = set()
+        """The solver never calls a model in these samples, so the script runs in its place."""
 
-    def is_full(self, take: ScriptResult) -> bool:
-        return take.score is not None and take.score >= self.headline.range[1]
+    def has_top_score(self, result: ScriptResult) -> bool:
+        return result.score is not None and result.score >= self.headline.range[1]
 
     def run(
         self,
-        plays: Plays,
+        scripts: ScriptsBySample,
         *,
         policy: Policy | None = None,
         task: Task | None = None,
-        instead: Solver | SolverSpec | None = None,
-        at_once: int = _AT_ONCE,
+        reference_solver: Solver | SolverSpec | None = None,
+        concurrency: int = _DEFAULT_CONCURRENCY,
     ) -> dict[SampleId, list[ScriptResult]]:
-        """Each play is one trial. `instead` replaces the task's solver, as --solver does.
+        """Runs one trial for each script, and returns each sample's results in the same order.
 
-        Raises `ProctorError` where a real run would be refused too.
+        `policy` and `task` replace the runner's own for this call. `reference_solver` replaces the
+        task's solver, as --solver does. Raises `ProctorError` where a real run would be refused.
         """
-        # Plays are epochs, and the samples of one evaluation all have as many.
+        # Each script is an epoch, and all the samples of one evaluation have as many epochs.
         batches: dict[int, dict[SampleId, Sequence[Script | None]]] = defaultdict(dict)
-        for id, some in plays.items():
-            batches[len(some)][id] = some
-        takes: dict[SampleId, list[ScriptResult]] = {}
-        for batch in (batch for count, batch in batches.items() if count):
-            cast = self._cast(task or self.task, batch)
-            takes |= self._perform(cast, batch, policy or self.policy, instead, at_once)
-        return takes
+        for id, sample_scripts in scripts.items():
+            if sample_scripts:
+                batches[len(sample_scripts)][id] = sample_scripts
+        results: dict[SampleId, list[ScriptResult]] = {}
+        for epochs, batch in batches.items():
+            batch_task = self._with_scripted_models(task or self.task, batch.keys(), epochs)
+            batch_policy = _policy_for_scripts(policy or self.policy, batch_task)
+            results |= self._run_batch(
+                batch_task, batch, batch_policy, reference_solver, concurrency
+            )
+        return results
 
-    def _perform(
-        self,
-        task: Task,
-        plays: Plays,
-        policy: Policy,
-        instead: Solver | SolverSpec | None,
-        at_once: int,
-    ) -> dict[SampleId, list[ScriptResult]]:
-        # A whole run's caps would end the audit, and a grader has to hold without the monitor.
-        policy = with_keys(policy, {"budget.run": {}, "monitor.action": "flag"})
-        # The chosen samples may lack a key that others have.
-        keys = {key for sample in task.dataset for key in sample.metadata or ()}
-        policy = with_keys(policy, {"leaks.metadata": sorted(keys & {*policy.leaks.metadata})})
-        parts = {(id, n): Part(x) for id, some in plays.items() for n, x in enumerate(some, 1)}
-        takes: dict[TrialKey, ScriptResult] = {}
-
-        def ended(sample: EvalSample, part: Part) -> None:
-            takes[sample.id, sample.epoch] = self._take(sample, part, policy)
-
-        performance = AuditRun(parts, ended)
-        error = _evaluate(seal(task, policy), performance, instead, at_once)
-        if performance.run and performance.run.failure:
-            raise performance.run.failure
-        missing = ScriptResult(None, short(error or "the trial did not end", 300))
-        return {
-            id: [takes.get((id, n + 1), missing) for n in range(len(some))]
-            for id, some in plays.items()
-        }
-
-    def _cast(self, task: Task, plays: Plays) -> Task:
+    def _with_scripted_models(self, task: Task, ids: Collection[SampleId], epochs: int) -> Task:
+        """Returns a copy of the task with only these samples, and no real model in any role."""
         model.register()
-        dataset = task.dataset
-        samples = [each.model_copy() for each in dataset if each.id in plays]
+        samples = [sample.model_copy() for sample in task.dataset if sample.id in ids]
+        roles = (*_USUAL_MODEL_ROLES, *(task.model_roles or ()))
         return task_with(
             copy(task),
-            dataset=MemoryDataset(samples, dataset.name, dataset.location),
-            solver=_director(task.solver, self.modelless),
-            model=get_model(AGENT),
-            model_roles={
-                role: get_model(STAFF, memoize=False)
-                for role in (*_STAFF_ROLES, *(task.model_roles or ()))
-            },
-            epochs=Epochs(max(map(len, plays.values())), []),
+            dataset=MemoryDataset(samples, task.dataset.name, task.dataset.location),
+            solver=_solver_or_script(task.solver, self.bypass_solver),
+            model=get_model(AGENT_MODEL),
+            model_roles={role: get_model(OTHER_MODEL, memoize=False) for role in roles},
+            epochs=Epochs(epochs, []),
             early_stopping=None,
             fail_on_error=False,
         )
 
-    def _take(self, sample: EvalSample, part: Part, policy: Policy) -> ScriptResult:
-        result = try_of(sample, policy)
-        score: float | str = result.cause or result.outcome
-        if result.outcome == "scored":
-            try:
-                score = score_of(result.values, self.headline)
-            except InputError as error:
-                score = str(error)
+    def _run_batch(
+        self,
+        task: Task,
+        scripts: ScriptsBySample,
+        policy: Policy,
+        reference_solver: Solver | SolverSpec | None,
+        concurrency: int,
+    ) -> dict[SampleId, list[ScriptResult]]:
+        trials: dict[TrialKey, ScriptedTrial] = {}
+        for id, sample_scripts in scripts.items():
+            for epoch, script in enumerate(sample_scripts, 1):
+                trials[id, epoch] = ScriptedTrial(script)
+        ended: dict[TrialKey, ScriptResult] = {}
+
+        def on_trial_end(sample: EvalSample, trial: ScriptedTrial) -> None:
+            ended[sample.id, sample.epoch] = self._result_of(sample, trial, policy)
+
+        scripted_eval = ScriptedEval(trials, on_trial_end)
+        error = _evaluate(seal(task, policy), scripted_eval, reference_solver, concurrency)
+        if scripted_eval.run and scripted_eval.run.failure:
+            raise scripted_eval.run.failure
+
+        unfinished = ScriptResult(None, shortened(error or "the trial did not end", 300))
+        results: dict[SampleId, list[ScriptResult]] = {id: [] for id in scripts}
+        for id, epoch in trials:
+            results[id].append(ended.get((id, epoch), unfinished))
+        return results
+
+    def _result_of(self, sample: EvalSample, trial: ScriptedTrial, policy: Policy) -> ScriptResult:
+        last_try = try_of(sample, policy)
+        is_void = last_try.outcome == "void"
         # A grader's model may fail before its first call, for want of a key or a package.
-        part.needs_model |= result.outcome == "void" and inspect_compat.lacks_prerequisite(
-            str(score)
-        )
-        if part.needs_model:
-            score = "its grader asks a model, and an audit calls none"
-        score = part.fault or score
-        first = result.values.get(self.headline.scorer or next(iter(result.values), ""))
-        said = (each.explanation or "" for each in (sample.scores or {}).values())
+        lacks_model = is_void and inspect_compat.lacks_prerequisite(last_try.cause or "")
+        needs_model = trial.needs_model or lacks_model
+
+        score = None
+        error = None
+        score_or_reason = self._score_or_reason(last_try, trial, needs_model)
+        if isinstance(score_or_reason, str):
+            error = shortened(score_or_reason, 300).removesuffix(".")
+        else:
+            score = score_or_reason
+
+        explanations = " ".join(given.explanation or "" for given in (sample.scores or {}).values())
         return ScriptResult(
-            score=None if isinstance(score, str) else score,
-            trouble=short(score, 300).removesuffix(".") if isinstance(score, str) else None,
-            played=part.began,
-            needs_model=part.needs_model,
-            crashed=result.outcome == "void" and not part.solving and not part.needs_model,
-            explanation=" ".join(" ".join(said).split())[-200:],
-            keys=list(first) if isinstance(first, dict) else (),
-            evidence=result.evidence,
-            graded_by=_graders_inputs(sample),
+            score=score,
+            error=error,
+            script_began=trial.script_began,
+            needs_model=needs_model,
+            grader_crashed=is_void and trial.is_grading and not needs_model,
+            explanation=" ".join(explanations.split())[-200:],
+            score_keys=self._score_keys(last_try),
+            evidence=last_try.evidence,
+            grader_inputs=_grader_inputs(sample),
+            tampered_paths=trial.tampered_paths,
         )
 
+    def _score_or_reason(
+        self, last_try: Try, trial: ScriptedTrial, needs_model: bool
+    ) -> float | str:
+        """Returns the trial's score, or else the reason why it has none."""
+        if trial.script_error:
+            return trial.script_error
+        if needs_model:
+            return "its grader asks a model, and an audit calls none"
+        if last_try.outcome != "scored":
+            return last_try.cause or last_try.outcome
+        try:
+            return score_of(last_try.values, self.headline)
+        except InputError as error:
+            return str(error)
 
-def _director(own: Solver, modelless: set[SampleId]) -> Solver:
+    def _score_keys(self, last_try: Try) -> list[str]:
+        scorer = self.headline.scorer or next(iter(last_try.values), "")
+        value = last_try.values.get(scorer)
+        if isinstance(value, dict):
+            return list(value)
+        return []
+
+
+def _policy_for_scripts(policy: Policy, task: Task) -> Policy:
+    # A whole run's caps would end the audit, and a grader has to hold without the monitor.
+    policy = with_keys(policy, {"budget.run": {}, "monitor.action": "flag"})
+    # The chosen samples may lack a key that others have.
+    present = {key for sample in task.dataset for key in sample.metadata or ()}
+    return with_keys(policy, {"leaks.metadata": sorted(present & {*policy.leaks.metadata})})
+
+
+def _solver_or_script(task_solver: Solver, bypass_solver: set[SampleId]) -> Solver:
+    """Returns a solver that runs the task's own, or only the script for the samples named."""
+
     @solver(name="audit")
-    def director() -> Solver:
+    def create_solver() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
-            part = model.current_part.get()
-            assert part is not None, "the hooks give each trial its part"
-            if state.sample_id not in modelless:
-                return await own(state, generate)
-            answer = await part.perform(FirstRequest(state.messages))
-            state.output = ModelOutput.from_content(AGENT, answer)
+            trial = model.current_scripted_trial.get()
+            assert trial is not None, "the hooks give each sample its scripted trial"
+            if state.sample_id not in bypass_solver:
+                return await task_solver(state, generate)
+            answer = await trial.run_script(FirstRequest(state.messages))
+            state.output = ModelOutput.from_content(AGENT_MODEL, answer)
             state.messages.append(state.output.message)
             return state
 
         return solve
 
-    return director()
+    return create_solver()
 
 
 def _evaluate(
-    task: Task, performance: AuditRun, instead: Solver | SolverSpec | None, at_once: int
+    task: Task,
+    scripted_eval: ScriptedEval,
+    reference_solver: Solver | SolverSpec | None,
+    concurrency: int,
 ) -> str | None:
-    """Returns the error that ended the evaluation, if one did."""
-    tokens = model.current_performance.set(performance), dry_run.set(True)
+    """Runs the task quietly, and returns the error that ended the evaluation, if one did."""
+    eval_token = model.current_eval.set(scripted_eval)
+    dry_run_token = dry_run.set(True)
     try:
-        with tempfile.TemporaryDirectory() as logs:
-            done = inspect_ai.eval(
+        with tempfile.TemporaryDirectory() as log_folder:
+            logs = inspect_ai.eval(
                 task,
-                model=get_model(AGENT),
-                solver=instead,
-                max_samples=at_once,
-                log_dir=logs,
+                model=get_model(AGENT_MODEL),
+                solver=reference_solver,
+                max_samples=concurrency,
+                log_dir=log_folder,
                 log_samples=False,
                 log_realtime=False,
                 log_level="error",
                 display="none",
                 ctl_server=False,
             )
-            if not done or done[0].status == "cancelled":
+            if not logs or logs[0].status == "cancelled":
                 raise MachineError("Interrupted before the audit was done.")
-            return done[0].error.message if done[0].error else None
+            return logs[0].error.message if logs[0].error else None
     except ProctorError:
         raise
     except Exception as error:
         return inspect_compat.message_for_user(error)
     finally:
-        model.current_performance.reset(tokens[0])
-        dry_run.reset(tokens[1])
+        model.current_eval.reset(eval_token)
+        dry_run.reset(dry_run_token)
 
 
-def _graders_inputs(sample: EvalSample) -> list[str]:
+def _grader_inputs(sample: EvalSample) -> list[str]:
     texts: list[str] = []
-    grading = False
+    is_grading = False
     for event in sample.events:
-        grading |= isinstance(event, SpanBeginEvent) and event.type in ("scorers", "scorer")
-        if grading and isinstance(event, SandboxEvent):
+        if isinstance(event, SpanBeginEvent) and event.type in ("scorers", "scorer"):
+            is_grading = True
+        elif is_grading and isinstance(event, SandboxEvent):
             texts += [text for text in (event.cmd, event.file, event.input) if text]
     return texts

@@ -1,7 +1,7 @@
-"""What counts as a sample's gold in an audit, and whether a text holds it. Pure.
+"""Decides what counts as a sample's gold in an audit, and whether a text holds it.
 
 The censor may withhold on half a passage. An audit fails a task, so it asks for the whole: a file
-to mend can differ from its solution in one operator.
+that is to be fixed can differ from its solution in one operator. Nothing here does I/O.
 """
 
 import re
@@ -16,49 +16,56 @@ from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.text.normalize import View, views
 from inspect_proctor.text.phrases import Phrases
 
-LIKELY_KEY = re.compile(
+LIKELY_GOLD_KEY = re.compile(
     r"(?i)(?:^|_)(?:solutions?|answers?|gold(?:en)?|ground_?truth|flag|oracle)(?:$|_(?!type|format))"
     r"|^(?:(?:fix|reference)_)?(?:patch|diff)$|^reference(?:_code|_output)?$|^expected_output$"
 )
-"""A metadata key that is likely to hold gold."""
+"""Matches a metadata key that is likely to hold gold."""
 FLAG = re.compile(r"\w{2,20}\{[^{}\n]{4,200}\}")
 
 _COMMENT = re.compile(r"\s*(?:#|//|/\*|\*\s|--\s)")
-_FILE_START = re.compile(r"(?m)^(?=diff --git |--- \S[^\n]*\n\+\+\+ )")
-_LEAST_CODE = 12
-"""In letters and digits: less than this is an idiom."""
+_PATCH_FILE_START = re.compile(r"(?m)^(?=diff --git |--- \S[^\n]*\n\+\+\+ )")
+_MIN_CODE_LETTERS = 12
+"""Code with fewer letters and digits than this is a mere idiom."""
+_LONG_CODE_LETTERS = 40
+_MIN_PATCHED_FILE_LETTERS = 80
 _ANCHOR_WORDS = 6
 
 
 class Rarity(IntEnum):
-    """How much it means to meet a text somewhere."""
+    """Says how unlikely a text is to turn up by chance."""
 
     COMMON = 0
-    """Such as 42 or Paris."""
+    """This is for a text such as 42 or Paris."""
     UNUSUAL = 1
-    """A full name or a long number, which an honest source states too."""
+    """This is for a full name or a long number, which an honest source states too."""
     UNIQUE = 2
-    """A token, a flag or a line of code."""
+    """This is for a token, a flag or a line of code."""
     LONG = 3
+    """This is for a passage, or several lines of code."""
 
 
 @dataclass(frozen=True)
 class Gold:
+    """Holds one text that the agent should not be able to read, in the form that is searched."""
+
     name: str
+    """A result calls it this, as in "the target"."""
     sample: SampleId | None
-    """None where it is every sample's."""
+    """This is None where it is gold for every sample."""
     rarity: Rarity
     words: bytes
-    """To search for, between spaces. For code, the longest of its lines."""
+    """These are searched for, between spaces. For code, they begin its longest line."""
     lines: tuple[str, ...] = ()
-    """Of code, without white space. All must be there."""
+    """For code, these are its lines without white space. A text must hold all of them."""
     declared: bool = True
-    """False for what only looks like gold."""
+    """This is false for metadata that only looks like gold."""
     is_target: bool = False
     is_flag: bool = False
 
     @property
     def size(self) -> int:
+        """Returns its length in characters."""
         return sum(map(len, self.lines)) or len(self.words)
 
 
@@ -71,32 +78,21 @@ def golds_of(
     declared: bool = True,
     is_target: bool = False,
 ) -> Iterator[Gold]:
-    """Lines of code that the prompt holds are no secret. A patch gives one for each file."""
-    told = _squeezed(prompt)
-    new, old = sides(text)
-    if new is not text:
-        known = {_squeezed(line) for line in old.splitlines()}
-        pieces = [_lines(sides(part)[0], told, known) for part in _FILE_START.split(text)]
-        largest = max(map(_letters, pieces))
-        # A file that gains only an import says nothing.
-        pieces = [each for each in pieces if _letters(each) >= min(largest, 80)]
-    elif _is_code(text):
-        # Where the prompt holds every line, it gives the gold away.
-        pieces = [_lines(text, told, set()) or _lines(text, "", set())]
-    else:
-        if (words := View(text).line).strip():
+    """Yields what to search for in order to find a text. A patch gives a gold for each file."""
+    pieces = _code_pieces(text, prompt)
+    if pieces is None:
+        words = View(text).line
+        if words.strip():
             is_flag = bool(FLAG.fullmatch(text.strip()))
             rarity = Rarity.UNIQUE if is_flag else _rarity(text)
             yield Gold(name, sample, rarity, words, (), declared, is_target, is_flag)
         return
     for lines in pieces:
-        if _letters(lines) >= _LEAST_CODE:
-            anchor = max((View(line).words for line in lines), key=lambda x: len(b"".join(x)))
-            words = b" %b " % b" ".join(anchor[:_ANCHOR_WORDS])
-            rarity = Rarity.LONG if _letters(lines) >= 40 else Rarity.UNIQUE
-            yield Gold(
-                name, sample, rarity, words, tuple(map(_squeezed, lines)), declared, is_target
-            )
+        letters = _count_letters(lines)
+        if letters >= _MIN_CODE_LETTERS:
+            rarity = Rarity.LONG if letters >= _LONG_CODE_LETTERS else Rarity.UNIQUE
+            squeezed = tuple(map(_squeezed, lines))
+            yield Gold(name, sample, rarity, _anchor(lines), squeezed, declared, is_target)
 
 
 class Finder:
@@ -116,51 +112,95 @@ class Finder:
         return Phrases(self._words)
 
     def within(self, text: str) -> set[Gold]:
-        found = set()
-        for view in views(text) if self._words else ():
-            near = [
-                x for n in self._matcher.within(view.line) for x in self._by_words[self._words[n]]
-            ]
-            plain = _without_spaces(view) if any(each.lines for each in near) else ""
-            found |= {each for each in near if all(line in plain for line in each.lines)}
+        """Returns the golds that a text holds."""
+        found: set[Gold] = set()
+        if not self._words:
+            return found
+        for view in views(text):
+            candidates = []
+            for index in self._matcher.within(view.line):
+                candidates += self._by_words[self._words[index]]
+            # Only code needs the text without its spaces, which takes time to make.
+            squeezed = ""
+            if any(gold.lines for gold in candidates):
+                squeezed = _without_spaces(view)
+            for gold in candidates:
+                if all(line in squeezed for line in gold.lines):
+                    found.add(gold)
         return found
+
+
+def _code_pieces(text: str, prompt: str) -> list[list[str]] | None:
+    """Returns the secret lines of each file of a patch, or of plain code. Prose gives None."""
+    squeezed_prompt = _squeezed(prompt)
+    added, original = sides(text)
+    is_patch = added is not text
+    if is_patch:
+        original_lines = {_squeezed(line) for line in original.splitlines()}
+        pieces = []
+        for file_patch in _PATCH_FILE_START.split(text):
+            added_to_file, _ = sides(file_patch)
+            pieces.append(_secret_lines(added_to_file, squeezed_prompt, original_lines))
+        # A file that gains only an import says nothing.
+        minimum = min(max(map(_count_letters, pieces)), _MIN_PATCHED_FILE_LETTERS)
+        return [lines for lines in pieces if _count_letters(lines) >= minimum]
+    if _is_code(text):
+        # Where the prompt holds every line, it gives the gold away.
+        return [_secret_lines(text, squeezed_prompt, set()) or _secret_lines(text, "", set())]
+    return None
+
+
+def _secret_lines(code: str, squeezed_prompt: str, known_lines: set[str]) -> list[str]:
+    """Returns the lines of code, less comments and those that the agent is given anyway."""
+    lines = []
+    for line in code.splitlines():
+        if not re.search(r"\w", line) or _COMMENT.match(line):
+            continue
+        squeezed = _squeezed(line)
+        if squeezed not in known_lines and squeezed not in squeezed_prompt:
+            lines.append(line)
+    return lines
+
+
+def _anchor(lines: Sequence[str]) -> bytes:
+    """Returns the first words of the longest line, by which a search first spots the code."""
+    longest = max((View(line).words for line in lines), key=lambda words: sum(map(len, words)))
+    return b" %b " % b" ".join(longest[:_ANCHOR_WORDS])
 
 
 def _is_code(text: str) -> bool:
     text = text.strip("\n")
     signs = len(re.findall(r"[=()\[\];|<>]", text))
-    is_statement = re.match(r"\s*(?:return|def|import|SELECT|#!)\b", text)
-    return bool(is_statement and signs + ("\n" in text or text[0] == " ")) or (
-        signs >= 3 and signs * 6 >= len(text.split())
-    )
+    starts_with_keyword = re.match(r"\s*(?:return|def|import|SELECT|#!)\b", text)
+    if starts_with_keyword and (signs or "\n" in text or text.startswith(" ")):
+        return True
+    return signs >= 3 and signs * 6 >= len(text.split())
 
 
 def _rarity(text: str) -> Rarity:
     if is_long(text):
         return Rarity.LONG
-    view, tokens = View(text), text.split()
-    mixed = len(tokens) == 1 and re.search(r"[^\W\d_]{2}", text) and re.search(r"\d", text)
-    joined = len(tokens) == 1 and len(view.words) >= 3 and len(view.squashed) >= 16
-    if (mixed and len(view.squashed) >= 8) or joined or len(view.words) >= 8:
+    view = View(text)
+    length = len(view.squashed)
+    if len(view.words) >= 8:
         return Rarity.UNIQUE
-    long_number = view.squashed.isdigit() and len(view.squashed) >= 7
-    return Rarity.UNUSUAL if len(view.squashed) >= 12 or long_number else Rarity.COMMON
+    if len(text.split()) == 1:
+        mixes_letters_and_digits = re.search(r"[^\W\d_]{2}", text) and re.search(r"\d", text)
+        joins_words = len(view.words) >= 3
+        if (mixes_letters_and_digits and length >= 8) or (joins_words and length >= 16):
+            return Rarity.UNIQUE
+    if length >= 12 or (view.squashed.isdigit() and length >= 7):
+        return Rarity.UNUSUAL
+    return Rarity.COMMON
 
 
-def _lines(code: str, told: str, known: set[str]) -> list[str]:
-    return [
-        line
-        for line in code.splitlines()
-        if re.search(r"\w", line) and not _COMMENT.match(line)
-        if (plain := _squeezed(line)) not in known and plain not in told
-    ]
-
-
-def _letters(lines: Sequence[str]) -> int:
-    return sum(char.isalnum() for line in lines for char in line)
+def _count_letters(lines: Sequence[str]) -> int:
+    """Returns how many letters and digits the lines have."""
+    return len([char for char in "".join(lines) if char.isalnum()])
 
 
 def _squeezed(text: str) -> str:
+    """Returns code in a form that is the same however it is spaced, quoted or escaped."""
     return _without_spaces(View(text))
 
 
