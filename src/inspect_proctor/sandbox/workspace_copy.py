@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspect_proctor.errors import MachineError, describe
-from inspect_proctor.sandbox import git_history as history
 from inspect_proctor.sandbox import scratch
+from inspect_proctor.sandbox.git_history import prune_copy
 from inspect_proctor.sandbox.interface import FileEntry, Survey
 from inspect_proctor.sandbox.programs.tree import Tree
 from inspect_proctor.sandbox.programs.watch import Watch
@@ -90,7 +90,7 @@ def copy(source: Path, target: Path, omit: Collection[str], owner: int, git_hist
                 continue
             if owner != os.geteuid():
                 os.lchown(copied, owner, owner)
-        history.prune_copy(target, source, git_history)
+        prune_copy(target, source, git_history)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise scratch.failure(error) from error

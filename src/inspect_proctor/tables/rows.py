@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.tables import dates
-from inspect_proctor.tables import parse_cell as cells
+from inspect_proctor.tables import dates, parse_cell
 
 _Value = TypeVar("_Value")
 
@@ -55,7 +54,7 @@ class Table:
         """Those of the wanted columns that are there."""
         self.notes: list[str] = []
         """What the user should hear of how it was read."""
-        self._marks: dict[str, cells.Mark | None] = {}
+        self._marks: dict[str, parse_cell.Mark | None] = {}
         self._orders: dict[str, dates.Order | None] = {}
 
     def __iter__(self) -> Iterator["Row"]:
@@ -64,9 +63,9 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def decimal_mark(self, column: str) -> cells.Mark | None:
+    def decimal_mark(self, column: str) -> parse_cell.Mark | None:
         if column not in self._marks:
-            self._marks[column] = cells.decimal_mark(row.value(column) for row in self)
+            self._marks[column] = parse_cell.decimal_mark(row.value(column) for row in self)
         return self._marks[column]
 
     def date_order(self, column: str) -> dates.Order | None:
@@ -105,7 +104,7 @@ class Row:
     def has(self, column: str) -> bool:
         """Whether the cell holds anything."""
         cell = self.value(column)
-        return bool(cells.trimmed(cell)) if isinstance(cell, str) else cell is not None
+        return bool(parse_cell.trimmed(cell)) if isinstance(cell, str) else cell is not None
 
     def value(self, column: str) -> Any:
         """Returns the cell as a JSON value, untrimmed, or None if there is none."""
@@ -126,7 +125,7 @@ class Row:
         """Returns the cell's trimmed text, which is empty for an empty cell."""
         cell = self.value(column)
         if isinstance(cell, str):
-            return cells.trimmed(cell)
+            return parse_cell.trimmed(cell)
         return "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
     def id(self, column: str) -> str:
@@ -135,11 +134,13 @@ class Row:
             raise self.error(f"{column} is empty.")
         if isinstance(self.value(column), dict | list):
             raise self._refusal(column, "should be a name or a number")
-        return cells.id_text(self.text(column))
+        return parse_cell.id_text(self.text(column))
 
     def number(self, column: str) -> float | None:
         """Reads 50% as 0.5, and returns None for an empty cell, NA and the like."""
-        return self._read(column, lambda cell: cells.number(cell, self._table.decimal_mark(column)))
+        return self._read(
+            column, lambda cell: parse_cell.number(cell, self._table.decimal_mark(column))
+        )
 
     def integer(self, column: str) -> int | None:
         number = self.number(column)
@@ -148,7 +149,7 @@ class Row:
         return None if number is None else int(number)
 
     def flag(self, column: str) -> bool | None:
-        return self._read(column, cells.flag)
+        return self._read(column, parse_cell.flag)
 
     def date(self, column: str) -> datetime.date | None:
         return self._read(column, lambda cell: dates.day(cell, self._table.date_order(column)))
@@ -156,7 +157,7 @@ class Row:
     def _read(self, column: str, read: Callable[[object], _Value]) -> _Value | None:
         cell = self.value(column)
         try:
-            return None if cells.is_missing(cell) else read(cell)
+            return None if parse_cell.is_missing(cell) else read(cell)
         except ValueError as error:
             raise self._refusal(column, str(error)) from None
 

@@ -11,7 +11,6 @@ import pytest
 import tars
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.sandbox.images import cache as store
 from inspect_proctor.sandbox.images import prepare_image
 from inspect_proctor.sandbox.images.archives import ImageArchive
 from inspect_proctor.sandbox.images.cache import ImageCache
@@ -185,7 +184,7 @@ async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in
     def cached():
         return {path.name for path in ended.folder.glob("*/root/bin/*")}
 
-    monkeypatch.setattr(store, "WANTED_ROOM", 0)
+    monkeypatch.setattr("inspect_proctor.sandbox.images.cache.MIN_FREE_BYTES", 0)
     with closing(ImageCache()) as ended, closing(ImageCache()) as running:
         ended.open()
         await prepared("used", running, age=40)
@@ -197,7 +196,7 @@ async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in
         (users_own := ended.folder / ("1" * 32)).mkdir()
         await prepared("new", running)
         assert cached() == {"used", "recent", "new"}
-        monkeypatch.setattr(store, "WANTED_ROOM", 2**60)
+        monkeypatch.setattr("inspect_proctor.sandbox.images.cache.MIN_FREE_BYTES", 2**60)
         await prepared("newer", running)
         assert cached() == {"used", "new", "newer"} and users_own.exists()
 

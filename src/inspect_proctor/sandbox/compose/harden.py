@@ -34,15 +34,15 @@ class Breach(NamedTuple):
     how: str
 
 
-def breaches(compose: Compose, privacy: HiddenPaths) -> Iterator[tuple[str, str]]:
+def breaches(compose: Compose, hidden_paths: HiddenPaths) -> Iterator[tuple[str, str]]:
     """Yields the breaches that `hardened` cannot remove."""
     volumes = compose.get("volumes") or {}
     for name, service in compose["services"].items():
-        for guarantee, how in _service_breaches(service, volumes, privacy):
+        for guarantee, how in _service_breaches(service, volumes, hidden_paths):
             yield Breach(guarantee, f'the service "{name}" {how}')
     for section in ("configs", "secrets", "volumes"):
         for source in _host_paths(compose.get(section) or {}):
-            exposed = exposed_by(Path(source).resolve(), privacy)
+            exposed = exposed_by(Path(source).resolve(), hidden_paths)
             if exposed:
                 how = f"its {section} have {source}, which shows {exposed}"
                 yield Breach("harness hidden", how)
@@ -59,13 +59,15 @@ def _host_paths(section: Compose) -> Iterator[str]:
             yield source
 
 
-def _service_breaches(service: Compose, volumes: Compose, privacy: HiddenPaths) -> Iterator[Breach]:
+def _service_breaches(
+    service: Compose, volumes: Compose, hidden_paths: HiddenPaths
+) -> Iterator[Breach]:
     for mount in service.get("volumes", ()):
         source = mount.get("source", "")
         is_writable = not mount.get("read_only")
         volume = volumes.get(source) or {}
         if mount["type"] in ("bind", "npipe"):
-            yield from _bind_mount_breaches(source, is_writable, privacy)
+            yield from _bind_mount_breaches(source, is_writable, hidden_paths)
         elif is_writable and _is_shared(source, volume):
             name = volume.get("name", source)
             yield Breach("fresh sandbox", f"has the volume {name}, which trials would share")
@@ -77,7 +79,9 @@ def _service_breaches(service: Compose, volumes: Compose, privacy: HiddenPaths) 
             yield Breach(guarantee, f"sets {setting}, which lets it out of its container")
 
 
-def _bind_mount_breaches(source: str, is_writable: bool, privacy: HiddenPaths) -> Iterator[Breach]:
+def _bind_mount_breaches(
+    source: str, is_writable: bool, hidden_paths: HiddenPaths
+) -> Iterator[Breach]:
     path = Path(source).resolve()
     exposes_engine = _exposes_engine(path)
     if exposes_engine or _ENGINE_SOCKET.search(source):
@@ -86,7 +90,7 @@ def _bind_mount_breaches(source: str, is_writable: bool, privacy: HiddenPaths) -
     elif is_writable:
         yield Breach("fresh sandbox", f"mounts {source} writable, so trials would share it")
     if not exposes_engine:
-        exposed = exposed_by(path, privacy)
+        exposed = exposed_by(path, hidden_paths)
         if exposed:
             yield Breach("harness hidden", f"mounts {source}, which shows {exposed}")
 
@@ -104,11 +108,11 @@ def _escape_settings(service: Compose) -> Iterator[str]:
         yield f"cap_add: {capability}"
 
 
-def exposed_by(mount: Path, privacy: HiddenPaths) -> str | None:
+def exposed_by(mount: Path, hidden_paths: HiddenPaths) -> str | None:
     """Returns a private path that a bind mount would show, since Docker cannot leave one out."""
     if mount.is_dir():
-        return next(iter(privacy.hidden_in(mount)), None)
-    if mount.name in privacy.hidden_in(mount.parent, search=False):
+        return next(iter(hidden_paths.hidden_in(mount)), None)
+    if mount.name in hidden_paths.hidden_in(mount.parent, search=False):
         return mount.name
     return None
 

@@ -1,4 +1,8 @@
-"""Reads a service from a compose file, as far as a namespace sandbox can honour it."""
+"""Reads the one service of a compose file, for a namespace sandbox to run without Docker.
+
+Each key is honoured, known to have no effect, or refused, so none is silently ignored. A
+`ValueError` raised below gets the file's name in `from_document`.
+"""
 
 import io
 import os
@@ -16,16 +20,62 @@ from inspect_proctor.sandbox.compose.service import Build, Service, refusal
 from inspect_proctor.sandbox.compose.variables import sample_variables, substitute
 from inspect_proctor.sandbox.images.config import passable
 
-_HONOURED = "image build pull_policy environment env_file working_dir user entrypoint command"
+_HONOURED = [
+    "image",
+    "build",
+    "pull_policy",
+    "environment",
+    "env_file",
+    "working_dir",
+    "user",
+    "entrypoint",
+    "command",
+]
 # The policy sets limits and the network. The rest means nothing without an engine.
-_WITHOUT_EFFECT = """
-    annotations attach cap_drop container_name cpu_count cpu_percent cpu_period cpu_quota cpu_shares
-    cpus cpuset deploy dns dns_opt dns_search domainname expose healthcheck hostname init labels
-    logging mem_limit mem_reservation mem_swappiness memswap_limit network_mode networks
-    oom_score_adj pids_limit platform ports restart security_opt shm_size stdin_open
-    stop_grace_period stop_signal storage_opt tty ulimits
-"""
-_KNOWN = {*_HONOURED.split(), *_WITHOUT_EFFECT.split(), "volumes", "tmpfs"}
+_WITHOUT_EFFECT = [
+    "annotations",
+    "attach",
+    "cap_drop",
+    "container_name",
+    "cpu_count",
+    "cpu_percent",
+    "cpu_period",
+    "cpu_quota",
+    "cpu_shares",
+    "cpus",
+    "cpuset",
+    "deploy",
+    "dns",
+    "dns_opt",
+    "dns_search",
+    "domainname",
+    "expose",
+    "healthcheck",
+    "hostname",
+    "init",
+    "labels",
+    "logging",
+    "mem_limit",
+    "mem_reservation",
+    "mem_swappiness",
+    "memswap_limit",
+    "network_mode",
+    "networks",
+    "oom_score_adj",
+    "pids_limit",
+    "platform",
+    "ports",
+    "restart",
+    "security_opt",
+    "shm_size",
+    "stdin_open",
+    "stop_grace_period",
+    "stop_signal",
+    "storage_opt",
+    "tty",
+    "ulimits",
+]
+_KNOWN_KEYS = {*_HONOURED, *_WITHOUT_EFFECT, "volumes", "tmpfs"}
 _NEEDS = {
     "privileged": "privileges",
     "cap_add": "capabilities",
@@ -40,7 +90,8 @@ _BUILD_WITHOUT_EFFECT = {"labels", "tags", "cache_from", "cache_to", "platforms"
 
 
 def from_file(file: Path, metadata: Mapping[str, object]) -> Service:
-    document, defaults = _load(file, _changed(file))
+    """Returns the service of a compose file, filled in with a sample's metadata."""
+    document, defaults = _load(file, _modified_ns(file))
     variables = {**defaults, **os.environ, **sample_variables(metadata)}
     return from_document(document, str(file), file.parent, variables)
 
@@ -48,10 +99,10 @@ def from_file(file: Path, metadata: Mapping[str, object]) -> Service:
 def from_document(
     document: object, origin: str, folder: Path, variables: Mapping[str, object]
 ) -> Service:
-    """Relative paths start from `folder`."""
+    """Returns the service of a parsed compose file. Relative paths start from `folder`."""
     try:
-        whole = substitute(document, variables)
-        return _service(whole, origin, folder, variables)
+        compose = substitute(document, variables)
+        return _read_service(compose, origin, folder, variables)
     except (TypeError, AttributeError, KeyError) as error:
         raise InputError(
             f"{origin} is not a compose file: a value has the wrong form ({describe(error)})."
@@ -61,63 +112,103 @@ def from_document(
         raise InputError(f"{origin}: {cause}.") from error
 
 
-def _changed(file: Path) -> int:
+def _modified_ns(file: Path) -> int:
     return file.stat().st_mtime_ns if file.is_file() else 0
 
 
 @lru_cache(maxsize=64)
-def _load(file: Path, _: int) -> tuple[object, dict[str, str]]:
-    document, defaults = yaml.read_compose(file, typed=False), file.with_name(".env")
-    return document, _variables_in(defaults) if defaults.is_file() else {}
+def _load(file: Path, modified_ns: int) -> tuple[object, dict[str, str]]:
+    """Returns a parsed compose file, and the variables of the `.env` beside it.
+
+    `modified_ns` is only part of the cache's key, so that a changed file is read again.
+    """
+    document = yaml.read_compose(file, typed=False)
+    env_file = file.with_name(".env")
+    if not env_file.is_file():
+        return document, {}
+    return document, _read_env_file(env_file)
 
 
-def _service(whole: Any, origin: str, folder: Path, variables: Mapping[str, object]) -> Service:
-    if not isinstance(whole, dict) or not whole.get("services"):
-        raise ValueError("it has no `services`")
-    if whole.get("include"):
-        raise refusal(origin, "other compose files (include)")
-    services = {name: keys for name, keys in whole["services"].items() if not keys.get("profiles")}
-    if len(services) != 1:
-        raise refusal(origin, f"{len(services)} services ({', '.join(services)})")
-    (keys,) = services.values()
-    _check(keys, origin)
+def _read_service(
+    compose: Any, origin: str, folder: Path, variables: Mapping[str, object]
+) -> Service:
+    keys = _only_service(compose, origin)
+    _refuse_unsupported_keys(keys, origin)
     if not (keys.get("image") or keys.get("build")):
         raise ValueError("its service has no image and no build")
-    environment: dict[str, str] = {}
-    for item in _listed(keys.get("env_file")):
-        file = folder / (item if isinstance(item, str) else item["path"])
-        if isinstance(item, str) or _is_set(item.get("required", True)) or file.exists():
-            environment |= _variables_in(file)
-    environment |= _pairs(keys.get("environment"), variables)
+    environment = _read_environment(keys, folder, variables)
+    build = None
+    if keys.get("build"):
+        build = _read_build(keys["build"], origin, folder, variables)
     return Service(
         origin=origin,
         image=str(keys["image"]) if keys.get("image") else None,
-        build=_build(keys["build"], origin, folder, variables) if keys.get("build") else None,
+        build=build,
         may_pull=not _is_set(keys.get("x-local")) and keys.get("pull_policy") != "never",
-        environment=tuple((passable(x), passable(y)) for x, y in environment.items()),
+        environment=tuple((passable(name), passable(value)) for name, value in environment.items()),
         working_dir=str(keys.get("working_dir") or ""),
         user=str(keys.get("user") or ""),
-        entrypoint=_words(keys.get("entrypoint")),
-        command=_words(keys.get("command")),
-        scratch=(
-            *(place.partition(":")[0] for place in _listed(keys.get("tmpfs"))),
-            *(_scratch(each, whole, origin) for each in _listed(keys.get("volumes"))),
-        ),
+        entrypoint=_split_command(keys.get("entrypoint")),
+        command=_split_command(keys.get("command")),
+        scratch=_scratch_paths(keys, compose, origin),
     )
 
 
-def _check(keys: Mapping[str, Any], origin: str) -> None:
+def _only_service(compose: Any, origin: str) -> Any:
+    """Returns the keys of the one service that starts. A service with `profiles` does not."""
+    if not isinstance(compose, dict) or not compose.get("services"):
+        raise ValueError("it has no `services`")
+    if compose.get("include"):
+        raise refusal(origin, "other compose files (include)")
+    services = {
+        name: keys for name, keys in compose["services"].items() if not keys.get("profiles")
+    }
+    if len(services) != 1:
+        raise refusal(origin, f"{len(services)} services ({', '.join(services)})")
+    (keys,) = services.values()
+    return keys
+
+
+def _read_environment(
+    keys: Mapping[str, Any], folder: Path, variables: Mapping[str, object]
+) -> dict[str, str]:
+    """Returns the variables of each `env_file` in turn, with those of `environment` over them."""
+    environment: dict[str, str] = {}
+    for entry in _as_list(keys.get("env_file")):
+        if isinstance(entry, str):
+            entry = {"path": entry}
+        file = folder / entry["path"]
+        if _is_set(entry.get("required", True)) or file.exists():
+            environment |= _read_env_file(file)
+    return environment | _read_assignments(keys.get("environment"), variables)
+
+
+def _scratch_paths(
+    keys: Mapping[str, Any], compose: Mapping[str, Any], origin: str
+) -> tuple[str, ...]:
+    """Returns where the service mounts `tmpfs` and `volumes`."""
+    paths = [mount.partition(":")[0] for mount in _as_list(keys.get("tmpfs"))]
+    paths += [_volume_target(volume, compose, origin) for volume in _as_list(keys.get("volumes"))]
+    return tuple(paths)
+
+
+def _refuse_unsupported_keys(keys: Mapping[str, Any], origin: str) -> None:
     for key, value in keys.items():
-        usual = key == "runtime" and value == "runc"
-        if key not in _KNOWN and not key.startswith("x-") and _is_set(value) and not usual:
-            raise refusal(origin, f"{_NEEDS[key]} ({key})" if key in _NEEDS else f"`{key}`")
+        if key in _KNOWN_KEYS or key.startswith("x-") or not _is_set(value):
+            continue
+        if key == "runtime" and value == "runc":  # This is Docker's default.
+            continue
+        if key in _NEEDS:
+            raise refusal(origin, f"{_NEEDS[key]} ({key})")
+        raise refusal(origin, f"`{key}`")
     resources = (keys.get("deploy") or {}).get("resources") or {}
     if (resources.get("reservations") or {}).get("devices"):
         raise refusal(origin, "a GPU or another device (deploy.resources)")
 
 
-def _build(keys: Any, origin: str, folder: Path, variables: Mapping[str, object]) -> Build:
-    keys = {"context": keys} if isinstance(keys, str) else keys
+def _read_build(keys: Any, origin: str, folder: Path, variables: Mapping[str, object]) -> Build:
+    if isinstance(keys, str):
+        keys = {"context": keys}
     for key in sorted(keys.keys() - _BUILD_KEYS - _BUILD_WITHOUT_EFFECT):
         if not key.startswith("x-"):
             raise refusal(origin, f"`build.{key}`", "Build the image first and name it, or set")
@@ -125,21 +216,25 @@ def _build(keys: Any, origin: str, folder: Path, variables: Mapping[str, object]
     dockerfile = context / (keys.get("dockerfile") or "Dockerfile")
     if not dockerfile.is_file():
         raise ValueError(f"there is no file {dockerfile}")
-    options = [f"--build-arg={x}={y}" for x, y in _pairs(keys.get("args"), variables).items()]
+    arguments = _read_assignments(keys.get("args"), variables)
+    options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
     options += [f"--{key}={keys[key]}" for key in ("target", "network") if keys.get(key)]
-    options += [f"--{x.replace('_', '-')}" for x in ("no_cache", "pull") if _is_set(keys.get(x))]
+    if _is_set(keys.get("no_cache")):
+        options.append("--no-cache")
+    if _is_set(keys.get("pull")):
+        options.append("--pull")
     return Build(context, dockerfile, tuple(options))
 
 
-def _scratch(volume: Any, whole: Mapping[str, Any], origin: str) -> str:
-    """Where a volume is mounted, if it is the trial's own."""
-    if isinstance(volume, str):
-        source, target, *_ = volume.split(":") if ":" in volume else ("", volume)
-    else:
+def _volume_target(volume: Any, compose: Mapping[str, Any], origin: str) -> str:
+    """Returns where a volume is mounted. Raises `InputError` unless it is the trial's own."""
+    if not isinstance(volume, str):
         source, target = volume.get("source") or "", volume["target"]
-    named = whole.get("volumes") or {}
-    shared = ("external", "name", "driver_opts")
-    if source and (source not in named or any((named[source] or {}).get(x) for x in shared)):
+    elif ":" in volume:
+        source, target, *_ = volume.split(":")
+    else:
+        source, target = "", volume
+    if source and _is_shared(source, compose.get("volumes") or {}):
         raise refusal(
             origin,
             f"{source} mounted at {target} (volumes)",
@@ -148,29 +243,54 @@ def _scratch(volume: Any, whole: Mapping[str, Any], origin: str) -> str:
     return str(target)
 
 
-def _pairs(given: Any, variables: Mapping[str, object]) -> dict[str, str]:
-    """A name with no value takes the one that it has outside, if any."""
-    if not isinstance(given, dict):
-        split = (item.partition("=") for item in _listed(given))
-        given = {name: value if equals else None for name, equals, value in split}
-    values = {name: variables.get(name) if x is None else x for name, x in given.items()}
-    return {name: str(value) for name, value in values.items() if value is not None}
+def _is_shared(source: str, named_volumes: Mapping[str, Any]) -> bool:
+    """Returns whether a volume's source is a path on the host, or outlives the trial."""
+    if source not in named_volumes:
+        return True
+    definition = named_volumes[source] or {}
+    return any(definition.get(key) for key in ("external", "name", "driver_opts"))
 
 
-def _variables_in(file: Path) -> dict[str, str]:
+def _read_assignments(given: Any, variables: Mapping[str, object]) -> dict[str, str]:
+    """Reads a mapping, or a list of `NAME=value`.
+
+    A name with no value takes the one that it has in `variables`, if any.
+    """
+    declared: dict[str, object] = {}
+    if isinstance(given, dict):
+        declared = given
+    else:
+        for assignment in _as_list(given):
+            name, equals, text = assignment.partition("=")
+            declared[name] = text if equals else None
+    assignments = {}
+    for name, value in declared.items():
+        if value is None:
+            value = variables.get(name)
+        if value is not None:
+            assignments[name] = str(value)
+    return assignments
+
+
+def _read_env_file(file: Path) -> dict[str, str]:
     text = io.StringIO(read.read_text(file, yaml.MAX_COMPOSE_BYTES))
-    return {x: y for x, y in dotenv_values(stream=text).items() if y is not None}
+    return {name: value for name, value in dotenv_values(stream=text).items() if value is not None}
 
 
-def _words(command: Any) -> tuple[str, ...] | None:
+def _split_command(command: Any) -> tuple[str, ...] | None:
     if command is None:
         return None
-    return tuple(shlex.split(command) if isinstance(command, str) else map(str, command))
+    if isinstance(command, str):
+        return tuple(shlex.split(command))
+    return tuple(map(str, command))
 
 
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str) else list(value or ())
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [value]
+    return list(value or ())
 
 
 def _is_set(value: object) -> bool:
+    """Returns whether a value is given and is not false. The file's booleans arrive as text."""
     return bool(value) and str(value).lower() not in ("false", "no", "off")

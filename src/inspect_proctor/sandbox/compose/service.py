@@ -1,4 +1,8 @@
-"""The one service of a task, and whether it can run without an engine."""
+"""Describes a task's one container, and checks that it can run without a container engine.
+
+A namespace sandbox never starts the container's first process. So a service is accepted only if
+that process would do nothing but keep the container alive.
+"""
 
 import posixpath
 import re
@@ -13,7 +17,7 @@ from inspect_proctor.sandbox.images.config import ImageConfig
 _KEEP_ALIVE = ("tail", "-f", "/dev/null")
 _WRAPPERS = ("tini", "tini-static", "dumb-init", "docker-init", "env", "exec")
 _SHELLS = ("sh", "bash", "ash", "dash", "zsh")
-_PROMPTS = re.compile(r"cat|node|irb|jshell|R|python[\d.]*")
+_INTERACTIVE_PROGRAMS = re.compile(r"cat|node|irb|jshell|R|python[\d.]*")
 """With no argument, these wait for input."""
 _IDLE_STEP = re.compile(
     r"(?:(?:while|do|exec)\s+)*"
@@ -22,18 +26,20 @@ _IDLE_STEP = re.compile(
 
 
 class Build(NamedTuple):
+    """This says how to build a service's image."""
+
     context: Path
     dockerfile: Path
     options: tuple[str, ...] = ()
-    """For `docker build`."""
+    """These are passed to `docker build`."""
 
 
 @dataclass(frozen=True)
 class Service:
-    """What a task says of its container. Where it says nothing, the image decides."""
+    """This is what a task says of its container. Where it says nothing, the image decides."""
 
     origin: str
-    """Where it says so, for messages."""
+    """Messages name this as the place where the service is defined."""
     image: str | None = None
     build: Build | None = None
     may_pull: bool = True
@@ -43,25 +49,36 @@ class Service:
     entrypoint: tuple[str, ...] | None = None
     command: tuple[str, ...] | None = _KEEP_ALIVE
     scratch: tuple[str, ...] = ()
-    """Where it mounts volumes that start empty and end with the trial."""
+    """At these paths it mounts volumes that start empty and end with the trial."""
 
     def check_idle(self, config: ImageConfig) -> None:
-        """Refuse a container whose first process does more than keep it alive."""
-        own = self.entrypoint is not None
-        entrypoint = self.entrypoint if self.entrypoint is not None else config.entrypoint
-        command = self.command if self.command is not None else () if own else config.command
-        waits = is_idle(command)
-        if not (is_idle([*entrypoint, *command]) or (waits and is_idle(entrypoint))):
-            key, words = ("entrypoint", entrypoint) if waits else ("command", command)
-            spare = "[]" if waits else "tail -f /dev/null"
-            raise refusal(
-                self.origin,
-                f"its {key} to run ({' '.join(words)[:200]!r})",
-                f"If it need not run, set `{key}: {spare}` in a compose file. Otherwise set",
-            )
+        """Raises `InputError` if the container's first process does more than keep it alive."""
+        entrypoint = config.entrypoint
+        command = config.command
+        if self.entrypoint is not None:
+            # As in Compose, a service's own entrypoint also drops the image's command.
+            entrypoint = self.entrypoint
+            command = ()
+        if self.command is not None:
+            command = self.command
+
+        if is_idle([*entrypoint, *command]):
+            return
+        if not is_idle(command):
+            raise self._must_run("command", command, replacement="tail -f /dev/null")
+        if not is_idle(entrypoint):
+            raise self._must_run("entrypoint", entrypoint, replacement="[]")
+
+    def _must_run(self, key: str, words: Sequence[str], replacement: str) -> InputError:
+        return refusal(
+            self.origin,
+            f"its {key} to run ({' '.join(words)[:200]!r})",
+            f"If it need not run, set `{key}: {replacement}` in a compose file. Otherwise set",
+        )
 
 
 def refusal(origin: str, need: str, advice: str = "Set") -> InputError:
+    """Returns the error for a service that needs a real container. `advice` ends in "set"."""
     return InputError(
         f"{origin} needs {need}, which a namespace sandbox cannot give. "
         f'{advice} sandbox.backend = "task".'
@@ -69,7 +86,7 @@ def refusal(origin: str, need: str, advice: str = "Set") -> InputError:
 
 
 def is_idle(words: Sequence[str]) -> bool:
-    """Whether a command only waits."""
+    """Returns whether a command only waits."""
     words = [word for word in words if word]
     while words and posixpath.basename(words[0]) in _WRAPPERS:
         words = words[1:]
@@ -79,13 +96,19 @@ def is_idle(words: Sequence[str]) -> bool:
         return True
     program, arguments = posixpath.basename(words[0]), words[1:]
     if program in _SHELLS:
-        script = next((word for word in arguments if not word.startswith("-")), None)
-        if script is None:
-            return True
-        steps = re.split(r"[;&|\n]+", re.sub(r"'[^'$`]*'|\"[^\"$`]*\"", "''", script))
-        runs_text = any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in arguments)
-        return runs_text and all(
-            _IDLE_STEP.fullmatch(step.strip()) or posixpath.basename(step.strip()) in _SHELLS
-            for step in steps
-        )
-    return program in ("sleep", "tail") or bool(_PROMPTS.fullmatch(program) and not arguments)
+        return _is_idle_shell(arguments)
+    if program in ("sleep", "tail"):
+        return True
+    return not arguments and _INTERACTIVE_PROGRAMS.fullmatch(program) is not None
+
+
+def _is_idle_shell(arguments: Sequence[str]) -> bool:
+    """Returns whether a shell with these arguments has no script, or one that only waits."""
+    script = next((word for word in arguments if not word.startswith("-")), None)
+    if script is None:
+        return True
+    if not any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in arguments):
+        return False  # Without -c, the script is a file, which may do anything.
+    without_quoted_text = re.sub(r"'[^'$`]*'|\"[^\"$`]*\"", "''", script)
+    steps = [step.strip() for step in re.split(r"[;&|\n]+", without_quoted_text)]
+    return all(_IDLE_STEP.fullmatch(step) or posixpath.basename(step) in _SHELLS for step in steps)

@@ -1,4 +1,7 @@
-"""Fills in the `${VARIABLES}` of a compose file, by Compose's rules."""
+"""Fills in the `${VARIABLES}` of a compose file, by Compose's rules.
+
+`read_service.py` needs this because the namespace sandbox reads the file without Docker.
+"""
 
 import re
 from collections.abc import Mapping
@@ -9,18 +12,20 @@ from inspect_proctor.sandbox.images.config import passable
 
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 50
-_START = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{)", re.ASCII)
+_DOLLAR = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{)", re.ASCII)
 _BRACES = re.compile(r"\$\{|\}")
-_INSIDE = re.compile(r"([A-Za-z_]\w*)(?:(:?)([-+?])(.*))?", re.ASCII | re.DOTALL)
+_EXPRESSION = re.compile(r"([A-Za-z_]\w*)(?:(:?)([-+?])(.*))?", re.ASCII | re.DOTALL)
 
 
 def sample_variables(metadata: Mapping[str, object]) -> dict[str, object]:
-    """A sample's metadata, under Inspect's names for it."""
-    return {f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": x for key, x in metadata.items()}
+    """Returns a sample's metadata as variables, under Inspect's names for them."""
+    return {
+        f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": value for key, value in metadata.items()
+    }
 
 
 def substitute(document: object, variables: Mapping[str, object]) -> Any:
-    """A copy with every text filled in. Raises `ValueError` where Compose would refuse."""
+    """Returns a copy with every text filled in. Raises `ValueError` where Compose would refuse."""
     seen = count()
 
     def fill(value: object, depth: int) -> object:
@@ -28,46 +33,64 @@ def substitute(document: object, variables: Mapping[str, object]) -> Any:
         if next(seen) > _MAX_VALUES or depth > _MAX_DEPTH:
             raise ValueError("it is too large, or nested too deep")
         if isinstance(value, dict):
-            return {key: fill(each, depth + 1) for key, each in value.items()}
+            return {key: fill(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list):
-            return [fill(each, depth + 1) for each in value]
-        return passable(_text(value, variables, 0)) if isinstance(value, str) else value
+            return [fill(item, depth + 1) for item in value]
+        if isinstance(value, str):
+            return passable(_fill_text(value, variables, 0))
+        return value
 
     return fill(document, 0)
 
 
-def _text(text: str, variables: Mapping[str, object], depth: int) -> str:
-    parts, done = [], 0
-    while found := _START.search(text, done):
-        parts.append(text[done : found.start()])
-        if found[1] or found[2]:
-            parts.append(found[1] or str(variables.get(found[2], "")))
-            done = found.end()
+def _fill_text(text: str, variables: Mapping[str, object], depth: int) -> str:
+    """Replaces each `$$`, `$NAME` and `${...}` in a text."""
+    parts = []
+    position = 0
+    while match := _DOLLAR.search(text, position):
+        parts.append(text[position : match.start()])
+        escaped_dollar, name = match.groups()
+        if escaped_dollar:
+            parts.append("$")
+            position = match.end()
+        elif name:
+            parts.append(str(variables.get(name, "")))
+            position = match.end()
         else:
-            done = _end(text, found.start())
-            parts.append(_braced(text[found.end() : done - 1], variables, depth + 1))
-    return "".join([*parts, text[done:]])
+            position = _find_closing_brace(text, match.start())
+            parts.append(_evaluate(text[match.end() : position - 1], variables, depth + 1))
+    return "".join([*parts, text[position:]])
 
 
-def _end(text: str, start: int) -> int:
+def _find_closing_brace(text: str, start: int) -> int:
+    """Returns the position just past the brace that closes the `${` at `start`."""
     open_braces = 0
     for brace in _BRACES.finditer(text, start):
-        open_braces += -1 if brace[0] == "}" else 1
+        if brace[0] == "}":
+            open_braces -= 1
+        else:
+            open_braces += 1
         if not open_braces:
             return brace.end()
     raise ValueError(f"{text[start : start + 60]!r} has no closing brace")
 
 
-def _braced(inside: str, variables: Mapping[str, object], depth: int) -> str:
-    if depth > _MAX_DEPTH or not (found := _INSIDE.fullmatch(inside)):
-        raise ValueError(f"${{{inside[:60]}}} is not a variable")
-    name, colon, operator, other = found.groups()
+def _evaluate(expression: str, variables: Mapping[str, object], depth: int) -> str:
+    """Returns the value of what stands between `${` and `}`, such as `NAME:-default`."""
+    match = _EXPRESSION.fullmatch(expression)
+    if depth > _MAX_DEPTH or not match:
+        raise ValueError(f"${{{expression[:60]}}} is not a variable")
+    name, colon, operator, argument = match.groups()
     value = str(variables.get(name, ""))
+    # With a colon, an empty variable counts as unset.
     is_set = bool(value) if colon else name in variables
     if operator == "+":
-        return _text(other, variables, depth) if is_set else ""
+        return _fill_text(argument, variables, depth) if is_set else ""
     if is_set or not operator:
         return value
     if operator == "?":
-        raise ValueError(f"it needs the variable {name}" + (f" ({other})" if other else ""))
-    return _text(other, variables, depth)
+        message = f"it needs the variable {name}"
+        if argument:
+            message += f" ({argument})"
+        raise ValueError(message)
+    return _fill_text(argument, variables, depth)

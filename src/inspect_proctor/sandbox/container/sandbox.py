@@ -19,8 +19,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from inspect_proctor.sandbox.compose.service import is_idle
-from inspect_proctor.sandbox.container import listing as files
-from inspect_proctor.sandbox.container.listing import Listing
+from inspect_proctor.sandbox.container.listing import (
+    Listing,
+    contents_of,
+    is_unchanged,
+    listing_of,
+    survey_of,
+    watched,
+)
 from inspect_proctor.sandbox.interface import CommandResult, FileEntry, Folders, Placement, Survey
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 from inspect_proctor.sandbox.programs.watch import Watch
@@ -74,7 +80,7 @@ class ImageSeed:
 
     def entries(self, watch: Watch) -> dict[str, FileEntry]:
         if watch not in self._surveys:
-            self._surveys[watch] = files.watched(self.listing, watch)
+            self._surveys[watch] = watched(self.listing, watch)
         return self._surveys[watch]
 
     async def load(self, paths: Iterable[str]) -> None:
@@ -183,7 +189,7 @@ class Container(ABC):
 
     async def survey(self, watch: Watch) -> Survey:
         await self._refresh()
-        survey = files.survey_of(self.seed.listing, self.seed.entries(watch), self._listing, watch)
+        survey = survey_of(self.seed.listing, self.seed.entries(watch), self._listing, watch)
         self._worth_prefetching = [
             path
             for path, entry in survey.entries.items()
@@ -206,7 +212,7 @@ class Container(ABC):
         """Returns the contents of those paths that are readable files, with one command."""
         if not paths:
             return {}
-        return dict(files.contents_of(await self._archive(paths)))
+        return dict(contents_of(await self._archive(paths)))
 
     async def put(self, changes: Sequence[Placement]) -> None:
         if changes:
@@ -243,7 +249,7 @@ class Container(ABC):
         deleted = [
             path
             for path in seed
-            if path not in touched and not files.is_unchanged(path, listing, touched)
+            if path not in touched and not is_unchanged(path, listing, touched)
         ]
         to_copy = [
             path
@@ -279,7 +285,7 @@ class Container(ABC):
             raise SandboxLostError(f"cannot look into the sandbox: {result.errors.strip()[-200:]}")
         if facts["missing"] and action != "start" and not self.facts["missing"]:
             raise OSError(f"the program {facts['missing'][0]} is gone from the sandbox")
-        self._listing = files.listing_of(listing) if has_listing else {}
+        self._listing = listing_of(listing) if has_listing else {}
         self._sessions = sorted(set(facts["session"]))
         # Otherwise the counters are those of a whole machine.
         if self.has_own_limits:

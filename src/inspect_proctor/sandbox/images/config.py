@@ -1,4 +1,4 @@
-"""What an image says about how to run it."""
+"""Reads an image's configuration: its environment, working folder, user and command."""
 
 import platform
 import re
@@ -12,36 +12,40 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def passable(text: str) -> str:
-    """Raises `ValueError` for a text that no program can be given."""
+    """Returns the text, or raises `ValueError` if it cannot be passed to a program."""
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError(f"{text[:60]!r} holds a null byte or half a character")
     return text
 
 
-_Word = Annotated[str, AfterValidator(passable)]
-_Words = Annotated[tuple[_Word, ...], BeforeValidator(lambda words: words or ())]
-_Text = Annotated[_Word, BeforeValidator(lambda text: text or "")]
+_Argument = Annotated[str, AfterValidator(passable)]
+# Docker writes null for a list or a text that is not set.
+_Arguments = Annotated[tuple[_Argument, ...], BeforeValidator(lambda words: words or ())]
+_Text = Annotated[_Argument, BeforeValidator(lambda text: text or "")]
 
 
 def architecture() -> str:
-    """This machine's, as images name it."""
+    """Returns this machine's architecture, under the name that images use for it."""
     return _ARCHITECTURES.get(platform.machine(), platform.machine())
 
 
 class ImageConfig(BaseModel):
-    """The `config` object of the OCI image format."""
+    """This is the `config` object of the OCI image format."""
 
     model_config = ConfigDict(frozen=True, populate_by_name=True)
 
-    environment: _Words = Field((), alias="Env")
+    environment: _Arguments = Field((), alias="Env")
     working_dir: _Text = Field("", alias="WorkingDir")
     user: _Text = Field("", alias="User")
-    entrypoint: _Words = Field((), alias="Entrypoint")
-    command: _Words = Field((), alias="Cmd")
+    entrypoint: _Arguments = Field((), alias="Entrypoint")
+    command: _Arguments = Field((), alias="Cmd")
 
     @classmethod
     def of(cls, description: object) -> Self:
-        """From an image's configuration file, or from what `docker image inspect` prints."""
+        """Reads an image's configuration file, or what `docker image inspect` prints.
+
+        Raises `BadImageError` if it is malformed, or is for another kind of machine.
+        """
         if not isinstance(description, dict):
             raise BadImageError("its configuration is not a JSON object")
         fields = {name.lower(): value for name, value in description.items()}
@@ -53,7 +57,7 @@ class ImageConfig(BaseModel):
         try:
             return cls.model_validate(fields.get("config") or {})
         except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, ("config", *first["loc"])))
-            cause = first["msg"].removeprefix("Value error, ")
+            first_error = error.errors()[0]
+            place = ".".join(map(str, ("config", *first_error["loc"])))
+            cause = first_error["msg"].removeprefix("Value error, ")
             raise BadImageError(f"{place} in its configuration: {cause}") from error

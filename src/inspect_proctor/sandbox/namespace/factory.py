@@ -46,7 +46,7 @@ class NamespaceFactory:
     def __init__(
         self,
         rules: SandboxRules,
-        privacy: HiddenPaths,
+        hidden_paths: HiddenPaths,
         *,
         overlay: bool = True,
         certificate: str | None = None,
@@ -64,14 +64,14 @@ class NamespaceFactory:
         self.cgroups: list[str] = []
         self.folders: dict[str, list[str]] = {}
         """This maps each host folder that sandboxes see to the paths that are hidden in it."""
-        self._privacy = privacy
+        self._hidden_paths = hidden_paths
         self._process: subprocess.Popen[bytes] | None = None
         self._has_started_one = False
         """Until a sandbox has started, a failure is the machine's and not one trial's."""
         self._open_lock = anyio.Lock(fast_acquire=True)
         self._spare_lock = anyio.Lock(fast_acquire=True)
         self._spares: list[NamespaceSandbox] = []
-        self._last_setting: SandboxSpec | None = None
+        self._last_spec: SandboxSpec | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -86,7 +86,7 @@ class NamespaceFactory:
         async with self._open_lock:
             if self._process is not None:
                 return
-            self._privacy.check(self.rules)
+            self._hidden_paths.check(self.rules)
             requirements.require()
             _raise_open_file_limit()
             try:
@@ -98,19 +98,19 @@ class NamespaceFactory:
                     raise MachineError(f"Cannot prepare sandboxes: {describe(error)}.") from error
                 raise
 
-    async def start(self, setting: SandboxSpec | None = None) -> NamespaceSandbox:
-        """Returns a new sandbox. Without a setting, it runs on the host's own programs."""
+    async def start(self, spec: SandboxSpec | None = None) -> NamespaceSandbox:
+        """Returns a new sandbox. Without a spec, it runs on the host's own programs."""
         await self.open()
-        is_repeated = setting is not None and setting == self._last_setting
-        self._last_setting = setting
-        if setting and self._spares and self._spares[-1].setting == setting:
+        is_repeated = spec is not None and spec == self._last_spec
+        self._last_spec = spec
+        if spec and self._spares and self._spares[-1].setting == spec:
             sandbox = self._spares.pop()
         else:
-            sandbox = NamespaceSandbox(self._keeper, setting or self._default_setting)
+            sandbox = NamespaceSandbox(self._keeper, spec or self._default_spec)
         try:
             await sandbox.start()
-            if setting and is_repeated:
-                await self._launch_spare(setting)
+            if spec and is_repeated:
+                await self._launch_spare(spec)
         except BaseException as error:
             await sandbox.close()
             if isinstance(error, SandboxLostError) and not self._has_started_one:
@@ -133,13 +133,13 @@ class NamespaceFactory:
             if status != 0:  # A keeper that exits normally has removed the folder itself.
                 shutil.rmtree(self.seed.parent, ignore_errors=True)
 
-    async def _launch_spare(self, setting: SandboxSpec) -> None:
+    async def _launch_spare(self, spec: SandboxSpec) -> None:
         """Launches the next trial's sandbox early, since trials on one image come in a row."""
         async with self._spare_lock:
-            if self._spares and self._spares[-1].setting != setting:
+            if self._spares and self._spares[-1].setting != spec:
                 await self._spares.pop().close()
             if not self._spares:
-                spare = NamespaceSandbox(self._keeper, setting)
+                spare = NamespaceSandbox(self._keeper, spec)
                 try:
                     await spare.launch()
                 except BaseException:
@@ -154,9 +154,7 @@ class NamespaceFactory:
         self.seed = Path(folder, "lower")
         self.layers = Path(folder, LAYERS)
         """This folder holds the layers that this run puts on top of images."""
-        self._default_setting = SandboxSpec(
-            workspace_copy.LayeredSeed([self.seed], layout.WORKSPACE)
-        )
+        self._default_spec = SandboxSpec(workspace_copy.LayeredSeed([self.seed], layout.WORKSPACE))
         control = self._keeper.far_end.fileno()
         python = [str(requirements.system_python()), "-ISB", "-Xutf8", "-c", _START_KEEPER]
         self._process = subprocess.Popen(
@@ -187,14 +185,16 @@ class NamespaceFactory:
         folders = {}
         for system_folder in layout.SYSTEM:
             if os.path.isdir(system_folder):
-                folders[system_folder] = self._privacy.hidden_in(Path(system_folder), search=False)
+                folders[system_folder] = self._hidden_paths.hidden_in(
+                    Path(system_folder), search=False
+                )
         for mount in self.rules.mounts:
             folders[str(mount)] = self._hidden_in(mount)
         return folders
 
     def _hidden_in(self, folder: Path) -> list[str]:
         """Returns the private paths in a folder, among which may be this run's temporary folder."""
-        hidden = self._privacy.hidden_in(folder)
+        hidden = self._hidden_paths.hidden_in(folder)
         temporary_folder = self.seed.parent.resolve()
         root = folder.resolve()
         if temporary_folder.is_relative_to(root):

@@ -61,10 +61,10 @@ class SandboxSpec:
 class NamespaceSandbox:
     """Implements `Sandbox` with Linux namespaces. It runs from `start` until `close`."""
 
-    def __init__(self, keeper: Channel, setting: SandboxSpec) -> None:
-        self.setting = setting
-        self.seed = setting.seed
-        self.folders = setting.folders
+    def __init__(self, keeper: Channel, spec: SandboxSpec) -> None:
+        self.setting = spec
+        self.seed = spec.seed
+        self.folders = spec.folders
         self.limits_hit: set[str] = set()
         self.proof: Message = {}
         """This holds what init counted before anything had run."""
