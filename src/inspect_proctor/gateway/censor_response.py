@@ -7,6 +7,7 @@ from inspect_proctor.leaks import titles_and_links
 from inspect_proctor.leaks.own_query import queries_in_url
 from inspect_proctor.leaks.trial_filter import MAX_LOGGED_CHARACTERS, CaughtText, TrialFilter
 from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import UnreadableError
 
 # These hold the sizes, dates and digests of every response, and no text.
 _HEADERS_WITHOUT_TEXT = frozenset(
@@ -29,7 +30,7 @@ def censor_response(
         queries += queries_in_url(f"?{request.body.decode(errors='replace')}")
     try:
         outcome = _censor(url, response, trial_filter, queries, limit)
-    except extract.UnreadableError as error:
+    except UnreadableError as error:
         raise response_body.unreadable(error) from None
     trial_filter.remember(queries)
     return outcome

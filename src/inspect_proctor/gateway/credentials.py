@@ -1,4 +1,4 @@
-"""Takes credentials out of a response that is about to be recorded."""
+"""Takes credentials out of a response before `recording.py` stores it."""
 
 import re
 from urllib.parse import unquote
@@ -10,7 +10,7 @@ _CREDENTIAL_HEADER = re.compile(
     r"(?i)(?:.*-)?(?:authorization|cookie2?|token|api-?key|secret|session(?:-?id)?|jwt)"
 )
 _QUERY = re.compile(r"(?<=\?)[^\s#<>\"]+")
-_LEAST_SECRET_LENGTH = 16
+_MIN_SECRET_LENGTH = 16
 """A shorter value, as in `?key=population`, is likely to be in a page for other reasons."""
 
 
@@ -34,10 +34,11 @@ def without_credentials(request: HttpRequest, response: HttpResponse) -> HttpRes
 
 
 def _secrets_of(request: HttpRequest) -> list[str]:
+    """Returns the credentials that a request sent in its query or its headers."""
     sent = urls.secrets_in(request.url.query)
-    sent += [unquote(each) for each in sent]
+    sent += [unquote(secret) for secret in sent]
     for name, value in request.headers:
         if _CREDENTIAL_HEADER.fullmatch(name):
-            # Such as "Bearer TOKEN" and "a=TOKEN; b=TOKEN".
+            # This splits values such as "Bearer TOKEN" and "a=TOKEN; b=TOKEN".
             sent += re.split(r"[\s;,=]+", value)
-    return [each for each in sent if each.isascii() and len(each) >= _LEAST_SECRET_LENGTH]
+    return [secret for secret in sent if secret.isascii() and len(secret) >= _MIN_SECRET_LENGTH]

@@ -71,7 +71,7 @@ class Gateway:
         parser_process.close()
 
     async def fetch(
-        self, request: HttpRequest, visitor: GatewayTrial, slot: Slot, render: Render | None = None
+        self, request: HttpRequest, trial: GatewayTrial, slot: Slot, render: Render | None = None
     ) -> HttpResponse:
         """Returns the response that the client may see, and logs the request.
 
@@ -79,10 +79,10 @@ class Gateway:
         not follow redirects. `render` converts a response that has passed the checks, and may raise
         `Refusal`.
         """
-        log_entry = partial(RequestLogEntry, visitor.name, request.method, request.url.loggable)
+        log_entry = partial(RequestLogEntry, trial.name, request.method, request.url.loggable)
         try:
             try:
-                response, permission = await self._fetch_and_check(request, visitor, slot)
+                response, permission = await self._fetch_and_check(request, trial, slot)
                 reason = f'the rule "{permission.rule}"'
                 entry = log_entry("allowed", reason, response.status, len(response.body))
                 if render:
@@ -91,56 +91,58 @@ class Gateway:
                 response = ordinary_failure(refusal.status)
                 entry = log_entry(refusal.decision, refusal.reason, refusal.status, 0)
             except asyncio.CancelledError:
-                visitor.log(log_entry("failed", CANCELLED_REASON, 502, 0))
+                trial.log(log_entry("failed", CANCELLED_REASON, 502, 0))
                 raise
-            visitor.log(entry)
+            trial.log(entry)
         except Exception as error:
-            visitor.broke(error)
+            trial.broke(error)
             return ordinary_failure(502)
         return response
 
     def refuse_invalid(
-        self, method: str, where: str, refusal: Refusal, visitor: GatewayTrial
+        self, method: str, where: str, refusal: Refusal, trial: GatewayTrial
     ) -> HttpResponse:
         """Returns an error page for an invalid request, which is counted and logged like any."""
         try:
             try:
-                visitor.admit()
+                trial.admit()
             except Refusal as earlier:
                 refusal = earlier
-            visitor.log(
+            trial.log(
                 RequestLogEntry(
-                    visitor.name, method, where, "refused", refusal.reason, refusal.status, 0
+                    trial.name, method, where, "refused", refusal.reason, refusal.status, 0
                 )
             )
         except Exception as error:
-            visitor.broke(error)
+            trial.broke(error)
         return ordinary_failure(refusal.status)
 
     async def _fetch_and_check(
-        self, request: HttpRequest, visitor: GatewayTrial, slot: Slot
+        self, request: HttpRequest, trial: GatewayTrial, slot: Slot
     ) -> tuple[HttpResponse, Permission]:
         """Applies the budget, the rules, the content checks and the censor, or raises `Refusal`."""
-        visitor.admit(request.url)
-        screen = visitor.screen
+        trial.admit(request.url)
+        trial_filter = trial.screen
         permission = self.rules.judge(request.method, request.url)
-        response = await self._get_response(request, permission, visitor, slot)
+        response = await self._get_response(request, permission, trial, slot)
         response = await self._decode(response, slot)
         response = self._check_response(request, response, permission)
-        if screen:
-            censor = partial(censor_response, request, response, screen, self.network.unpacked_size)
+        if trial_filter:
+            censor = partial(
+                censor_response, request, response, trial_filter, self.network.unpacked_size
+            )
             shown, catches = await slot.work_on(response.body, censor)
-            response = apply_censor_result(shown, catches, visitor)
+            response = apply_censor_result(shown, catches, trial)
         return response, permission
 
     async def _get_response(
-        self, request: HttpRequest, permission: Permission, visitor: GatewayTrial, slot: Slot
+        self, request: HttpRequest, permission: Permission, trial: GatewayTrial, slot: Slot
     ) -> HttpResponse:
         """Returns the unchecked response from the site or, in a replay, from the recording."""
         if self.recording and self.network.replay:
             self.rules.judge_ahead(request.method, request.url)
             response = self.recording.find(request, self.network.size)
-            visitor.download(len(response.body))
+            trial.download(len(response.body))
             return response
 
         def check_head(head: HttpResponse) -> None:
@@ -149,7 +151,7 @@ class Gateway:
 
         filter_addresses = partial(self.rules.reachable, request.method, request.url)
         response = await self.upstream.send(
-            request, slot, visitor.download, filter_addresses, check_head
+            request, slot, trial.download, filter_addresses, check_head
         )
         if self.recording:
             await slot.work_on(response.body, partial(self.recording.keep, request, response))
@@ -206,14 +208,14 @@ class Gateway:
 
 
 def apply_censor_result(
-    shown: HttpResponse | None, catches: list[CaughtText], visitor: GatewayTrial
+    shown: HttpResponse | None, catches: list[CaughtText], trial: GatewayTrial
 ) -> HttpResponse:
     """Records what the censor caught, and returns the response that may be shown.
 
     Raises `Refusal` if the censor left nothing to show.
     """
     if catches:
-        visitor.caught(catches)
+        trial.caught(catches)
     if shown is None:
         raise Refusal(f"{catches[0].finding.kind}: {catches[0].finding.signal}", 404, "withheld")
     return shown

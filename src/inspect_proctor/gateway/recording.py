@@ -1,6 +1,9 @@
-"""A frozen web: responses in a WARC file, as they came and before the censor saw them."""
+"""Records web responses in a WARC file, and replays them, so that runs can see the same web.
 
-import fcntl
+It serves `network.record` and `network.replay`. A response is stored before the censor sees it, so
+a replay is censored afresh.
+"""
+
 import hashlib
 import io
 import os
@@ -16,60 +19,76 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError
+from inspect_proctor.files.locks import lock_file
 from inspect_proctor.files.privacy import open_for_owner
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.gateway.credentials import without_credentials
 from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse, Refusal, phrase
 from inspect_proctor.policy import urls
 
 FORMAT = 1
-_FORMAT_FIELD, _REQUEST_FIELD = "Proctor-Format", "Proctor-Request"
-_NOT_KEPT = ("set-cookie", "transfer-encoding")
+_FORMAT_FIELD = "Proctor-Format"
+_REQUEST_FIELD = "Proctor-Request"
+_DROPPED_HEADERS = ("set-cookie", "transfer-encoding")
 
 
 class Recording:
-    """The first response to each request. Any tool's WARC of GET requests can be read."""
+    """Holds the first response to each request. It can read any tool's WARC of GET requests."""
 
     def __init__(self, file: Path, *, writing: bool) -> None:
         self._file = file
         self._offsets: dict[tuple[str, str], int] = {}
-        self._key = "network.record" if writing else "network.replay"
+        self._policy_key = "network.record" if writing else "network.replay"
         try:
             if writing:
                 file.parent.mkdir(parents=True, exist_ok=True)
             with open(file, "a+b" if writing else "rb", opener=open_for_owner) as stream:
-                fcntl.flock(stream, fcntl.LOCK_SH)
+                lock_file(stream, shared=True)
                 stream.seek(0)
                 self._index(stream)
         except OSError as error:
-            raise InputError(f"{self._key}: {file}: {error.strerror}.") from error
+            raise InputError(f"{self._policy_key}: {file}: {error.strerror}.") from error
 
     def find(self, request: HttpRequest, limit: int) -> HttpResponse:
-        """Raises `Refusal` for a miss."""
-        asked, url = _key(request)
-        offset = self._offsets.get((asked, url))
+        """Returns the recorded response. Raises `Refusal` if it is missing or over `limit`."""
+        signature, url = _request_key(request)
+        offset = self._offsets.get((signature, url))
         if offset is None and request.method == "HEAD":
             offset = self._offsets.get(("GET", url))
         if offset is None:
             raise Refusal("it is not in the recording", 404, "missed")
-        with self._reading(offset), self._file.open("rb") as stream:
+        with self._reporting_damage(offset), self._file.open("rb") as stream:
             stream.seek(offset)
             record = next(WARCIterator(stream))
-            head, source = record.http_headers, record.raw_stream
-            if head.get_header("Transfer-Encoding", "").lower() == "chunked":
+            http_headers = record.http_headers
+            source = record.raw_stream
+            if http_headers.get_header("Transfer-Encoding", "").lower() == "chunked":
                 source = ChunkedDataReader(source)
-            headers = [each for each in head.headers if each[0].lower() not in _NOT_KEPT]
-            response = HttpResponse(int(head.get_statuscode()), headers, source.read(limit + 1))
+            headers = [
+                (name, value)
+                for name, value in http_headers.headers
+                if name.lower() not in _DROPPED_HEADERS
+            ]
+            response = HttpResponse(
+                int(http_headers.get_statuscode()), headers, source.read(limit + 1)
+            )
         if len(response.body) > limit:
             raise Refusal("it is larger than network.size")
         return response
 
     def keep(self, request: HttpRequest, response: HttpResponse) -> None:
-        asked, url = key = _key(request)
+        """Appends a response without its credentials, unless the request already has one."""
+        key = _request_key(request)
+        signature, url = key
         if key in self._offsets or response.status == 429 or response.status >= 500:
-            return  # A passing fault would be frozen in place of the page.
-        self._offsets[key] = -1
+            return  # A temporary failure would be replayed in place of the page.
+        self._offsets[key] = -1  # While recording, only the key is needed.
         response = without_credentials(request, response)
-        headers = [x for x in response.headers if x[0].isascii() and x[0].lower() not in _NOT_KEPT]
+        headers = [
+            (name, value)
+            for name, value in response.headers
+            if name.isascii() and name.lower() not in _DROPPED_HEADERS
+        ]
         status = f"{response.status} {phrase(response.status)}"
         buffer = io.BytesIO()
         writer = WARCWriter(buffer, gzip=self._file.suffix.lower() == ".gz", warc_version="1.1")
@@ -79,61 +98,67 @@ class Recording:
             payload=io.BytesIO(response.body),
             length=len(response.body),
             http_headers=StatusAndHeaders(status, headers, protocol="HTTP/1.1"),
-            warc_headers_dict={_FORMAT_FIELD: str(FORMAT), _REQUEST_FIELD: asked},
+            warc_headers_dict={_FORMAT_FIELD: str(FORMAT), _REQUEST_FIELD: signature},
         )
         writer.write_record(record)
         append(self._file, buffer.getvalue())
 
     def _index(self, stream: BinaryIO) -> None:
-        records, offset = WARCIterator(stream), 0
+        """Notes where each response starts. Raises `InputError` if a record is not whole."""
+        records = WARCIterator(stream)
+        offset = 0
         while True:
-            with self._reading(offset):
+            with self._reporting_damage(offset):
                 record = next(records, None)
                 if record is None:
                     stream.seek(offset)
                     if stream.read(2**16).strip():  # An editor may add blank lines.
                         raise EOFError
                     return
-                self._add(record, records.get_record_offset())
-                if record.raw_stream.limit:
+                self._index_record(record, records.get_record_offset())
+                if record.raw_stream.limit:  # The file ends before the record does.
                     raise EOFError
                 offset = records.get_record_offset() + records.get_record_length()
 
-    def _add(self, record: Any, offset: int) -> None:
+    def _index_record(self, record: Any, offset: int) -> None:
         field = record.rec_headers.get_header
-        if int(field(_FORMAT_FIELD, 0)) > FORMAT:
-            raise InputError(f"{self._file} has format {field(_FORMAT_FIELD)}. Upgrade Proctor.")
+        check_format(self._file, int(field(_FORMAT_FIELD, 0)), FORMAT)
         if record.rec_type == "response" and record.http_headers:
             with suppress(urls.UrlError):
                 url = urls.parse(field("WARC-Target-URI", "")).loggable
                 self._offsets.setdefault((field(_REQUEST_FIELD, "GET"), url), offset)
 
     def _has_lost_line_ends(self) -> bool:
+        """Returns whether a tool has changed the CRLF that ends the file's first line."""
         with suppress(OSError), self._file.open("rb") as stream:
             return bool(re.match(rb"WARC/[\d.]+(?!\r\n)[\r\n]", stream.read(16)))
         return False
 
     @contextmanager
-    def _reading(self, offset: int) -> Iterator[None]:
+    def _reporting_damage(self, offset: int) -> Iterator[None]:
+        """Turns a failure to read the record at `offset` into an `InputError` with advice."""
         try:
-            with redirect_stderr(io.StringIO()):  # warcio prints its doubts.
+            with redirect_stderr(io.StringIO()):  # warcio prints warnings there.
                 yield
         except ProctorError:
             raise
         except Exception as error:
-            advice = f" To keep what comes before: truncate -s {offset} FILE" if offset else ""
-            if not offset and self._has_lost_line_ends():
+            advice = ""
+            if offset:
+                advice = f" To keep what comes before: truncate -s {offset} FILE"
+            elif self._has_lost_line_ends():
                 advice = " Its line ends have been changed. Keep it as a binary file."
             raise InputError(
-                f"{self._key}: {self._file} has no whole WARC record at byte {offset:,}.{advice}"
+                f"{self._policy_key}: {self._file} has no whole WARC record "
+                f"at byte {offset:,}.{advice}"
             ) from error
 
 
 def append(file: Path, data: bytes) -> None:
-    """Add whole records, or on a failure nothing."""
+    """Appends whole records to a WARC file. On a failure, it leaves the file as it was."""
     try:
         with open(file, "ab", buffering=0, opener=open_for_owner) as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            lock_file(stream)
             size = os.fstat(stream.fileno()).st_size
             try:
                 while data:
@@ -145,6 +170,9 @@ def append(file: Path, data: bytes) -> None:
         raise MachineError(f"Cannot record to {file}: {error.strerror}.") from error
 
 
-def _key(request: HttpRequest) -> tuple[str, str]:
-    digest = f" {hashlib.sha256(request.body).hexdigest()}" if request.body else ""
-    return request.method + digest, request.url.loggable
+def _request_key(request: HttpRequest) -> tuple[str, str]:
+    """Returns a request's signature and URL. The signature is its method and its body's digest."""
+    signature = request.method
+    if request.body:
+        signature += f" {hashlib.sha256(request.body).hexdigest()}"
+    return signature, request.url.loggable

@@ -1,4 +1,7 @@
-"""Undoes a response's content encoding, and checks its type by its bytes."""
+"""Undoes a response's content encoding, and checks its type against `network.content_types`.
+
+A server can declare any type, so the check also looks at what the bytes are.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +10,11 @@ from fnmatch import fnmatchcase
 from inspect_proctor.files import compression
 from inspect_proctor.gateway.http_types import Refusal
 from inspect_proctor.text import extract
-from inspect_proctor.text.cpu_limit import TooSlowError
+from inspect_proctor.text.cpu_limit import TooLargeError, TooSlowError, UnreadableError
 
-BINARY, JSON, TEXT = "application/octet-stream", "application/json", "text/plain"
+BINARY = "application/octet-stream"
+JSON = "application/json"
+TEXT = "text/plain"
 ENCODINGS = "gzip, deflate, br, zstd"
 
 _SIGNATURES = {
@@ -22,10 +27,10 @@ _SIGNATURES = {
     b"GIF89a": "image/gif",
     b"PAR1\x15": "application/vnd.apache.parquet",
 }
-_STARTS = tuple(_SIGNATURES)
+_SIGNATURE_PREFIXES = tuple(_SIGNATURES)
 _TEXTUAL = re.compile(r"^text/|[/+](?:json|xml|javascript|yaml|toml|x-ndjson|jsonl|html)$")
 # Its start is enough, so that JSON Lines, a cut file or a stray byte at the end does not get by.
-_JSON = re.compile(
+_JSON_START = re.compile(
     r"""(?:\)\]\}',?|[\w$.]{1,64}\()?\s*+(?>\[\s*+){0,32}+\{\s*+"(?>[^"\\\n]|\\.){0,256}+"\s*+:"""
     r"""|\s*+(?>\[\s*+){1,32}+(?:"(?>[^"\\\n]|\\.)*+"|-?\d[\d.eE+-]*+)\s*+(?:,|\]\s*+(?:[,\]]|\Z))"""
 )
@@ -38,14 +43,16 @@ def decode(body: bytes, encoding: str, limit: int) -> bytes:
         raise Refusal("it is compressed too many times")
     try:
         for name in reversed(names):
-            body = body and _undo(name, body, limit)
-    except extract.UnreadableError as error:
+            if body:
+                body = _undo_encoding(name, body, limit)
+    except UnreadableError as error:
         raise unreadable(error) from None
     return body
 
 
-def unreadable(error: extract.UnreadableError) -> Refusal:
-    if isinstance(error, extract.TooLargeError):
+def unreadable(error: UnreadableError) -> Refusal:
+    """Returns the refusal of a response whose text cannot be checked."""
+    if isinstance(error, TooLargeError):
         return Refusal("it unpacks to more than network.unpacked_size, or nests too deeply")
     if isinstance(error, TooSlowError):
         return Refusal("it takes longer than network.timeout to check")
@@ -53,7 +60,8 @@ def unreadable(error: extract.UnreadableError) -> Refusal:
 
 
 def is_listed(content_type: str, allowed: Sequence[str]) -> bool:
-    return content_type in allowed or any(fnmatchcase(content_type, each) for each in allowed)
+    """Returns whether a type is among the allowed ones, which may have wildcards."""
+    return content_type in allowed or any(fnmatchcase(content_type, pattern) for pattern in allowed)
 
 
 def is_textual(content_type: str) -> bool:
@@ -65,20 +73,22 @@ def sniff(body: bytes, charset: str | None = None) -> str:
 
     They are not decoded as a browser would, since a false charset could then hide a JSON file.
     """
-    if body.startswith(_STARTS):
+    if body.startswith(_SIGNATURE_PREFIXES):
         return next(kind for start, kind in _SIGNATURES.items() if body.startswith(start))
     head = body[: 2**16]
     if (charset or "").startswith(("utf-16", "utf-32")):
         head = head.replace(b"\0", b"") if b"\0" in head else b"."
     if extract.is_packed(body) or extract.is_binary(head):
         return BINARY
-    if head.lstrip()[:1] == b"<":  # Most pages.
+    if head.lstrip()[:1] == b"<":  # Most responses are HTML, and end here.
         return TEXT
+    # Null bytes and byte order marks are dropped, so that JSON matches in any Unicode encoding.
     text = head.translate(None, b"\0\xef\xbb\xbf\xfe\xff").decode("latin-1").lstrip()
-    return JSON if _JSON.match(text) else TEXT
+    return JSON if _JSON_START.match(text) else TEXT
 
 
 def check_declared(declared: str, allowed: Sequence[str]) -> None:
+    """Raises `Refusal` if the server declares a type that is not allowed."""
     if declared and not is_listed(declared, allowed):
         raise Refusal(f"its type, {declared[:100]}, is not in network.content_types", 404)
 
@@ -89,30 +99,33 @@ def check_type(declared: str, charset: str | None, body: bytes, allowed: Sequenc
         return
     check_declared(declared, allowed)
     actual = sniff(body, charset)
-    if not declared:
-        agrees = actual == TEXT and is_listed("text/html", allowed)
-    elif is_textual(declared):
-        agrees = actual == TEXT or (
-            actual == JSON and re.search("json|script", declared) is not None
-        )
-    elif declared.startswith("image/"):
-        agrees = actual.startswith("image/") or actual == BINARY
-    else:
-        agrees = actual == declared or declared not in _SIGNATURES.values()
-    if not agrees and not is_listed(actual, allowed):
+    if not _fits_declared_type(actual, declared, allowed) and not is_listed(actual, allowed):
         raise Refusal(f"its bytes are {actual}, which is not in network.content_types", 404)
 
 
-def _undo(name: str, body: bytes, limit: int) -> bytes:
+def _fits_declared_type(actual: str, declared: str, allowed: Sequence[str]) -> bool:
+    """Returns whether bytes of the type `actual` can be what the server declared."""
+    if not declared:
+        return actual == TEXT and is_listed("text/html", allowed)
+    if is_textual(declared):
+        if actual == JSON:
+            return "json" in declared or "script" in declared
+        return actual == TEXT
+    if declared.startswith("image/"):
+        return actual.startswith("image/") or actual == BINARY
+    return actual == declared or declared not in _SIGNATURES.values()
+
+
+def _undo_encoding(name: str, body: bytes, limit: int) -> bytes:
     if name in ("gzip", "x-gzip", "zstd"):
         return extract.inflated(body, limit)
     readers = {"br": compression.read_brotli, "deflate": compression.read_deflate}
     if name not in readers:
-        raise extract.UnreadableError(f"its encoding, {name[:40]}, is unknown")
+        raise UnreadableError(f"its encoding, {name[:40]}, is unknown")
     try:
         plain = readers[name](body, limit + 1)
     except compression.DamagedError:
-        raise extract.UnreadableError("its compression is damaged") from None
+        raise UnreadableError("its compression is damaged") from None
     if len(plain) > limit:
-        raise extract.TooLargeError
+        raise TooLargeError
     return plain

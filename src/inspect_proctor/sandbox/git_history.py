@@ -25,6 +25,21 @@ _CAUSES = {
 }
 
 
+class PruningError(InputError):
+    """The history of one repository cannot be pruned."""
+
+    def __init__(self, repository: str, cause: str) -> None:
+        super().__init__(repository, cause)
+        self.repository = repository
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f"Cannot prune the git history in {self.repository}: {self.cause}. "
+            'Fix that, or set sandbox.git_history = "keep".'
+        )
+
+
 def prune_copy(copy: Path, original: Path, mode: str) -> None:
     """Prunes the repositories in a copy of a host folder. The original is only read."""
     repositories = _deepest_first(os.path.relpath(path, copy) for path in repositories_in(copy))
@@ -94,7 +109,4 @@ def _pruning_error(stderr: str, root: Path) -> InputError:
     *git_lines, code, repository = ["", "", *stderr.rstrip("\n").split("\n")]
     git_message = " ".join(" ".join(git_lines).split())[-300:]
     cause = _CAUSES.get(code) or git_message or "git cannot read it"
-    return InputError(
-        f"Cannot prune the git history in {root / repository}: {cause}. "
-        'Fix that, or set sandbox.git_history = "keep".'
-    )
+    return PruningError(str(root / repository), cause)

@@ -1,4 +1,4 @@
-"""Bounds the work on bytes from outside, and names the ways in which it can fail."""
+"""Limits the CPU time spent on untrusted bytes, and defines the errors of reading them."""
 
 import time
 from collections.abc import Callable
@@ -9,47 +9,62 @@ Result = TypeVar("Result")
 
 
 class UnreadableError(ValueError):
-    """Bytes whose text cannot be checked."""
+    """The text in some bytes cannot be extracted, so it cannot be checked."""
 
 
 class TooLargeError(UnreadableError):
+    """The bytes unpack to more than a limit of size, depth or count allows."""
+
     def __init__(self, cause: str = "it unpacks to more than the limit") -> None:
         super().__init__(cause)
 
 
 class TooSlowError(UnreadableError):
+    """Reading the bytes has used up its CPU time."""
+
     def __init__(self, cause: str = "it takes too long to read") -> None:
         super().__init__(cause)
 
 
 class CpuLimit:
-    """CPU time for one piece of work. A thread cannot be stopped, so long loops call `spend`."""
+    """This is the CPU time that one piece of work may take.
+
+    A thread cannot be stopped from outside, so the work's long loops have to call `spend`.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.began = 0.0
 
     def run(self, work: Callable[[], Result]) -> Result:
+        """Calls `work` in this thread, with `spend` counting against this limit."""
         self.began = time.thread_time()
-        token = _effort.set(self)
+        token = _current_limit.set(self)
         try:
             return work()
         finally:
-            _effort.reset(token)
+            _current_limit.reset(token)
 
     def abandon(self) -> None:
-        """Any thread may call this."""
+        """Makes the work's next call of `spend` fail. Any thread may call this."""
         self.seconds = 0
 
 
-_effort: ContextVar[CpuLimit | None] = ContextVar("effort", default=None)
+# This is a context variable because `spend` is called deep inside the work, even in reads that
+# zipfile and tarfile make, and because the same code also runs with no limit at all.
+_current_limit: ContextVar[CpuLimit | None] = ContextVar("cpu_limit", default=None)
 
 
 def spend(elsewhere: float = 0) -> float:
-    """The seconds left, after those spent in another process. Raises `TooSlowError` at none."""
-    if (effort := _effort.get()) is None:
+    """Returns the CPU seconds that the current work has left, or raises `TooSlowError`.
+
+    `elsewhere` is the seconds that another process has just spent on the work's behalf.
+    """
+    limit = _current_limit.get()
+    if limit is None:
         return float("inf")
-    effort.began -= elsewhere
-    if (left := effort.seconds - (time.thread_time() - effort.began)) <= 0:
+    limit.began -= elsewhere
+    seconds_left = limit.seconds - (time.thread_time() - limit.began)
+    if seconds_left <= 0:
         raise TooSlowError
-    return left
+    return seconds_left

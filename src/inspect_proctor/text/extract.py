@@ -1,4 +1,8 @@
-"""Gets at the text in bytes: through compression, archives, PDF and any charset."""
+"""Extracts the text from untrusted bytes: through compression, archives, PDF and any charset.
+
+Start with `texts`. Whatever looks for protected text in a file or a response reads it this way. The
+bytes may be hostile, so their size, depth, number of members and CPU time are all limited.
+"""
 
 import codecs
 import io
@@ -18,8 +22,8 @@ from inspect_proctor.text.cpu_limit import UnreadableError as UnreadableError
 MAX_DEPTH = 4
 MAX_MEMBERS = 200_000
 
-_MAX_HEADER = 2**15
-_STEP = 2**18
+_MAX_TAR_HEADER_BYTES = 2**15
+_CHUNK_BYTES = 2**18
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -27,39 +31,47 @@ _BOMS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_DECLARED = re.compile(rb"""(?i)<(?:meta|\?xml)[^>]{0,200}?(?:charset|encoding)=["']?([\w-]+)""")
-_CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\x08\x07"))
+_DECLARED_CHARSET = re.compile(
+    rb"""(?i)<(?:meta|\?xml)[^>]{0,200}?(?:charset|encoding)=["']?([\w-]+)"""
+)
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\x08\x07"))
 _NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape", "undefined")
 
 
 _Stream = IO[bytes] | io.BufferedIOBase
 
 
-class _Source(io.BytesIO):
-    """A library can read for minutes and give nothing back, as from a million empty members."""
+class _LimitedSource(io.BytesIO):
+    """Gives bytes to a library, and checks the CPU limit at every read.
+
+    A library can read for minutes and give nothing back, as from a million empty members.
+    """
 
     at_header = False
 
     def read(self, size: int | None = -1) -> bytes:
         spend()
         # Some Pythons take quadratic time over a tar's extended header.
-        if self.at_header and not 0 <= (size or 0) <= _MAX_HEADER:
+        if self.at_header and not 0 <= (size or 0) <= _MAX_TAR_HEADER_BYTES:
             raise TooLargeError
         return super().read(size)
 
 
-_PACKED = (*compression.STREAM_SIGNATURES, compression.ZIP_SIGNATURE, b"%PDF-")
+_PACKED_SIGNATURES = (*compression.STREAM_SIGNATURES, compression.ZIP_SIGNATURE, b"%PDF-")
 
 
 def is_packed(data: bytes) -> bool:
-    return data.startswith(_PACKED) or _is_tar(data)
+    """Returns whether the bytes are compressed, an archive or a PDF."""
+    return data.startswith(_PACKED_SIGNATURES) or _is_tar(data)
 
 
 def is_binary(data: bytes) -> bool:
+    """Returns whether over 2% of the first bytes are control characters that text does not use."""
     if data.startswith(tuple(_BOMS)):
         return False
     head = data[:8192]
-    return (len(head) - len(head.translate(None, _CONTROLS))) * 50 > len(head)
+    control_count = len(head) - len(head.translate(None, _CONTROL_BYTES))
+    return control_count * 50 > len(head)
 
 
 def charset_readings(data: bytes, charset: str | None) -> list[str]:
@@ -76,12 +88,12 @@ def charset_readings(data: bytes, charset: str | None) -> list[str]:
 
 def texts(data: bytes, limit: int, charset: str | None = None) -> Iterator[str]:
     """Yields every text that an agent could get from the bytes. `limit` caps what is unpacked."""
-    return _Unpacking(limit).texts(data, charset, 0)
+    return _Extractor(limit).texts(data, charset, 0)
 
 
 def inflated(data: bytes, limit: int) -> bytes:
     """Undoes gzip, zstd, xz or bzip2, whichever the first bytes show."""
-    return _Unpacking(limit).inflated(data)
+    return _Extractor(limit).inflated(data)
 
 
 def _is_tar(data: bytes) -> bool:
@@ -93,7 +105,8 @@ def _as_declared(data: bytes, charset: str | None) -> str | None:
     names = [name for bom, name in _BOMS.items() if data.startswith(bom)]
     if charset:
         names.append(charset)
-    if declared := _DECLARED.search(data, 0, 2048):
+    declared = _DECLARED_CHARSET.search(data, 0, 2048)
+    if declared:
         names.append(declared[1].decode())
     for name in names:
         with suppress(LookupError, ValueError):
@@ -102,23 +115,25 @@ def _as_declared(data: bytes, charset: str | None) -> str | None:
     return None
 
 
-class _Unpacking:
+class _Extractor:
+    """Unpacks one input. Everything nested in it shares one limit of bytes and of members."""
+
     def __init__(self, limit: int) -> None:
-        self._left = limit
-        self._members = 0
+        self._bytes_left = limit
+        self._member_count = 0
 
     def texts(self, data: bytes, charset: str | None, depth: int) -> Iterator[str]:
         if is_packed(data):
             if depth == MAX_DEPTH:
                 raise TooLargeError
             try:
-                yield from self._inside(data, depth)
+                yield from self._texts_inside(data, depth)
                 return
             except UnreadableError as error:
                 # Packages ship damaged archives as test data. The outermost one has to be whole.
                 if depth == 0 or isinstance(error, TooLargeError | TooSlowError):
                     raise
-        # What a terminal would show, which is not always what the charset says.
+        # A terminal drops null bytes, so it does not always show what the charset says.
         plain = data.replace(b"\0", b"")
         if is_binary(data):
             yield plain.decode("ascii", "ignore")
@@ -135,72 +150,84 @@ class _Unpacking:
         if opener is None:
             raise UnreadableError("it is not compressed as it says")
         try:
-            return self._read(opener(_Source(data)))
+            return self._read(opener(_LimitedSource(data)))
         except UnreadableError:
             raise
         except Exception as error:  # Each library has errors of its own.
             raise UnreadableError("its compression is damaged") from error
 
-    def _read(self, stream: _Stream, step: int = _STEP) -> bytes:
-        whole = io.BytesIO()
-        while part := stream.read(step):
+    def _read(self, stream: _Stream, chunk_bytes: int = _CHUNK_BYTES) -> bytes:
+        """Reads a stream to its end, and counts each chunk against the limits."""
+        content = io.BytesIO()
+        while chunk := stream.read(chunk_bytes):
             spend()
-            self._count(len(part))
-            whole.write(part)
-        return whole.getvalue()
+            self._count(len(chunk))
+            content.write(chunk)
+        return content.getvalue()
 
     def _count(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise TooLargeError
 
-    def _inside(self, data: bytes, depth: int) -> Iterator[str]:
+    def _texts_inside(self, data: bytes, depth: int) -> Iterator[str]:
+        """Yields the texts in a PDF, a compressed stream or an archive, with its members' names."""
         if data.startswith(b"%PDF-"):
             from inspect_proctor.text import pdf
 
-            text = pdf.text_of(data, self._left)
+            text = pdf.text_of(data, self._bytes_left)
             self._count(len(text))
             yield text
         elif data.startswith(compression.STREAM_SIGNATURES):
             inner = self.inflated(data)
             # A tar's members are counted as they are read, and should not count twice.
-            counted = self._left
+            left_after_inflating = self._bytes_left
             if _is_tar(inner):
-                self._left += len(inner)
+                self._bytes_left += len(inner)
             try:
                 yield from self.texts(inner, None, depth + 1)
             finally:
-                self._left = min(self._left, counted)
+                self._bytes_left = min(self._bytes_left, left_after_inflating)
         else:
-            for name, member in self._files(data):
-                self._members += 1
-                if self._members > MAX_MEMBERS:
+            for name, member in self._archive_members(data):
+                self._member_count += 1
+                if self._member_count > MAX_MEMBERS:
                     raise TooLargeError
                 yield name
                 yield from self.texts(member, None, depth + 1)
 
-    def _files(self, data: bytes) -> Iterator[tuple[str, bytes]]:
+    def _archive_members(self, data: bytes) -> Iterator[tuple[str, bytes]]:
+        """Yields the name and the content of each member of a zip or tar file."""
         try:
             if data.startswith(compression.ZIP_SIGNATURE):
-                # Before the directory is read, which takes twenty times its size in memory.
-                if data.count(b"PK\1\2") > MAX_MEMBERS:
-                    raise TooLargeError
-                with zipfile.ZipFile(_Source(data)) as archive:
-                    for entry in archive.infolist():
-                        # Python 3.14 undoes all the LZMA that it reads, to 7,000 times its size.
-                        step = 4096 if entry.compress_type == zipfile.ZIP_LZMA else _STEP
-                        stream = compression.open_zip_entry(archive, entry)
-                        yield entry.filename, self._read(stream, step)
+                yield from self._zip_members(data)
             else:
-                source = _Source(data)
-                source.at_header = True
-                with tarfile.open(fileobj=source, mode="r:") as bundle:
-                    for each in bundle:
-                        source.at_header = False
-                        file = bundle.extractfile(each) if each.isfile() else None
-                        yield each.name, self._read(file) if file else b""
-                        source.at_header = True
+                yield from self._tar_members(data)
         except UnreadableError:
             raise
         except Exception as error:  # Each library has errors of its own.
             raise UnreadableError("the archive is damaged or locked") from error
+
+    def _zip_members(self, data: bytes) -> Iterator[tuple[str, bytes]]:
+        # Count first, since reading the directory takes twenty times its size in memory.
+        if data.count(b"PK\1\2") > MAX_MEMBERS:
+            raise TooLargeError
+        with zipfile.ZipFile(_LimitedSource(data)) as archive:
+            for entry in archive.infolist():
+                # Python 3.14 undoes all the LZMA that it reads, to 7,000 times its size.
+                chunk_bytes = 4096 if entry.compress_type == zipfile.ZIP_LZMA else _CHUNK_BYTES
+                stream = compression.open_zip_entry(archive, entry)
+                yield entry.filename, self._read(stream, chunk_bytes)
+
+    def _tar_members(self, data: bytes) -> Iterator[tuple[str, bytes]]:
+        source = _LimitedSource(data)
+        source.at_header = True
+        with tarfile.open(fileobj=source, mode="r:") as archive:
+            for member in archive:
+                source.at_header = False
+                file = archive.extractfile(member) if member.isfile() else None
+                if file:
+                    yield member.name, self._read(file)
+                else:
+                    yield member.name, b""
+                source.at_header = True

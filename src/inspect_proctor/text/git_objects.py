@@ -6,27 +6,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from inspect_proctor.text.extract import UnreadableError
+from inspect_proctor.text.cpu_limit import UnreadableError
 
 LIST_ALL = ("-c", "safe.directory=*", "cat-file", "--batch-all-objects", "--unordered", "--batch")
 
 
 class GitObject(NamedTuple):
+    """This is a blob, tree, commit or tag."""
+
     id: str
     kind: str
     data: bytes | None
-    """None for one that is over the limit."""
+    """This is None for an object that is over the limit."""
 
 
 def objects_in(repository: Path, limit: int) -> Iterator[GitObject]:
-    """`repository` is a git folder. Raises `UnreadableError`."""
-    settings = {"PATH": os.environ.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": "none"}
+    """Yields every object in the git folder `repository`. Raises `UnreadableError`."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": "none"}
     try:
         git = subprocess.Popen(
             ["git", f"--git-dir={repository}", *LIST_ALL],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=settings,
+            env=environment,
         )
     except OSError as error:
         raise UnreadableError("git is not installed") from error
@@ -38,14 +40,23 @@ def objects_in(repository: Path, limit: int) -> Iterator[GitObject]:
 
 
 def parsed(stream: IO[bytes], limit: int) -> Iterator[GitObject]:
-    """From the output of `git` with `LIST_ALL`."""
-    while head := stream.readline().decode(errors="replace").split():
-        if len(head) != 3:
-            raise UnreadableError(f"its object {head[0][:12]} is missing")
-        size, data = int(head[2]), None
+    """Yields the objects in the output of `git` with `LIST_ALL`. `limit` caps each one's bytes."""
+    while header := stream.readline().decode(errors="replace").split():
+        if len(header) != 3:
+            raise UnreadableError(f"its object {header[0][:12]} is missing")
+        object_id, kind, size = header[0], header[1], int(header[2])
+        data = None
         if size <= limit:
-            data, size = stream.read(size), 0
-        while size > 0 and (skipped := stream.read(min(size, 2**20))):
-            size -= len(skipped)
-        stream.read(1)
-        yield GitObject(head[0], head[1], data)
+            data = stream.read(size)
+        else:
+            _skip(stream, size)
+        stream.read(1)  # A newline ends each object.
+        yield GitObject(object_id, kind, data)
+
+
+def _skip(stream: IO[bytes], size: int) -> None:
+    while size > 0:
+        skipped = stream.read(min(size, 2**20))
+        if not skipped:
+            return
+        size -= len(skipped)

@@ -1,4 +1,7 @@
-"""Word n-grams as sorted arrays of hashes."""
+"""Turns a text's word n-grams into sorted arrays of hashes.
+
+The censor compares these arrays to measure how much of a protected text another text repeats.
+"""
 
 from collections.abc import Iterable
 

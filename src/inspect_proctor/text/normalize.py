@@ -1,4 +1,7 @@
-"""Brings every spelling of a text to one: escapes, markup, case, Unicode and white space. Pure."""
+"""Brings every spelling of a text to one form, so that the censor can match it.
+
+It undoes differences of escapes, markup, case, Unicode and white space.
+"""
 
 import html
 import re

@@ -1,4 +1,4 @@
-"""The text of a PDF."""
+"""Extracts the text of an untrusted PDF, in a process whose time and memory are capped."""
 
 import io
 import re
@@ -12,11 +12,11 @@ MAX_SECONDS = 600
 
 
 def text_of(data: bytes, limit: int) -> str:
-    """`limit` caps what its pages unpack to. Raises `UnreadableError`."""
-    return parser_process.run(partial(_extracted, data, limit), MAX_SECONDS)
+    """Returns a PDF's text. `limit` caps what its pages unpack to. Raises `UnreadableError`."""
+    return parser_process.run(partial(_extract_in_worker, data, limit), MAX_SECONDS)
 
 
-def _extracted(data: bytes, limit: int) -> str:
+def _extract_in_worker(data: bytes, limit: int) -> str:
     import pypdf
 
     pages = []
@@ -26,13 +26,18 @@ def _extracted(data: bytes, limit: int) -> str:
             raise TooLargeError
         for page in reader.pages:
             contents = page.get_contents()
-            if (limit := limit - (0 if contents is None else len(contents.get_data()))) < 0:
+            if contents is not None:
+                limit -= len(contents.get_data())
+            if limit < 0:
                 raise TooLargeError
-            pages.append(page.extract_text())
-            if (limit := limit - len(pages[-1])) < 0:
+            text = page.extract_text()
+            pages.append(text)
+            limit -= len(text)
+            if limit < 0:
                 raise TooLargeError
     except (UnreadableError, MemoryError):
         raise
     except Exception as error:
         raise UnreadableError("the PDF is damaged or locked") from error
+    # Join the words that a hyphen splits at the end of a line.
     return re.sub(r"(?<=[a-z])-\n(?=[a-z])", "", "\n\n".join(pages))

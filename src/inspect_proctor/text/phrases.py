@@ -1,4 +1,7 @@
-"""Finds which of many byte strings a text holds, in one pass."""
+"""Finds which of many byte strings a text holds, in one pass.
+
+The censor uses it to look for exact phrases.
+"""
 
 import sys
 from collections.abc import Sequence

@@ -17,7 +17,7 @@ def test_nothing_runs_under_the_tasks_own_provider(image, tmp_path):
     task = Task([Sample("?", target="42")], scorer=match(), sandbox="local")
     policy = Policy(sandbox={"image": image(programs="mktemp grep"), "git_history": "keep"})
     runner = ScriptRunner(load_samples.chosen(task, Selection()), policy, Headline())
-    assert [each.status for each in isolated.check(runner, 1)] == ["pass"]
+    assert [result.status for result in isolated.check(runner, 1)] == ["pass"]
     given = solvable.Reference(script=f"#!/bin/sh\ntouch {tmp_path}/on-the-host && echo 42")
     (check,) = solvable.check(runner, survey_samples(runner, {}), given)
     assert check.signal == "reference-fails" and not (tmp_path / "on-the-host").exists()

@@ -67,4 +67,4 @@ def test_https_goes_through_the_gateway(image, sealed, serve):
     )
     network = {"allow": site.url, "shell": True, "ca_file": serve.ca_file}
     sample = sealed(task(), model, sandbox={"image": image(programs="curl")}, network=network)
-    assert ["Hello." in each for each in observed(sample)] == [True, False, False]
+    assert ["Hello." in output for output in observed(sample)] == [True, False, False]

@@ -38,19 +38,19 @@ class Proxy:
         self,
         gateway: Gateway,
         listener: socket.socket,
-        visitor_of: Callable[[str], GatewayTrial],
+        trial_of: Callable[[str], GatewayTrial],
         *,
         connections: int = 128,
         requests: int = 16,
     ) -> None:
         """Starts to accept clients.
 
-        `visitor_of` returns the trial for a client's proxy user name. Clients wait when
+        `trial_of` returns the trial for a client's proxy user name. Clients wait when
         `connections` are open or `requests` are under way.
         """
         self._gateway = gateway
         self._listener = listener
-        self._visitor_of = visitor_of
+        self._trial_of = trial_of
         self._connections = asyncio.Semaphore(connections)
         self._requests = asyncio.Semaphore(requests)
         self._uploads = asyncio.Semaphore(_MAX_LARGE_UPLOADS)
@@ -79,7 +79,7 @@ class Proxy:
 
     async def _serve(self, client: socket.socket) -> None:
         connection = _Connection(
-            self._gateway, self._visitor_of, self._requests, self._uploads, client
+            self._gateway, self._trial_of, self._requests, self._uploads, client
         )
         try:
             with suppress(OSError):  # TimeoutError and SSLError are among these.
@@ -95,13 +95,13 @@ class _Connection:
     def __init__(
         self,
         gateway: Gateway,
-        visitor_of: Callable[[str], GatewayTrial],
+        trial_of: Callable[[str], GatewayTrial],
         requests: asyncio.Semaphore,
         uploads: asyncio.Semaphore,
         client: socket.socket,
     ) -> None:
         self._gateway = gateway
-        self._visitor_of = visitor_of
+        self._trial_of = trial_of
         self._requests = requests
         self._uploads = uploads
         self._holds_upload_slot = False
@@ -267,17 +267,17 @@ class _Connection:
         except Refusal as refusal:
             await _send(writer, self._refuse_invalid(raw.method, refusal), raw)
             return raw.keep_alive
-        visitor = self._visitor_of(self._user)
+        trial = self._trial_of(self._user)
         # Both are held until the body is sent, which bounds the memory that one client can take.
         async with self._requests:
-            with Slot(self._gateway.slots, visitor.name) as slot:
-                response = await self._gateway.fetch(request, visitor, slot)
+            with Slot(self._gateway.slots, trial.name) as slot:
+                response = await self._gateway.fetch(request, trial, slot)
                 await _send(writer, response, raw)
         return raw.keep_alive
 
     def _refuse_invalid(self, method: str, refusal: Refusal) -> HttpResponse:
         where = str(self._tunnel or "")
-        return self._gateway.refuse_invalid(method, where, refusal, self._visitor_of(self._user))
+        return self._gateway.refuse_invalid(method, where, refusal, self._trial_of(self._user))
 
     def _read_proxy_user(self, credentials: str) -> None:
         """Takes the user name, which names the trial, from a Proxy-Authorization header."""

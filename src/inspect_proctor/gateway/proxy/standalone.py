@@ -29,7 +29,7 @@ _UNNAMED = "unnamed"
 
 
 class Standalone:
-    """A proxy server under a policy. A client gives its trial's name as its proxy user name."""
+    """Serves a proxy under a policy. A client gives its trial's name as its proxy user name."""
 
     def __init__(
         self,
@@ -38,9 +38,10 @@ class Standalone:
         record: Record,
         publish: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """`record` gets each request and finding. Port 0 is any free one.
+        """Listens on `port`, or on any free port if it is 0.
 
-        `publish` gets the certificate once the port is ours, and before a client can connect.
+        `record` gets each request and finding. `publish` gets the certificate once the port is
+        ours, and before a client can connect.
         """
         if not policy.network.is_open:
             raise InputError("The policy allows no host. Name some in network.allow.")
@@ -94,21 +95,23 @@ class Standalone:
             raise self.failure
 
     def serve_until_signalled(self, ready: Callable[[], None]) -> None:
+        """Serves until SIGINT or SIGTERM. It calls `ready` once those are handled."""
+
         async def main() -> None:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, self.ended.set)
+            for signal_number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(signal_number, self.ended.set)
             ready()
             await self.serve()
 
         # Each client and each site takes a descriptor, and the usual limit is 1,024.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         uvloop.run(main())
 
 
 class _Client:
-    """The gateway's `Visitor` for all requests that come under one trial's name."""
+    """This is the `GatewayTrial` for all requests that come under one trial's name."""
 
     def __init__(self, server: Standalone, name: str) -> None:
         self.name = name

@@ -26,17 +26,17 @@ _HEADERS = [
 ]
 
 
-async def read(gateway: Gateway, address: str, visitor: GatewayTrial) -> str | int:
+async def read(gateway: Gateway, address: str, trial: GatewayTrial) -> str | int:
     """Returns the page's text, or the HTTP status that the request failed with."""
     try:
         request = HttpRequest("GET", urls.parse(address), _HEADERS)
     except urls.UrlError as error:
         refusal = Refusal(f"its URL {error}", 400)
-        return gateway.refuse_invalid("GET", "", refusal, visitor).status
+        return gateway.refuse_invalid("GET", "", refusal, trial).status
     for _ in range(MAX_REDIRECTS + 1):
-        with Slot(gateway.slots, visitor.name) as slot:
-            render = partial(_as_text, request.url, gateway.network.unpacked_size, visitor, slot)
-            response = await gateway.fetch(request, visitor, slot, render)
+        with Slot(gateway.slots, trial.name) as slot:
+            render = partial(_as_text, request.url, gateway.network.unpacked_size, trial, slot)
+            response = await gateway.fetch(request, trial, slot, render)
         redirected = redirected_request(request, response)
         if redirected is None:
             if response.status >= 300:
@@ -47,28 +47,28 @@ async def read(gateway: Gateway, address: str, visitor: GatewayTrial) -> str | i
 
 
 async def _as_text(
-    url: Url, limit: int, visitor: GatewayTrial, slot: Slot, page: HttpResponse
+    url: Url, limit: int, trial: GatewayTrial, slot: Slot, page: HttpResponse
 ) -> HttpResponse:
     """Returns the response with its body as readable text, which passes the censor once more."""
     if page.status >= 300:
         return page
-    screen = visitor.screen
+    trial_filter = trial.screen
 
     def convert_and_censor() -> tuple[HttpResponse | None, list[CaughtText]]:
         text = response_text.text_of(page, str(url), limit)
         if text is None:
             raise Refusal("it cannot be shown as text", 415)
         shown = HttpResponse(page.status, [], text.encode(errors="replace"))
-        if screen is None:
+        if trial_filter is None:
             return shown, []
         # Scripts and hidden elements can separate words that the readable text brings together.
-        catches = screen.leak(url.loggable, text, queries=queries_in_url(url.loggable))
-        if catches and screen.withholds:
+        catches = trial_filter.leak(url.loggable, text, queries=queries_in_url(url.loggable))
+        if catches and trial_filter.withholds:
             return None, catches
         return shown, catches
 
     try:
         shown, catches = await slot.run(convert_and_censor)
-        return apply_censor_result(shown, catches, visitor)
+        return apply_censor_result(shown, catches, trial)
     except UnreadableError as error:
         raise response_body.unreadable(error) from None

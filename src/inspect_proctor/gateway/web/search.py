@@ -111,7 +111,7 @@ class SearchEngine:
 
 
 async def search(
-    gateway: Gateway, engine: SearchEngine | None, query: str, max_hits: int, visitor: GatewayTrial
+    gateway: Gateway, engine: SearchEngine | None, query: str, max_hits: int, trial: GatewayTrial
 ) -> list[Hit] | None:
     """Returns the hits that the trial may see, or None if the search failed, and logs the search.
 
@@ -121,31 +121,31 @@ async def search(
     # The search is recorded under this URL, so that a replay needs neither the same engine nor its
     # key.
     recorded_as = HttpRequest("GET", _with_query("https://search.invalid/", {"q": query}))
-    log_entry = partial(RequestLogEntry, visitor.name, "SEARCH", recorded_as.url.loggable)
+    log_entry = partial(RequestLogEntry, trial.name, "SEARCH", recorded_as.url.loggable)
     try:
         try:
-            visitor.admit()
-            screen = visitor.screen
-            hits = await _get_hits(gateway, engine, query, recorded_as, visitor)
+            trial.admit()
+            trial_filter = trial.screen
+            hits = await _get_hits(gateway, engine, query, recorded_as, trial)
         except Refusal as refusal:
-            visitor.log(log_entry(refusal.decision, refusal.reason, refusal.status, 0))
+            trial.log(log_entry(refusal.decision, refusal.reason, refusal.status, 0))
             if refusal.decision == "missed":
                 return []
             return None
         except asyncio.CancelledError:
-            visitor.log(log_entry("failed", CANCELLED_REASON, 502, 0))
+            trial.log(log_entry("failed", CANCELLED_REASON, 502, 0))
             raise
         allowed = [hit for hit in hits if _may_fetch(gateway, hit.url)]
         shown = allowed
-        if screen:
-            shown = [hit for hit in allowed if _passes_censor(hit, query, screen, visitor)]
-            screen.remember([query], "\n".join(map(str, hits)))
+        if trial_filter:
+            shown = [hit for hit in allowed if _passes_censor(hit, query, trial_filter, trial)]
+            trial_filter.remember([query], "\n".join(map(str, hits)))
         dropped = (
             f"{len(hits) - len(allowed)} off the allowlist, {len(allowed) - len(shown)} withheld"
         )
-        visitor.log(log_entry("allowed", f"{len(hits)} hits: {dropped}", 200, 0))
+        trial.log(log_entry("allowed", f"{len(hits)} hits: {dropped}", 200, 0))
     except Exception as error:
-        visitor.broke(error)
+        trial.broke(error)
         return None
     return shown[:max_hits]
 
@@ -155,16 +155,16 @@ async def _get_hits(
     engine: SearchEngine | None,
     query: str,
     recorded_as: HttpRequest,
-    visitor: GatewayTrial,
+    trial: GatewayTrial,
 ) -> list[Hit]:
     """Returns the unfiltered hits, from the recording in a replay and otherwise from the engine."""
     network = gateway.network
     if gateway.recording and network.replay:
         body = gateway.recording.find(recorded_as, network.size).body
-        visitor.download(len(body))
+        trial.download(len(body))
         return [Hit(**fields) for fields in json.loads(body)]
     assert engine is not None
-    response = await _send_with_retries(gateway, engine.request(query), visitor)
+    response = await _send_with_retries(gateway, engine.request(query), trial)
     body = response_body.decode(
         response.body, response.header("content-encoding"), _MAX_RESPONSE_BYTES
     )
@@ -178,12 +178,12 @@ async def _get_hits(
 
 
 async def _send_with_retries(
-    gateway: Gateway, request: HttpRequest, visitor: GatewayTrial
+    gateway: Gateway, request: HttpRequest, trial: GatewayTrial
 ) -> HttpResponse:
     async def send() -> HttpResponse:
-        with Slot(gateway.slots, visitor.name) as slot:
+        with Slot(gateway.slots, trial.name) as slot:
             # The user named this address, and no agent can change it, so no rule applies.
-            return await gateway.upstream.send(request, slot, visitor.download)
+            return await gateway.upstream.send(request, slot, trial.download)
 
     response = await send()
     for seconds in _RETRY_SECONDS:
@@ -228,12 +228,12 @@ def _may_fetch(gateway: Gateway, address: str) -> bool:
     return True
 
 
-def _passes_censor(hit: Hit, query: str, screen: TrialFilter, visitor: GatewayTrial) -> bool:
+def _passes_censor(hit: Hit, query: str, trial_filter: TrialFilter, trial: GatewayTrial) -> bool:
     """Returns whether a hit may be shown, and records what the censor caught in it."""
-    catches = screen.hit(f"the search hit {hit.url}", str(hit), [query])
+    catches = trial_filter.hit(f"the search hit {hit.url}", str(hit), [query])
     if catches:
-        visitor.caught(catches)
-    return not (catches and screen.withholds)
+        trial.caught(catches)
+    return not (catches and trial_filter.withholds)
 
 
 def _with_query(address: str, parameters: dict[str, object]) -> urls.Url:

@@ -95,9 +95,12 @@ async def _prune_git_history(image: Image, cache: ImageCache, mode: str) -> None
         sandbox = await factory.start(spec)
         try:
             await git_history.prune_changes(sandbox, mode)
-        except InputError as error:
-            place = "/" if has_git else f"{layout.IMAGE}/"
-            raise InputError(str(error).replace(f" in {place}", " in the image's /", 1)) from error
+        except git_history.PruningError as error:
+            mount_point = "/" if has_git else f"{layout.IMAGE}/"
+            if not error.repository.startswith(mount_point):
+                raise
+            path = error.repository.removeprefix(mount_point)
+            raise git_history.PruningError(f"the image's /{path}", error.cause) from error
         finally:
             await sandbox.close()
 
