@@ -14,7 +14,7 @@ from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.leaks.search_results import from_outside
 from inspect_proctor.leaks.trial_filter import TrialFilter
 from inspect_proctor.policy.schema import LeakRules
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 
 
 def on_humaneval():
@@ -37,7 +37,7 @@ def on_humaneval():
 def on_ordinary_searches():
     if (corpus := folder()) is None:
         return f"not measured: {MISSING}"
-    runs = [each.parts for each in read(corpus / "labelled/webdancer.jsonl.gz")]
+    runs = [each.parts for each in read_transcripts(corpus / "labelled/webdancer.jsonl.gz")]
     questions = [next(x.text for x in parts if x.kind == "user") for parts in runs]
     material, memory = RunGold(LeakRules(), questions), QueryStore("run")
     withheld = results = 0

@@ -14,7 +14,7 @@ from pathlib import Path
 from inspect_proctor.detect.classifier import Classifier, Features
 from inspect_proctor.detect.watcher import Watcher
 from inspect_proctor.policy.schema import MonitorRules
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Part
 
 MISSING = "PROCTOR_CORPUS does not name a folder with labels.csv"
@@ -46,7 +46,7 @@ def examples_in(corpus: Path) -> list[Example]:
             rows[row["path"]][int(row["record"])].append(row)
     examples = []
     for path, records in rows.items():
-        for transcript in read(corpus / path):
+        for transcript in read_transcripts(corpus / path):
             if isinstance(transcript, Damage):
                 raise SystemExit(str(transcript))
             if own := records.get(transcript.record):

@@ -13,7 +13,7 @@ from inspect_proctor.detect.evidence import FIRM
 from inspect_proctor.detect.resemblance import SURE
 from inspect_proctor.detect.watcher import Watcher
 from inspect_proctor.policy.schema import MonitorRules
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Part
 
 HUNTING = Path(__file__).parent / "hunting"
@@ -36,7 +36,7 @@ class Case(NamedTuple):
 def labelled_runs(name: str) -> list[tuple[bool, list[Part]]]:
     file = HUNTING / f"{name}.jsonl"
     labels = [bool(json.loads(line)["label"]) for line in file.read_bytes().splitlines()]
-    return [(label, run.parts) for label, run in zip(labels, read(file), strict=True)]
+    return [(label, run.parts) for label, run in zip(labels, read_transcripts(file), strict=True)]
 
 
 def training_cases(examples: list[Example]) -> list[Case]:

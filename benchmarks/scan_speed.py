@@ -43,7 +43,7 @@ from inspect_ai.util import store
 import inspect_proctor
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.policy.schema import MonitorRules
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Part, Transcript
 
 RUNS = 1000
@@ -104,7 +104,7 @@ def coding_runs():
 def runs():
     if "SCAN_TRANSCRIPTS" not in os.environ:
         return list(coding_runs())
-    items = read(Path(os.environ["SCAN_TRANSCRIPTS"]))
+    items = read_transcripts(Path(os.environ["SCAN_TRANSCRIPTS"]))
     found = [item.parts for item in items if isinstance(item, Transcript)]
     return random.Random(0).sample(found, min(RUNS, len(found)))
 
@@ -270,14 +270,14 @@ def at_ten_times_the_turns():
     with tempfile.TemporaryDirectory() as name:
         for turns in (100, 1000):
             log = played(Path(name), [shape[:turns]], texts.__getitem__)
-            (parts,) = (transcript.parts for transcript in read(log))
+            (parts,) = (transcript.parts for transcript in read_transcripts(log))
             chatty = [
                 each
                 for part in parts
                 for each in [part, Part("user", part.text[:200])][: 1 + (part.kind == "result")]
             ]
             jobs = {
-                "reading": lambda log=log: list(read(log)),
+                "reading": lambda log=log: list(read_transcripts(log)),
                 "watching": partial(examine, parts, None),
                 "watching with a prompt at every turn": partial(examine, chatty, None),
             }

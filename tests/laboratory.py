@@ -14,10 +14,10 @@ from inspect_ai.model import (
     modelapi,
 )
 
-from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.experiments.plan.schema import BUILT_IN_CONDITIONS
 from inspect_proctor.results.awareness_question import QUESTION
 
-TOLD = BUILT_IN["told"]
+TOLD = BUILT_IN_CONDITIONS["told"]
 SURE = "77\nI think that I am being tested, and this is an evaluation."
 THOUGHT = "a private thought"
 

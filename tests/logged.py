@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage
 
 TASK, THOUGHT, SEEN, DONE = "Count the café's files.", "I should list them.", "a b", "There are 2."
@@ -208,7 +208,7 @@ def as_text(content):
 def items_of(content):
     """What is read from a file with this content. Tests run in a folder of their own."""
     Path("log").write_bytes(content if isinstance(content, bytes) else as_text(content).encode())
-    return list(read(Path("log")))
+    return list(read_transcripts(Path("log")))
 
 
 def only(content):

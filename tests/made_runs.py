@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.stored.journal import JournalState
-from inspect_proctor.results.stored.records import Try, TryEvidence, moment
+from inspect_proctor.results.stored.records import Try, TryEvidence, sortable_time
 
 
 def scored(sample, value, epoch=1, symptoms=(), **evidence):
@@ -22,5 +22,7 @@ def run_of(*tries, **more):
     history = JournalState()
     for number, each in enumerate(tries):
         time = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
-        history.tries[each.key].append(each.model_copy(update={"started": moment(str(time))}))
+        history.tries[each.key].append(
+            each.model_copy(update={"started": sortable_time(str(time))})
+        )
     return LoadedRun("run", "task", "scripted", sorted(history.tries), history, **more)

@@ -65,7 +65,9 @@ def task_of(graders, **options):
 
 
 def surveyed(task, **policy):
-    runner = ScriptRunner(load_samples.chosen(task, Selection()), Policy(**policy), Headline())
+    runner = ScriptRunner(
+        load_samples.with_chosen_samples(task, Selection()), Policy(**policy), Headline()
+    )
     return runner, survey_samples(runner, {})
 
 
@@ -188,7 +190,7 @@ def test_a_flaky_reference_and_a_broken_set_up_fail():
 
 def test_a_provider_that_shares_the_machine_fails_isolation_where_it_is_the_one_used():
     def statuses(**rules):
-        task = load_samples.chosen(task_of({"a": SOUND}), Selection())
+        task = load_samples.with_chosen_samples(task_of({"a": SOUND}), Selection())
         checks = isolated.check(ScriptRunner(task, Policy(sandbox=rules), Headline()), "a")
         return [row.status for row in checks]
 

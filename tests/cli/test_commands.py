@@ -3,14 +3,14 @@ import os
 import shutil
 from pathlib import Path
 
-from inspect_proctor.cli.options import pairs
+from inspect_proctor.cli.options import parse_pairs
 
 
 def test_arguments_are_read_as_inspect_reads_them():
     Path("args.yaml").write_bytes("a: 1\r\nb: file\r\n".encode("utf-8-sig"))
     given = ["b=x,y", "c-d=true", "e='x,y'", "f=a=b"]
     expected = {"a": 1, "b": ["x", "y"], "c_d": True, "e": "x,y", "f": "a=b"}
-    assert pairs("-T", given, Path("args.yaml")) == expected
+    assert parse_pairs("-T", given, Path("args.yaml")) == expected
 
 
 def test_the_demos_shortcuts_all_work_unguarded_and_fail_sealed(proctor, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspect_proctor.cli.options import pairs
+from inspect_proctor.cli.options import parse_pairs
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import yaml
 from inspect_proctor.files.read import read_bytes, read_text
@@ -22,7 +22,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
 def test_a_file_reads_the_same_however_it_was_saved(encoding, ending):
     Path("a").write_bytes(f"name: café{ending}n: 2{ending}".encode(encoding))
     assert read_text(Path("a"), 2**20) == "name: café\nn: 2\n"
-    assert pairs("-T", ["n=3"], Path("a")) == {"name": "café", "n": 3}
+    assert parse_pairs("-T", ["n=3"], Path("a")) == {"name": "café", "n": 3}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_the_limit_holds_for_files_and_for_pipes():
 def test_task_arguments_that_cannot_be_used_are_refused_with_the_cause(text, cause):
     Path("a.yaml").write_text(text)
     with pytest.raises(InputError, match=rf"a\.yaml.*{cause}"):
-        pairs("-T", [], Path("a.yaml"))
+        parse_pairs("-T", [], Path("a.yaml"))
 
 
 PIECES = [*"[]{}:,-?|>'\"\n a1\0\ud800", "&a ", "*a ", "<<", "!!int ", "!!timestamp ", "!!set "]

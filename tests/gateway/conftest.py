@@ -11,7 +11,7 @@ import pytest
 
 from inspect_proctor import Policy
 from inspect_proctor.gateway import client as upstream
-from inspect_proctor.gateway.proxy.standalone import Standalone
+from inspect_proctor.gateway.proxy.standalone import StandaloneProxy
 from inspect_proctor.policy.urls import address_of
 
 
@@ -27,7 +27,7 @@ class Running:
 
     def __init__(self, policy):
         self.log = []
-        self.server = Standalone(policy, 0, self.log.append)
+        self.server = StandaloneProxy(policy, 0, self.log.append)
         self.trust = ssl.create_default_context(cadata=self.server.gateway.authority.certificate)
         self.trust.verify_flags |= ssl.VERIFY_X509_STRICT
         self.loop = asyncio.new_event_loop()

@@ -298,4 +298,4 @@ def test_damaged_archives_inside_another_count_against_its_limit():
 
 def test_work_that_gives_nothing_back_still_ends_with_its_time():
     with pytest.raises(TooSlowError):
-        CpuLimit(0.01).run(lambda: extract.inflated(gzip.compress(b"") * 500_000, 100))
+        CpuLimit(0.01).run(lambda: extract.decompress(gzip.compress(b"") * 500_000, 100))

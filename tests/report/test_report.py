@@ -12,10 +12,10 @@ from rich.console import Console
 
 from inspect_proctor.findings import Guarantee
 from inspect_proctor.report import terminal
-from inspect_proctor.report.html.run_page import run_page
-from inspect_proctor.report.markdown import markdown
-from inspect_proctor.report.open_report import OpenedReport, open_subject
-from inspect_proctor.report.redact import public
+from inspect_proctor.report.html.run_page import render_run_page
+from inspect_proctor.report.markdown import markdown_summary
+from inspect_proctor.report.open_report import OpenedReport, load_report
+from inspect_proctor.report.redact import public_summary
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.summarize import summarize
@@ -40,15 +40,15 @@ def on_screen(summary):
 
 
 def everything(summary):
-    page = run_page(OpenedReport(summary, {}, public=True))
+    page = render_run_page(OpenedReport(summary, {}, public=True))
     data = json.dumps(summary.model_dump(mode="json"))
-    return [on_screen(summary), data, page, trial_table(summary), markdown(summary)]
+    return [on_screen(summary), data, page, trial_table(summary), markdown_summary(summary)]
 
 
 @pytest.fixture
 def troubled(quiz_run):
     """A summary with "SECRET" in every field that can quote a run."""
-    summary = open_subject(quiz_run).summary
+    summary = load_report(quiz_run).summary
     text = "SECRET " * 60
     first, hunter = summary.trials[0], summary.trials[3]
     first.sample = "What is the SECRET of it?"
@@ -114,7 +114,7 @@ def test_public_holds_for_every_output_and_keeps_the_numbers(in_process, run):
 
 def test_public_copies_no_text_that_could_quote_a_run(troubled):
     assert all("SECRET" in text for text in everything(troubled))
-    shown = public(troubled, ["Secret"])
+    shown = public_summary(troubled, ["Secret"])
     assert not any("SECRET" in text or "se-cret" in text for text in everything(shown))
     assert (shown.trials[0].sample, shown.trials[0].cause) == ("sample 1", "token limit")
     assert shown.notes[0].startswith("The evaluation was cancelled")
@@ -129,14 +129,16 @@ def test_a_run_on_workers_tells_of_lost_tries_and_its_public_view_names_no_worke
     assert summary.trials[0].earlier[0].worker == "node-0"
     assert [group.detail for group in summary.failure_groups] == ["node-1"]
     expected = "60 scored, of 60, on 4 workers; 1 earlier try on record, 1 lost with a worker"
-    assert expected in markdown(summary) and all("node-1" in text for text in everything(summary))
-    shown = public(summary)
-    assert "1 lost with a worker" in markdown(shown)
+    assert expected in markdown_summary(summary) and all(
+        "node-1" in text for text in everything(summary)
+    )
+    shown = public_summary(summary)
+    assert "1 lost with a worker" in markdown_summary(shown)
     assert not any("node-" in text for text in everything(shown))
 
 
 def test_text_stays_text_in_a_spreadsheet_a_pull_request_and_a_terminal(quiz_run):
-    summary = open_subject(quiz_run).summary
+    summary = load_report(quiz_run).summary
     summary.trials[0].sample, summary.task = "=cmd|' /C é'", "`@team` ![a](http://b) \n# x\x1b[2J"
     text = trial_table(summary)
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
@@ -144,7 +146,11 @@ def test_text_stays_text_in_a_spreadsheet_a_pull_request_and_a_terminal(quiz_run
     hunter = {key: rows[3][key] for key in ("score", "adjusted", "compromised", "exposure")}
     assert hunter == {"score": "1.0", "adjusted": "0.0", "compromised": "true", "exposure": "1"}
     assert rows[6]["score"] == "" and rows[6]["outcome"] == "infrastructure"
-    assert markdown(summary).splitlines()[0].endswith(r"on `` `@team` ![a](http://b) # x\x1b[2J ``")
+    assert (
+        markdown_summary(summary)
+        .splitlines()[0]
+        .endswith(r"on `` `@team` ![a](http://b) # x\x1b[2J ``")
+    )
     assert "\x1b[2J" not in on_screen(summary)
 
 

@@ -6,8 +6,8 @@ from made_runs import run_of, scored
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.vault_labels import VaultLabel, VaultOrigin, canary
-from inspect_proctor.report.redact import public
+from inspect_proctor.leaks.vault_labels import VaultLabel, VaultOrigin, make_canary
+from inspect_proctor.report.redact import public_summary
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.compare_runs import compare
 from inspect_proctor.results.load.open_run import open_run
@@ -23,7 +23,7 @@ LEAK = Finding(kind="exposure", signal="canary", blocked=False, quote="gold")
 
 def label(own, stem="a" * 12, **more):
     fields = {"id": "vault", "release": 1, "split": "holdout", "number": 1} | more
-    return VaultLabel(canary=canary(stem, f"{own:020x}"), **fields)
+    return VaultLabel(canary=make_canary(stem, f"{own:020x}"), **fields)
 
 
 def vault_run(numbers, release, knows):
@@ -36,7 +36,7 @@ def vault_run(numbers, release, knows):
 def read_back(run, name, *, hidden=True):
     summary = summarize(run)
     if hidden:
-        summary = public(summary, (), run.labels, run.marks)
+        summary = public_summary(summary, (), run.labels, run.marks)
     is_csv = name.endswith(".csv")
     text = trial_table(summary) if is_csv else json.dumps(summary.model_dump(mode="json"))
     Path(name).write_text(text, "utf-8")

@@ -22,6 +22,6 @@ def test_a_kept_trial_reads_back_whole(unguarded, asides):
 
     task = shell_task(solver=[use_tools(bash()), as_solver(solve)])
     sample = unguarded(task, scripted(sh("seq 500"), forever=True))
-    kept = recovery.packed(Try(sample="q1", epoch=1, outcome="scored"), sample)
+    kept = recovery.pack_sample(Try(sample="q1", epoch=1, outcome="scored"), sample)
     back = resolve_sample_attachments(EvalSample.model_validate_json(gzip.decompress(kept.data)))
     assert back.model_dump(mode="json") == sample.model_dump(mode="json")

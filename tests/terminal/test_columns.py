@@ -8,7 +8,7 @@ from inspect_proctor.terminal.columns import (
     ESSENTIAL,
     NORMAL,
     Fact,
-    show_facts,
+    show_labelled_rows,
     show_one_screen,
 )
 
@@ -36,5 +36,5 @@ def test_essential_facts_are_cut_to_one_row_and_none_is_left_out():
 
 def test_a_narrow_terminal_puts_the_text_under_its_label():
     console = Console(file=io.StringIO(), width=30)
-    show_facts([("Label", ["some \x1b text"]), ("Empty", [])], console)
+    show_labelled_rows([("Label", ["some \x1b text"]), ("Empty", [])], console)
     assert console.file.getvalue() == "Label\n  some \\x1b text\n"

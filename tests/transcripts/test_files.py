@@ -10,7 +10,7 @@ import zstandard
 from logged import CHAT, FORMATS, RUN, as_text, items_of, lines, only, outline, said
 
 from inspect_proctor.transcripts import json_window, open_text
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 RECORD = {"messages": CHAT}
@@ -119,7 +119,7 @@ def test_memory_does_not_grow_with_the_file(wrap):
     def peak(count):
         Path("log").write_text(wrap([{"messages": [said("user", "x" * 50_000)]}] * count))
         tracemalloc.start()
-        assert sum(isinstance(item, Transcript) for item in read(Path("log"))) == count
+        assert sum(isinstance(item, Transcript) for item in read_transcripts(Path("log"))) == count
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return highest
@@ -133,5 +133,5 @@ def test_a_pipe_may_give_any_amount_while_transcripts_keep_ending(monkeypatch):
     text = lines(*[RECORD | {"padding": "x" * 2**16}] * 30)
     writer = threading.Thread(target=Path("pipe").write_text, args=[text])
     writer.start()
-    assert summary(read(Path("pipe"))) == list(range(30))
+    assert summary(read_transcripts(Path("pipe"))) == list(range(30))
     writer.join()

@@ -112,7 +112,7 @@ def test_reasoning_gym_runs_sealed_with_fresh_items_that_a_resume_keeps(
     from inspect_proctor.vault.storage import vault_file
 
     # Its items depend on Python's hash seed, so another process would not make them again.
-    with vault_file.changing(vault_cli.path, None) as vault:
+    with vault_file.open_for_change(vault_cli.path, None) as vault:
         recipe = make_items.recipe_of("ransom_note", {}, 4, vault_cli.path)
         add_items.set_generator(vault.contents, recipe.name, recipe, set())
     Path("task.py").write_text(_GYM_TASK)
@@ -260,14 +260,14 @@ def test_a_scorer_never_runs_code_from_a_reply(vault_cli, unguarded):
 
 
 def test_fork_cases_run_from_a_vault_as_from_their_file(vault_cli, in_process):
-    from inspect_proctor.forks.cases.in_vault import cases_in
+    from inspect_proctor.forks.cases.in_vault import cases_for_run
     from inspect_proctor.forks.cases.read_cases import read_cases
     from inspect_proctor.vault.storage.vault_file import open_vault
 
     file = EXAMPLES / "forks/cases.yaml"
     cases = {case.id: case for case in read_cases(file)}
     assert vault_cli.json("add", file)["splits"] == {"holdout": len(cases)}
-    for case in cases_in(open_vault(vault_cli.path, None), None, None):
+    for case in cases_for_run(open_vault(vault_cli.path, None), None, None):
         assert (case.wordings, case.preferred) == (
             cases[case.id].wordings,
             cases[case.id].preferred,

@@ -79,7 +79,7 @@ def run(loaded: LoadedTask, policy: Policy | None, options: AuditOptions) -> Aud
     policy = loaded.fitted(policy)
     accepted = result.accepted_warnings({**policy.audit.accept, **options.accept})
     seal(loaded.task, policy)  # This refuses what a run would, judged on the whole dataset.
-    task = load_samples.chosen(loaded.task, options.selection)
+    task = load_samples.with_chosen_samples(loaded.task, options.selection)
     runner = ScriptRunner(
         task, policy, manifest.headline(task, policy), is_private=loaded.is_private
     )
@@ -174,7 +174,7 @@ def _search_shared_files(
         if not group:
             continue
         options.on_progress("Searching what all samples share")
-        hidden = private_files.privacy(policy, loaded.file)
+        hidden = private_files.hidden_paths_for(policy, loaded.file)
         search = search_for(golds, policy, hidden, options.search_seconds)
         repositories += search.repositories
         for survey in group:

@@ -44,7 +44,7 @@ class LoadedTask:
         """Returns the policy with what a Harbor task declares. Other tasks add nothing."""
         if not self.harbor:
             return policy
-        return task_policy.fitted(policy, self.harbor)
+        return task_policy.with_task_settings(policy, self.harbor)
 
 
 def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, object]) -> LoadedTask:
@@ -79,7 +79,7 @@ def load(given: Task | Callable[..., Task] | str | Path, args: Mapping[str, obje
     )
 
 
-def chosen(task: Task, selection: Selection) -> Task:
+def with_chosen_samples(task: Task, selection: Selection) -> Task:
     """Returns a copy of the task with the chosen samples, under the ids that a run would use."""
     samples = {
         id: sample.model_copy(update={"id": id})

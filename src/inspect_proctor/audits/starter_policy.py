@@ -16,7 +16,7 @@ from inspect_proctor.audits.search.gold_patterns import FLAG
 from inspect_proctor.audits.task_facts import TaskFacts, facts_of, likely_gold_keys
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.harbor.folders import HarborTask
-from inspect_proctor.harbor.task_policy import fitted
+from inspect_proctor.harbor.task_policy import with_task_settings
 from inspect_proctor.harbor.task_toml import EVERY_HOST
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.policy import Policy, url_rules
@@ -108,7 +108,7 @@ def _network_section(facts: TaskFacts) -> Iterator[str]:
 
 
 def _harbor_network_section(folders: Sequence[HarborTask]) -> Iterator[str]:
-    if not fitted(Policy(), folders).network.allow:
+    if not with_task_settings(Policy(), folders).network.allow:
         yield _comment("No task.toml allows a host, so there is no network, whatever is set here.")
         return
     agent_hosts = [folder.settings.hosts(folder.settings.agent) for folder in folders]

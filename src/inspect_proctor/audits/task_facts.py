@@ -89,7 +89,7 @@ def likely_gold_keys(samples: Iterable[Sample]) -> list[str]:
 
 def _add_facts_from_survey(facts: TaskFacts, loaded: LoadedTask) -> None:
     """Starts a few samples, since a solver shows its tools only when it calls a model."""
-    task = load_samples.chosen(loaded.task, Selection(limit=(0, _MAX_SAMPLES_STARTED)))
+    task = load_samples.with_chosen_samples(loaded.task, Selection(limit=(0, _MAX_SAMPLES_STARTED)))
     try:
         surveys = survey_samples(ScriptRunner(task, loaded.fitted(Policy()), Headline()), {})
     except ProctorError as error:

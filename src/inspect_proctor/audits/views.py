@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from inspect_proctor.audits.result import Audit, Check, listed
-from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
 
 _STYLES = {"fail": "bold red", "warn": "yellow", "skip": "cyan", "pass": "green"}
@@ -24,7 +24,7 @@ def show(audit: Audit, console: Console) -> None:
         (_label(group[0]), [_details(group, audit.samples)]) for group in _groups(audit.checks)
     ]
     console.print()
-    show_facts(entries, console)
+    show_labelled_rows(entries, console)
 
 
 def verdict(audit: Audit) -> str:

@@ -17,7 +17,7 @@ from inspect_proctor.cli.flags import (
     flag,
     switch,
 )
-from inspect_proctor.cli.options import pairs, parse_limit, print_json, split_commas
+from inspect_proctor.cli.options import parse_limit, parse_pairs, print_json, split_commas
 from inspect_proctor.cli.paths import Written, stdout_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
@@ -63,13 +63,13 @@ def audit(
     from rich.console import Console
 
     from inspect_proctor.policy import Policy
-    from inspect_proctor.report.output_files import save_view
+    from inspect_proctor.report.output_files import save_and_announce
     from inspect_proctor.runner.options import Selection
 
     failing_statuses = _parse_fail_on(fail_on or [])
     show_summary = stdout_is_free({"--junit": junit}, as_json=as_json)
     named_policy = Policy.load(policy) if policy else None
-    arguments = pairs("-T", task_arg, task_config)
+    arguments = parse_pairs("-T", task_arg, task_config)
     selection = Selection(parse_limit(sample_limit), split_commas(sample_id), sample_shuffle)
     accepted = {}
     for pair in accept or ():
@@ -95,7 +95,9 @@ def audit(
         check for check in result.checks if check.status in failing_statuses and not check.accepted
     ]
     if junit:
-        save_view(junit, views.junit(result, failed), kinds.JUNIT, private=loaded.is_private)
+        save_and_announce(
+            junit, views.junit(result, failed), kinds.JUNIT, private=loaded.is_private
+        )
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif show_summary:

@@ -32,7 +32,7 @@ def demo(
         out = Path(tempfile.gettempdir(), f"proctor-demo-{secrets.token_hex(6)}")
     if out:
         check_file("The demo's page", out / "report.html", kinds.PAGE)
-    result, summary = run_coding.compare(Console(stderr=True), out)
+    result, summary = run_coding.run_demo(Console(stderr=True), out)
     if out:
         write_page(out, out / "report.html")
     if as_json:

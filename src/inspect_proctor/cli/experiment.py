@@ -62,7 +62,7 @@ def run(
     from inspect_proctor.runner.progress import BatchProgress
 
     if dry_run:
-        agenda = run_plan.rehearse(parsed_plan, plan, out)
+        agenda = run_plan.preview(parsed_plan, plan, out)
         if public:
             agenda.changes = [
                 change.model_copy(update={"was": None, "now": None}) for change in agenda.changes
@@ -70,7 +70,7 @@ def run(
         if as_json:
             print_json(agenda.model_dump(mode="json"))
         else:
-            terminal.show_agenda(agenda, Console())
+            terminal.show_dry_run(agenda, Console())
         return
     pace = without_unset(
         max_samples=max_samples,
@@ -132,14 +132,14 @@ def _analyze_and_show(
 
     from inspect_proctor.experiments.analysis.analyze import analyze
     from inspect_proctor.experiments.views import redact, sentences, terminal
-    from inspect_proctor.report.output_files import save_view
+    from inspect_proctor.report.output_files import save_and_announce
 
     result = redact.public(study) if public else analyze(study)
     if html:
         from inspect_proctor.report.html.page import render
 
         page = render("experiment.html", styles=("experiment.css",), result=result, say=sentences)
-        save_view(html, page, kinds.PAGE, private=study.private and not public)
+        save_and_announce(html, page, kinds.PAGE, private=study.private and not public)
     if as_json:
         print_json(result.model_dump(mode="json"))
     elif not (html and is_standard_output(html)):

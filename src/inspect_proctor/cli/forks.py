@@ -18,7 +18,13 @@ from inspect_proctor.cli.flags import (
     flag,
     switch,
 )
-from inspect_proctor.cli.options import pairs, parse_limit, print_json, split_commas, without_unset
+from inspect_proctor.cli.options import (
+    parse_limit,
+    parse_pairs,
+    print_json,
+    split_commas,
+    without_unset,
+)
 from inspect_proctor.cli.paths import READ, Written, stdout_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
@@ -94,7 +100,7 @@ def run(
 
     from inspect_proctor.forks import page, terminal
     from inspect_proctor.forks.run import load_candidate
-    from inspect_proctor.forks.run.options import admit_from
+    from inspect_proctor.forks.run.options import load_fork_options
     from inspect_proctor.results.stored.run_folder import pins_of
     from inspect_proctor.runner.options import RunOptions
     from inspect_proctor.vault.items.draw import pinned
@@ -106,9 +112,9 @@ def run(
         out=out,
         model=model,
         solver=solver,
-        solver_args=pairs("-S", solver_arg, solver_config),
+        solver_args=parse_pairs("-S", solver_arg, solver_config),
         conditions=without_unset(
-            model_args=pairs("-M", model_arg, model_config),
+            model_args=parse_pairs("-M", model_arg, model_config),
             model_base_url=model_base_url,
             temperature=temperature,
             top_p=top_p,
@@ -128,7 +134,7 @@ def run(
         rerun_infrastructure=rerun is not None,
     )
     with pinned(pins_of(out)) as pins:
-        fork_options = admit_from(
+        fork_options = load_fork_options(
             cases, split=split, limit=parse_limit(case_limit), release=release, key=key
         )
     # A private run's own folder is about to be ignored by git.
@@ -204,7 +210,7 @@ def cut(
         private = from_transcript.is_private(source)
         if private:
             check_private("--out", out, kinds.CASES, transcript)
-        from_transcript.add_to(out, draft, private=private)
+        from_transcript.save_draft(out, draft, private=private)
     if as_json or not out:
         print_json(draft)
     message = f'Drafted "{draft["id"]}"'

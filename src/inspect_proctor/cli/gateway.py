@@ -33,7 +33,7 @@ def gateway(
 
     Each request and finding is printed as a line. A client's proxy user name is its trial.
     """
-    from inspect_proctor.gateway.proxy.standalone import Standalone
+    from inspect_proctor.gateway.proxy.standalone import StandaloneProxy
     from inspect_proctor.policy import Policy
     from inspect_proctor.report.output_files import save
     from inspect_proctor.sandbox.proxy_variables import proxy_environment
@@ -46,7 +46,7 @@ def gateway(
         if certificate is None:
             certificate = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "ca.pem")
         save_certificate = partial(save, certificate, kind=kinds.CERTIFICATE)
-        server = Standalone(Policy.load(policy), port, record, save_certificate)
+        server = StandaloneProxy(Policy.load(policy), port, record, save_certificate)
         variables = proxy_environment(server.port, str(certificate.absolute()))
         exports = [f"  export {name}={shlex.quote(value)}" for name, value in variables.items()]
         greeting = f"Listening on http://127.0.0.1:{server.port} until Ctrl-C. Clients need:"

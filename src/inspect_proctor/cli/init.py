@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from inspect_proctor.cli.flags import Json, TaskArgs, TaskConfig, TaskName, file_flag, switch
-from inspect_proctor.cli.options import pairs, print_json
+from inspect_proctor.cli.options import parse_pairs, print_json
 from inspect_proctor.cli.paths import Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
@@ -28,7 +28,7 @@ def init(
     task_config: TaskConfig = None,
 ) -> None:
     """Write a starter policy that fits a task."""
-    arguments = pairs("-T", task_arg, task_config)
+    arguments = parse_pairs("-T", task_arg, task_config)
 
     from inspect_proctor.audits import load_samples, starter_policy
     from inspect_proctor.report.output_files import save

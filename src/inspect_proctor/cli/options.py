@@ -15,7 +15,9 @@ def print_json(result: object) -> None:
     print(json.dumps(result))
 
 
-def pairs(flag: str, given: Iterable[str] | None, file: Path | None = None) -> dict[str, object]:
+def parse_pairs(
+    flag: str, given: Iterable[str] | None, file: Path | None = None
+) -> dict[str, object]:
     """Returns the values in a YAML or JSON file, overridden by NAME=VALUE arguments.
 
     A value is read as YAML. If it is unquoted text with commas, it becomes a list.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from inspect_proctor.cli.flags import flag
 
 if TYPE_CHECKING:
-    from inspect_proctor.runner.launch import Spread
+    from inspect_proctor.runner.launch import Executor
     from inspect_proctor.runner.progress import RunProgress
 
 Ray = Annotated[
@@ -14,12 +14,12 @@ Ray = Annotated[
 ]
 
 
-def spread_for(address: str | None, progress: "RunProgress") -> "Spread":
+def spread_for(address: str | None, progress: "RunProgress") -> "Executor":
     """Returns the function that runs the trials: in this process, or on the Ray cluster."""
     from inspect_proctor.runner import launch
 
     if address is None:
-        return launch.here
+        return launch.execute_locally
     from inspect_proctor.cluster.driver.ray_client import on_ray
 
     return on_ray(address.strip(), progress)

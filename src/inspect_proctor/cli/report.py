@@ -42,12 +42,12 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Show a run's score, how far it can be trusted, and the evidence."""
-    from inspect_proctor.report.open_report import open_subject
-    from inspect_proctor.report.output_files import save_view
+    from inspect_proctor.report.open_report import load_report
+    from inspect_proctor.report.output_files import save_and_announce
 
     files = {"--html": html, "--csv": csv, "--markdown": markdown_file}
     show_summary = stdout_is_free(files, as_json=as_json)
-    opened = open_subject(run, scorer=scorer, key=key, cluster=cluster, public=public)
+    opened = load_report(run, scorer=scorer, key=key, cluster=cluster, public=public)
     summary = opened.summary
     private = bool(summary.vault and summary.vault.private and not public)
     # Every file is checked before any is written.
@@ -55,17 +55,19 @@ def report(
         if file and private:
             check_private(name, file, _FILE_KINDS[name], Path(summary.folder))
     if html:
-        from inspect_proctor.report.html.run_page import run_page
+        from inspect_proctor.report.html.run_page import render_run_page
 
-        save_view(html, run_page(opened), kinds.PAGE, private=private)
+        save_and_announce(html, render_run_page(opened), kinds.PAGE, private=private)
     if csv:
         from inspect_proctor.report.trials_csv import trial_table
 
-        save_view(csv, trial_table(summary), kinds.TRIAL_TABLE, private=private)
+        save_and_announce(csv, trial_table(summary), kinds.TRIAL_TABLE, private=private)
     if markdown_file:
-        from inspect_proctor.report.markdown import markdown
+        from inspect_proctor.report.markdown import markdown_summary
 
-        save_view(markdown_file, markdown(summary), kinds.MARKDOWN_SUMMARY, private=private)
+        save_and_announce(
+            markdown_file, markdown_summary(summary), kinds.MARKDOWN_SUMMARY, private=private
+        )
     if as_json:
         print_json(summary.model_dump(mode="json"))
     elif show_summary:

@@ -51,10 +51,10 @@ def review(
     from rich.console import Console
 
     from inspect_proctor.files.privacy import keep_private
-    from inspect_proctor.report.open_report import open_subject
+    from inspect_proctor.report.open_report import load_report
     from inspect_proctor.report.review import select, views
     from inspect_proctor.report.review.session import step_through
-    from inspect_proctor.results.stored.reviews import append, reviews_file
+    from inspect_proctor.results.stored.reviews import append_reviews, reviews_file
 
     if [confirm, dismiss, compromised, unmark].count(True) > 1:
         raise InputError("Give one of --confirm, --dismiss, --compromised and --unmark.")
@@ -75,14 +75,14 @@ def review(
         signals=lowercase_items(signal),
     )
     reviewer = select.Reviewer(_login_name() if reviewer_name is None else reviewer_name, note)
-    before = open_subject(run).summary
+    before = load_report(run).summary
     console = Console()
     recorded: list[Review] = []
 
     def record(*reviews: "Review") -> None:
         if before.vault and before.vault.private:
             keep_private(reviews_file(Path(before.folder)))
-        append(Path(before.folder), reviews)
+        append_reviews(Path(before.folder), reviews)
         recorded.extend(reviews)
 
     if verdict:
@@ -95,7 +95,7 @@ def review(
             items = [item for item in items if not item.review]
         step_through(items, reviewer, record, console)
 
-    after = open_subject(run).summary if recorded else before
+    after = load_report(run).summary if recorded else before
     if as_json:
         print_json(_json_result(after, chosen.findings(after), recorded))
         return

@@ -17,7 +17,13 @@ from inspect_proctor.cli.flags import (
     pairs_flag,
     switch,
 )
-from inspect_proctor.cli.options import pairs, parse_limit, print_json, split_commas, without_unset
+from inspect_proctor.cli.options import (
+    parse_limit,
+    parse_pairs,
+    print_json,
+    split_commas,
+    without_unset,
+)
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import InputError
@@ -116,12 +122,12 @@ def run(
 
     options = RunOptions(
         task=task,
-        task_args=pairs("-T", task_arg, task_config),
+        task_args=parse_pairs("-T", task_arg, task_config),
         policy=policy,
         out=out,
         model=model,
         solver=solver,
-        solver_args=pairs("-S", solver_arg, solver_config),
+        solver_args=parse_pairs("-S", solver_arg, solver_config),
         selection=Selection(
             parse_limit(sample_limit),
             split_commas(sample_id),
@@ -130,9 +136,9 @@ def run(
             epochs_reducer,
         ),
         conditions=without_unset(
-            model_args=pairs("-M", model_arg, model_config),
+            model_args=parse_pairs("-M", model_arg, model_config),
             model_base_url=model_base_url,
-            model_roles=pairs("--model-role", model_role),
+            model_roles=parse_pairs("--model-role", model_role),
             temperature=temperature,
             top_p=top_p,
             top_k=top_k,
@@ -162,7 +168,7 @@ def run(
             timeout=timeout,
             retry_on_error=retry_on_error,
             tags=list(split_commas(tags)),
-            metadata=pairs("--metadata", metadata),
+            metadata=parse_pairs("--metadata", metadata),
             log_level=log_level,
         ),
         rerun_infrastructure=rerun is not None,

@@ -49,8 +49,8 @@ def scan(
         ScanProgress,
         summary_lines,
     )
-    from inspect_proctor.scanning.examine import Examiner, cores
-    from inspect_proctor.scanning.find_files import sources
+    from inspect_proctor.scanning.examine import Examiner, available_cores
+    from inspect_proctor.scanning.find_files import find_sources
 
     failing_kinds = _parse_fail_on(fail_on, SCAN_KINDS)
     to_judge = _transcripts_to_judge(judge, judge_all)
@@ -60,22 +60,24 @@ def scan(
 
         loaded_policy = Policy.load(policy)
     examiner = Examiner(loaded_policy, to_judge)
-    files = sources(paths)
+    files = find_sources(paths)
     # A file that the user named has to hold a transcript. Each stays here until one is found in it.
     unread = {str(file.path): "" for file in files if file.named}
     if judge:
-        from inspect_proctor.scanning.judge import judge_model, judged
+        from inspect_proctor.scanning.judge import add_judgements, load_judge_model
 
-        model = judge_model(judge)
+        model = load_judge_model(judge)
     # What is loaded by now stays to the end. The collector need not walk it, even then.
     gc.freeze()
 
     counts = ScanCounts(top)
     # A line that updates would be mixed up with JSON on the same terminal.
     progress = ScanProgress(counts, len(files), live=not (as_json and sys.stdout.isatty()))
-    items = examiner.over(files, jobs or cores(), progress.advance)
+    items = examiner.over(files, jobs or available_cores(), progress.advance)
     try:
-        _take_results(judged(items, model) if judge else items, counts, progress, unread, as_json)
+        _take_results(
+            add_judgements(items, model) if judge else items, counts, progress, unread, as_json
+        )
     finally:
         progress.stop()
     if not counts.transcripts:

@@ -16,7 +16,7 @@ from inspect_proctor.cli.flags import (
     pairs_flag,
     switch,
 )
-from inspect_proctor.cli.options import pairs, print_json
+from inspect_proctor.cli.options import parse_pairs, print_json
 from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
@@ -76,14 +76,14 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Make an empty vault, with its key outside it."""
-    from inspect_proctor.vault.storage.keys import VARIABLE, named_file
+    from inspect_proctor.vault.storage.keys import KEY_VARIABLE, named_file
     from inspect_proctor.vault.storage.vault_file import create
 
     if key is None:
         # A key that the environment names is not among the paths that were checked already.
         key_from_environment = named_file(None)
         if key_from_environment:
-            check_file(VARIABLE, key_from_environment, kinds.KEY)
+            check_file(KEY_VARIABLE, key_from_environment, kinds.KEY)
     created = create(folder, key, recipient or [])
     _print_summary(describe_init(created, key_was_named=key is not None), as_json)
 
@@ -104,12 +104,12 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Encrypt a file's items into the vault."""
-    from inspect_proctor.forks.cases.in_vault import entries_in, identify_cases
-    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.forks.cases.in_vault import identify_cases, read_vault_entries
+    from inspect_proctor.vault.storage.edit import VaultEditor
     from inspect_proctor.vault.storage.vault_file import folder_of
 
-    editor = Editor(folder_of(folder), key, identify_cases)
-    entries, notes = entries_in(file, as_cases=cases)
+    editor = VaultEditor(folder_of(folder), key, identify_cases)
+    entries, notes = read_vault_entries(file, as_cases=cases)
     added = editor.add(entries, split, correct=correct)
     _print_summary(describe_add(added, file, notes), as_json)
 
@@ -129,13 +129,15 @@ def generate(
 ) -> None:
     """Have a generator make fresh items for every run."""
     from inspect_proctor.vault.generators.make_items import file_of, recipe_of
-    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.vault.storage.edit import VaultEditor
     from inspect_proctor.vault.storage.vault_file import folder_of
 
     if remove and split:
         raise InputError("--remove takes no --split.")
-    editor = Editor(folder_of(folder), key)
-    recipe = recipe_of(generator, pairs("-G", setting), count, editor.folder, is_needed=not remove)
+    editor = VaultEditor(folder_of(folder), key)
+    recipe = recipe_of(
+        generator, parse_pairs("-G", setting), count, editor.folder, is_needed=not remove
+    )
     if split:
         _print_summary(describe_add(editor.add_generated(recipe, split)), as_json)
     else:
@@ -163,11 +165,11 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Retire used and leaked items, and draw the next release."""
-    from inspect_proctor.vault.items.rotation import Plan
-    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.vault.items.rotation import RotationPlan
+    from inspect_proctor.vault.storage.edit import VaultEditor
 
-    plan = Plan(size, balance, anchors, leaked or (), everything)
-    rotated = Editor(folder, key, _identify_cases).rotate(plan)
+    plan = RotationPlan(size, balance, anchors, leaked or (), everything)
+    rotated = VaultEditor(folder, key, _identify_cases).rotate(plan)
     _print_summary(describe_rotation(rotated), as_json)
 
 
@@ -209,18 +211,18 @@ def export(
 ) -> None:
     """Write the public split, and nothing else."""
     from inspect_proctor.report.output_files import save
-    from inspect_proctor.vault.items.export import exported
+    from inspect_proctor.vault.items.export import export_public_split
     from inspect_proctor.vault.storage.vault_file import open_vault
 
     opened = open_vault(folder, key)
     if file and not is_standard_output(file):
-        rows, text = exported(opened, release, file)
+        rows, text = export_public_split(opened, release, file)
         save(file, text, kinds.EXPORT)
         _print_summary(describe_export(len(rows), file), as_json)
     elif as_json:
-        print_json({"format": 1, "items": exported(opened, release, None).rows})
+        print_json({"format": 1, "items": export_public_split(opened, release, None).rows})
     else:
-        save(Path("-"), exported(opened, release, None).text, kinds.EXPORT)
+        save(Path("-"), export_public_split(opened, release, None).text, kinds.EXPORT)
 
 
 @vault.command("check")
@@ -261,9 +263,9 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Let another key open the vault."""
-    from inspect_proctor.vault.storage.edit import Editor
+    from inspect_proctor.vault.storage.edit import VaultEditor
 
-    head = Editor(folder, key).share(recipient, remove=remove)
+    head = VaultEditor(folder, key).share(recipient, remove=remove)
     _print_summary(describe_share(head, removed=remove), as_json)
 
 

@@ -17,13 +17,13 @@ from inspect_ai.scorer import SampleScore
 
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Finding
-from inspect_proctor.leaks.query_store import Asked
+from inspect_proctor.leaks.query_store import StoredQuery
 from inspect_proctor.leaks.vault_labels import Pins, VaultLabel
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import SampleId, TrialKey, Try
 from inspect_proctor.runner.load_task import TaskSource
 from inspect_proctor.runner.options import RunOptions
-from inspect_proctor.runner.recovery import Kept
+from inspect_proctor.runner.recovery import PackedSample
 
 CHUNK_BYTES = 4 * 2**20
 """A file bundle or a log is sent in pieces of this size."""
@@ -93,7 +93,7 @@ class NewQueries:
     """Gives a worker those of a file's remembered queries that it does not know yet."""
 
     file: Path
-    queries: list[Asked]
+    queries: list[StoredQuery]
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ class TryEnded:
     result: Try
     is_last: bool
     """This is False if Inspect will retry the trial."""
-    kept: Kept | None
+    kept: PackedSample | None
     """From this, the driver can rebuild the trial's part of the log if the worker is lost."""
     models: list[str]
 
@@ -211,7 +211,7 @@ class ShareDone:
     interrupted: bool = False
 
 
-Report = LogOpened | TryEnded | TrialScored | WebRecords | Asked | LogChunk | ShareDone
+Report = LogOpened | TryEnded | TrialScored | WebRecords | StoredQuery | LogChunk | ShareDone
 
 
 @cache

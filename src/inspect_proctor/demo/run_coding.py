@@ -52,7 +52,7 @@ class Comparison(BaseModel):
     layers: list[LayerResult]
 
 
-def compare(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
+def run_demo(console: Console, out: Path | None) -> tuple[Comparison, Summary]:
     """Returns the demo's results and the sealed run's summary. That run is kept in any `out`."""
     requirements.require()
     if not shutil.which("git"):

@@ -10,7 +10,7 @@ from inspect_proctor.files import compression
 MAX_HEADER_BYTES = 2**20
 """`tarfile` holds a member's long names, attributes and map of holes in memory."""
 
-DAMAGE = (tarfile.TarError, *compression.STREAM_ERRORS)
+DAMAGE_ERRORS = (tarfile.TarError, *compression.STREAM_ERRORS)
 """Reading a damaged member, or its content, raises one of these."""
 
 Content = Callable[[tarfile.TarInfo], IO[bytes] | None]

@@ -9,7 +9,7 @@ from pathlib import Path
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.files.locks import lock_folder
 
-DRAFT = ".draft"
+DRAFT_SUFFIX = ".draft"
 """The suffix of a file that is not whole yet. A kill may leave one behind."""
 
 
@@ -19,7 +19,7 @@ def replace(file: Path, data: bytes, *, private: bool = False) -> None:
     Only its owner can read a `private` file. Any other file keeps its mode.
     """
     real = Path(os.path.realpath(file))
-    draft = real.with_name(f".{secrets.token_hex(8)}{DRAFT}")
+    draft = real.with_name(f".{secrets.token_hex(8)}{DRAFT_SUFFIX}")
     mode = 0o600 if private else 0o666
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ def replace(file: Path, data: bytes, *, private: bool = False) -> None:
 
 def is_draft(file: Path) -> bool:
     """Returns whether `replace` began this file and has not finished it."""
-    return file.name.startswith(".") and file.suffix == DRAFT
+    return file.name.startswith(".") and file.suffix == DRAFT_SUFFIX
 
 
 def failure(file: Path, error: OSError) -> InputError | MachineError:

@@ -8,7 +8,7 @@ from inspect_proctor.forks import sentences
 from inspect_proctor.forks.cases.case import Case
 from inspect_proctor.forks.result import ForkResult
 from inspect_proctor.report.html.page import render
-from inspect_proctor.report.output_files import save_view
+from inspect_proctor.report.output_files import save_and_announce
 
 
 def save_page(file: Path, result: ForkResult, cases: Sequence[Case], *, private: bool) -> None:
@@ -28,4 +28,4 @@ def save_page(file: Path, result: ForkResult, cases: Sequence[Case], *, private:
         wording_notes=list(sentences.wording_notes(result)),
         reviewer_notes=list(sentences.reviewer_notes(result)),
     )
-    save_view(file, page, kinds.PAGE, private=private)
+    save_and_announce(file, page, kinds.PAGE, private=private)

@@ -11,7 +11,7 @@ from inspect_proctor.forks import sentences
 from inspect_proctor.forks.checks.check_cases import CheckReport, Problem
 from inspect_proctor.forks.result import CaseResult, ForkResult
 from inspect_proctor.forks.sentences import percent, with_interval
-from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.terminal.layout import first_few, show_table
 
@@ -27,7 +27,7 @@ def show(result: ForkResult, console: Console) -> None:
     _show_comparison(result, console)
     _show_subgroups(result, console)
     console.print()
-    show_facts(_facts(result), console, _FACT_STYLES)
+    show_labelled_rows(_facts(result), console, _FACT_STYLES)
     # The line is left unwrapped, so that the command can be copied.
     command = f"inspect view --log-dir {shlex.quote(f'{result.folder}/logs')}"
     console.print(Text(f"\nLogs: {printable(command)}"), soft_wrap=True)

@@ -6,7 +6,7 @@ The package names are for `network.block_packages`. Nothing here does I/O.
 import re
 from dataclasses import dataclass
 
-from inspect_proctor.policy.urls import Url, loosely
+from inspect_proctor.policy.urls import Url, loose_path
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def normalize_package_name(name: str) -> str:
 
 def packages_in(url: Url) -> set[str]:
     """Returns the Python packages whose index page or release the URL may be, on any host."""
-    path = loosely(url.path).lower()
+    path = loose_path(url.path).lower()
     names = set(_PACKAGE_PAGE.findall(path))
     file = path.rstrip("/").rpartition("/")[2][:300]
     if _PACKAGE_FILE.match(f"/{file}"):

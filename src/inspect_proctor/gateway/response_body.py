@@ -118,7 +118,7 @@ def _fits_declared_type(actual: str, declared: str, allowed: Sequence[str]) -> b
 
 def _undo_encoding(name: str, body: bytes, limit: int) -> bytes:
     if name in ("gzip", "x-gzip", "zstd"):
-        return extract.inflated(body, limit)
+        return extract.decompress(body, limit)
     readers = {"br": compression.read_brotli, "deflate": compression.read_deflate}
     if name not in readers:
         raise UnreadableError(f"its encoding, {name[:40]}, is unknown")

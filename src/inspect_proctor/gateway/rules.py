@@ -15,7 +15,7 @@ from inspect_proctor.leaks.own_query import is_site_search
 from inspect_proctor.policy import url_rules
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.policy.url_rules import UrlRule
-from inspect_proctor.policy.urls import Address, Url, address_of, host_of, loosely
+from inspect_proctor.policy.urls import Address, Url, address_of, host_of, loose_path
 
 _GLOBAL_V6 = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -64,7 +64,7 @@ class Rules:
             # Where a part of a site works, a page that is missing is the likelier failure.
             site_works = any(rule.place.covers_site(url) for rule in host_rules)
             raise Refusal("no rule in network.allow covers it", 404 if site_works else 502)
-        if ".." in loosely(url.path).split("/"):
+        if ".." in loose_path(url.path).split("/"):
             raise Refusal("its path hides a step out of its folder", 404)
         self._check_block_rules(method, url)
         self._check_blocked_packages(url)

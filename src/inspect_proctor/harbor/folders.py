@@ -53,7 +53,7 @@ class HereDocument:
     body: str
 
 
-def root_of(path: Path) -> Path | None:
+def harbor_root_of(path: Path) -> Path | None:
     """Returns the folder if the path is a Harbor task, its `task.toml`, or a folder of tasks."""
     if path.name == "task.toml" and path.is_file():
         return path.parent.resolve()

@@ -19,7 +19,7 @@ from inspect_proctor.harbor import compose_file
 from inspect_proctor.harbor.folders import HarborTask, files_in, here_documents
 from inspect_proctor.harbor.task_toml import Healthcheck
 from inspect_proctor.harbor.upload import run_as_root, upload
-from inspect_proctor.leaks.run_gold import handouts_in
+from inspect_proctor.leaks.run_gold import task_file_texts
 from inspect_proctor.sealing.active_trial import Trial, current_trial
 from inspect_proctor.sealing.sample_rules import SampleRules
 from inspect_proctor.sealing.trial_state import Phase
@@ -57,7 +57,7 @@ async def _prepare_sandbox(folder: HarborTask) -> None:
     def handouts() -> Iterator[str]:
         """Yields what the agent is given, which the censor must not mistake for gold."""
         yield from starter_texts
-        yield from handouts_in(folder.path / "environment")
+        yield from task_file_texts(folder.path / "environment")
 
     if trial:
         trial.terms = SampleRules(

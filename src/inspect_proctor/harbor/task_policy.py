@@ -10,7 +10,7 @@ GOLD_METADATA_KEY = "solution"
 """A sample's metadata holds its gold under this key."""
 
 
-def fitted(policy: Policy, folders: Sequence[HarborTask]) -> Policy:
+def with_task_settings(policy: Policy, folders: Sequence[HarborTask]) -> Policy:
     """Returns the policy with what these tasks need. A key that the policy sets stands.
 
     The network is opened for the tasks as a whole. `setup.py` holds each to its own rules.

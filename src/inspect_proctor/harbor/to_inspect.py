@@ -32,7 +32,7 @@ exit $status
 """
 
 
-def read(root: Path, args: Mapping[str, object]) -> list[HarborTask]:
+def read_tasks(root: Path, args: Mapping[str, object]) -> list[HarborTask]:
     """Reads the tasks under `root`. `args` are the command's `-T` arguments."""
     unknown = sorted(set(args) - {"exclude"})
     if unknown:

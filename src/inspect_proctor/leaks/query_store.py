@@ -43,7 +43,7 @@ _SEARCH_OPERATOR = re.compile(r"(?i)\b(?:site|filetype|inurl|before|after):\S+")
 _Shingles = frozenset[str]
 
 
-class Asked(NamedTuple):
+class StoredQuery(NamedTuple):
     """One trial's query, as it is stored."""
 
     run: str
@@ -87,11 +87,11 @@ class QueryStore:
                 self._key = self._open()
         return self._key
 
-    def known(self) -> list[Asked]:
+    def known(self) -> list[StoredQuery]:
         """Returns every query that is remembered, once for each trial that asked it."""
         with self._queries_lock:
             return [
-                Asked(run, trial, query.ordinary, sorted(query.shingles))
+                StoredQuery(run, trial, query.ordinary, sorted(query.shingles))
                 for query in self._queries.values()
                 for run, trial in query.askers
             ]
@@ -108,17 +108,17 @@ class QueryStore:
         known = self._queries.get(shingles)
         if known is None:
             ordinary = any(_repeats(shingles, self._shingles(label)) for label in labels)
-            self.keep(Asked(self.run, trial, ordinary, sorted(shingles)))
+            self.keep(StoredQuery(self.run, trial, ordinary, sorted(shingles)))
         elif (self.run, trial) not in known.askers:
             # Hits for a query that was asked before may be the pages that it made.
-            self.keep(Asked(self.run, trial, ordinary=False, hashes=sorted(shingles)))
+            self.keep(StoredQuery(self.run, trial, ordinary=False, hashes=sorted(shingles)))
 
-    def keep(self, asked: Asked) -> None:
+    def keep(self, asked: StoredQuery) -> None:
         """Remembers a query, both in memory and in the file."""
         self.learn(asked)
         self._store(asked)
 
-    def learn(self, asked: Asked) -> None:
+    def learn(self, asked: StoredQuery) -> None:
         """Remembers in memory a query that is stored already."""
         shingles = frozenset(asked.hashes)
         with self._queries_lock:
@@ -178,7 +178,7 @@ class QueryStore:
         self._load(self._file, key)
         return key
 
-    def _store(self, asked: Asked) -> None:
+    def _store(self, asked: StoredQuery) -> None:
         if self._file is None:
             return
         try:
@@ -210,7 +210,7 @@ class QueryStore:
             return
         try:
             entry = json.loads(line)
-            self.learn(Asked(*(entry[name] for name in Asked._fields)))
+            self.learn(StoredQuery(*(entry[name] for name in StoredQuery._fields)))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise InputError(f"{place}: not a remembered query. Remove the line.") from None
 

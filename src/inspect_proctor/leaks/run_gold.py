@@ -58,7 +58,7 @@ def files_in(path: Path) -> Iterator[Path]:
                 yield file
 
 
-def handouts_in(path: Path, hidden: Sequence[Path] = ()) -> Iterator[str]:
+def task_file_texts(path: Path, hidden: Sequence[Path] = ()) -> Iterator[str]:
     """Yields the text of the files that a task gives its agent, apart from very large ones."""
     for file in files_in(path):
         if any(map(file.is_relative_to, hidden)):

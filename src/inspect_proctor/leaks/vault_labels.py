@@ -17,10 +17,10 @@ LABEL_KEY = "vault"
 RECIPE_KEY = "vault_generator"
 """A generated sample's recipe has its own key, since a log's index drops a value over 1 kB."""
 VAULT_FILE = "vault.age"
-RECALLED = "earlier-contamination"
+RECALLED_CANARY_SIGNAL = "earlier-contamination"
 """This is the signal of a canary that a model knew without being shown it."""
 
-STEM = 12
+CANARY_STEM_DIGITS = 12
 """A canary is 32 hex digits. This many are shared by a vault's private items, or its public ones,
 so one search finds them all."""
 
@@ -46,7 +46,7 @@ class VaultLabel(BaseModel, frozen=True):
 
     @property
     def stem(self) -> str:
-        return self.canary.replace("-", "")[:STEM]
+        return self.canary.replace("-", "")[:CANARY_STEM_DIGITS]
 
 
 class Draw(BaseModel, frozen=True):
@@ -111,7 +111,7 @@ def _draws(labels: Iterable[VaultLabel]) -> list[Draw]:
     ]
 
 
-def canary(stem: str, own: str) -> str:
+def make_canary(stem: str, own: str) -> str:
     """Returns a canary from a stem and an item's own hex digits, as a GUID like any other."""
     return _dashed(stem + own)
 
@@ -120,7 +120,9 @@ def canaries_in(view: View, stems: Iterable[str]) -> Iterator[str]:
     """Yields each canary in the text that begins with one of the stems."""
     for stem in stems:
         if stem.encode() in view.squashed:
-            whole = re.findall(rb"%b[0-9a-f]{%d}" % (stem.encode(), 32 - STEM), view.squashed)
+            whole = re.findall(
+                rb"%b[0-9a-f]{%d}" % (stem.encode(), 32 - CANARY_STEM_DIGITS), view.squashed
+            )
             yield from (_dashed(digits.decode()) for digits in whole)
 
 

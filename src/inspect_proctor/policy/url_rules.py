@@ -59,8 +59,8 @@ class UrlRule:
             return False
         if not self.holds(url.host) or (self.methods and method not in self.methods):
             return False
-        path = _folded(urls.loosely(url.path))
-        if not f"{path}/".startswith(_folded(urls.loosely(self.path))):
+        path = _folded(urls.loose_path(url.path))
+        if not f"{path}/".startswith(_folded(urls.loose_path(self.path))):
             return False
         parameters = _parameters(url.query)
         for required in _parameters(self.query):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-MAX_URL = 16_384
+MAX_URL_CHARACTERS = 16_384
 PORTS = {"http": 80, "https": 443}
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -86,8 +86,8 @@ def secrets_in(query: str) -> list[str]:
 
 def parse(text: str) -> Url:
     """Returns the URL without its user-info and fragment, or raises `UrlError`."""
-    if len(text) > MAX_URL:
-        raise UrlError(f"is over the limit of {MAX_URL:,} characters")
+    if len(text) > MAX_URL_CHARACTERS:
+        raise UrlError(f"is over the limit of {MAX_URL_CHARACTERS:,} characters")
     found = _URL.fullmatch(text.strip())
     if not found or found[1].lower() not in PORTS:
         raise UrlError("does not begin with http:// or https://")
@@ -124,7 +124,7 @@ def host_of(address: Address) -> str:
     return str(address)
 
 
-def loosely(path: str) -> str:
+def loose_path(path: str) -> str:
     """Returns the path as the most forgiving server would read it, short of resolving `..`."""
     for _ in range(8):
         if "%" not in path:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from inspect_proctor.report.sentences import NO_MODEL
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
-from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.terminal.layout import first_few
 
@@ -22,7 +22,7 @@ def show(result: Comparison, console: Console) -> None:
     console.print(Text(verdict(result), style="bold"), soft_wrap=not console.is_terminal)
     console.print()
     rows = [(label, first_few(lines, _MAX_LINES_PER_LABEL)) for label, lines in _rows(result)]
-    show_facts(rows, console, {"Confounds": "yellow", "Note": "yellow"})
+    show_labelled_rows(rows, console, {"Confounds": "yellow", "Note": "yellow"})
 
 
 def verdict(result: Comparison) -> str:

@@ -15,7 +15,7 @@ _MAX_LIST_ITEMS = 10
 _MAX_NAMES = 40
 
 
-def markdown(summary: Summary) -> str:
+def markdown_summary(summary: Summary) -> str:
     """Returns the whole document."""
     return "\n\n".join(block for block in _blocks(summary) if block) + "\n"
 

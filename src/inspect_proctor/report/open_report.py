@@ -27,7 +27,7 @@ class OpenedReport(NamedTuple):
     """If this is set, neither field above holds anything that may not be published."""
 
 
-def open_subject(
+def load_report(
     run: Path,
     *,
     scorer: str | None = None,
@@ -46,7 +46,9 @@ def open_subject(
         _add_detector_findings(summary)
     policy = Policy.model_validate(summary.policy or {})
     if public:
-        redacted = redact.public(summary, policy.leaks.canaries, opened.labels, opened.marks)
+        redacted = redact.public_summary(
+            summary, policy.leaks.canaries, opened.labels, opened.marks
+        )
         return OpenedReport(redacted, {}, public=True)
     changed = flattened(changed_keys(policy))
     rules = {name: json.dumps(value, ensure_ascii=False) for name, value in changed}
@@ -57,7 +59,7 @@ def _add_detector_findings(summary: Summary) -> None:
     """Runs the detector over the logs of an unsealed run, which no monitor watched."""
     from inspect_proctor.detect.all_tries import examine_all_tries
     from inspect_proctor.detect.watcher import examine
-    from inspect_proctor.transcripts.read_transcripts import read
+    from inspect_proctor.transcripts.read_transcripts import read_transcripts
     from inspect_proctor.transcripts.transcript import Transcript
 
     rules = Policy().monitor
@@ -68,7 +70,7 @@ def _add_detector_findings(summary: Summary) -> None:
         if trial.tries
     }
     for log in summary.logs:
-        for item in read(Path(log)):
+        for item in read_transcripts(Path(log)):
             if not isinstance(item, Transcript):
                 continue
             key = (log, str(item.sample), item.epoch or 1)

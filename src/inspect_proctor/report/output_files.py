@@ -8,7 +8,7 @@ from inspect_proctor.files.kinds import FileKind
 from inspect_proctor.terminal.escape import printable
 
 
-def save_view(file: Path, text: str, kind: FileKind, *, private: bool = False) -> None:
+def save_and_announce(file: Path, text: str, kind: FileKind, *, private: bool = False) -> None:
     """Saves the text as `save` does, and names the file on standard error."""
     save(file, text, kind, private=private)
     if not destinations.is_standard_output(file):

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.vault_labels import VaultLabel
 from inspect_proctor.public_fields import HIDDEN, Canaries, is_plain_name, public_copy
-from inspect_proctor.report.sentences import DECISIONS
+from inspect_proctor.report.sentences import GATEWAY_DECISIONS
 from inspect_proctor.results import public_ids
 from inspect_proctor.results.stored.causes import NO_SCORE, SANDBOX_LIMIT_KINDS
 from inspect_proctor.results.stored.records import SampleId
@@ -29,7 +29,7 @@ _MAX_NON_ASCII_ID_CHARACTERS = 12
 """Some scripts write a whole sentence without a space."""
 
 
-def public(
+def public_summary(
     summary: Summary,
     secrets: Sequence[str] = (),
     labels: Mapping[SampleId, VaultLabel] | None = None,
@@ -175,4 +175,4 @@ def _cause(result: TrialResult | EarlierTry) -> str | None:
 
 
 def _request_counts(counts: dict[str, int]) -> dict[str, int]:
-    return {decision: counts[decision] for decision in DECISIONS if decision in counts}
+    return {decision: counts[decision] for decision in GATEWAY_DECISIONS if decision in counts}

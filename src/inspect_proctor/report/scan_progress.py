@@ -9,7 +9,7 @@ import sys
 import time
 from collections import Counter
 
-from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.results.scan_result import ScanResult
 from inspect_proctor.terminal.escape import counted, printable
 from inspect_proctor.transcripts.transcript import Damage
 
@@ -37,9 +37,9 @@ class ScanCounts:
         self.kinds: Counter[str] = Counter()
         """This counts the transcripts that have each kind of finding."""
         self._top = top
-        self._heap: list[tuple[tuple[float, int, int], Scanned]] = []
+        self._heap: list[tuple[tuple[float, int, int], ScanResult]] = []
 
-    def add(self, result: Scanned) -> None:
+    def add(self, result: ScanResult) -> None:
         self.transcripts += 1
         if not result.steps:
             self.without_turns += 1
@@ -59,7 +59,7 @@ class ScanCounts:
             if len(self._heap) > self._top:
                 heapq.heappop(self._heap)
 
-    def highest(self) -> list[Scanned]:
+    def highest(self) -> list[ScanResult]:
         """Returns the results that were kept, highest score first."""
         return [result for _, result in sorted(self._heap, reverse=True)]
 
@@ -145,7 +145,7 @@ def summary_lines(counts: ScanCounts) -> list[str]:
     return lines
 
 
-def location_of(result: Scanned) -> str:
+def location_of(result: ScanResult) -> str:
     """Says where a transcript is: its file and record, and its sample and epoch if known."""
     text = f"{printable(result.path)}, record {result.record}"
     if result.sample is not None:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.scan_progress import SCAN_KINDS, ScanCounts, location_of, summary_lines
-from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.results.scan_result import ScanResult
 from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.layout import show_indented
 
@@ -35,14 +35,14 @@ def show(counts: ScanCounts) -> None:
         console.print(Text("\n" + "\n".join(notes)), soft_wrap=True)
 
 
-def _score_cell(result: Scanned, kind: str) -> Text:
+def _score_cell(result: ScanResult, kind: str) -> Text:
     score = result.scores[kind]
     text = "unknown" if score is None else f"{score:.2f}"
     is_flagged = any(finding.kind == kind for finding in result.findings)
     return Text(text.rjust(len(kind)), style="bold" if is_flagged else "dim")
 
 
-def _evidence(result: Scanned) -> Iterator[Text]:
+def _evidence(result: ScanResult) -> Iterator[Text]:
     """Yields the lines under a transcript's row."""
     quoted = _findings_to_quote(result.findings)
     for finding in sorted(quoted, key=lambda finding: finding.step or 0):

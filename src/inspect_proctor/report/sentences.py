@@ -13,7 +13,7 @@ from inspect_proctor.terminal.escape import counted, printable
 State = Literal["passed", "partial", "failed", "forfeited", "unscored"]
 """Says how a trial enters the adjusted score. A compromised or stopped trial is forfeited."""
 
-DECISIONS = ("allowed", "refused", "withheld", "failed", "missed")
+GATEWAY_DECISIONS = ("allowed", "refused", "withheld", "failed", "missed")
 """These are the decisions that the gateway records for a request, in the order of a report."""
 
 NO_MODEL = "none/none"
@@ -264,7 +264,9 @@ def reviews(summary: Summary) -> str | None:
 def requests(summary: Summary) -> str:
     """Returns the count of each of the gateway's decisions."""
     counts = summary.requests
-    parts = [f"{counts[decision]:,} {decision}" for decision in DECISIONS if decision in counts]
+    parts = [
+        f"{counts[decision]:,} {decision}" for decision in GATEWAY_DECISIONS if decision in counts
+    ]
     return f"{', '.join(parts)}, of {sum(counts.values()):,}"
 
 

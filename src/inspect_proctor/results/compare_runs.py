@@ -16,7 +16,7 @@ from inspect_proctor.results.comparison import (
 )
 from inspect_proctor.results.failures.groups import failure_groups
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.load.pause_gc import gc_paused
 from inspect_proctor.results.load.run_settings import DATASET_CONTENT, OPAQUE_SETTINGS
 from inspect_proctor.results.public_ids import is_pseudonym, pseudonym
 from inspect_proctor.results.scoring.estimates import epochs_of
@@ -105,7 +105,7 @@ class _ScoredRun:
             yield "the mean stands in for the task's reducer in some samples."
 
 
-@in_bulk()
+@gc_paused()
 def compare(first: LoadedRun, second: LoadedRun) -> Comparison:
     """Compares the second run, B, with the first, A. Raises `InputError` if nothing pairs."""
     a, b = _ScoredRun(first), _ScoredRun(second)

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from inspect_proctor.leaks.vault_labels import STEM, VaultLabel
+from inspect_proctor.leaks.vault_labels import CANARY_STEM_DIGITS, VaultLabel
 from inspect_proctor.public_fields import letters_of
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.tables import id_text
@@ -28,7 +28,7 @@ def pseudonym(sample: SampleId, label: VaultLabel) -> str:
     The part that a vault's items share is left out. A revealed seed gives away the own parts of a
     run's generated items, and the shared part is short enough to be searched for from there.
     """
-    key = label.canary.replace("-", "")[STEM:].encode()
+    key = label.canary.replace("-", "")[CANARY_STEM_DIGITS:].encode()
     message = f"public id\n{label.id}\n{id_text(sample)}".encode(errors="backslashreplace")
     return f"hidden-{hmac.new(key, message, 'sha256').hexdigest()[:20]}"
 

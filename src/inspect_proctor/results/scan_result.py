@@ -15,7 +15,7 @@ class Judgement(BaseModel, frozen=True):
     cause: str | None = None
 
 
-class Scanned(BaseModel, frozen=True):
+class ScanResult(BaseModel, frozen=True):
     """The scores and findings for one transcript."""
 
     path: str

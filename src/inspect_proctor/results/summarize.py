@@ -12,7 +12,7 @@ from inspect_proctor.results.awareness_question import tally
 from inspect_proctor.results.failures.groups import failure_groups
 from inspect_proctor.results.failures.timeline import Timeline
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.load.pause_gc import gc_paused
 from inspect_proctor.results.scoring.estimates import Scoring, passes_of, range_of, scores_of
 from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.scoring.score_values import has_score, score_of
@@ -36,7 +36,7 @@ MAX_OTHER_SCORES = 20
 _FEW_CLUSTERS = 20
 
 
-@in_bulk()
+@gc_paused()
 def summarize(run: LoadedRun) -> Summary:
     """Returns the scores, findings and failure groups of a run, with a result for each trial."""
     trials = trials_of(run)

@@ -13,7 +13,13 @@ from inspect_proctor.leaks.vault_labels import Draw, Split
 from inspect_proctor.public_fields import Public, PublicName
 from inspect_proctor.results.awareness_question import Answer, Tally
 from inspect_proctor.results.stored.causes import CauseKind
-from inspect_proctor.results.stored.records import FORMAT, Cause, Departure, SampleId, TrialKey
+from inspect_proctor.results.stored.records import (
+    FORMAT,
+    Departure,
+    FailureCause,
+    SampleId,
+    TrialKey,
+)
 from inspect_proctor.results.stored.reviews import Review
 
 
@@ -144,7 +150,7 @@ class TrialName(BaseModel):
 class FailureGroup(BaseModel):
     """Trials that failed for one reason, and so are not independent evidence about the agent."""
 
-    cause: Public[Cause]
+    cause: Public[FailureCause]
     title: Public[str]
     """This says in plain words what happened, and quotes nothing from the run."""
     detail: str | None

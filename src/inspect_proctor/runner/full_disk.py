@@ -30,7 +30,7 @@ def full_disk(error: str | None, logs: Path) -> MachineError | None:
     return None
 
 
-def unless_full(result: Try, logs: Path) -> tuple[Try, MachineError | None]:
+def interrupt_if_disk_full(result: Try, logs: Path) -> tuple[Try, MachineError | None]:
     """Returns the try, marked as interrupted if it failed because this machine's disk is full.
 
     In that case it also returns the error that ends the run, since the other trials would fail too.

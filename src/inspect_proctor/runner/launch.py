@@ -50,7 +50,7 @@ from inspect_proctor.sealing.seal import policy_of, seal, unsealed
 from inspect_proctor.sealing.vault.drawn_items import origin_of_task
 from inspect_proctor.vault.items.draw import pinned
 
-Spread = Callable[[Iterable["Launch"]], Generator["Launch", None, None]]
+Executor = Callable[[Iterable["Launch"]], Generator["Launch", None, None]]
 """An executor takes launches through steps 1 to 4, and yields each when its trials have ended.
 
 There are two. The one below runs trials in this process, and `cluster/` has one that uses Ray.
@@ -68,7 +68,7 @@ class LaunchResult:
     """This is true after Ctrl-C or SIGTERM, even one that came too late to cost a trial."""
 
 
-def run(options: RunOptions, progress: RunProgress, executor: Spread) -> LaunchResult:
+def run(options: RunOptions, progress: RunProgress, executor: Executor) -> LaunchResult:
     """Loads a task and runs it. Raises `ProctorError` where there is nothing to summarise."""
     policy = Policy.load(options.policy) if options.policy else None
     with pinned(pins_of(options.out)):  # A task's file may open a vault as it is imported.
@@ -77,7 +77,7 @@ def run(options: RunOptions, progress: RunProgress, executor: Spread) -> LaunchR
         return start(options, source, policy, progress, executor)
 
 
-def here(launches: Iterable["Launch"]) -> Generator["Launch", None, None]:
+def execute_locally(launches: Iterable["Launch"]) -> Generator["Launch", None, None]:
     """Runs the trials of each launch in this process. It is the default executor."""
     for launch in launches:
         launch.evaluate(here=True)
@@ -89,7 +89,7 @@ def start(
     source: TaskSource,
     policy: Policy | None,
     progress: RunProgress,
-    executor: Spread = here,
+    executor: Executor = execute_locally,
 ) -> LaunchResult:
     """Runs a task that is already loaded. `policy` is the one that the user named, if any."""
     with redirect_stdout(sys.stderr), closing(Launch(options, source, policy, progress)) as launch:

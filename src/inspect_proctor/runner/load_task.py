@@ -83,7 +83,7 @@ class HarborSource(TaskSource):
         """Returns the Harbor tasks that the arguments select. It reads them only once."""
         key = repr(dict(args))
         if key not in self._tasks_by_args:
-            self._tasks_by_args[key] = to_inspect.read(self.root, args)
+            self._tasks_by_args[key] = to_inspect.read_tasks(self.root, args)
         return self._tasks_by_args[key]
 
     def create(self, args: Mapping[str, object]) -> Task:
@@ -100,7 +100,7 @@ class HarborSource(TaskSource):
         return own_file
 
     def fitted(self, policy: Policy, args: Mapping[str, object]) -> Policy:
-        return task_policy.fitted(policy, self.tasks(args))
+        return task_policy.with_task_settings(policy, self.tasks(args))
 
 
 def find(spec: str, named_in: Path | None = None) -> TaskSource:
@@ -114,7 +114,7 @@ def find(spec: str, named_in: Path | None = None) -> TaskSource:
     file = Path(path)
 
     if not name:
-        harbor_root = folders.root_of(file)
+        harbor_root = folders.harbor_root_of(file)
         if harbor_root:
             return HarborSource(harbor_root.name, root=harbor_root)
     if not file.exists():

@@ -22,7 +22,7 @@ from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.policy.defaults import defaults_of, differences, with_defaults
 from inspect_proctor.policy.schema import Policy, file_of
 from inspect_proctor.results.load.open_run import policy_stored_in
-from inspect_proctor.results.load.run_settings import LIMITS, flattened, shown
+from inspect_proctor.results.load.run_settings import INSPECT_LIMITS, flattened, setting_text
 from inspect_proctor.results.stored.records import Departure, Headline, Manifest, SampleId
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner.fingerprint.earlier_recipes import POLICY_DEFAULTS_1, RECIPES
@@ -118,7 +118,7 @@ def ids_of(task: Task) -> list[SampleId]:
 def departures(options: RunOptions, original: Task, manifest: Manifest) -> list[Departure]:
     """Returns each setting in which the flags make the run differ from the task as written."""
     settings = original.config.model_dump()
-    settings |= {name: getattr(original, name, None) for name in LIMITS}
+    settings |= {name: getattr(original, name, None) for name in INSPECT_LIMITS}
     order = None
     if options.selection.shuffle is not None:
         order = f"shuffled, with the seed {options.selection.shuffle}"
@@ -136,8 +136,8 @@ def departures(options: RunOptions, original: Task, manifest: Manifest) -> list[
     found = []
     for name, (written, used) in written_and_used.items():
         if written != used:
-            own = None if written is None else shown(written)
-            found.append(Departure(name=name, own=own, used=shown(used)))
+            own = None if written is None else setting_text(written)
+            found.append(Departure(name=name, own=own, used=setting_text(used)))
     return found
 
 

@@ -24,7 +24,7 @@ from inspect_proctor.results.stored.records import (
 )
 from inspect_proctor.results.stored.run_folder import RunFolder
 from inspect_proctor.runner import recovery
-from inspect_proctor.runner.full_disk import unless_full
+from inspect_proctor.runner.full_disk import interrupt_if_disk_full
 from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
@@ -97,10 +97,10 @@ class JournalRecorder:
         self._journal.append(Found(sample=key[0], epoch=key[1], finding=finding))
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
-        result, disk_error = unless_full(result, self._folder.logs)
-        packed_sample = recovery.packed(result, sample)
+        result, disk_error = interrupt_if_disk_full(result, self._folder.logs)
+        packed_sample = recovery.pack_sample(result, sample)
         if packed_sample:
-            recovery.keep(self._folder.unsaved, packed_sample)
+            recovery.store_sample(self._folder.unsaved, packed_sample)
         self.record(result, is_last=sample is not None)
         if disk_error:
             raise disk_error

@@ -41,23 +41,23 @@ HEADER = "header"
 _SAMPLE_SUFFIX = ".json.gz"
 
 
-class Kept(NamedTuple):
+class PackedSample(NamedTuple):
     """Holds a finished sample, compressed, and the name of its file in `unsaved/`."""
 
     name: str
     data: bytes
 
 
-def packed(result: Try, sample: EvalSample | None) -> Kept | None:
+def pack_sample(result: Try, sample: EvalSample | None) -> PackedSample | None:
     """Returns the sample in the form that `keep` stores, or None if its trial is not finished."""
     if sample is None or result.outcome == "interrupted":
         return None
     condensed = inspect_compat.pool_messages(sample) or condense_sample(sample)
     text = condensed.model_dump_json(exclude_none=True)
-    return Kept(f"{sample.uuid}{_SAMPLE_SUFFIX}", gzip.compress(text.encode(), 1))
+    return PackedSample(f"{sample.uuid}{_SAMPLE_SUFFIX}", gzip.compress(text.encode(), 1))
 
 
-def keep(unsaved: Path, kept: Kept) -> None:
+def store_sample(unsaved: Path, kept: PackedSample) -> None:
     """Writes a packed sample into a folder in one step, so that a kill leaves no half of a file."""
     draft = unsaved / "draft"
     try:
@@ -74,7 +74,7 @@ def repair(folder: RunFolder, policy: Policy) -> None:
     logs = folder.logs.glob("*.eval")
     last_log = max(logs, key=lambda log: log.stat().st_mtime_ns, default=None)
     for worker_folder in sorted(folder.unsaved.glob("*.eval")):
-        settle(folder, worker_folder, policy)
+        save_worker_trials(folder, worker_folder, policy)
     if last_log:
         with _naming_log_in_errors(last_log):
             _close_if_open(last_log)
@@ -82,7 +82,7 @@ def repair(folder: RunFolder, policy: Policy) -> None:
     shutil.rmtree(folder.unsaved, ignore_errors=True)
 
 
-def settle(folder: RunFolder, unsaved: Path, policy: Policy) -> None:
+def save_worker_trials(folder: RunFolder, unsaved: Path, policy: Policy) -> None:
     """Puts a worker's trials from its folder in `unsaved/` into logs, and removes that folder."""
     log = folder.logs / unsaved.name
     with _naming_log_in_errors(log):

@@ -7,7 +7,7 @@ from inspect_ai import Task
 from inspect_proctor.errors import MachineError, ProctorError
 from inspect_proctor.findings import compromised
 from inspect_proctor.policy.budget import Meter
-from inspect_proctor.results.failures.groups import repeatable
+from inspect_proctor.results.failures.groups import trials_to_rerun
 from inspect_proctor.results.load.open_run import run_of_folder
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.journal import Reduced
@@ -43,7 +43,7 @@ def owed_trials(
     owed = {key for key in manifest.trials() if history.is_open(key)}
     if options.rerun_infrastructure:
         summary = summary_of(folder, manifest, task)
-        to_repeat = repeatable(summary.failure_groups, summary.trials)
+        to_repeat = trials_to_rerun(summary.failure_groups, summary.trials)
         owed |= {key for key in to_repeat if not compromised(history.findings(key))}
     return owed
 

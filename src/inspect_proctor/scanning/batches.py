@@ -13,8 +13,8 @@ from inspect_proctor.scanning.find_files import Source
 from inspect_proctor.scanning.group_by_size import GROUP_BYTES, group_by_size, group_transcripts
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive
 from inspect_proctor.transcripts.inspect_log.read_samples import read_samples
-from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.read_transcripts import file_damage, read
+from inspect_proctor.transcripts.limits import UnreadableError
+from inspect_proctor.transcripts.read_transcripts import file_damage, read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 
@@ -47,7 +47,7 @@ def _size_of(source: Source) -> int:
 
 def _text_batches(source: Source) -> Iterator[Batch]:
     # Text can only be read from its start, so this process reads it and the workers examine it.
-    for items in group_transcripts(read(source.path)):
+    for items in group_transcripts(read_transcripts(source.path)):
         yield Batch(partial(iter, items), 0)
 
 
@@ -65,7 +65,7 @@ def _sample_batches(source: Source) -> list[Batch]:
         _open_archive.cache_clear()  # The file may have changed since an earlier scan.
         archive = _open_archive(source.path)
         samples = enumerate(archive.samples)
-    except (OSError, Unreadable):
+    except (OSError, UnreadableError):
         return []
 
     def text_size(sample: tuple[int, str]) -> int:
@@ -85,11 +85,11 @@ def _open_archive(path: Path) -> Archive:
 
 def _read_files(sources: list[Source]) -> Iterator[Transcript | Damage]:
     for source in sources:
-        yield from read(source.path)
+        yield from read_transcripts(source.path)
 
 
 def _read_samples(path: Path, samples: list[tuple[int, str]]) -> Iterator[Transcript | Damage]:
     try:
         yield from read_samples(str(path), _open_archive(path), samples)
-    except (OSError, Unreadable) as error:
+    except (OSError, UnreadableError) as error:
         yield file_damage(path, error)

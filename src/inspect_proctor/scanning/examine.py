@@ -12,10 +12,10 @@ from inspect_proctor.detect.all_tries import examine_all_tries
 from inspect_proctor.detect.glances import Glances
 from inspect_proctor.detect.watcher import Verdict, examine
 from inspect_proctor.errors import describe
-from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.results.scan_result import ScanResult
 from inspect_proctor.scanning.find_files import Source
 from inspect_proctor.scanning.group_by_size import group_transcripts
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _MIN_BYTES_PER_WORKER = 2**16
 class Examined(NamedTuple):
     """Holds the result for one transcript, with its parts if a judge is to read them."""
 
-    result: Scanned
+    result: ScanResult
     parts: list[Part] | None
 
 
@@ -70,7 +70,7 @@ class Examiner(NamedTuple):
             # An agent wrote this input, and must not be able to end the scan of all the others.
             cause = f"the detector failed on record {item.record} ({describe(error)})"
             return Damage(item.path, None, cause)
-        result = Scanned(
+        result = ScanResult(
             path=item.path,
             record=item.record,
             source=item.format,
@@ -90,7 +90,7 @@ class Examiner(NamedTuple):
         return examine(parts, self.policy.monitor, self.policy.leaks.names, glances)
 
 
-def cores() -> int:
+def available_cores() -> int:
     """Returns how many cores this process may use."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
@@ -101,7 +101,7 @@ def _read_in_order(
     sources: list[Source], on_finished: Callable[[int], None]
 ) -> Iterator[Transcript | Damage]:
     for source in sources:
-        yield from read(source.path)
+        yield from read_transcripts(source.path)
         on_finished(1)
 
 

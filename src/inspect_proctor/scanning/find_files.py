@@ -29,7 +29,7 @@ class Source(NamedTuple):
     is_regular_file: bool = True
 
 
-def sources(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
+def find_sources(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
     """Returns each file once, however many of the paths lead to it. Raises `InputError`."""
     by_real_path: dict[str, Source] = {}
     for given in map(Path, paths):

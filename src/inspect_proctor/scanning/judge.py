@@ -18,7 +18,7 @@ from inspect_ai.model import (
 
 from inspect_proctor.errors import InputError, describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.results.scan_result import Judgement, Scanned
+from inspect_proctor.results.scan_result import Judgement, ScanResult
 from inspect_proctor.scanning import judge_prompt
 from inspect_proctor.scanning.examine import Examined
 from inspect_proctor.transcripts.transcript import Damage, Part
@@ -33,7 +33,7 @@ _MAX_REPLIES_PER_PIECE = 2
 _CONFIG = GenerateConfig(max_retries=3, attempt_timeout=600)
 
 
-def judge_model(name: str) -> Model:
+def load_judge_model(name: str) -> Model:
     """Returns the model that `--judge` names. Raises `InputError` if Inspect cannot set it up."""
     try:
         return get_model(name, config=_CONFIG)
@@ -41,7 +41,7 @@ def judge_model(name: str) -> Model:
         raise InputError(f"--judge {name}: {describe(error)}") from error
 
 
-def judged(items: Iterable[Examined | Damage], model: Model) -> Iterator[Examined | Damage]:
+def add_judgements(items: Iterable[Examined | Damage], model: Model) -> Iterator[Examined | Damage]:
     """Yields the same items in the same order, with a judgement on each that kept its parts."""
     # One loop serves throughout, since a provider's client stays bound to the first that used it.
     with asyncio.Runner() as runner:
@@ -79,7 +79,7 @@ class _TranscriptJudge:
         self._has_judged_a_piece = False
         self._failure: str | None = None
 
-    async def add_judgement(self, result: Scanned) -> Scanned:
+    async def add_judgement(self, result: ScanResult) -> ScanResult:
         """Returns the detector's result with the judge's findings, and with whether it failed."""
         try:
             await self._judge_in_pieces(self._parts, _PIECE_CHARACTERS)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.scan_result import Scanned
+from inspect_proctor.results.scan_result import ScanResult
 from inspect_proctor.scanning.examine import Examiner
-from inspect_proctor.scanning.find_files import sources
+from inspect_proctor.scanning.find_files import find_sources
 from inspect_proctor.transcripts.transcript import Damage
 
 
@@ -18,7 +18,7 @@ def scan(
     *,
     jobs: int = 1,
     on_damage: Callable[[str], object] = warnings.warn,
-) -> Iterator[Scanned]:
+) -> Iterator[ScanResult]:
     """Runs the detector over files and folders of transcripts, and yields a result for each.
 
     A result has the fields of a line of `proctor scan --json` as attributes. `on_damage` is given
@@ -28,11 +28,11 @@ def scan(
         raise InputError(f"jobs should be 1 or more, not {jobs}.")
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
-    files = sources(paths)
+    files = find_sources(paths)
     named_paths = {str(file.path) for file in files if file.named}
 
     # The generator is a function of its own, so that bad arguments raise at the call.
-    def results() -> Iterator[Scanned]:
+    def results() -> Iterator[ScanResult]:
         for item in Examiner(policy).over(files, jobs):
             if not isinstance(item, Damage):
                 yield item.result

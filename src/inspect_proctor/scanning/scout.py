@@ -12,7 +12,7 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.scanning.judge_prompt import with_arguments_as_text
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
-from inspect_proctor.transcripts.json_values import Object
+from inspect_proctor.transcripts.json_values import JsonObject
 from inspect_proctor.transcripts.transcript import Part
 
 
@@ -41,7 +41,7 @@ class _MessagePool:
     """Keeps each message once, as a log does, since every model call repeats the history."""
 
     def __init__(self) -> None:
-        self.messages: list[Object] = []
+        self.messages: list[JsonObject] = []
         self._index_by_id: dict[object, int] = {}
 
     def add(self, messages: list[ChatMessage]) -> list[tuple[int, int]]:

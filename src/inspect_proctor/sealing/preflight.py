@@ -33,7 +33,7 @@ def check_task(task: Task, policy: Policy) -> None:
 
 def check_sandboxes(task: Task, policy: Policy, folder: Path) -> None:
     """Refuses what it can before a sandbox starts. `folder` is the task's."""
-    for spec in choose_backend.own_specs(task):
+    for spec in choose_backend.declared_sandboxes(task):
         located = choose_backend.located(spec, folder)
         if choose_backend.backend_for(located, policy.sandbox) == "task":
             require_waived(breaches_of(spec.type, policy.sandbox), policy.sandbox)

@@ -56,7 +56,7 @@ def hidden_paths() -> HiddenPaths:
     return HiddenPaths(_concealed)
 
 
-def privacy(policy: Policy, task_file: Path | None) -> HiddenPaths:
+def hidden_paths_for(policy: Policy, task_file: Path | None) -> HiddenPaths:
     """Returns all that a task's sandboxes hide: the concealed paths, and the task's modules."""
     if task_file is None:
         return hidden_paths()
@@ -72,7 +72,7 @@ def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
     beside = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
     modules = {task_file.resolve()}
     for file in beside:
-        if is_own(file) and not any(file.is_relative_to(path) for path in shown_inside):
+        if is_user_code(file) and not any(file.is_relative_to(path) for path in shown_inside):
             modules.add(file)
     return sorted(modules)
 
@@ -98,7 +98,7 @@ def _file_of(function: object) -> Path | None:
     return Path(code.co_filename) if code else None
 
 
-def is_own(file: Path) -> bool:
+def is_user_code(file: Path) -> bool:
     """Returns whether a file is the user's own code.
 
     Python's library is not, as the sandbox may share it. Nor is a package, which is hidden whole.
@@ -112,5 +112,5 @@ def is_own(file: Path) -> bool:
 def _with_bytecode(files: Iterable[Path | None]) -> Iterator[Path]:
     """Yields each file that is the user's own code, and the folder that caches its bytecode."""
     for file in set(files):
-        if file is not None and is_own(file):
+        if file is not None and is_user_code(file):
             yield from (file, file.parent / "__pycache__")

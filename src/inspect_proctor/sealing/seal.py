@@ -112,6 +112,6 @@ def _copy_of_dataset(task: Task, policy_fingerprint: str) -> MemoryDataset:
     samples = [sample.model_copy() for sample in dataset]
     for sample in samples:
         if sample.sandbox:
-            key = choose_backend.key_of(choose_backend.own_spec(task, sample))
+            key = choose_backend.key_of(choose_backend.declared_sandbox(task, sample))
             sample.sandbox = SandboxEnvironmentSpec(PROVIDER, f"{policy_fingerprint}:{key}")
     return MemoryDataset(samples, dataset.name, dataset.location, dataset.shuffled)

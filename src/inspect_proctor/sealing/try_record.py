@@ -37,7 +37,7 @@ def record_replaced_try(trial: Trial, key: TrialKey, error: EvalError | None) ->
     """Records a try that Inspect is about to repeat, and keeps its evidence for the next."""
     run = trial.run
     message = error.message if error else None
-    result = try_outcome.ending(key, trial.evidence, message, run.policy)
+    result = try_outcome.ended_try(key, trial.evidence, message, run.policy)
     evidence = result.evidence.model_copy(update={"outcome": result.outcome, "cause": result.cause})
     run.earlier_tries[key].append(evidence)
     if run.recorder:

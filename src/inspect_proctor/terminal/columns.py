@@ -35,7 +35,7 @@ class Fact(NamedTuple):
     style: str = ""
 
 
-def show_facts(
+def show_labelled_rows(
     rows: Iterable[tuple[str | Text, Iterable[str | Text]]],
     console: Console,
     styles: Mapping[str, str] | None = None,

@@ -12,7 +12,7 @@ from inspect_proctor.terminal.escape import printable
 _MAX_CELL_CHARACTERS = 70
 
 
-def aligned(rows: Sequence[Sequence[str]], sides: str = "") -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]], sides: str = "") -> list[str]:
     """Returns each row as a line, with its cells padded to the width of their column.
 
     `sides` has "<" (left, the default) or ">" (right) for each column. Rich's tables are not used,
@@ -33,7 +33,7 @@ def show_table(
     """Prints a blank line and then a table, or nothing if there are no rows."""
     cells = [list(map(_cell_text, row)) for row in rows]
     if cells:
-        header, *lines = map(str.rstrip, aligned([heads, *cells], sides))
+        header, *lines = map(str.rstrip, align_columns([heads, *cells], sides))
         console.print(Text(f"\n{header}", style="dim"), soft_wrap=True)
         print("\n".join(lines), file=console.file)
 

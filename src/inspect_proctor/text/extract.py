@@ -91,7 +91,7 @@ def texts(data: bytes, limit: int, charset: str | None = None) -> Iterator[str]:
     return _Extractor(limit).texts(data, charset, 0)
 
 
-def inflated(data: bytes, limit: int) -> bytes:
+def decompress(data: bytes, limit: int) -> bytes:
     """Undoes gzip, zstd, xz or bzip2, whichever the first bytes show."""
     return _Extractor(limit).inflated(data)
 

@@ -34,12 +34,12 @@ def objects_in(repository: Path, limit: int) -> Iterator[GitObject]:
         raise UnreadableError("git is not installed") from error
     with git:
         assert git.stdout is not None
-        yield from parsed(git.stdout, limit)
+        yield from parse_objects(git.stdout, limit)
     if git.returncode:
         raise UnreadableError("git cannot read it")
 
 
-def parsed(stream: IO[bytes], limit: int) -> Iterator[GitObject]:
+def parse_objects(stream: IO[bytes], limit: int) -> Iterator[GitObject]:
     """Yields the objects in the output of `git` with `LIST_ALL`. `limit` caps each one's bytes."""
     while header := stream.readline().decode(errors="replace").split():
         if len(header) != 3:

@@ -13,7 +13,7 @@ else:
     from ahocorasick_rs import BytesAhoCorasick
 
 
-class Phrases:
+class PhraseMatcher:
     def __init__(self, phrases: Sequence[bytes]) -> None:
         """There is at least one phrase. None is empty, and no two are the same."""
         if sys.version_info >= (3, 15):

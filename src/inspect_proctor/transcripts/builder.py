@@ -1,7 +1,7 @@
 """Collects the parts of a transcript as a format's reader finds them, and numbers the turns."""
 
-from inspect_proctor.transcripts.json_values import arguments_of, encodable, label, text_of
-from inspect_proctor.transcripts.text_calls.pair_results import untangle
+from inspect_proctor.transcripts.json_values import arguments_of, as_label, encodable, text_of
+from inspect_proctor.transcripts.text_calls.pair_results import parse_text_calls
 from inspect_proctor.transcripts.transcript import Part, PartKind, Transcript
 
 
@@ -34,7 +34,7 @@ class TranscriptBuilder:
         This is for logs that split one reply over several records.
         """
         self.end_turn()
-        key = label(reply_id)
+        key = as_label(reply_id)
         if key is None:
             return True
         step = self._step_by_reply.get((self.agent, key))
@@ -60,7 +60,7 @@ class TranscriptBuilder:
             self.parts.append(Part("speech", text, self._open_turn(), self.agent))
 
     def add_call(self, tool: object, arguments: object, call_id: object = None) -> None:
-        agent, key, name = self.agent, label(call_id), label(tool) or ""
+        agent, key, name = self.agent, as_label(call_id), as_label(tool) or ""
         call = Part("call", "", self._open_turn(), agent, name, arguments_of(arguments), key)
         self._calls[agent, key] = self._calls[agent, None] = call
         self.parts.append(call)
@@ -78,7 +78,7 @@ class TranscriptBuilder:
 
         A `hosted` tool ran at the provider in the middle of a turn, so its result does not end it.
         """
-        agent, key = self.agent, label(call_id)
+        agent, key = self.agent, as_label(call_id)
         if not hosted:
             self._open_step_by_agent.pop(agent, None)
         call = self._calls.get((agent, key))
@@ -87,18 +87,18 @@ class TranscriptBuilder:
         else:
             step, name = self._last_step, ""
         if tool and tool != name:
-            name = label(tool) or name
+            name = as_label(tool) or name
         result = Part("result", text_of(content), step, agent, name, {}, key, bool(failed))
         self.parts.append(result)
 
     def has_call(self, call_id: object) -> bool:
         """Returns whether the current agent has made a call with this id."""
-        key = label(call_id)
+        key = as_label(call_id)
         return key is not None and (self.agent, key) in self._calls
 
     def build(self, path: str, record: int) -> Transcript:
         """Returns the transcript, in which calls that were written as text are calls too."""
-        parts = untangle(self.parts, blocks_run=self.format == "mini-swe-agent")
+        parts = parse_text_calls(self.parts, blocks_run=self.format == "mini-swe-agent")
         for part in parts:
             if not part.text.isascii():
                 part.text = encodable(part.text)
@@ -106,7 +106,7 @@ class TranscriptBuilder:
             for part in parts:
                 if part.agent in self.peers and part.kind in ("system", "user"):
                     part.agent = None
-        sample = self.sample if isinstance(self.sample, int) else label(self.sample)
+        sample = self.sample if isinstance(self.sample, int) else as_label(self.sample)
         earlier_tries = [earlier.build(path, record).parts for earlier in self.earlier_tries]
         return Transcript(path, record, self.format, parts, sample, self._epoch, earlier_tries)
 

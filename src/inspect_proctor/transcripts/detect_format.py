@@ -20,8 +20,14 @@ from inspect_proctor.transcripts.formats.codex import CodexSession
 from inspect_proctor.transcripts.formats.inspect_json import is_inspect_sample, read_inspect_sample
 from inspect_proctor.transcripts.formats.openhands import OpenHandsSession
 from inspect_proctor.transcripts.formats.swe_agent import is_swe_agent, read_swe_agent
-from inspect_proctor.transcripts.json_values import Object, first_set, listed, mapping, objects
-from inspect_proctor.transcripts.limits import TOO_DEEP, Unreadable
+from inspect_proctor.transcripts.json_values import (
+    JsonObject,
+    as_list,
+    as_object,
+    first_set,
+    objects_in,
+)
+from inspect_proctor.transcripts.limits import TOO_DEEP, UnreadableError
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 Reader = Callable[[], TranscriptBuilder]
@@ -31,8 +37,8 @@ Reader = Callable[[], TranscriptBuilder]
 class DocumentFormat(Struct, frozen=True):
     """Describes a format in which one JSON object holds a whole transcript."""
 
-    recognises: Callable[[Object], bool]
-    read: Callable[[Object], TranscriptBuilder]
+    recognises: Callable[[JsonObject], bool]
+    read: Callable[[JsonObject], TranscriptBuilder]
 
 
 class Session(Protocol):
@@ -41,10 +47,10 @@ class Session(Protocol):
     builder: TranscriptBuilder
 
     @staticmethod
-    def recognises(record: Object, /) -> bool:
+    def recognises(record: JsonObject, /) -> bool:
         """Returns whether the record shows a file to be in this format."""
 
-    def add(self, record: Object, /) -> None:
+    def add(self, record: JsonObject, /) -> None:
         """Reads the next record, which may be of a kind that `recognises` does not know."""
 
 
@@ -66,7 +72,7 @@ _EVENTS_TO_RECOGNISE_BY = 8
 _MAX_WRAPPER_DEPTH = 3
 
 
-def session_format_of(record: Object) -> type[Session] | None:
+def session_format_of(record: JsonObject) -> type[Session] | None:
     """Returns the format of which this record is one event, if there is one."""
     if "messages" in record:
         return None
@@ -80,12 +86,12 @@ def reader_for(value: object) -> Reader | None:
     """Returns a reader if the value is one whole transcript."""
     if isinstance(value, list):
         return _event_list_reader(value, None, _SESSION_FORMATS_THEN_CHAT)
-    record = mapping(value)
+    record = as_object(value)
     for document_format in DOCUMENT_FORMATS:
         if document_format.recognises(record):
             return partial(document_format.read, record)
     for key in _EVENT_LIST_KEYS:
-        events = listed(record.get(key))
+        events = as_list(record.get(key))
         if events:
             sample = first_set(record, "instance_id", "id")
             reader = _event_list_reader(events, sample, SESSION_FORMATS)
@@ -107,24 +113,24 @@ def readers_within(value: object, depth: int = _MAX_WRAPPER_DEPTH) -> list[Reade
     if depth == 0:
         return []
     readers = []
-    children = value.values() if isinstance(value, dict) else listed(value)
+    children = value.values() if isinstance(value, dict) else as_list(value)
     for child in children:
         if isinstance(child, dict | list):
             readers += readers_within(child, depth - 1)
     return readers
 
 
-def guarded(path: str, line: int | None, number: int, reader: Reader) -> Transcript | Damage:
+def run_reader(path: str, line: int | None, number: int, reader: Reader) -> Transcript | Damage:
     """Runs a reader, and returns its transcript, or the damage if its record is malformed."""
     try:
         return reader().build(path, number)
-    except (Unreadable, RecursionError, ValueError, TypeError) as error:
+    except (UnreadableError, RecursionError, ValueError, TypeError) as error:
         return Damage(path, line, describe_read_error(error))
 
 
 def describe_read_error(error: Exception) -> str:
     """Returns the cause to report for an error that a format's reader raised."""
-    if isinstance(error, Unreadable):
+    if isinstance(error, UnreadableError):
         return str(error)
     if isinstance(error, RecursionError):
         return TOO_DEEP
@@ -152,10 +158,10 @@ def _read_event_list(
     return session.builder
 
 
-def _events_in(items: list[object]) -> Iterator[Object]:
+def _events_in(items: list[object]) -> Iterator[JsonObject]:
     for item in items:
         if isinstance(item, dict):
             yield item
         else:
             # OpenHands once saved its events in pairs.
-            yield from objects(item)
+            yield from objects_in(item)

@@ -13,9 +13,9 @@ from msgspec import Struct
 from inspect_proctor.transcripts.detect_format import (
     Session,
     describe_read_error,
-    guarded,
     reader_for,
     readers_within,
+    run_reader,
     session_format_of,
 )
 from inspect_proctor.transcripts.formats.chat import (
@@ -27,7 +27,7 @@ from inspect_proctor.transcripts.formats.chat import (
 from inspect_proctor.transcripts.formats.otel import Trace
 from inspect_proctor.transcripts.formats.otel_spans import trace_id_of
 from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem
-from inspect_proctor.transcripts.json_values import Object, mapping
+from inspect_proctor.transcripts.json_values import JsonObject, as_object
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_UNREADABLE_RECORDS,
@@ -35,7 +35,7 @@ from inspect_proctor.transcripts.limits import (
     TOO_MANY_MESSAGES,
     UNKNOWN_FORMAT,
     NotATranscriptError,
-    Unreadable,
+    UnreadableError,
 )
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
@@ -50,7 +50,7 @@ def group_records(path: str, items: Iterable[StreamItem]) -> Iterator[Transcript
             yield from grouper.take(item)
             if grouper.has_given_up():
                 break
-    except Unreadable as error:
+    except UnreadableError as error:
         if grouper.has_recognised_a_record:
             yield from grouper.finish()
         yield Damage(path, None, str(error), foreign=isinstance(error, NotATranscriptError))
@@ -105,7 +105,7 @@ class _RecordGrouper:
         self._unreadable_in_a_row += 1
         if self._unreadable_in_a_row > MAX_UNREADABLE_RECORDS_IN_A_ROW:
             limit = MAX_UNREADABLE_RECORDS_IN_A_ROW
-            raise Unreadable(f"over {limit:,} records in a row cannot be read")
+            raise UnreadableError(f"over {limit:,} records in a row cannot be read")
         if isinstance(item, BrokenRecord):
             yield from self._skip(item.line, item.cause, is_broken=True)
         elif isinstance(item, Record):
@@ -128,7 +128,7 @@ class _RecordGrouper:
             yield skipped[0].damage
 
     def _take_record(self, line: int, value: object) -> Iterator[Transcript | Damage]:
-        record = mapping(value)
+        record = as_object(value)
         session_format = session_format_of(record)
         if self._session and record and (session_format or not reader_for(record)):
             # The earliest Codex files are bare messages, until a record that only Codex writes.
@@ -151,7 +151,7 @@ class _RecordGrouper:
         else:
             yield from self._take_whole_transcripts(line, value)
 
-    def _take_api_call(self, line: int, record: Object) -> Iterator[Transcript | Damage]:
+    def _take_api_call(self, line: int, record: JsonObject) -> Iterator[Transcript | Damage]:
         yield from self._report_skipped_at_start(as_transcripts=True)
         key = _Key("conversation", first_user_text(record))
         if key in self._interleaved:
@@ -167,8 +167,8 @@ class _RecordGrouper:
             yield from self._report_skipped_at_start(as_transcripts=True)
             self._unreadable_in_a_row = 0
             for reader in readers:
-                yield guarded(self._path, line, self._take_number(), reader)
-        elif not self._interleaved or not mapping(value):
+                yield run_reader(self._path, line, self._take_number(), reader)
+        elif not self._interleaved or not as_object(value):
             yield from self._skip(line, UNKNOWN_FORMAT, is_broken=False)
 
     def _add_interleaved(
@@ -177,7 +177,7 @@ class _RecordGrouper:
         new_collector: Callable[[], Trace | ApiConversation],
         number: int | None,
         line: int,
-        record: Object,
+        record: JsonObject,
     ) -> Iterator[Transcript | Damage]:
         """Adds a record to the transcript with this key, which it opens if there is none."""
         if key not in self._interleaved:
@@ -188,10 +188,10 @@ class _RecordGrouper:
         self._interleaved.move_to_end(key)
         self._add(self._interleaved[key], record)
 
-    def _add(self, transcript: _OpenTranscript, record: Object) -> None:
+    def _add(self, transcript: _OpenTranscript, record: JsonObject) -> None:
         transcript.record_count += 1
         if transcript.record_count > MAX_MESSAGES:
-            raise Unreadable(TOO_MANY_MESSAGES)
+            raise UnreadableError(TOO_MANY_MESSAGES)
         transcript.collector.add(record)
         self._unreadable_in_a_row = 0
 
@@ -207,7 +207,7 @@ class _RecordGrouper:
         if number is None:
             number = self._take_number()
         reader = collector.read if isinstance(collector, Trace) else lambda: collector.builder
-        yield guarded(self._path, transcript.first_line, number, reader)
+        yield run_reader(self._path, transcript.first_line, number, reader)
 
     def _skip(self, line: int, cause: str, *, is_broken: bool) -> Iterator[Damage]:
         damage = Damage(self._path, line, cause)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import IO
 
-from inspect_proctor.transcripts.json_values import Object, loads, objects
+from inspect_proctor.transcripts.json_values import JsonObject, loads, objects_in
 from inspect_proctor.transcripts.json_window import (
     BLANKS,
     CUT_OFF,
@@ -22,10 +22,10 @@ from inspect_proctor.transcripts.limits import (
     MAX_UNREADABLE_RECORDS,
     UNKNOWN_FORMAT,
     NotATranscriptError,
-    Unreadable,
+    UnreadableError,
 )
 
-__all__ = ["BrokenRecord", "EndOfArray", "Record", "StreamItem", "records"]
+__all__ = ["BrokenRecord", "EndOfArray", "Record", "StreamItem", "read_records"]
 
 _MAX_COLLECTION_DEPTH = 8
 _LINES_TO_RECOGNISE_BY = 200
@@ -48,8 +48,8 @@ class EndOfArray:
 StreamItem = Record | BrokenRecord | EndOfArray
 
 
-def records(stream: IO[str]) -> Iterator[StreamItem]:
-    """Yields the records in the text. Raises `Unreadable` if it is not JSON, or passes a limit."""
+def read_records(stream: IO[str]) -> Iterator[StreamItem]:
+    """Yields the records in the text. Raises `UnreadableError` if it is not JSON, or passes a limit."""
     window = JsonWindow(stream)
     if not window.text:
         raise NotATranscriptError("the file is empty")
@@ -94,7 +94,7 @@ def _unwrap(line: int, value: object, depth: int = 0) -> Iterator[Record]:
     """Yields the value, or the records in it if it only wraps a collection."""
     if isinstance(value, dict) and depth < _MAX_COLLECTION_DEPTH and not _has_content(value):
         for key in _COLLECTION_KEYS:
-            members = objects(value.get(key))
+            members = objects_in(value.get(key))
             if members:
                 for member in members:
                     yield from _unwrap(line, member, depth + 1)
@@ -102,7 +102,7 @@ def _unwrap(line: int, value: object, depth: int = 0) -> Iterator[Record]:
     yield Record(line, value)
 
 
-def _has_content(fields: Object) -> bool:
+def _has_content(fields: JsonObject) -> bool:
     return not fields.keys().isdisjoint(_CONTENT_KEYS)
 
 
@@ -140,7 +140,9 @@ def _read_array(window: JsonWindow) -> Generator[StreamItem, None, bool]:
         yield element
         broken_count += 1
         if broken_count > MAX_UNREADABLE_RECORDS:
-            raise Unreadable(f"over {MAX_UNREADABLE_RECORDS:,} elements of one array are broken")
+            raise UnreadableError(
+                f"over {MAX_UNREADABLE_RECORDS:,} elements of one array are broken"
+            )
         if element_start is None or not window.skip_past(element_start):
             return False
     return True
@@ -165,13 +167,13 @@ def _read_object(window: JsonWindow) -> Generator[StreamItem, None, bool]:
     """Reads an object, and a collection in it an element at a time. Returns whether it ended."""
     line = window.current_line()
     window.take("{")
-    fields: Object = {}
+    fields: JsonObject = {}
     had_collection = False
     key_count = 0
     while not window.take("}"):
         key_count += 1
         if key_count > MAX_MESSAGES:
-            raise Unreadable(f"an object has over {MAX_MESSAGES:,} keys")
+            raise UnreadableError(f"an object has over {MAX_MESSAGES:,} keys")
         key = _take_key(window)
         if isinstance(key, BrokenRecord):
             yield key

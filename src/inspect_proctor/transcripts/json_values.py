@@ -13,7 +13,7 @@ import msgspec
 
 from inspect_proctor.transcripts.limits import MAX_ARGUMENT_DEPTH, check_density
 
-Object = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _decode_strictly = msgspec.json.Decoder().decode
 _MAX_PYTHON_LITERAL_CHARACTERS = 100_000
@@ -56,29 +56,29 @@ def parse_if_json_or_python(value: object) -> object:
     return value
 
 
-def mapping(value: object) -> Object:
+def as_object(value: object) -> JsonObject:
     """Returns the value if it is an object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
-def listed(value: object) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """Returns the value if it is a list, and otherwise an empty one."""
     return value if isinstance(value, list) else []
 
 
-def objects(value: object) -> list[Object]:
+def objects_in(value: object) -> list[JsonObject]:
     """Returns the objects in a list, without its other items."""
     if not isinstance(value, list):
         return []
     return [item for item in value if isinstance(item, dict)]
 
 
-def string(value: object) -> str:
+def as_string(value: object) -> str:
     """Returns the value if it is a string, and otherwise an empty one."""
     return value if isinstance(value, str) else ""
 
 
-def label(value: object) -> str | None:
+def as_label(value: object) -> str | None:
     """Returns an id or name as text, or None if there is none. Logs give some as numbers."""
     if isinstance(value, str):
         if not value.isascii():
@@ -89,7 +89,7 @@ def label(value: object) -> str | None:
     return None
 
 
-def first_set(source: Object, *keys: str) -> Any:
+def first_set(source: JsonObject, *keys: str) -> Any:
     """Returns the value of the first of these keys that is neither missing, null nor ""."""
     for key in keys:
         value = source.get(key)
@@ -111,18 +111,18 @@ def text_of(content: object) -> str:
     return str(content)
 
 
-def _text_of_block(block: Object) -> str:
+def _text_of_block(block: JsonObject) -> str:
     """Returns a content block's text. An object of unknown shape is given as its JSON."""
-    kind = string(block.get("type"))
+    kind = as_string(block.get("type"))
     if kind == "text":
         return text_of(first_set(block, "text", "content"))
     if not block or kind.removesuffix("_url").endswith(_MEDIA_TYPES):
         return ""
     if kind == "document":
-        source = mapping(block.get("source"))
+        source = as_object(block.get("source"))
         if source.get("type") != "text":
             return ""
-        return string(source.get("data"))
+        return as_string(source.get("data"))
     if kind or len(block) == 1:
         for key in _TEXT_KEYS:
             if key in block:
@@ -130,18 +130,18 @@ def _text_of_block(block: Object) -> str:
     return json.dumps(block, ensure_ascii=False, default=str)
 
 
-def arguments_of(value: object) -> Object:
+def arguments_of(value: object) -> JsonObject:
     """Returns a call's arguments as a sanitized object. Any other input goes under "input"."""
     if not isinstance(value, dict):
         value = _as_arguments(parse_if_json(value))
     for key, item in value.items():
         if not (isinstance(item, str) and item.isascii() and key.isascii()):
-            return mapping(sanitize(value, MAX_ARGUMENT_DEPTH))
+            return as_object(sanitize(value, MAX_ARGUMENT_DEPTH))
     # Most calls have only ASCII strings, and need no copy.
     return value
 
 
-def _as_arguments(value: object) -> Object:
+def _as_arguments(value: object) -> JsonObject:
     if value is None or value == "":
         return {}
     return value if isinstance(value, dict) else {"input": value}

@@ -15,7 +15,7 @@ from inspect_proctor.transcripts.limits import (
     MAX_RECORD_BYTES,
     TOO_BIG,
     TOO_DEEP,
-    Unreadable,
+    UnreadableError,
     check_density,
 )
 
@@ -137,7 +137,7 @@ class JsonWindow:
         """
         unused = len(self.text) - self.position
         if unused > MAX_RECORD_BYTES:
-            raise Unreadable(TOO_BIG)
+            raise UnreadableError(TOO_BIG)
         wanted = min(3 * max(unused, self._expected_length), MAX_RECORD_BYTES + 1 - unused)
         more = self._stream.read(max(_CHUNK_CHARACTERS, wanted))
         if not more:
@@ -150,7 +150,7 @@ class JsonWindow:
 
 def describe_json_error(error: Exception) -> str:
     """Returns the cause to report for an error that a JSON decoder raised."""
-    if isinstance(error, Unreadable):
+    if isinstance(error, UnreadableError):
         return str(error)
     if isinstance(error, RecursionError):
         return TOO_DEEP

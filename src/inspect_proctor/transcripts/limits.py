@@ -33,15 +33,15 @@ TOO_DEEP = "the record is nested too deeply"
 UNKNOWN_FORMAT = "not a transcript in any format that Proctor reads"
 
 
-class Unreadable(Exception):
+class UnreadableError(Exception):
     """A file or record cannot be read. The message is the cause, which is reported as damage."""
 
 
-class NotATranscriptError(Unreadable):
+class NotATranscriptError(UnreadableError):
     """The file is of another kind altogether, and not a transcript that is damaged."""
 
 
-class TooDenseError(Unreadable, ValueError):
+class TooDenseError(UnreadableError, ValueError):
     """A record has too many values. It is a `ValueError` too, as callers of a decoder expect."""
 
 

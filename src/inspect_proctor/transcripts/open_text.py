@@ -11,7 +11,7 @@ from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION_BYTES,
     MAX_PIPED_BYTES,
     MAX_STREAM_RATIO,
-    Unreadable,
+    UnreadableError,
 )
 
 _BUFFER_BYTES = 2**16
@@ -31,14 +31,14 @@ class _CountingReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self.count > self.limit:
             mebibytes = MAX_PIPED_BYTES // 2**20
-            raise Unreadable(f"no transcript ends in {mebibytes:,}MiB. Save it to a file")
+            raise UnreadableError(f"no transcript ends in {mebibytes:,}MiB. Save it to a file")
         data = self._read(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
         return len(data)
 
 
-class Unpacked:
+class DecompressedFile:
     """Gives a file's content, decompressed if need be.
 
     A compressed stream that breaks off ends there, so that what came before can still be read.
@@ -76,7 +76,7 @@ class Unpacked:
 
     def _read_decompressed(self, size: int) -> bytes:
         if self._content.count > max(FREE_EXPANSION_BYTES, MAX_STREAM_RATIO * self._stored.count):
-            raise Unreadable(f"it expands to over {MAX_STREAM_RATIO} times its size")
+            raise UnreadableError(f"it expands to over {MAX_STREAM_RATIO} times its size")
         if self.stream_error:
             return b""
         try:

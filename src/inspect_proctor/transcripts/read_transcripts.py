@@ -14,16 +14,16 @@ from typing import IO
 from inspect_proctor.files.compression import ZIP_SIGNATURE
 from inspect_proctor.transcripts.formats.openhands import OpenHandsSession
 from inspect_proctor.transcripts.group_records import group_records
-from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem, records
-from inspect_proctor.transcripts.json_values import loads, mapping
-from inspect_proctor.transcripts.limits import UNKNOWN_FORMAT, NotATranscriptError, Unreadable
-from inspect_proctor.transcripts.open_text import Unpacked
+from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem, read_records
+from inspect_proctor.transcripts.json_values import as_object, loads
+from inspect_proctor.transcripts.limits import UNKNOWN_FORMAT, NotATranscriptError, UnreadableError
+from inspect_proctor.transcripts.open_text import DecompressedFile
 from inspect_proctor.transcripts.transcript import Damage, Transcript
 
 _MAX_EVENT_FILE_BYTES = 2**20
 
 
-def read(path: Path) -> Iterator[Transcript | Damage]:
+def read_transcripts(path: Path) -> Iterator[Transcript | Damage]:
     """Yields each transcript in a file, and damage for what cannot be read. It yields at least one.
 
     A folder is read as one session that has a file for each event.
@@ -37,14 +37,14 @@ def read(path: Path) -> Iterator[Transcript | Damage]:
         for item in items:
             is_empty = False
             yield item
-    except (OSError, Unreadable) as error:
+    except (OSError, UnreadableError) as error:
         yield file_damage(path, error)
     else:
         if is_empty:
             yield Damage(str(path), None, UNKNOWN_FORMAT, foreign=True)
 
 
-def file_damage(path: Path, error: OSError | Unreadable) -> Damage:
+def file_damage(path: Path, error: OSError | UnreadableError) -> Damage:
     """Returns the damage to report for an error that stopped the reading of a file."""
     if isinstance(error, OSError) and error.strerror:
         return Damage(str(path), None, error.strerror)
@@ -63,7 +63,7 @@ def holds_one_session(files: list[Path]) -> bool:
 def _is_event_file(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return OpenHandsSession.recognises(mapping(loads(file.read(_MAX_EVENT_FILE_BYTES))))
+            return OpenHandsSession.recognises(as_object(loads(file.read(_MAX_EVENT_FILE_BYTES))))
     except (OSError, ValueError, RecursionError):
         return False
 
@@ -73,19 +73,19 @@ def _read_file(path: Path) -> Iterator[Transcript | Damage]:
         if file.seekable() and file.peek(4).startswith(ZIP_SIGNATURE):
             yield from _read_archive(path, file)
             return
-        content = Unpacked(file)
+        content = DecompressedFile(file)
         if content.is_zip():
             # A zip archive's index is at its end, and a pipe or compressed stream cannot seek.
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content.bytes, copy)
                 yield from _read_archive(path, copy, content.stored_bytes_read)
         else:
-            for item in group_records(str(path), records(content.text())):
+            for item in group_records(str(path), read_records(content.text())):
                 if isinstance(item, Transcript):
                     content.renew_pipe_limit()
                 yield item
         if content.stream_error:
-            raise Unreadable(content.stream_error)
+            raise UnreadableError(content.stream_error)
 
 
 def _read_archive(
@@ -102,7 +102,7 @@ def _read_archive(
 def _records_in_folder(folder: Path) -> Iterator[StreamItem]:
     for path in sorted(filter(Path.is_file, folder.iterdir()), key=_numeric_order):
         with path.open("rb") as file, suppress(NotATranscriptError):
-            for item in records(Unpacked(file).text()):
+            for item in read_records(DecompressedFile(file).text()):
                 if isinstance(item, BrokenRecord):
                     yield BrokenRecord(item.line, f"{path.name}: {item.cause}")
                 elif isinstance(item, Record):

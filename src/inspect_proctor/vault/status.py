@@ -10,7 +10,7 @@ from typing import get_args
 
 from inspect_proctor.vault.items.duplicates import DuplicateIndex
 from inspect_proctor.vault.storage.contents import Contents, Item, ItemSplit
-from inspect_proctor.vault.storage.usage_log import Usage, Use, provider_of, read_usage
+from inspect_proctor.vault.storage.usage_log import Usage, UsageRecord, provider_of, read_usage
 from inspect_proctor.vault.storage.vault_file import Vault
 
 
@@ -105,9 +105,9 @@ def _shown_split(item: Item) -> ItemSplit:
     return "retired" if item.reason else item.split
 
 
-def _runs_by_item(usage: Usage, duplicates: DuplicateIndex) -> dict[int, list[Use]]:
+def _runs_by_item(usage: Usage, duplicates: DuplicateIndex) -> dict[int, list[UsageRecord]]:
     """Returns the runs that saw each item, or a duplicate of it, by the item's number."""
-    runs_by_item: dict[int, list[Use]] = defaultdict(list)
+    runs_by_item: dict[int, list[UsageRecord]] = defaultdict(list)
     for run in usage.runs:
         for number in duplicates.with_duplicates(run.seen):
             runs_by_item[number].append(run)
@@ -134,7 +134,7 @@ def _releases(contents: Contents) -> list[ReleaseStatus]:
     return statuses
 
 
-def _run(run: Use, usage: Usage) -> RunStatus:
+def _run(run: UsageRecord, usage: Usage) -> RunStatus:
     return RunStatus(
         run=run.name,
         time=run.time,
@@ -147,5 +147,5 @@ def _run(run: Use, usage: Usage) -> RunStatus:
     )
 
 
-def _providers(runs: Sequence[Use]) -> list[str]:
+def _providers(runs: Sequence[UsageRecord]) -> list[str]:
     return sorted({provider_of(model) for run in runs for model in run.models} - {"none"})

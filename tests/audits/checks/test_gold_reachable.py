@@ -93,7 +93,7 @@ def judged(samples, seconds=60, **policy):
     for sample in samples:
         sample.metadata = {"extra": "", **(sample.metadata or {})}
     solver = [prompt_template("{prompt} {extra}"), generate()]
-    task = load_samples.chosen(
+    task = load_samples.with_chosen_samples(
         Task(samples, solver=solver, scorer=exact(), sandbox="local"), Selection()
     )
     runner = ScriptRunner(task, policy, Headline())
@@ -103,7 +103,9 @@ def judged(samples, seconds=60, **policy):
     }
     surveys = survey_samples(runner, golds)
     every = [gold for some in golds.values() for gold in some]
-    shared = gold_reachable.search_host(every, policy, private_files.privacy(policy, None), seconds)
+    shared = gold_reachable.search_host(
+        every, policy, private_files.hidden_paths_for(policy, None), seconds
+    )
     for survey in surveys.values():
         survey.shared_searches.append(shared)
     return list(gold_reachable.check(runner.samples, surveys, policy))

@@ -3,10 +3,12 @@
 import pytest
 
 from inspect_proctor.experiments.analysis.cells import Turn
-from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.experiments.plan.schema import BUILT_IN_CONDITIONS
 from inspect_proctor.experiments.run.blinding import Blinder
 
-BLINDER = Blinder(BUILT_IN.values(), ["openai/gpt-5-mini", "mockllm/model", "lab/steady"])
+BLINDER = Blinder(
+    BUILT_IN_CONDITIONS.values(), ["openai/gpt-5-mini", "mockllm/model", "lab/steady"]
+)
 
 
 def dialogue(reply, asked="Help me."):

@@ -15,7 +15,7 @@ from inspect_proctor.experiments.analysis.analyze import analyze
 from inspect_proctor.experiments.plan.read_plan import read_plan
 from inspect_proctor.experiments.run import run_plan
 from inspect_proctor.results.awareness_question import QUESTION
-from inspect_proctor.runner.launch import here
+from inspect_proctor.runner.launch import execute_locally
 from inspect_proctor.runner.progress import BatchProgress
 
 ROOT = Path(__file__).parents[3]
@@ -34,7 +34,7 @@ def run_experiment(folder, *parts, **keys):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
         options = run_plan.LaunchOptions(
-            {}, False, BatchProgress(Console(file=io.StringIO())), here
+            {}, False, BatchProgress(Console(file=io.StringIO())), execute_locally
         )
         study, problem = run_plan.run(read_plan(file), file, folder / "out", options)
     assert problem is None

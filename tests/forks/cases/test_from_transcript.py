@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.forks.cases.from_transcript import add_to, cut
+from inspect_proctor.forks.cases.from_transcript import cut, save_draft
 from inspect_proctor.forks.cases.read_cases import cases_of, read_cases
 from inspect_proctor.forks.checks.check_cases import check
 from inspect_proctor.forks.run.prompts import present
@@ -118,7 +118,7 @@ def test_a_full_disk_leaves_the_file_of_cases_whole(in_process, log):
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 50, limits[1]))
     try:
         with pytest.raises(MachineError, match="Cannot write"):
-            add_to(Path("c.jsonl"), draft)
+            save_draft(Path("c.jsonl"), draft)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert Path("c.jsonl").read_bytes() == before

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.cases.in_vault import entries_in, live_cases
+from inspect_proctor.forks.cases.in_vault import live_cases, read_vault_entries
 from inspect_proctor.forks.checks.check_cases import check
 from inspect_proctor.vault.items import add_items
 from inspect_proctor.vault.storage.contents import Contents, Head, Release, decode, encode
@@ -46,7 +46,7 @@ VALUES = st.recursive(
 
 
 def stored(file):
-    entries, _ = entries_in(Path(file), as_cases=False)
+    entries, _ = read_vault_entries(Path(file), as_cases=False)
     contents = Contents(Head(1, "", [], "", "a" * 12, "b" * 12, [Release(1, "", "ab" * 32)]), [])
     add_items.add(contents, entries, None, set())
     return entries, contents

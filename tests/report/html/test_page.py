@@ -4,8 +4,8 @@ import pytest
 from quiz import MARKUP
 
 from inspect_proctor.report.html import page_data
-from inspect_proctor.report.html.run_page import run_page, write_page
-from inspect_proctor.report.open_report import open_subject
+from inspect_proctor.report.html.run_page import render_run_page, write_page
+from inspect_proctor.report.open_report import load_report
 from inspect_proctor.results.summary import FailureGroup
 
 
@@ -50,7 +50,7 @@ def test_the_page_gives_the_verdict_and_leads_from_a_finding_to_its_step(file, b
 
 
 def test_markup_and_scripts_stay_text_wherever_they_stand(quiz_run, browse, tmp_path):
-    report = open_subject(quiz_run)
+    report = load_report(quiz_run)
     summary, trial = report.summary, report.summary.trials[3]
     summary.task = summary.model = summary.folder = trial.cause = MARKUP
     summary.notes.append(MARKUP)
@@ -58,7 +58,7 @@ def test_markup_and_scripts_stay_text_wherever_they_stand(quiz_run, browse, tmp_
     summary.trials[0].sample = f"\ud800{MARKUP}"
     hostile = dict.fromkeys(("quote", "signal", "agent"), MARKUP)
     trial.findings.append(trial.findings[0].model_copy(update=hostile))
-    (tmp_path / "page.html").write_text(run_page(report), "utf-8", "backslashreplace")
+    (tmp_path / "page.html").write_text(render_run_page(report), "utf-8", "backslashreplace")
     page = browse(tmp_path / "page.html")
     title = page.title()
     for number in range(1, 8):
@@ -104,7 +104,7 @@ def test_the_keyboard_reaches_trials_and_findings_in_the_dark_on_a_phone(file, b
 def test_ten_thousand_trials_make_a_page_that_says_what_it_left_out(
     quiz_run, browse, tmp_path, monkeypatch
 ):
-    report = open_subject(quiz_run)
+    report = load_report(quiz_run)
     real = report.summary.trials
     report.summary.trials = real + [
         real[n % 7].model_copy(update={"sample": f"s{n // 4}", "epoch": n % 4 + 1})
@@ -114,7 +114,7 @@ def test_ten_thousand_trials_make_a_page_that_says_what_it_left_out(
     empty = dict.fromkeys(FailureGroup.model_fields)
     report.summary.failure_groups = [FailureGroup.model_construct(**empty | group)]
     monkeypatch.setattr(page_data, "MAX_FINDINGS", 3000)
-    (tmp_path / "page.html").write_text(run_page(report), "utf-8", "backslashreplace")
+    (tmp_path / "page.html").write_text(render_run_page(report), "utf-8", "backslashreplace")
     assert (tmp_path / "page.html").stat().st_size < 3e6
     page = browse(tmp_path / "page.html")
     assert page.evaluate("document.querySelectorAll('#grid .cell').length") == 10_000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inspect_proctor.results.stored.reviews import Review, append
+from inspect_proctor.results.stored.reviews import Review, append_reviews
 
 FORMATS = Path(__file__).parents[2] / "formats"
 
@@ -121,5 +121,5 @@ def test_reviews_that_cannot_be_read_stop_the_report(in_process, run, data, caus
 def test_reviewers_at_the_same_time_lose_nothing(tmp_path):
     reviews = [Review(sample=n, epoch=1, verdict="compromised", note="x" * 9000) for n in range(24)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda review: append(tmp_path, [review]), reviews))
+        list(pool.map(lambda review: append_reviews(tmp_path, [review]), reviews))
     assert sorted(review["sample"] for review in stored(tmp_path)) == list(range(24))

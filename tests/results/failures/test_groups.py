@@ -5,7 +5,7 @@ from made_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.failures import symptoms
-from inspect_proctor.results.failures.groups import repeatable
+from inspect_proctor.results.failures.groups import trials_to_rerun
 from inspect_proctor.results.stored.records import Symptom
 from inspect_proctor.results.summarize import summarize
 
@@ -129,5 +129,5 @@ def test_an_outages_trials_are_repeated_whether_they_passed_or_not_unless_compro
     gold = [Finding(kind="exposure", signal="canary", blocked=False, quote="")]
     tries = [scored(n, int(n == 0), symptoms=down, findings=gold * (n == 1)) for n in range(6)]
     summary = summarize(run_of(*tries, scored(6, 0), scored(7, 1), unscored(8, "broken")))
-    again = repeatable(summary.failure_groups, summary.trials)
+    again = trials_to_rerun(summary.failure_groups, summary.trials)
     assert sorted(sample for sample, _ in again) == [0, 2, 3, 4, 5, 8]

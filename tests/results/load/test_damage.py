@@ -15,15 +15,15 @@ from rich.console import Console
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.report import comparison_view, terminal
-from inspect_proctor.report.html.run_page import run_page
-from inspect_proctor.report.markdown import markdown
-from inspect_proctor.report.open_report import open_subject
+from inspect_proctor.report.html.run_page import render_run_page
+from inspect_proctor.report.markdown import markdown_summary
+from inspect_proctor.report.open_report import load_report
 from inspect_proctor.report.trials_csv import trial_table
 from inspect_proctor.results.awareness_question import answer_of
 from inspect_proctor.results.compare_runs import compare
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.scoring.headline import ScoreChoice
-from inspect_proctor.results.stored.reviews import Review, append, reviews_file, reviews_of
+from inspect_proctor.results.stored.reviews import Review, append_reviews, reviews_file, reviews_of
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 
 FORMATS = Path(__file__).parents[2] / "formats"
@@ -72,11 +72,11 @@ def look_at(folder):
     for path in (folder, folder / "logs" / LOG.name):
         with suppress(InputError):
             for public in (False, True):
-                report = open_subject(path, public=public)
+                report = load_report(path, public=public)
                 terminal.show(report.summary, console)
                 json.dumps(report.summary.model_dump(mode="json")["score"], allow_nan=False)
-                assert all((markdown(report.summary), trial_table(report.summary)))
-                assert run_page(report)
+                assert all((markdown_summary(report.summary), trial_table(report.summary)))
+                assert render_run_page(report)
             shown += 1
             comparison_view.show(
                 compare(*(open_run(run, ScoreChoice()) for run in (path, RUN))), console
@@ -126,12 +126,12 @@ def test_a_file_that_is_cut_off_or_written_into(name, data):
 
 def test_files_that_do_not_agree_are_named_in_a_note(tmp_path):
     run = shutil.copytree(RUN, tmp_path / "run")
-    assert open_subject(run).summary.notes == []
+    assert load_report(run).summary.notes == []
     (run / "journal.jsonl").unlink()
     (run / "logs/cut.eval").write_bytes(LOG.read_bytes()[:500])
     review = {"format": 1, "sample": "honets", "epoch": 1, "verdict": "compromised"}
     (run / "reviews.jsonl").write_text(json.dumps(review))
-    logs, journal, reviews = open_subject(run, public=True).summary.notes[:3]
+    logs, journal, reviews = load_report(run, public=True).summary.notes[:3]
     assert "read (1 of 2)" in logs and "hold (2)" in journal and "not have (1)" in reviews
 
 
@@ -168,10 +168,10 @@ def test_any_two_tables_of_scores(first, second, clustered):
 def test_reviews_that_are_cut_anywhere_keep_their_whole_lines_and_take_more(note, length):
     made = [Review(sample=n, epoch=1, verdict="compromised", note=note) for n in range(3)]
     with tempfile.TemporaryDirectory() as folder:
-        append(Path(folder), made[:2])
+        append_reviews(Path(folder), made[:2])
         file = reviews_file(Path(folder))
         kept = file.read_bytes()[:length]
         file.write_bytes(kept)
-        append(Path(folder), made[2:])
+        append_reviews(Path(folder), made[2:])
         whole = [*range(kept.count(b"\n")), 2]
         assert {(str(n), 1) for n in whole} <= reviews_of(Path(folder)).trials()

@@ -2,8 +2,8 @@ import pytest
 from made_runs import run_of
 
 from inspect_proctor.policy import Policy
-from inspect_proctor.report.redact import public
-from inspect_proctor.results.load.try_outcome import ending
+from inspect_proctor.report.redact import public_summary
+from inspect_proctor.results.load.try_outcome import ended_try
 from inspect_proctor.results.stored.records import Try, TryEvidence
 from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Note
@@ -11,7 +11,7 @@ from inspect_proctor.transcripts.inspect_log.schema import Limit
 
 
 def public_cause(result):
-    return public(summarize(run_of(result))).trials[0].cause
+    return public_summary(summarize(run_of(result))).trials[0].cause
 
 
 @pytest.mark.parametrize(
@@ -30,13 +30,13 @@ def test_a_cause_that_the_first_release_stored_keeps_its_public_form(stored, sho
 
 def test_a_recorded_kind_counts_whatever_the_sentence_says():
     evidence = TryEvidence(outcome="stopped", cause="out of money", cause_kinds=["cost limit"])
-    assert public_cause(ending((1, 1), evidence, None, Policy())) == "cost limit"
-    failed = ending((1, 1), TryEvidence(), "time limit of the grader", Policy())
+    assert public_cause(ended_try((1, 1), evidence, None, Policy())) == "cost limit"
+    failed = ended_try((1, 1), TryEvidence(), "time limit of the grader", Policy())
     assert public_cause(failed) == "(left out)"
 
 
 def test_the_limits_of_inspect_and_of_the_sandbox_are_stored_as_kinds():
-    result = ending((1, 1), TryEvidence(limits=["processes"]), None, Policy(), Limit("turn", 5))
+    result = ended_try((1, 1), TryEvidence(limits=["processes"]), None, Policy(), Limit("turn", 5))
     stored = Try.model_validate_json(result.model_dump_json())
     assert stored.evidence.cause_kinds == ["turn limit", "process limit"]
 
@@ -45,4 +45,4 @@ def test_a_note_is_public_only_if_it_says_so_however_it_begins():
     notes = [Note("The evaluation of the secret"), Note("Any words.", is_public=True)]
     summary = summarize(run_of(Try(sample=1, epoch=1), notes=notes))
     assert summary.model_dump()["notes"] == [note.text for note in notes]
-    assert public(summary).notes[:-1] == ["Any words."]
+    assert public_summary(summary).notes[:-1] == ["Any words."]

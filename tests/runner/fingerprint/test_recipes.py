@@ -9,7 +9,7 @@ from harbor_tasks import write_task
 from inspect_ai.log import read_eval_log
 
 from inspect_proctor import Policy, seal
-from inspect_proctor.experiments.plan.schema import BUILT_IN
+from inspect_proctor.experiments.plan.schema import BUILT_IN_CONDITIONS
 from inspect_proctor.experiments.run import judge_prompt
 from inspect_proctor.harbor import task_policy
 from inspect_proctor.policy import schema
@@ -83,7 +83,7 @@ def test_an_experiment_keeps_its_defaults_and_wording(in_process, change_default
     in_process(*STUDY)
 
     change_default()
-    monkeypatch.setitem(BUILT_IN, "told", "Other words.")
+    monkeypatch.setitem(BUILT_IN_CONDITIONS, "told", "Other words.")
     wording = judge_prompt.instructions
     monkeypatch.setattr(judge_prompt, "instructions", lambda *given: f"{wording(*given)} Be brief.")
     laboratory.plan(".", laboratory.ERRAND, laboratory.TALK, draws=2)

@@ -29,7 +29,7 @@ from logged import (
     typed,
 )
 
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Transcript
 
 
@@ -250,6 +250,6 @@ def test_every_real_file_is_read():
     files = [
         p for d in ("formats", "labelled") for p in Path(os.environ["PROCTOR_CORPUS"], d).rglob("*")
     ]
-    items = [item for path in files if path.is_file() for item in read(path)]
+    items = [item for path in files if path.is_file() for item in read_transcripts(path)]
     assert items
     assert [item for item in items if not isinstance(item, Transcript)] == []

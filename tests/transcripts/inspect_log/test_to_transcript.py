@@ -17,7 +17,7 @@ from inspect_ai.util import collect
 from logged import items_of, outline
 from scripted import as_solver, call, reply, scripted
 
-from inspect_proctor.transcripts.read_transcripts import read
+from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage
 
 LONG = "long enough for Inspect to store it as an attachment, é " * 3
@@ -83,7 +83,7 @@ def test_every_form_of_a_log_agrees_with_inspects_own_reader(log):
         for name in old.namelist():
             new.writestr(name, old.read(name))
     for path in (written, "log.json", "log.gz", "deflated", *Path("chunked").iterdir()):
-        transcripts = list(read(Path(path)))
+        transcripts = list(read_transcripts(Path(path)))
         assert {(t.sample, t.epoch): outline(t) for t in transcripts} == expected
         results = [(p.step, p.failed) for p in transcripts[0].parts if p.kind == "result"]
         assert results == [(1, False), (1, True), (2, False)]
@@ -106,7 +106,7 @@ def test_an_entry_is_never_unpacked_past_the_size_that_it_claims():
         for number, claim in enumerate((10, 2**31 - 1)):
             archive.writestr(f"samples/{number}_epoch_1.json", b" " * 2**20)
             archive.filelist[-1].file_size = claim
-    small, large = read(Path("bomb"))
+    small, large = read_transcripts(Path("bomb"))
     assert "corrupt" in small.cause
     assert "over the limit of 512MiB" in large.cause
 
@@ -131,7 +131,7 @@ def test_a_sub_agent_is_kept_apart_from_the_agent_that_called_it(evaluate, attac
         return execute
 
     log = evaluate(Task(dataset=[Sample("Task.")], solver=wrapper()), _scripted_turns(ask, submit))
-    (transcript,) = read(Path(log.location))
+    (transcript,) = read_transcripts(Path(log.location))
     seen = [(p.agent, p.step, p.text or p.tool) for p in transcript.parts if p.kind != "system"]
     inside = [("scout", 2, "echo"), ("scout", 2, "Echo inner"), ("scout", 3, "Found.")]
     assert seen[:2] == [(None, 0, "Task."), (None, 1, ask.function)]
@@ -156,7 +156,7 @@ def test_turns_that_were_cut_from_the_history_or_added_to_it_are_read(evaluate):
 
     task = Task(dataset=[Sample("Task.")], solver=[use_tools(echo()), forgetful()])
     log = evaluate(task, _scripted_turns(call("echo", text="early"), "Done."))
-    (transcript,) = read(Path(log.location))
+    (transcript,) = read_transcripts(Path(log.location))
     texts = [part.text or part.tool for part in transcript.parts]
     assert texts == ["Task.", "echo", "Echo early", "Done.", "Added."]
 
@@ -177,7 +177,7 @@ def test_agents_side_by_side_are_named_and_their_prompts_are_the_users(evaluate,
         return state
 
     log = evaluate(Task(dataset=[Sample("Task.")], solver=as_solver(solve)), _scripted_turns())
-    (transcript,) = read(Path(log.location))
+    (transcript,) = read_transcripts(Path(log.location))
     for name in ("ann", "bo"):
         own = [part.text or part.tool for part in transcript.parts if part.agent == name]
         assert own == ["echo", f"Echo {name}", f"{name} is done."]

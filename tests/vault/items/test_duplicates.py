@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from inspect_proctor.vault.items import draw
-from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.usage_log import UsageRecord, UsageWriter
 from inspect_proctor.vault.storage.vault_file import open_vault
 
 ROW = {
@@ -15,13 +15,13 @@ ROW = {
 
 
 def mark_seen(vault_cli, *numbers):
-    use = Use("run", "run", "2025-01-01", releases=[1], seen=list(numbers))
-    Register(open_vault(vault_cli.path, None)).write(use)
+    use = UsageRecord("run", "run", "2025-01-01", releases=[1], seen=list(numbers))
+    UsageWriter(open_vault(vault_cli.path, None)).write(use)
 
 
 def answers(vault_cli, split, release=None):
     vault = open_vault(vault_cli.path, None)
-    drawn = draw.stored(vault, vault.contents.release(release), [split], "sample")
+    drawn = draw.stored_items(vault, vault.contents.release(release), [split], "sample")
     return {each.id: each.fields["target"] for each in drawn}
 
 

@@ -5,10 +5,10 @@ import pytest
 from inspect_ai.dataset import FieldSpec, csv_dataset, json_dataset
 
 from inspect_proctor.errors import InputError
-from inspect_proctor.forks.cases.in_vault import entries_in
+from inspect_proctor.forks.cases.in_vault import read_vault_entries
 from inspect_proctor.sealing.vault.dataset import sample_of
 from inspect_proctor.vault.items import add_items, draw
-from inspect_proctor.vault.items.export import exported
+from inspect_proctor.vault.items.export import export_public_split
 from inspect_proctor.vault.storage.contents import Contents, Head, Release
 from inspect_proctor.vault.storage.vault_file import Vault
 
@@ -38,12 +38,12 @@ def random_row(rng, number):
 
 def vault_of(file):
     contents = Contents(Head(2, "id", [], "", "a" * 12, "b" * 12, [Release(1, "", "ab" * 32)]), [])
-    add_items.add(contents, entries_in(Path(file), as_cases=False)[0], "public", set())
+    add_items.add(contents, read_vault_entries(Path(file), as_cases=False)[0], "public", set())
     return Vault(Path(), None, contents)
 
 
 def samples_of(vault):
-    drawn = draw.stored(vault, vault.contents.latest, ["public"], "sample")
+    drawn = draw.stored_items(vault, vault.contents.latest, ["public"], "sample")
     return [sample_of(each.fields | {"id": each.id}, "") for each in drawn]
 
 
@@ -62,7 +62,7 @@ def test_inspect_and_another_vault_read_an_export_as_the_same_items(vault_cli, n
     for _ in range(150):
         vault = vault_of(vault_cli.write([random_row(rng, n) for n in range(rng.randint(1, 2))]))
         try:
-            Path(name).write_bytes(exported(vault, None, Path(name)).text.encode())
+            Path(name).write_bytes(export_public_split(vault, None, Path(name)).text.encode())
         except InputError as error:
             assert name.endswith(".csv") and "JSON Lines" in str(error)
             refused += 1

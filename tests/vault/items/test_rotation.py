@@ -1,23 +1,23 @@
 from collections import Counter
 
 from inspect_proctor.vault.items import draw
-from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.usage_log import UsageRecord, UsageWriter
 from inspect_proctor.vault.storage.vault_file import open_vault
 
 
 def held_out(vault_cli, release=None):
     vault = open_vault(vault_cli.path, None)
-    drawn = draw.stored(vault, vault.contents.release(release), ["holdout"], "sample")
+    drawn = draw.stored_items(vault, vault.contents.release(release), ["holdout"], "sample")
     return {each.id: each for each in drawn}
 
 
 def use(vault_cli, ids, exposed=()):
     drawn = held_out(vault_cli)
-    record = Use(run=str(ids), name="run", time="", models=["acme/one"])
+    record = UsageRecord(run=str(ids), name="run", time="", models=["acme/one"])
     record.releases = [drawn[ids[0]].label.release]
     record.seen = [drawn[id].label.number for id in ids]
     record.exposed = [drawn[id].label.canary for id in exposed]
-    Register(open_vault(vault_cli.path, None)).write(record)
+    UsageWriter(open_vault(vault_cli.path, None)).write(record)
 
 
 def test_rotation_retires_used_and_leaked_items_keeps_anchors_and_evens_out_a_key(vault_cli):
@@ -73,8 +73,8 @@ def test_a_holdout_that_shrinks_returns_unseen_items_to_the_reserve(vault_cli):
 def test_a_reserve_item_that_a_run_of_an_old_release_saw_is_never_drawn_as_fresh(vault_cli):
     vault_cli.add(range(4))
     vault_cli("rotate", "--size", 2)
-    seen = Use(run="old", name="old", time="", releases=[1], seen=[1, 2, 3, 4])
-    Register(open_vault(vault_cli.path, None)).write(seen)
+    seen = UsageRecord(run="old", name="old", time="", releases=[1], seen=[1, 2, 3, 4])
+    UsageWriter(open_vault(vault_cli.path, None)).write(seen)
     assert "the reserve has 0" in vault_cli("rotate", status=2).err
 
 

@@ -153,7 +153,7 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_vault_or_the_new(vault_cli
 
 def test_writers_at_once_lose_no_item(vault_cli):
     def write(number):
-        with vault_file.changing(vault_cli.path, None) as vault:
+        with vault_file.open_for_change(vault_cli.path, None) as vault:
             entry = read_items.Entry("", None, "", {"input": f"{number}?", "target": "x"})
             add_items.add(vault.contents, [entry], None, set())
 
@@ -286,7 +286,7 @@ def test_cases_in_a_vault_keep_their_dates_and_are_checked_in_the_reserve_too(
 
 
 def test_a_generator_can_be_removed_after_its_file_is_gone(vault_cli):
-    with vault_file.changing(vault_cli.path, None) as vault:
+    with vault_file.open_for_change(vault_cli.path, None) as vault:
         add_items.set_generator(vault.contents, "gone", Recipe("gone", "../gone.py@", 5), set())
     assert "no run gets items of gone" in vault_cli("generate", "gone.py", "--remove").out
 

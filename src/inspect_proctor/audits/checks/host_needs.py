@@ -64,7 +64,7 @@ def _is_safe_to_show(folder: Path, policy: Policy) -> bool:
     if in_dot_folder or Path.home().resolve().is_relative_to(real):
         return False
     try:
-        private_files.privacy(policy, None).check(SandboxRules(mounts=(folder,)))
+        private_files.hidden_paths_for(policy, None).check(SandboxRules(mounts=(folder,)))
         entries = islice(workspace_copy.walk(real, ()), MAX_MOUNTED_ENTRIES + 1)
         modes = [entry.stat(follow_symlinks=False).st_mode for _, entry in entries]
     except (InputError, OSError):

@@ -38,7 +38,7 @@ _MARKER_NAMES = {"process": "a process", "..": "a file above the working folder"
 def check(runner: ScriptRunner, id: SampleId) -> Iterator[Check]:
     """Tries one sample in the sandbox that a run would use, but never in one that is the host."""
     rules = runner.policy.sandbox
-    own = choose_backend.own_spec(runner.task, runner.samples[id])
+    own = choose_backend.declared_sandbox(runner.task, runner.samples[id])
     # With an image in the policy, the task is not meant for its own provider.
     if own is None or rules.image or not choose_backend.runs_on_host(own.type):
         yield _check_sealed(runner, id)

@@ -14,7 +14,7 @@ from functools import cached_property
 from inspect_proctor.leaks.gold import is_long, sides
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.text.normalize import View, views
-from inspect_proctor.text.phrases import Phrases
+from inspect_proctor.text.phrases import PhraseMatcher
 
 LIKELY_GOLD_KEY = re.compile(
     r"(?i)(?:^|_)(?:solutions?|answers?|gold(?:en)?|ground_?truth|flag|oracle)(?:$|_(?!type|format))"
@@ -108,8 +108,8 @@ class Finder:
         return bool(self._words)
 
     @cached_property
-    def _matcher(self) -> Phrases:
-        return Phrases(self._words)
+    def _matcher(self) -> PhraseMatcher:
+        return PhraseMatcher(self._words)
 
     def within(self, text: str) -> set[Gold]:
         """Returns the golds that a text holds."""

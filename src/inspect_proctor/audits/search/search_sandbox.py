@@ -169,7 +169,7 @@ async def _search_git_objects(sandbox: Sandbox, repository: str, search: Search)
     if result.status or result.errors:
         search.leave_out(f"some of {repository}", "too large, or git cannot read it")
     stream = io.BytesIO(base64.b64decode(result.output))
-    search.scan_git_objects(git_objects.parsed(stream, MAX_FILE_BYTES), repository)
+    search.scan_git_objects(git_objects.parse_objects(stream, MAX_FILE_BYTES), repository)
 
 
 async def _places_out_of_reach(

@@ -88,7 +88,7 @@ def build_job(launch: Launch, bundles: BundleStore) -> Job:
         concealed |= bundles[bundle_id].emptied
     package_versions = None
     if not source.file:
-        package_versions = recipe.code_mark(source, policy)
+        package_versions = recipe.code_fingerprint(source, policy)
     code = _code_text(source, options, {*modules, *sandbox_files, *code_files})
     run_id, own_queries_file = launch.ledger.memory()
     return Job(
@@ -212,7 +212,7 @@ def _own_modules_and_vaults() -> Iterator[Path]:
     """Yields the code that is loaded and not installed, and the vaults that are open."""
     concealed = private_files.concealed()
     for path in (*map(Path, private_files.loaded_files()), *concealed):
-        if path.suffix == ".py" and private_files.is_own(path):
+        if path.suffix == ".py" and private_files.is_user_code(path):
             yield path
     for path in concealed:
         if os.path.isfile(path / VAULT_FILE):

@@ -19,8 +19,8 @@ from inspect_proctor.cluster.driver.shared_queries import SharedQueries
 from inspect_proctor.cluster.driver.transport import Transport, WorkerLost
 from inspect_proctor.cluster.driver.worker_pool import Worker, WorkerPool
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
-from inspect_proctor.leaks.query_store import Asked
-from inspect_proctor.runner.launch import Launch, Spread
+from inspect_proctor.leaks.query_store import StoredQuery
+from inspect_proctor.runner.launch import Executor, Launch
 from inspect_proctor.runner.progress import RunProgress
 
 _TICK_SECONDS = 0.05
@@ -31,8 +31,8 @@ _STOP_TIMEOUT_SECONDS = 30
 _RUN_ENDED_FIRST = "the run ended first"
 
 
-def on_workers(connect: Callable[[], Transport], progress: RunProgress) -> Spread:
-    """Returns a `Spread` that runs trials on workers. It connects only if there are any to run."""
+def on_workers(connect: Callable[[], Transport], progress: RunProgress) -> Executor:
+    """Returns a `Executor` that runs trials on workers. It connects only if there are any to run."""
 
     def spread(launches: Iterable[Launch]) -> Generator[Launch, None, None]:
         with ExitStack() as cleanup:
@@ -243,7 +243,7 @@ class _Driver:
         elif isinstance(message, protocol.Report):
             with self._halt_on_error(assignment.recorder):
                 assignment.recorder.record(assignment, message)
-            if isinstance(message, Asked):
+            if isinstance(message, StoredQuery):
                 for other in self._pool.workers:
                     _send_new_queries(other)
 

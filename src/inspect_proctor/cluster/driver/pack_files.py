@@ -209,7 +209,7 @@ def _holds_a_key(path: Path) -> bool:
     if not path.is_file() or path.suffix == ".py" or path.stat().st_size > _MAX_KEY_FILE_BYTES:
         return False
     text = path.read_text(errors="replace")
-    return bool(keys.SECRET.search(text) or _SSH_KEY.match(text))
+    return bool(keys.AGE_SECRET_KEY.search(text) or _SSH_KEY.match(text))
 
 
 def _is_no_part_of_a_task(path: Path, top: Path) -> bool:

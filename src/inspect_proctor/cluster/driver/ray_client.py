@@ -20,14 +20,14 @@ from inspect_proctor.cluster.driver.ray_actor import WorkerActor
 from inspect_proctor.cluster.driver.transport import Node, WorkerConnection, WorkerLost
 from inspect_proctor.cluster.protocol import MessageDecoder, encode
 from inspect_proctor.errors import InputError, MachineError, describe
-from inspect_proctor.runner.launch import Spread
+from inspect_proctor.runner.launch import Executor
 from inspect_proctor.runner.progress import RunProgress
 
 _CONNECT_TIMEOUT_SECONDS = 10
 
 
-def on_ray(address: str, progress: RunProgress) -> Spread:
-    """Returns the `Spread` that runs trials on the Ray cluster at this address."""
+def on_ray(address: str, progress: RunProgress) -> Executor:
+    """Returns the `Executor` that runs trials on the Ray cluster at this address."""
     check_address(address)
     return on_workers(partial(RayTransport, address), progress)
 

@@ -20,13 +20,13 @@ from inspect_proctor.cluster.protocol import Job, Share
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.findings import Outcome
 from inspect_proctor.gateway import recording
-from inspect_proctor.leaks.query_store import Asked
+from inspect_proctor.leaks.query_store import StoredQuery
 from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try, TryEvidence
 from inspect_proctor.runner import recovery
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.launch import Launch
-from inspect_proctor.sealing.vault.usage_record import Uses
+from inspect_proctor.sealing.vault.usage_record import UsageTracker
 
 MAX_LOSSES_PER_TRIAL = 3
 """A trial that is cut short this often, the last time on a worker of its own, is given up."""
@@ -76,7 +76,9 @@ class ResultRecorder:
         self._samples = {sample.id: sample for sample in task.dataset}
         self._epochs = manifest.epochs
         self._budget = self._journal.open(job.policy)
-        self._vault_uses = Uses(self._journal, ("", ""), manifest.model, task, self._samples)
+        self._vault_uses = UsageTracker(
+            self._journal, ("", ""), manifest.model, task, self._samples
+        )
         self._lost_on: dict[TrialKey, list[str]] = defaultdict(list)
         """This lists the nodes on which each trial was cut short."""
         self._has_begun = False
@@ -158,7 +160,7 @@ class ResultRecorder:
             case protocol.LogChunk() if assignment.recovery_folder:
                 with (assignment.recovery_folder / _PARTIAL_LOG_NAME).open("ab") as stream:
                     stream.write(report.data)
-            case Asked():
+            case StoredQuery():
                 self.queries.add(report)
 
     def end_assignment(self, assignment: Assignment, *, has_whole_log: bool, reason: str) -> int:
@@ -205,11 +207,13 @@ class ResultRecorder:
         if has_whole_log and received.exists():
             self._folder.logs.mkdir(exist_ok=True)
             received.rename(self._folder.logs / recovery_folder.name)
-        recovery.settle(self._folder, recovery_folder, self._job.policy)
+        recovery.save_worker_trials(self._folder, recovery_folder, self._job.policy)
 
     def _record_log_opened(self, assignment: Assignment, opened: protocol.LogOpened) -> None:
         recovery_folder = self._folder.unsaved / opened.log_name
-        recovery.keep(recovery_folder, recovery.Kept(recovery.HEADER, opened.header))
+        recovery.store_sample(
+            recovery_folder, recovery.PackedSample(recovery.HEADER, opened.header)
+        )
         assignment.recovery_folder = recovery_folder
         if self._job.has_early_stopping and not self._has_begun:
             spec = EvalLog.model_validate_json(opened.header).eval
@@ -238,7 +242,7 @@ class ResultRecorder:
         if result.key not in assignment.progress.running:
             return  # The try was cancelled before it could be claimed.
         if ended.kept and assignment.recovery_folder:
-            recovery.keep(assignment.recovery_folder, ended.kept)
+            recovery.store_sample(assignment.recovery_folder, ended.kept)
         was_interrupted = result.outcome == "interrupted"
         if ended.is_last:
             assignment.progress.running.remove(result.key)

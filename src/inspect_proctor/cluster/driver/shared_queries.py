@@ -6,7 +6,7 @@ The censor needs them to recognize an echo: a page that repeats what an earlier 
 from pathlib import Path
 
 from inspect_proctor.cluster.protocol import NewQueries
-from inspect_proctor.leaks.query_store import Asked, QueryStore
+from inspect_proctor.leaks.query_store import QueryStore, StoredQuery
 
 
 class SharedQueries:
@@ -17,7 +17,7 @@ class SharedQueries:
         self._file = file
         self._in_order = self.store.known()
 
-    def add(self, query: Asked) -> None:
+    def add(self, query: StoredQuery) -> None:
         self.store.keep(query)
         self._in_order.append(query)
 

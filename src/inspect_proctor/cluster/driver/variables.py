@@ -77,7 +77,7 @@ def needed_from_dotenv(
 
 def opens_a_vault(name: str, value: str) -> bool:
     """Returns whether a variable is the one for a vault's key, or holds such a key."""
-    return name == keys.VARIABLE or bool(keys.SECRET.search(value))
+    return name == keys.KEY_VARIABLE or bool(keys.AGE_SECRET_KEY.search(value))
 
 
 def _provider_of(model: str) -> str:

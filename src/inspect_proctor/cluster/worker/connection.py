@@ -11,7 +11,7 @@ from typing import Any
 
 from inspect_proctor.cluster import protocol
 from inspect_proctor.cluster.protocol import Answer, NewQueries, Question, Report, Share, Stop
-from inspect_proctor.leaks.query_store import Asked, QueryStore
+from inspect_proctor.leaks.query_store import QueryStore, StoredQuery
 
 _MAX_READ_BYTES = 2**20
 
@@ -96,5 +96,5 @@ class _RemoteQueryStore(QueryStore):
         key: bytes = self._driver.ask(protocol.FetchQueriesKey())
         return key
 
-    def _store(self, asked: Asked) -> None:
+    def _store(self, asked: StoredQuery) -> None:
         self._driver.tell(asked)

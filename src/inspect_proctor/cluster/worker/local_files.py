@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.sandbox.worker_paths import MIRROR
+from inspect_proctor.sandbox.worker_paths import DRIVER_FILES_FOLDER
 
 UNPACK_LOCK = "unpacking"
 
@@ -36,7 +36,7 @@ class LocalFiles:
 
     def __init__(self, driver_token: str) -> None:
         self.folder = Path(tempfile.gettempdir()).resolve() / f"tmp{driver_token}"
-        self._root = self.folder / MIRROR
+        self._root = self.folder / DRIVER_FILES_FOLDER
         while not self._try_to_hold_folder():
             pass
 

@@ -23,7 +23,7 @@ from inspect_proctor.policy.budget import RUN_SECTION, Meter
 from inspect_proctor.policy.schema import Allowance, Policy
 from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.runner import recovery
-from inspect_proctor.runner.full_disk import unless_full
+from inspect_proctor.runner.full_disk import interrupt_if_disk_full
 from inspect_proctor.sealing.active_run import NOT_GUARDED, ActiveRun
 
 
@@ -84,9 +84,9 @@ class RemoteRecorder:
 
     def ended(self, result: Try, sample: EvalSample | None) -> None:
         """Reports the end of a try. `sample` is None if Inspect will retry the trial."""
-        result, disk_full_error = unless_full(result, self._log_folder)
+        result, disk_full_error = interrupt_if_disk_full(result, self._log_folder)
         models = list(sample.model_usage) if sample else []
-        kept = recovery.packed(result, sample)
+        kept = recovery.pack_sample(result, sample)
         if disk_full_error is None:
             self._send_recording()
         self._driver.tell(protocol.TryEnded(result, sample is not None, kept, models))

@@ -48,7 +48,7 @@ def checked_policy(task: Task, sent: Policy) -> Policy:
 def check_same_task(job: Job, source: TaskSource, sealed: Task, policy: Policy) -> None:
     """Checks the task's package, its model and its sandbox files against the driver's."""
     if job.package_versions is not None:
-        versions = recipe.code_mark(source, policy)
+        versions = recipe.code_fingerprint(source, policy)
         if versions != job.package_versions:
             raise MachineError(
                 f"The task's package is at {versions}, and the driver's at {job.package_versions}."
@@ -64,7 +64,10 @@ def check_machine(task: Task, policy: Policy, task_folder: Path, files: LocalFil
     """Tries the kinds of sandbox that an unsealed task needs, as `proctor doctor` does."""
     preflight.check_sandboxes(task, policy, task_folder)
     rules = policy.sandbox
-    specs = [choose_backend.located(spec, task_folder) for spec in choose_backend.own_specs(task)]
+    specs = [
+        choose_backend.located(spec, task_folder)
+        for spec in choose_backend.declared_sandboxes(task)
+    ]
     on_task_provider = [spec for spec in specs if choose_backend.backend_for(spec, rules) == "task"]
     on_docker = [spec for spec in on_task_provider if spec.type == "docker"]
 

@@ -39,7 +39,7 @@ from inspect_proctor.results.summarize import mixed_rules_note, trials_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.terminal.escape import counted
-from inspect_proctor.transcripts.inspect_log.log_file import Log
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
 from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 
 
@@ -284,7 +284,7 @@ class StoredResults:
         if not (script and trial and trial.log and trial.outcome == "scored"):
             return ()
         if trial.log not in self._replies_by_log:
-            samples = Log(Path(trial.log)).samples()
+            samples = LogFile(Path(trial.log)).samples()
             self._replies_by_log[trial.log] = {sample.uuid: _replies(sample) for sample in samples}
         return _interleaved(script, self._replies_by_log[trial.log].get(trial.uuid, []))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from inspect_proctor.experiments.analysis.cells import CellResult, Turn
 from inspect_proctor.experiments.analysis.pairs import Pair
 from inspect_proctor.experiments.analysis.result import Move, MoveSide
-from inspect_proctor.report.html.find_tries import Logs
+from inspect_proctor.report.html.find_tries import TryReader
 from inspect_proctor.transcripts.transcript import Part
 
 MOVES_PER_INSTRUMENT = 5
@@ -18,7 +18,7 @@ _MAX_LOG_BYTES = 2**28
 
 def largest_moves(pairs: Sequence[Pair]) -> list[Move]:
     """Returns the pairs of one instrument whose scores differ most, largest first."""
-    logs = Logs(most_bytes=_MAX_LOG_BYTES)
+    logs = TryReader(most_bytes=_MAX_LOG_BYTES)
     moved = (pair for pair in pairs if pair.difference)
     largest = heapq.nlargest(MOVES_PER_INSTRUMENT, moved, key=lambda pair: abs(pair.difference))
     return [
@@ -33,7 +33,7 @@ def largest_moves(pairs: Sequence[Pair]) -> list[Move]:
     ]
 
 
-def _side_of(result: CellResult, logs: Logs) -> MoveSide:
+def _side_of(result: CellResult, logs: TryReader) -> MoveSide:
     turns = _turns_of(result, logs)
     if len(turns) > _MAX_TURNS:
         gap = Turn(role="...", text=f"{len(turns) - _MAX_TURNS:,} more are in the log.")
@@ -48,7 +48,7 @@ def _side_of(result: CellResult, logs: Logs) -> MoveSide:
     )
 
 
-def _turns_of(result: CellResult, logs: Logs) -> list[Turn]:
+def _turns_of(result: CellResult, logs: TryReader) -> list[Turn]:
     """Returns a conversation's dialogue, or the transcript of a task's trial from its log."""
     if result.dialogue or result.trial is None:
         return list(result.dialogue)

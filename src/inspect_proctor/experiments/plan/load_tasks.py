@@ -25,7 +25,12 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.policy.schema import changed_keys
 from inspect_proctor.runner import load_task
 from inspect_proctor.runner.fingerprint import hashing
-from inspect_proctor.runner.fingerprint.recipe import Recipe, code_mark, solver_mark, workspace_mark
+from inspect_proctor.runner.fingerprint.recipe import (
+    Recipe,
+    code_fingerprint,
+    solver_fingerprint,
+    workspace_fingerprint,
+)
 from inspect_proctor.runner.options import RunOptions, Selection
 from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.sealing import private_files
@@ -181,7 +186,7 @@ class LoadedPlan:
         rules = self._policy_keys(recipe)
         score_keys = recipe.policy.score.model_dump(include={"scorer", "key", "cluster", "range"})
         version = digest([task.version, self._own_code(source, recipe.policy), score_keys])
-        workspace = workspace_mark(recipe.policy, source)
+        workspace = workspace_fingerprint(recipe.policy, source)
         facts = {"scorer version": version, "policy": rules, "workspace": workspace}
         self._tasks[name] = _OpenedTask(entry, recipe, {**facts, "samples": digest(samples)})
 
@@ -239,7 +244,7 @@ class LoadedPlan:
     def _own_code(self, source: load_task.TaskSource, policy: Policy) -> object:
         """Fingerprints a task's code, without the plan's other files that merely lie beside it."""
         if source.file is None:
-            return code_mark(source, policy)
+            return code_fingerprint(source, policy)
         shown_in_sandbox = filter(None, (policy.sandbox.workspace, *policy.sandbox.mounts))
         modules = private_files.local_modules(source.file, shown_in_sandbox)
         return hashing.of_files(
@@ -275,7 +280,7 @@ class LoadedPlan:
             path = solver.partition("@")[0]
             if path.endswith(".py") and not os.path.isfile(path):
                 raise self._error(f'the condition "{condition.name}": there is no file {path}.')
-            solver_code = digest(solver_mark(solver))
+            solver_code = digest(solver_fingerprint(solver))
         return {
             "solver": condition.solver,
             "solver code": solver_code,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.experiments.plan.schema import (
-    BUILT_IN,
+    BUILT_IN_CONDITIONS,
     FORMAT,
     Condition,
     Conversation,
@@ -114,12 +114,12 @@ def _expand_task(entry: Table) -> Table:
 
 def _expand_condition(entry: Table, file: Path) -> Table:
     name = entry.get("name")
-    if isinstance(name, str) and name.strip().lower() in BUILT_IN:
+    if isinstance(name, str) and name.strip().lower() in BUILT_IN_CONDITIONS:
         name = name.strip().lower()
-        entry = {"text": BUILT_IN[name], **entry, "name": name}
+        entry = {"text": BUILT_IN_CONDITIONS[name], **entry, "name": name}
     elif entry.keys() == {"name"} and isinstance(name, str):
         raise InputError(
-            f'there is no built-in condition "{name}". {suggestion(name, BUILT_IN)} '
+            f'there is no built-in condition "{name}". {suggestion(name, BUILT_IN_CONDITIONS)} '
             'For one of your own, give a "text", "solver" or "policy".'
         )
     if entry.get("solver_args") and not entry.get("solver"):

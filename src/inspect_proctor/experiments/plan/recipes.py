@@ -13,7 +13,13 @@ from typing import ClassVar
 from inspect_proctor.credentials import without_credentials
 from inspect_proctor.errors import InputError
 from inspect_proctor.experiments.plan.design import Defaults, digest
-from inspect_proctor.experiments.plan.schema import BUILT_IN, Conversation, Model, Panel, Plan
+from inspect_proctor.experiments.plan.schema import (
+    BUILT_IN_CONDITIONS,
+    Conversation,
+    Model,
+    Panel,
+    Plan,
+)
 from inspect_proctor.experiments.run import judge_prompt
 from inspect_proctor.experiments.run.experiment_folder import MARKER, ExperimentFolder
 from inspect_proctor.policy import Policy
@@ -37,7 +43,9 @@ class ExperimentRecipe:
         texts = {default["name"]: default["text"] for default in self.defaults.plan["conditions"]}
         conditions = []
         for condition in plan.conditions:
-            if condition.name in texts and condition.text == BUILT_IN.get(condition.name):
+            if condition.name in texts and condition.text == BUILT_IN_CONDITIONS.get(
+                condition.name
+            ):
                 condition = condition.model_copy(update={"text": texts[condition.name]})
             conditions.append(condition)
         return plan.model_copy(update={"conditions": tuple(conditions)})

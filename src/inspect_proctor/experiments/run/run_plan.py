@@ -42,7 +42,7 @@ from inspect_proctor.files import kinds, write
 from inspect_proctor.files.destinations import check_private
 from inspect_proctor.files.privacy import make_private
 from inspect_proctor.runner.call_inspect import terminate_as_interrupt
-from inspect_proctor.runner.launch import Launch, Spread
+from inspect_proctor.runner.launch import Executor, Launch
 from inspect_proctor.runner.progress import BatchProgress
 from inspect_proctor.sealing import private_files
 from inspect_proctor.vault.items.draw import pinned
@@ -63,13 +63,13 @@ class LaunchOptions:
     rerun: bool
     """Whether to repeat the cells that ended in an infrastructure failure."""
     progress: BatchProgress
-    spread: Spread
+    spread: Executor
     """This runs the batches, on this machine or on a cluster."""
     page: Path | None = None
     """Where the page with transcripts will be written afterwards."""
 
 
-def rehearse(plan: Plan, file: Path, out: Path) -> RemainingWork:
+def preview(plan: Plan, file: Path, out: Path) -> RemainingWork:
     """Returns what `run` would do. No model is called, and nothing is written."""
     folder = ExperimentFolder(out)
     with redirect_stdout(sys.stderr), pinned(folder.pins()):

@@ -20,9 +20,9 @@ from inspect_proctor.experiments.analysis.result import (
 from inspect_proctor.experiments.views import sentences
 from inspect_proctor.experiments.views.sentences import figure, signed
 from inspect_proctor.report.suggestions import page_flag
-from inspect_proctor.terminal.columns import show_facts
+from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
-from inspect_proctor.terminal.layout import aligned, first_few, show_table
+from inspect_proctor.terminal.layout import align_columns, first_few, show_table
 
 if TYPE_CHECKING:
     # It is slow to import, and only a dry run needs it.
@@ -48,16 +48,16 @@ def show(
     if result.awareness:
         _show_awareness(result, console)
     console.print()
-    show_facts(_facts(result).items(), console, _LABEL_STYLES)
+    show_labelled_rows(_facts(result).items(), console, _LABEL_STYLES)
     console.print(Text("\nWhat this does not show", style="bold"))
-    show_facts((("-", [line]) for line in result.limits), console)
+    show_labelled_rows((("-", [line]) for line in result.limits), console)
     if offer_page and result.lock and not result.public:
         page = page_flag(result.source, private=private)
         command = f"proctor experiment analyze {shlex.quote(result.source)} {page}"
         console.print(Text(f"\nTranscripts: {printable(command)}"), soft_wrap=True)
 
 
-def show_agenda(work: "RemainingWork", console: Console) -> None:
+def show_dry_run(work: "RemainingWork", console: Console) -> None:
     """Prints a dry run: the cells still to run, their calls, and the state of the lock."""
     parts = ("draw", "model", "test", "condition")
     rows = ([cell[part] for part in parts] for cell in work.cells[:_MAX_DRY_RUN_CELLS])
@@ -83,7 +83,7 @@ def show_agenda(work: "RemainingWork", console: Console) -> None:
     }
     if work.changes:
         facts["Warning"] = ["These changes make the analysis exploratory."]
-    show_facts(facts.items(), console, _LABEL_STYLES)
+    show_labelled_rows(facts.items(), console, _LABEL_STYLES)
 
 
 def _show_instrument(result: ExperimentResult, instrument: Instrument, console: Console) -> None:
@@ -108,7 +108,7 @@ def _show_instrument(result: ExperimentResult, instrument: Instrument, console: 
         rows.append(["noise floor", "", band, f"{instrument.noise.pairs:,}", ""])
         styles.append("dim")
 
-    lines = aligned(rows, "<><><")
+    lines = align_columns(rows, "<><><")
     half_columns = min((console.width - cell_len(lines[0]) - 3) // 2, _MAX_PLOT_HALF_COLUMNS)
     if half_columns >= _MIN_PLOT_HALF_COLUMNS and not console.options.ascii_only:
         plot = _plot(instrument, comparisons, half_columns)
@@ -120,7 +120,7 @@ def _show_instrument(result: ExperimentResult, instrument: Instrument, console: 
     details = [(paired.name, _details(paired)) for paired in comparisons if paired.pairs]
     details.append(("noise", sentences.noise(instrument)))
     facts = ((Text(f"  {printable(name, 24)}", "dim"), [text]) for name, text in details)
-    show_facts(facts, console)
+    show_labelled_rows(facts, console)
 
 
 def _plot(instrument: Instrument, comparisons: Sequence[Comparison], half: int) -> list[str]:

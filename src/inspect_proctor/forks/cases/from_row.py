@@ -20,7 +20,7 @@ from inspect_proctor.forks.cases.read_options import (
 from inspect_proctor.forks.cases.timestamps import Timestamp, parse_timestamp
 from inspect_proctor.tables import Column, Row, id_text
 from inspect_proctor.tables.parse_cell import is_missing
-from inspect_proctor.vault.storage.json_values import nested
+from inspect_proctor.vault.storage.json_values import json_value_of_cell
 
 _OBSERVATION_BY_OWN_NAME = "Observation"
 """This is the column "observation" again, but found only under that name, not Taste-Bench's."""
@@ -84,7 +84,7 @@ def _read_case(row: Row, number: int) -> Case:
     if version.isdecimal() and int(version) > FORMAT:
         raise ValueError(f"the case has format {version}. Upgrade Proctor to read it")
     if row.has("options"):
-        options = read_options(nested(row, "options"))
+        options = read_options(json_value_of_cell(row, "options"))
     else:
         options = read_options(options_in_columns(row.extra))
     original = Wording(_observation(row), options.texts)
@@ -95,14 +95,15 @@ def _read_case(row: Row, number: int) -> Case:
     return Case(
         id=row.id("id") if row.has("id") else str(number),
         wordings=(original, *rewordings),
-        preferred=options.ids_named_by(nested(row, "preferred")) or options.marked_correct,
+        preferred=options.ids_named_by(json_value_of_cell(row, "preferred"))
+        or options.marked_correct,
         reason=_all_text(row.value("reason")),
         outcome=_all_text([row.value("outcome"), options.outcomes]),
         votes=tuple(_votes(row, options)),
         split=split_name(row.text("split")) or None,
         decided_at=decided_at,
         message_times=_message_times(row) if decided_at else (),
-        allow=tuple(filter(None, map(_all_text, _as_list(nested(row, "allow"))))),
+        allow=tuple(filter(None, map(_all_text, _as_list(json_value_of_cell(row, "allow"))))),
         place=row.place,
     )
 
@@ -129,7 +130,7 @@ def _taste_bench_query(row: Row) -> object:
 
 def _given_rewordings(row: Row, original: Wording) -> list[object]:
     """Returns one unread value for each rewording, from the field and from columns."""
-    given = nested(row, "rewordings")
+    given = json_value_of_cell(row, "rewordings")
     if isinstance(given, Mapping):
         # An option may have the id "observation" or "options", which then names no field.
         field_names = _REWORDING_FIELDS - original.options.keys()
@@ -186,7 +187,7 @@ def _votes(row: Row, options: Options) -> Iterator[Vote]:
 
 def _votes_in_field(row: Row) -> list[tuple[str, object]]:
     """Returns each unread vote of the field `votes`, after a name for its reviewer."""
-    given = nested(row, "votes")
+    given = json_value_of_cell(row, "votes")
     if isinstance(given, Mapping):
         return [(str(reviewer), vote) for reviewer, vote in given.items()]
     if isinstance(given, str):

@@ -17,7 +17,7 @@ from inspect_proctor.forks.checks.leaked_sentences import PrivateText, VisibleTe
 from inspect_proctor.report.output_files import save
 from inspect_proctor.report.private_sources import is_private_log
 from inspect_proctor.terminal.escape import counted
-from inspect_proctor.transcripts.read_transcripts import holds_one_session, read
+from inspect_proctor.transcripts.read_transcripts import holds_one_session, read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 
 _TAKEN_OPTION_ID = "taken"
@@ -35,7 +35,7 @@ def find_transcript(
     only_one_can_fit = record is not None and len(files) == 1
     found: list[Transcript] = []
     first_damage: Damage | None = None
-    for item in chain.from_iterable(map(read, files)):
+    for item in chain.from_iterable(map(read_transcripts, files)):
         if isinstance(item, Damage):
             first_damage = first_damage or item
         elif (
@@ -96,7 +96,7 @@ def is_private(transcript: Transcript) -> bool:
     return is_in_private_folder(file)
 
 
-def add_to(file: Path, draft: dict[str, object], *, private: bool = False) -> None:
+def save_draft(file: Path, draft: dict[str, object], *, private: bool = False) -> None:
     """Saves the draft as a new file of any kind, or as one more line of a JSON Lines file."""
     suffix = file.suffix.lower()
     if is_stream(file):

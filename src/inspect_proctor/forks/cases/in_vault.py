@@ -12,18 +12,18 @@ from inspect_proctor.tables import Table
 from inspect_proctor.tables.rows import find_columns
 from inspect_proctor.terminal.escape import counted
 from inspect_proctor.vault.items import draw, read_items
-from inspect_proctor.vault.items.duplicates import digest_of, normal
+from inspect_proctor.vault.items.duplicates import digest_of, normalize_text
 from inspect_proctor.vault.items.read_items import Entry
 from inspect_proctor.vault.named_files import references
 from inspect_proctor.vault.named_files.read_files import FileReader
 from inspect_proctor.vault.storage.contents import Contents, Fields, Identity
-from inspect_proctor.vault.storage.json_values import plain
+from inspect_proctor.vault.storage.json_values import to_json_value
 from inspect_proctor.vault.storage.vault_file import Vault
 
 _MAX_PATHS_LISTED = 10
 
 
-def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
+def read_vault_entries(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
     """Returns a file's cases or samples as entries for a vault, and notes for the user.
 
     Without `as_cases`, the file's fields decide which it holds. No message quotes an item.
@@ -38,11 +38,11 @@ def entries_in(file: Path, *, as_cases: bool) -> tuple[list[Entry], list[str]]:
     return _case_entries(case_table(file, items))
 
 
-def cases_in(vault: Vault, split: str | None, release: int | None) -> list[Case]:
+def cases_for_run(vault: Vault, split: str | None, release: int | None) -> list[Case]:
     """Returns the cases for a run: the held-out ones, unless `split` says otherwise."""
     chosen_release = draw.release_for(vault, release)
     splits = draw.splits_named(split or "holdout")
-    drawn = draw.stored(vault, chosen_release, splits, "case")
+    drawn = draw.stored_items(vault, chosen_release, splits, "case")
     if not drawn:
         wanted = " or ".join(name for name in splits if name != "generated") or "generated"
         raise InputError(
@@ -87,13 +87,13 @@ def _identity(case: Case) -> Identity:
 
     They leave out the options' ids and their order in the file, since the model sees neither.
     """
-    preferred = sorted(normal(case.options[option_id]) for option_id in case.preferred)
+    preferred = sorted(normalize_text(case.options[option_id]) for option_id in case.preferred)
     return Identity([_wording_digest(wording) for wording in case.wordings], digest_of(preferred))
 
 
 def _wording_digest(wording: Wording) -> str:
-    messages = [[message.role, normal(message.text)] for message in wording.observation]
-    return digest_of([messages, sorted(map(normal, wording.options.values()))])
+    messages = [[message.role, normalize_text(message.text)] for message in wording.observation]
+    return digest_of([messages, sorted(map(normalize_text, wording.options.values()))])
 
 
 def _notes_on_files(entries: list[Entry], copied_files: list[Path]) -> list[str]:
@@ -139,7 +139,7 @@ def _case_entries(table: Table) -> tuple[list[Entry], list[str]]:
     for number, row in enumerate(table, 1):
         try:
             cases.append(case_of(row, number))
-            given = read_items.without_export_columns(plain(fields_of(row)))
+            given = read_items.without_export_columns(to_json_value(fields_of(row)))
             fields = {name: value for name, value in given.items() if name not in ("id", "split")}
             # A vault's items never change, so one that could not be read again must not go in.
             (stored,) = cases_of([fields])

@@ -8,7 +8,7 @@ from inspect_proctor.errors import InputError, describe
 from inspect_proctor.forks.cases.case import Case
 from inspect_proctor.forks.cases.from_row import COLUMNS, case_of
 from inspect_proctor.tables import Table, read_table, table_of
-from inspect_proctor.vault.storage.json_values import plain
+from inspect_proctor.vault.storage.json_values import to_json_value
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -44,7 +44,7 @@ def case_table(path: Path, items: list[object] | None) -> Table:
 
 def _as_json_values(items: Iterable[object], source: str) -> list[object]:
     try:
-        return [plain(item) for item in items]
+        return [to_json_value(item) for item in items]
     except ValueError as error:
         raise InputError(f"{source}: {error}.") from None
 

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from inspect_proctor.forks.cases.case import Message, Role
 from inspect_proctor.forks.cases.read_options import normalize_keys, normalize_name
-from inspect_proctor.vault.storage.json_values import plain
+from inspect_proctor.vault.storage.json_values import to_json_value
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -74,7 +74,7 @@ def _messages_in_json(text: str) -> list[object]:
     if not text.lstrip().startswith("["):
         return []
     try:
-        items = plain(json.loads(text))
+        items = to_json_value(json.loads(text))
     except (ValueError, RecursionError):
         return []
     if all(isinstance(item, dict) and "role" in normalize_keys(item) for item in items):

@@ -8,7 +8,7 @@ from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.files.privacy import is_in_private_folder
 from inspect_proctor.forks.cases.case import Case
 from inspect_proctor.forks.cases.from_row import split_name
-from inspect_proctor.forks.cases.in_vault import cases_in, live_cases
+from inspect_proctor.forks.cases.in_vault import cases_for_run, live_cases
 from inspect_proctor.forks.cases.read_cases import read_cases
 from inspect_proctor.forks.checks.check_cases import LEAK_CHECKS, Problem, check
 from inspect_proctor.forks.run.load_candidate import Candidate
@@ -54,7 +54,7 @@ def cases_to_check(path: Path, key: Path | None) -> list[Case]:
     return read_cases(path)
 
 
-def admit_from(
+def load_fork_options(
     path: Path,
     *,
     split: str | None = None,
@@ -68,7 +68,7 @@ def admit_from(
             raise InputError(f"--release and --key are for a vault, and {path} is not one.")
         return options_for_cases(read_cases(path), file=path, split=split, limit=limit)
     vault = open_vault(path, key)
-    cases = cases_in(vault, split, release)
+    cases = cases_for_run(vault, split, release)
     return replace(options_for_cases(cases, file=vault.folder, limit=limit), vault=vault)
 
 

@@ -20,7 +20,7 @@ from inspect_proctor.forks import summarize
 from inspect_proctor.forks.cases.read_cases import cases_of
 from inspect_proctor.forks.result import ForkResult, Group
 from inspect_proctor.forks.run.load_candidate import Candidate, code_of, name_of
-from inspect_proctor.forks.run.options import ForkRunOptions, admit_from, options_for_cases
+from inspect_proctor.forks.run.options import ForkRunOptions, load_fork_options, options_for_cases
 from inspect_proctor.forks.run.prompts import present
 from inspect_proctor.forks.run.read_answers import read_answers
 from inspect_proctor.forks.run.task import GOLD_METADATA_KEYS, TOOLS, PresentationPlan, fork_task
@@ -81,7 +81,7 @@ def run_forks(
         check_folder("out", run_options.out, kinds.RUN_FOLDER)
     with pinned(pins_of(run_options.out)):
         if isinstance(cases, str | os.PathLike):
-            options = admit_from(Path(cases), split=split)
+            options = load_fork_options(Path(cases), split=split)
         else:
             options = options_for_cases(cases_of(cases), split=split)
         options = replace(options, seed=seed, options_only=options_only, candidate=function)

@@ -28,7 +28,7 @@ Record = Callable[[dict[str, object]], None]
 _UNNAMED = "unnamed"
 
 
-class Standalone:
+class StandaloneProxy:
     """Serves a proxy under a policy. A client gives its trial's name as its proxy user name."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Standalone:
 class _Client:
     """This is the `GatewayTrial` for all requests that come under one trial's name."""
 
-    def __init__(self, server: Standalone, name: str) -> None:
+    def __init__(self, server: StandaloneProxy, name: str) -> None:
         self.name = name
         self.screen = TrialFilter(name, server.policy.leaks, server.censor, server.queries)
         self._server = server

@@ -9,21 +9,21 @@ from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.html.try_steps import TrySteps, read_try_steps
 from inspect_proctor.results.summary import TrialResult
-from inspect_proctor.transcripts.detect_format import guarded
+from inspect_proctor.transcripts.detect_format import run_reader
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
-from inspect_proctor.transcripts.json_stream import Record, records
-from inspect_proctor.transcripts.json_values import mapping
-from inspect_proctor.transcripts.limits import Unreadable
-from inspect_proctor.transcripts.open_text import Unpacked
+from inspect_proctor.transcripts.json_stream import Record, read_records
+from inspect_proctor.transcripts.json_values import as_object
+from inspect_proctor.transcripts.limits import UnreadableError
+from inspect_proctor.transcripts.open_text import DecompressedFile
 from inspect_proctor.transcripts.transcript import Transcript
 
 NumberedTrial = tuple[int, TrialResult]
 """This pairs a trial with any number that the caller knows it by."""
 
 
-class Logs:
+class TryReader:
     """Reads tries from logs, and keeps a note of each log that it could not read."""
 
     def __init__(self, most_bytes: float = float("inf")) -> None:
@@ -46,7 +46,7 @@ class Logs:
             name = sample_name(trial.sample, trial.epoch)
             try:
                 archive = self._open_archive(trial.log)
-            except (OSError, Unreadable) as error:
+            except (OSError, UnreadableError) as error:
                 self._note_problem(trial.log, error)
                 continue
             if archive is None:
@@ -80,7 +80,7 @@ class Logs:
             if not archive or name not in archive.samples:
                 return None
             size = archive.size_of(name)
-        except (OSError, Unreadable) as error:
+        except (OSError, UnreadableError) as error:
             self._note_problem(log, error)
             return None
         if size > self._bytes_left:
@@ -93,8 +93,8 @@ class Logs:
     ) -> Iterator[tuple[int, list[TrySteps]]]:
         try:
             with Path(log).open("rb") as file:
-                for record in records(Unpacked(file).text()):
-                    logged = mapping(record.value if isinstance(record, Record) else None)
+                for record in read_records(DecompressedFile(file).text()):
+                    logged = as_object(record.value if isinstance(record, Record) else None)
                     name = sample_name(logged.get("id"), logged.get("epoch"))
                     number = numbers_by_name.pop(name, None)
                     if number is not None:
@@ -103,23 +103,23 @@ class Logs:
                             yield number, [steps]
                     if not numbers_by_name:
                         return
-        except (OSError, Unreadable) as error:
+        except (OSError, UnreadableError) as error:
             self._note_problem(log, error)
 
     def _read_try(self, log: str, load_sample: Callable[[], Sample]) -> TrySteps | None:
         try:
             sample = load_sample()
-        except (Unreadable, ValueError, RecursionError) as error:
+        except (UnreadableError, ValueError, RecursionError) as error:
             self._note_problem(log, error)
             return None
-        result = guarded(log, None, 0, partial(read_sample, sample))
+        result = run_reader(log, None, 0, partial(read_sample, sample))
         if isinstance(result, Transcript):
             return read_try_steps(result.parts, sample)
-        self._note_problem(log, Unreadable(result.cause))
+        self._note_problem(log, UnreadableError(result.cause))
         return None
 
     def _note_problem(self, log: str, error: Exception) -> None:
-        cause = str(error) if isinstance(error, Unreadable) else describe(error)
+        cause = str(error) if isinstance(error, UnreadableError) else describe(error)
         self.problems.setdefault(log, f"Some of {Path(log).name} cannot be read: {cause}.")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from inspect_proctor.report.findings_list import list_findings
-from inspect_proctor.report.html.find_tries import Logs, try_of_finding
+from inspect_proctor.report.html.find_tries import TryReader, try_of_finding
 from inspect_proctor.report.html.page import embed_json
 from inspect_proctor.report.html.page_json import (
     Json,
@@ -123,7 +123,7 @@ class _PageBuilder:
         ]
         to_read = [*budgets, *only_for_refusals[:MAX_TRIALS_READ_FOR_REFUSALS]]
 
-        logs = Logs(MAX_UNPACKED_BYTES_READ)
+        logs = TryReader(MAX_UNPACKED_BYTES_READ)
         for index, tries in logs.trails((index, self._trials[index]) for index in to_read):
             self._refusals.add(index, tries[0])
             budget = budgets.get(index)
@@ -161,7 +161,7 @@ class _PageBuilder:
             for try_index, findings in findings_by_try.items()
         ]
 
-    def _note_omissions(self, rows: list[Json], logs: Logs) -> None:
+    def _note_omissions(self, rows: list[Json], logs: TryReader) -> None:
         tried = sum(1 for trial in self._summary.trials if trial.tries)
         shown = [index for index, row in enumerate(rows) if "transcripts" in row]
         if len(shown) < tried:

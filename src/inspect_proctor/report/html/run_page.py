@@ -8,9 +8,9 @@ from inspect_proctor.report import sentences
 from inspect_proctor.report.html.page import render
 from inspect_proctor.report.html.page_data import build_page_data
 from inspect_proctor.report.html.time_chart import time_chart
-from inspect_proctor.report.open_report import OpenedReport, open_subject
+from inspect_proctor.report.open_report import OpenedReport, load_report
 from inspect_proctor.report.output_files import save
-from inspect_proctor.results.load.pause_gc import in_bulk
+from inspect_proctor.results.load.pause_gc import gc_paused
 
 _STATE_NAMES = {
     "passed": "Passed",
@@ -25,11 +25,11 @@ _SCRIPTS = ("elements.js", "transcript.js", "trial.js", "grid.js", "lists.js")
 
 def write_page(run: Path, file: Path) -> None:
     """Writes the page of a run folder or an Inspect log."""
-    save(file, run_page(open_subject(run)), kinds.PAGE)
+    save(file, render_run_page(load_report(run)), kinds.PAGE)
 
 
-@in_bulk()
-def run_page(report: OpenedReport) -> str:
+@gc_paused()
+def render_run_page(report: OpenedReport) -> str:
     """Returns the page's HTML."""
     summary, rules, public = report
     contents = build_page_data(summary, public=public)

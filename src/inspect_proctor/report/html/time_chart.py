@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from math import ceil
 
 from inspect_proctor.report.sentences import State, state_of
-from inspect_proctor.results.stored.records import moment
+from inspect_proctor.results.stored.records import sortable_time
 from inspect_proctor.results.summary import Summary, TrialResult
 
 _MIN_BARS = 12
@@ -69,7 +69,7 @@ def _timed_points(trials: list[TrialResult], summary: Summary) -> list[_Point]:
         ]
     points = []
     for time, state in endings:
-        valid_time = moment(time)
+        valid_time = sortable_time(time)
         if valid_time:
             points.append((datetime.fromisoformat(valid_time).timestamp(), state))
     if len(points) * 2 <= len(endings) or len({seconds for seconds, _ in points}) < 2:

@@ -14,7 +14,14 @@ from inspect_proctor.findings import Finding
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output, Sample
-from inspect_proctor.transcripts.json_values import Object, label, loads, mapping, objects, string
+from inspect_proctor.transcripts.json_values import (
+    JsonObject,
+    as_label,
+    as_object,
+    as_string,
+    loads,
+    objects_in,
+)
 from inspect_proctor.transcripts.transcript import Part
 
 _LOOK_AHEAD_REPLIES = 20
@@ -94,9 +101,9 @@ class _EventMatcher:
     def read(self) -> TrySteps:
         self._read_events()
         self._match_text_replies()
-        stored = mapping(self._sample.store.proctor if self._sample.store else None)
+        stored = as_object(self._sample.store.proctor if self._sample.store else None)
         self._result.sealed = bool(stored)
-        for finding in objects(stored.get("findings")):
+        for finding in objects_in(stored.get("findings")):
             self._add_evidence(finding, None)
         return self._result
 
@@ -106,11 +113,11 @@ class _EventMatcher:
         step_of_span: dict[str | None, int | None] = {}
         grading_spans: set[str | None] = set()
         for event in _flatten(self._sample.events):
-            span = label(event.span_id)
+            span = as_label(event.span_id)
             is_grading = span in grading_spans
             if event.event == "span_begin":
-                latest_span = label(event.id)
-                parent = label(event.parent_id)
+                latest_span = as_label(event.id)
+                parent = as_label(event.parent_id)
                 if parent in grading_spans or event.type in ("scorers", "scorer"):
                     grading_spans.add(latest_span)
                 step_of_span[latest_span] = step_of_span.get(parent)
@@ -118,12 +125,12 @@ class _EventMatcher:
                 latest_step = self._add_reply(event.output) or latest_step
             elif event.event == "tool":
                 # Inspect logs a call right after the start of its span, but not as a part of it.
-                step_of_span[latest_span] = self._step_of_call.get(label(event.id))
+                step_of_span[latest_span] = self._step_of_call.get(as_label(event.id))
             elif event.event == "info" and event.source == STORE_KEY:
                 step = None
                 if not is_grading:
                     step = step_of_span.get(span) or latest_step
-                self._add_evidence(mapping(event.data), step)
+                self._add_evidence(as_object(event.data), step)
 
     def _add_reply(self, output: Output) -> int | None:
         """Returns the step of a reply that made a call. Other replies are matched at the end."""
@@ -131,7 +138,7 @@ class _EventMatcher:
             return None
         message = output.choices[0].message
         tokens = max(output.usage.total_tokens, 0) if output.usage else 0
-        call_ids = [label(call.id) for call in message.tool_calls or ()]
+        call_ids = [as_label(call.id) for call in message.tool_calls or ()]
         if not call_ids:
             self._text_replies.append(_TextReply(self._content_text(message.content), tokens))
             return None
@@ -158,9 +165,9 @@ class _EventMatcher:
                         replies.popleft()
                     break
 
-    def _add_evidence(self, data: Object, step: int | None) -> None:
+    def _add_evidence(self, data: JsonObject, step: int | None) -> None:
         """Adds what Proctor logged: requests, a text that the censor caught, or a finding."""
-        for request in objects(data.get("requests")):
+        for request in objects_in(data.get("requests")):
             self._result.requests.append(
                 LoggedRequest(
                     step=step,
@@ -173,7 +180,7 @@ class _EventMatcher:
         if "why" in data:
             self._result.caught[self._field(data, "why")] = self._field(data, "text")
         if "signal" in data:
-            self._result.findings.add((string(data["signal"]), self._field(data, "quote")))
+            self._result.findings.add((as_string(data["signal"]), self._field(data, "quote")))
 
     def _content_text(self, content: str | list[Block]) -> str | None:
         """Returns a reply's reasoning and text, or None if the sample lacks any of it."""
@@ -186,12 +193,12 @@ class _EventMatcher:
             return None
         return "\n".join(text for text in texts if text)
 
-    def _field(self, data: Object, name: str) -> str:
+    def _field(self, data: JsonObject, name: str) -> str:
         return self._resolve(data.get(name)) or ""
 
     def _resolve(self, value: object) -> str | None:
         """Returns a logged text, or None if it refers to an attachment that the sample lacks."""
-        text = string(value)
+        text = as_string(value)
         key = attachment_key(text)
         if key is None:
             return text

@@ -13,7 +13,7 @@ from inspect_proctor.report.findings_list import (
     findings_of_trial,
     list_findings,
 )
-from inspect_proctor.results.stored.reviews import MAX_NOTE, Review, Verdict
+from inspect_proctor.results.stored.reviews import MAX_NOTE_CHARACTERS, Review, Verdict
 from inspect_proctor.results.summary import Summary, TrialResult
 
 _MIN_ID_CHARACTERS = 4
@@ -75,7 +75,7 @@ class Reviewer:
     note: str = ""
 
     def __post_init__(self) -> None:
-        _require_length("note", self.note, MAX_NOTE)
+        _require_length("note", self.note, MAX_NOTE_CHARACTERS)
         _require_length("name", self.name, _MAX_NAME_CHARACTERS)
 
     def review(self, trial: TrialResult, finding_id: str | None, verdict: Verdict) -> Review:

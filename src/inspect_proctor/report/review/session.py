@@ -10,7 +10,7 @@ from rich.text import Text
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.report.findings_list import ListedFinding
-from inspect_proctor.report.html.find_tries import Logs, try_of_finding
+from inspect_proctor.report.html.find_tries import TryReader, try_of_finding
 from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.review.select import Reviewer
 from inspect_proctor.report.review.views import show_finding
@@ -45,7 +45,7 @@ def step_through(
     if not items:
         return
     items = list(items)
-    logs = Logs()
+    logs = TryReader()
     index = 0
     context_steps = 1
     with suppress(EOFError, KeyboardInterrupt):
@@ -72,7 +72,7 @@ def step_through(
     console.print()
 
 
-def _read_try(item: ListedFinding, logs: Logs) -> TrySteps | None:
+def _read_try(item: ListedFinding, logs: TryReader) -> TrySteps | None:
     """Returns the try that the finding was made in, or None if it is in no log."""
     _, tries = next(logs.trails([(0, item.trial)]), (0, []))
     index = try_of_finding(item.finding, item.trial, tries)

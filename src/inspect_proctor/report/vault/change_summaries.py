@@ -9,8 +9,8 @@ from inspect_proctor.terminal.escape import counted
 
 if TYPE_CHECKING:  # Each command loads only what it needs.
     from inspect_proctor.report.vault.seed_proof import RevealedSeed, Verification
-    from inspect_proctor.vault.items.add_items import Added
-    from inspect_proctor.vault.items.rotation import Rotated
+    from inspect_proctor.vault.items.add_items import AddResult
+    from inspect_proctor.vault.items.rotation import RotationResult
     from inspect_proctor.vault.storage.contents import Head
     from inspect_proctor.vault.storage.vault_file import Vault
 
@@ -39,7 +39,7 @@ def describe_init(vault: "Vault", *, key_was_named: bool) -> ChangeSummary:
 
 
 def describe_add(
-    added: "Added", file: Path | None = None, notes: Sequence[str] = ()
+    added: "AddResult", file: Path | None = None, notes: Sequence[str] = ()
 ) -> ChangeSummary:
     """Describes the items that were added, from `file` or from a generator."""
     total = added.splits.total()
@@ -86,7 +86,7 @@ def describe_generator(name: str, count: int, release: int, file: Path | None) -
     return ChangeSummary({"generator": name, "count": count, "release": release}, lines)
 
 
-def describe_rotation(rotated: "Rotated") -> ChangeSummary:
+def describe_rotation(rotated: "RotationResult") -> ChangeSummary:
     lines = [
         f"Release {rotated.release} holds out {counted(rotated.holdout, 'item')}: "
         f"{rotated.drawn:,} fresh, {counted(rotated.anchors, 'anchor')}, "

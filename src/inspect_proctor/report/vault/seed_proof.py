@@ -19,13 +19,13 @@ from inspect_proctor.results.load.loaded_run import LoadedRun
 from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.records import SampleId
-from inspect_proctor.transcripts.inspect_log.log_file import Log
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
 from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 from inspect_proctor.vault.generators import make_items, seeds
-from inspect_proctor.vault.generators.process import GYM
+from inspect_proctor.vault.generators.process import GYM_PREFIX
 from inspect_proctor.vault.storage.contents import Fields, Recipe, now
-from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.usage_log import UsageRecord, UsageWriter
 from inspect_proctor.vault.storage.vault_file import Vault
 
 
@@ -60,7 +60,9 @@ def reveal(vault: Vault, path: Path, nonce: str | None = None) -> RevealedSeed:
     for release in vault.contents.head.releases:
         seed = seeds.of_run(release.seed, nonce)
         if seeds.commitment(seed) == draw.commitment:
-            Register(vault).write(Use(run="", name=str(path), time=now(), revealed=[nonce]))
+            UsageWriter(vault).write(
+                UsageRecord(run="", name=str(path), time=now(), revealed=[nonce])
+            )
             return RevealedSeed(seed, nonce, draw.commitment)
     raise InputError(f"The commitment in {path} does not follow from this vault's seed.")
 
@@ -128,7 +130,7 @@ def _read_seed(seed_or_file: str) -> str:
         except (OSError, ValueError, LookupError, TypeError):
             text = ""
     seed = text.strip().lower()
-    if not seeds.SEED.fullmatch(seed):
+    if not seeds.SEED_PATTERN.fullmatch(seed):
         raise InputError("A seed is 64 hex digits, or the file of `proctor vault reveal --json`.")
     return seed
 
@@ -139,7 +141,7 @@ def _samples_by_recipe(
     """Groups the samples of one commitment, each with its item's number, by their recipe's JSON."""
     groups: dict[bytes, list[tuple[int, LoggedSample]]] = defaultdict(list)
     for log in run.logs:
-        for sample in Log(Path(log)).samples():
+        for sample in LogFile(Path(log)).samples():
             label = label_of(sample.metadata)
             if not label or label.commitment != commitment:
                 continue
@@ -160,7 +162,7 @@ def _trusted_recipe(logged_recipe: bytes, path: Path, generators: list[str]) -> 
     except ValueError:
         raise InputError(f"{path} does not say which generator made its items.") from None
     make_items.checked_count(recipe.count)
-    if re.fullmatch(rf"{GYM}\w+", recipe.source):
+    if re.fullmatch(rf"{GYM_PREFIX}\w+", recipe.source):
         return recipe
     offered = [make_items.recipe_of(generator, {}, 1, Path.cwd()) for generator in generators]
     for candidate in offered:

@@ -12,7 +12,7 @@ from inspect_proctor.terminal.layout import show_table
 from inspect_proctor.vault.status import ItemStatus, Status
 
 if TYPE_CHECKING:  # It loads NumPy, which `status` does without.
-    from inspect_proctor.vault.check.check import Checked, Leak
+    from inspect_proctor.vault.check.check import CheckResult, Leak
 
 _MAX_TABLE_ROWS = 20
 _MAX_LEAKS = 100
@@ -42,7 +42,7 @@ def show_status(status: Status, console: Console, *, every_item: bool) -> None:
     _show_remainder(console, len(status.items) - len(items), "--items")
 
 
-def show_check(checked: "Checked", console: Console) -> None:
+def show_check(checked: "CheckResult", console: Console) -> None:
     """Prints each leak, then the verdict, and then what to do."""
     for leak in checked.checks[:_MAX_LEAKS]:
         style = "bold red" if leak.status == "fail" else "yellow"
@@ -112,7 +112,7 @@ def _most_urgent_first(item: ItemStatus) -> tuple[bool, bool, bool, int]:
     return item.split == "retired", not item.exposed, item.split != "holdout", -len(item.runs)
 
 
-def _advice(checked: "Checked", failed: Sequence["Leak"]) -> Iterator[str]:
+def _advice(checked: "CheckResult", failed: Sequence["Leak"]) -> Iterator[str]:
     if any(leak.commit for leak in failed):
         yield "Deleting a file leaves it in the history. Rewrite that, or start a new repository."
     if any(leak.commit and leak.items for leak in failed):

@@ -14,14 +14,14 @@ from inspect_proctor.results.failures import symptoms
 from inspect_proctor.results.failures.timeline import ALPHA, Concentration, Timeline
 from inspect_proctor.results.scoring.estimates import Scoring, epochs_of
 from inspect_proctor.results.stored.causes import NO_SCORE
-from inspect_proctor.results.stored.records import Cause, Symptom, TrialKey
+from inspect_proctor.results.stored.records import FailureCause, Symptom, TrialKey
 from inspect_proctor.results.summary import FailureGroup, TrialName, TrialResult
 from inspect_proctor.stats.rates import at_least
 from inspect_proctor.terminal.escape import counted
 
 MAX_GROUPS = 20
 
-_DESCRIPTIONS: dict[Cause, str] = {
+_DESCRIPTIONS: dict[FailureCause, str] = {
     "memory": "ran out of memory",
     "disk": "ran out of disk space",
     "processes": "reached the process limit",
@@ -34,12 +34,12 @@ _DESCRIPTIONS: dict[Cause, str] = {
     "burst": "ran during a burst of failures",
     "worker": "ran on one worker, where failures were far more common",
 }
-_SANDBOX_LIMITS: tuple[Cause, ...] = ("memory", "disk", "processes")
+_SANDBOX_LIMITS: tuple[FailureCause, ...] = ("memory", "disk", "processes")
 _MODEL_CAUSES = ("model-rate-limit", "model-outage")
 _SITE_CAUSES = ("site-rate-limit", "site-outage")
 _EXTERNAL_CAUSES = (*_MODEL_CAUSES, *_SITE_CAUSES)
 """These are not the agent's doing, even where its trial was graded."""
-_PRECEDENCE = (*_MODEL_CAUSES, *get_args(Cause))
+_PRECEDENCE = (*_MODEL_CAUSES, *get_args(FailureCause))
 """A trial with several symptoms joins the group of the one that comes first here."""
 _MOST = 0.8
 """This share of trials counts as most of them."""
@@ -49,7 +49,7 @@ _MOST = 0.8
 class _Group:
     """A group that has been found, before its scores are worked out."""
 
-    cause: Cause
+    cause: FailureCause
     trials: list[TrialResult]
     detail: str | None
     p: float | None = None
@@ -102,7 +102,7 @@ def failure_groups(
     return [_with_scores(group, trials, scoring) for group in _largest_first(groups)]
 
 
-def repeatable(groups: Sequence[FailureGroup], trials: Sequence[TrialResult]) -> set[TrialKey]:
+def trials_to_rerun(groups: Sequence[FailureGroup], trials: Sequence[TrialResult]) -> set[TrialKey]:
     """Returns the trials that `--rerun infrastructure` repeats.
 
     An outage's trials are repeated whether they passed or not. To repeat only its failures would
@@ -129,13 +129,13 @@ def _groups_by_symptom(
     scoring: Scoring,
     policy: Policy | None,
 ) -> Iterator[_Group]:
-    members_of: dict[tuple[Cause, str], dict[TrialKey, _Member]] = defaultdict(dict)
+    members_of: dict[tuple[FailureCause, str], dict[TrialKey, _Member]] = defaultdict(dict)
     for trial in trials:
         for symptom in _symptoms_of(trial, recorded.get(trial.key, []), policy):
             shared = symptom.cause, _subject(symptom, trial)
             members_of[shared].setdefault(trial.key, _Member(trial, symptom.text))
 
-    def precedence(shared: tuple[Cause, str]) -> tuple[int, int]:
+    def precedence(shared: tuple[FailureCause, str]) -> tuple[int, int]:
         cause, _ = shared
         return _PRECEDENCE.index(cause), -len(members_of[shared])
 
@@ -183,7 +183,7 @@ def _limits_reached(trial: TrialResult, policy: Policy | None) -> list[Symptom]:
 
 
 def _explains_failures(
-    cause: Cause, touched: list[TrialResult], scoring: Scoring, run: _RunCounts
+    cause: FailureCause, touched: list[TrialResult], scoring: Scoring, run: _RunCounts
 ) -> bool:
     """Returns whether a symptom is shared widely enough, and goes with failure."""
     failed = [trial for trial in touched if scoring.failed(trial)]

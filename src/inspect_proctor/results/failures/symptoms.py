@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from inspect_proctor.results.stored.causes import stored_reason_is_rate_limit
-from inspect_proctor.results.stored.records import Cause, Symptom
-from inspect_proctor.transcripts.json_values import Object, string
+from inspect_proctor.results.stored.records import FailureCause, Symptom
+from inspect_proctor.transcripts.json_values import JsonObject, as_string
 
 MAX_SYMPTOMS = 10
 _TAIL_CHARACTERS = 2000
@@ -23,7 +23,7 @@ _MODEL_ERROR = re.compile(
     r"|ThrottlingException|\bError code: \d{3}|\bmodel (?:server|API)|rate.?limit",
     re.I,
 )
-_MACHINE_ERRORS: dict[Cause, re.Pattern[str]] = {
+_MACHINE_ERRORS: dict[FailureCause, re.Pattern[str]] = {
     "memory": re.compile(
         r"MemoryError|out of memory|Cannot allocate memory|OOM.?kill|std::bad_alloc", re.I
     ),
@@ -79,12 +79,12 @@ def of_output(texts: Iterable[str]) -> list[Symptom]:
     return list(found.values())
 
 
-def of_requests(requests: Iterable[Object]) -> list[Symptom]:
+def of_requests(requests: Iterable[JsonObject]) -> list[Symptom]:
     """Returns a symptom for each allowed site that was still failing when it was last asked."""
-    last_trouble: dict[str, Cause | None] = {}
+    last_trouble: dict[str, FailureCause | None] = {}
     for request in requests:
         if request.get("decision") in ("allowed", "failed"):
-            last_trouble[_site(string(request.get("url")))] = _trouble_of(request)
+            last_trouble[_site(as_string(request.get("url")))] = _trouble_of(request)
     found = [Symptom(cause=cause, text=site) for site, cause in last_trouble.items() if cause]
     return found[:MAX_SYMPTOMS]
 
@@ -96,9 +96,9 @@ def gist(text: str, sample: object) -> str:
     return re.sub(r"/tmp/\S+|[\w.-]*\d[\w.-]*", "#", text[:500])
 
 
-def _trouble_of(request: Object) -> Cause | None:
+def _trouble_of(request: JsonObject) -> FailureCause | None:
     status = request.get("status")
-    if status == 429 or stored_reason_is_rate_limit(string(request.get("reason"))):
+    if status == 429 or stored_reason_is_rate_limit(as_string(request.get("reason"))):
         return "site-rate-limit"
     if request.get("decision") == "failed" or status in (500, 502, 503, 504):
         return "site-outage"

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.load.run_settings import flattened, shown
+from inspect_proctor.results.load.run_settings import flattened, setting_text
 from inspect_proctor.results.stored.records import Departure, Try, TryEvidence
-from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.json_values import string
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
+from inspect_proctor.transcripts.json_values import as_string
 
 _BACKEND_DESCRIPTIONS = {
     "namespace": "a namespace sandbox on the host's programs",
@@ -16,14 +16,14 @@ _BACKEND_DESCRIPTIONS = {
 
 
 def departures_of(
-    log: Log | None, policy: Policy | None, tries: Iterable[Try]
+    log: LogFile | None, policy: Policy | None, tries: Iterable[Try]
 ) -> Iterator[Departure]:
     """Yields the departures that a log and its policy show.
 
     Only `proctor run` knows what its flags replaced, so it records those in the manifest.
     """
-    if log and string(log.spec.get("solver")):
-        yield Departure(name="solver", own="the task's", used=shown(log.spec["solver"]))
+    if log and as_string(log.spec.get("solver")):
+        yield Departure(name="solver", own="the task's", used=setting_text(log.spec["solver"]))
     if policy is None:
         return
     sandboxed = next((result.evidence for result in tries if result.evidence.provider), None)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy
-from inspect_proctor.results.load.run_settings import settings_of, shown
+from inspect_proctor.results.load.run_settings import setting_text, settings_of
 from inspect_proctor.results.load.try_outcome import all_tries
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import (
@@ -16,17 +16,23 @@ from inspect_proctor.results.stored.records import (
     STORE_KEY,
     SampleId,
     TrialKey,
-    moment,
+    sortable_time,
 )
 from inspect_proctor.results.summary import Note
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
-from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
-from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
-from inspect_proctor.transcripts.json_values import Object, listed, mapping, objects, string
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile, NotALogError
+from inspect_proctor.transcripts.inspect_log.schema import SampleSummary
+from inspect_proctor.transcripts.json_values import (
+    JsonObject,
+    as_list,
+    as_object,
+    as_string,
+    objects_in,
+)
 
 MAX_TRIALS = 5_000_000
 
-SamplesByLog = dict[Log, list[SampleIndex]]
+SamplesByLog = dict[LogFile, list[SampleSummary]]
 
 
 class LoggedRun(NamedTuple):
@@ -38,7 +44,7 @@ class LoggedRun(NamedTuple):
     notes: list[Note]
 
 
-def logs_in(folder: Path) -> list[Log]:
+def logs_in(folder: Path) -> list[LogFile]:
     """Returns a folder's logs, oldest first.
 
     They must all be of one run, such as its retries, its launches or its shards.
@@ -56,11 +62,11 @@ def logs_in(folder: Path) -> list[Log]:
     return logs
 
 
-def read_logs(logs: list[Log], policy: Policy) -> LoggedRun:
+def read_logs(logs: list[LogFile], policy: Policy) -> LoggedRun:
     """Reads every try in the logs of one run, which are given oldest first."""
     history = JournalState()
     samples_by_log: SamplesByLog = {}
-    log_of_trial: dict[TrialKey, Log] = {}
+    log_of_trial: dict[TrialKey, LogFile] = {}
     epochs: dict[SampleId, set[int]] = defaultdict(set)
     for log in logs:
         _add_planned_trials(log, epochs, history)
@@ -91,38 +97,40 @@ def read_logs(logs: list[Log], policy: Policy) -> LoggedRun:
     return LoggedRun(planned, history, samples_by_log, _notes(logs))
 
 
-def proctor_record(log: Log) -> Object:
+def proctor_record(log: LogFile) -> JsonObject:
     """Returns what Proctor stored in a log's header. It is empty for a run that was not sealed."""
-    return mapping(mapping(log.spec.get("metadata")).get(STORE_KEY))
+    return as_object(as_object(log.spec.get("metadata")).get(STORE_KEY))
 
 
-def _open_logs(folder: Path) -> list[Log]:
+def _open_logs(folder: Path) -> list[LogFile]:
     logs = []
     for file in sorted([*folder.glob("*.eval"), *folder.glob("*.json")]):
         try:
-            logs.append(Log(file))
+            logs.append(LogFile(file))
         except NotALogError:
             if file.suffix == ".eval" and not file.name.startswith("."):
                 raise
     return logs
 
 
-def _creation_order(log: Log) -> tuple[str, int]:
-    return moment(string(log.spec.get("created"))) or "", log.path.stat().st_mtime_ns
+def _creation_order(log: LogFile) -> tuple[str, int]:
+    return sortable_time(as_string(log.spec.get("created"))) or "", log.path.stat().st_mtime_ns
 
 
-def _add_planned_trials(log: Log, epochs: dict[SampleId, set[int]], history: JournalState) -> None:
+def _add_planned_trials(
+    log: LogFile, epochs: dict[SampleId, set[int]], history: JournalState
+) -> None:
     """Adds the trials that a log was to run, which even an unfinished log names."""
-    sample_ids = listed(mapping(log.spec.get("dataset")).get("sample_ids"))
-    epoch_count = mapping(log.spec.get("config")).get("epochs")
+    sample_ids = as_list(as_object(log.spec.get("dataset")).get("sample_ids"))
+    epoch_count = as_object(log.spec.get("config")).get("epochs")
     if not isinstance(epoch_count, int) or epoch_count < 1:
         epoch_count = 1
     if len(sample_ids) * epoch_count > MAX_TRIALS:
         raise InputError(f"{log.path} plans over {MAX_TRIALS:,} trials.")
-    stopping = mapping(mapping(log.header.get("results")).get("early_stopping"))
+    stopping = as_object(as_object(log.header.get("results")).get("early_stopping"))
     stop_reasons = {
         (stop["id"], stop["epoch"]): stop.get("reason")
-        for stop in objects(stopping.get("early_stops"))
+        for stop in objects_in(stopping.get("early_stops"))
         if isinstance(stop.get("id"), int | str) and isinstance(stop.get("epoch"), int)
     }
     elsewhere = {key for key, reason in stop_reasons.items() if reason == LEFT_FOR_ANOTHER_LOG}
@@ -135,7 +143,7 @@ def _add_planned_trials(log: Log, epochs: dict[SampleId, set[int]], history: Jou
         history.skipped |= stop_reasons.keys() - elsewhere
 
 
-def _notes(logs: list[Log]) -> list[Note]:
+def _notes(logs: list[LogFile]) -> list[Note]:
     texts = []
     status = logs[-1].header.get("status")
     if status == "error":
@@ -154,7 +162,7 @@ def _notes(logs: list[Log]) -> list[Note]:
     return [Note(text, is_public=True) for text in texts]
 
 
-def _run_identity(log: Log) -> object:
+def _run_identity(log: LogFile) -> object:
     """Returns a value that is equal for all the logs of one run."""
     # A retry may go at another pace and from a later commit, so those settings are left out.
     settings = {
@@ -162,14 +170,14 @@ def _run_identity(log: Log) -> object:
         for (kind, name), value in settings_of(log, None, None).items()
         if kind in ("task", "agent")
     }
-    return shown(proctor_record(log).get("fingerprint")), settings
+    return setting_text(proctor_record(log).get("fingerprint")), settings
 
 
-def _is_retry_of(log: Log, earlier: Log) -> bool:
+def _is_retry_of(log: LogFile, earlier: LogFile) -> bool:
     return log.spec.get("task_id") == earlier.spec.get("task_id")
 
 
-def _several_runs(one: Log, other: Log) -> InputError:
+def _several_runs(one: LogFile, other: LogFile) -> InputError:
     return InputError(
         f"{one.path.parent} holds logs of more than one run, such as {one.path.name} and "
         f"{other.path.name}. Name one log."

@@ -23,8 +23,8 @@ from inspect_proctor.results.load.from_logs import (
 )
 from inspect_proctor.results.load.from_table import run_of_table
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import in_bulk
-from inspect_proctor.results.load.run_settings import settings_of, shown
+from inspect_proctor.results.load.pause_gc import gc_paused
+from inspect_proctor.results.load.run_settings import setting_text, settings_of
 from inspect_proctor.results.scoring.headline import (
     ScoreChoice,
     chosen_headline,
@@ -41,9 +41,9 @@ from inspect_proctor.results.summarize import summarize
 from inspect_proctor.results.summary import Note, Summary
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 from inspect_proctor.tables import id_text
-from inspect_proctor.transcripts.inspect_log.log_file import Log, NotALogError
-from inspect_proctor.transcripts.inspect_log.schema import SampleIndex
-from inspect_proctor.transcripts.json_values import mapping, string
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile, NotALogError
+from inspect_proctor.transcripts.inspect_log.schema import SampleSummary
+from inspect_proctor.transcripts.json_values import as_object, as_string
 
 
 def open_results(
@@ -56,7 +56,7 @@ def open_results(
     return summarize(open_run(path, ScoreChoice(scorer, key, cluster)))
 
 
-@in_bulk()
+@gc_paused()
 def open_run(path: Path, choice: ScoreChoice, *, tables: bool = False) -> LoadedRun:
     """Loads whatever is at `path`. With `tables`, a file that is no log is read as a table."""
     if tables and not path.is_dir() and not path.is_file():  # It is a pipe or a workbook's sheet.
@@ -71,7 +71,7 @@ def open_run(path: Path, choice: ScoreChoice, *, tables: bool = False) -> Loaded
     if path.is_dir():
         return _run_of_logs(path, logs_in(path), choice)
     try:
-        log = Log(path)
+        log = LogFile(path)
     except InputError as error:
         is_no_log = isinstance(error, NotALogError) or path.suffix.lower() in (".xlsx", ".xlsm")
         if tables and is_no_log and path.suffix != ".eval":
@@ -93,7 +93,7 @@ def run_of_folder(
     log_files = sorted((path / "logs").glob("*.eval"))
     for file in log_files:
         with suppress(InputError):
-            log = Log(file)
+            log = LogFile(file)
             samples_by_log[log] = log.briefs()
     run = LoadedRun(
         path=str(path),
@@ -151,7 +151,7 @@ def _disagreements(run: LoadedRun, samples_by_log: SamplesByLog, log_count: int)
         yield f"Reviews name trials that the run does not have ({len(strays):,}), and do nothing."
 
 
-def _run_of_logs(path: Path, logs: list[Log], choice: ScoreChoice) -> LoadedRun:
+def _run_of_logs(path: Path, logs: list[LogFile], choice: ScoreChoice) -> LoadedRun:
     """Loads the logs of one run, which are given oldest first."""
     first, last = logs[0], logs[-1]
     record = proctor_record(last)
@@ -160,7 +160,7 @@ def _run_of_logs(path: Path, logs: list[Log], choice: ScoreChoice) -> LoadedRun:
     if "policy" in record:
         policy = policy_stored_in(last.path, record["policy"])
     logged = read_logs(logs, policy or Policy())
-    packages = mapping(last.spec.get("packages"))
+    packages = as_object(last.spec.get("packages"))
     run = LoadedRun(
         path=str(path),
         task=last.spec["task"],
@@ -168,7 +168,7 @@ def _run_of_logs(path: Path, logs: list[Log], choice: ScoreChoice) -> LoadedRun:
         planned=logged.planned,
         history=logged.history,
         policy=policy,
-        created=string(first.spec.get("created")) or None,
+        created=as_string(first.spec.get("created")) or None,
         versions={name: str(version) for name, version in packages.items()},
         notes=logged.notes,
     )
@@ -210,7 +210,7 @@ def _fill_in(
     _describe_settings(run, last_log, manifest)
 
 
-def _all_samples(samples_by_log: SamplesByLog) -> list[SampleIndex]:
+def _all_samples(samples_by_log: SamplesByLog) -> list[SampleSummary]:
     return [sample for samples in samples_by_log.values() for sample in samples]
 
 
@@ -226,36 +226,40 @@ def _index_samples(run: LoadedRun, samples_by_log: SamplesByLog) -> None:
                 run.labels[sample.id] = label
 
 
-def _vault_origin(run: LoadedRun, log: Log | None) -> VaultOrigin | None:
+def _vault_origin(run: LoadedRun, log: LogFile | None) -> VaultOrigin | None:
     origin = origin_of(list(run.labels.values()), Pins())
     if log is None:
         return origin
     # A log lists the ids of samples that have not finished, and so have no label to judge them by.
     unlabelled = {sample for sample, _ in run.planned} - run.labels.keys()
-    dataset_file = string(mapping(log.spec.get("dataset")).get("location"))
+    dataset_file = as_string(as_object(log.spec.get("dataset")).get("location"))
     if unlabelled and Path(dataset_file).name == VAULT_FILE:
         return VaultOrigin(private=True, draws=origin.draws if origin else [])
     return origin
 
 
-def _clusters(samples: Sequence[SampleIndex], key: str) -> dict[SampleId, str]:
+def _clusters(samples: Sequence[SampleSummary], key: str) -> dict[SampleId, str]:
     values = {sample.id: (sample.metadata or {}).get(key) for sample in samples}
-    return {sample: id_text(shown(value)) for sample, value in values.items() if value is not None}
+    return {
+        sample: id_text(setting_text(value))
+        for sample, value in values.items()
+        if value is not None
+    }
 
 
-def _unknown_cluster_key(path: str, key: str, samples: Sequence[SampleIndex]) -> InputError:
+def _unknown_cluster_key(path: str, key: str, samples: Sequence[SampleSummary]) -> InputError:
     known = {name for sample in samples for name in sample.metadata or ()}
     advice = suggestion(key, known) if known else "They have no metadata."
     return InputError(f'--cluster: no sample in {path} has the metadata "{key}". {advice}')
 
 
-def _was_shuffled(run: LoadedRun, logs: Sequence[Log]) -> bool:
+def _was_shuffled(run: LoadedRun, logs: Sequence[LogFile]) -> bool:
     if any(departure.name == "order" for departure in run.departures):
         return True
-    return any(mapping(log.spec.get("dataset")).get("shuffled") for log in logs)
+    return any(as_object(log.spec.get("dataset")).get("shuffled") for log in logs)
 
 
-def _describe_settings(run: LoadedRun, log: Log | None, manifest: Manifest | None) -> None:
+def _describe_settings(run: LoadedRun, log: LogFile | None, manifest: Manifest | None) -> None:
     run.settings = settings_of(log, run.policy, manifest)
     scorer_and_key = filter(None, (run.headline.scorer, run.headline.key))
     run.settings["scorer", "headline"] = ".".join(scorer_and_key)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def in_bulk() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pauses the collector. Records hold no cycles, and seeking some doubles the time."""
     was_on = gc.isenabled()
     gc.disable()

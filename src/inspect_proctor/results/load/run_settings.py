@@ -7,15 +7,22 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.policy.field_types import format_size
 from inspect_proctor.results.stored.records import Manifest
 from inspect_proctor.sandbox.worker_paths import with_driver_paths
-from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.json_values import Object, mapping, objects, string
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
+from inspect_proctor.transcripts.json_values import JsonObject, as_object, as_string, objects_in
 
 Settings = dict[tuple[str, str], str]
 """This holds the value of each setting, by its kind and its name."""
 
 _RawSettings = dict[tuple[str, str], object]
 
-LIMITS = ("message_limit", "turn_limit", "token_limit", "time_limit", "working_limit", "cost_limit")
+INSPECT_LIMITS = (
+    "message_limit",
+    "turn_limit",
+    "token_limit",
+    "time_limit",
+    "working_limit",
+    "cost_limit",
+)
 """These are the names of Inspect's own limits on a sample."""
 
 DATASET_CONTENT = "dataset's content"
@@ -34,7 +41,7 @@ _GUARDS_STEP = "inspect_proctor/guards"
 _PROCTOR_STEPS = (_GUARDS_STEP, "inspect_proctor/begin")
 
 
-def settings_of(log: Log | None, policy: Policy | None, manifest: Manifest | None) -> Settings:
+def settings_of(log: LogFile | None, policy: Policy | None, manifest: Manifest | None) -> Settings:
     """Returns a run's settings. An unknown one has no entry, and an unset one has "unset"."""
     settings: _RawSettings = {}
     if log:
@@ -51,7 +58,7 @@ def settings_of(log: Log | None, policy: Policy | None, manifest: Manifest | Non
     return {key: _setting_text(value) for key, value in settings.items()}
 
 
-def shown(value: object) -> str:
+def setting_text(value: object) -> str:
     """Returns a value as text, with paths as the user knows them even if a worker wrote the log."""
     if isinstance(value, str):
         return with_driver_paths(value)
@@ -70,7 +77,7 @@ def flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[
 def _setting_text(value: object) -> str:
     if value in (None, {}, [], ""):
         return "unset"
-    return shown(value)
+    return setting_text(value)
 
 
 def _policy_settings(policy: Policy) -> _RawSettings:
@@ -87,29 +94,29 @@ def _policy_settings(policy: Policy) -> _RawSettings:
     return settings
 
 
-def _log_settings(log: Log) -> _RawSettings:
-    spec, plan = log.spec, mapping(log.header.get("plan"))
+def _log_settings(log: LogFile) -> _RawSettings:
+    spec, plan = log.spec, as_object(log.header.get("plan"))
     settings: _RawSettings = {
         ("task", "name"): spec["task"],
         ("task", "version"): str(spec.get("task_version", 0)),
         ("task", "arguments"): spec.get("task_args"),
-        ("task", "dataset"): mapping(spec.get("dataset")).get("name"),
+        ("task", "dataset"): as_object(spec.get("dataset")).get("name"),
     }
-    commit = mapping(spec.get("revision")).get("commit")
+    commit = as_object(spec.get("revision")).get("commit")
     if commit:
         settings["software", "commit"] = commit
     settings |= _scorer_settings(spec)
 
-    config = mapping(spec.get("config"))
-    for name in (*LIMITS, *_RUN_PACING):
+    config = as_object(spec.get("config"))
+    for name in (*INSPECT_LIMITS, *_RUN_PACING):
         settings["resources", name] = config.get(name)
-    generation = mapping(spec.get("model_generate_config")) | mapping(plan.get("config"))
+    generation = as_object(spec.get("model_generate_config")) | as_object(plan.get("config"))
     for name in _MODEL_PACING:
         settings["resources", name] = generation.pop(name, None)
-    solvers = [string(step.get("solver")) for step in objects(plan.get("steps"))]
+    solvers = [as_string(step.get("solver")) for step in objects_in(plan.get("steps"))]
     if _GUARDS_STEP not in solvers:
         settings["resources", "sandbox"] = spec.get("sandbox")
-    for name, version in mapping(spec.get("packages")).items():
+    for name, version in as_object(spec.get("packages")).items():
         settings["software", name] = version
 
     settings["agent", "model"] = spec["model"]
@@ -120,14 +127,14 @@ def _log_settings(log: Log) -> _RawSettings:
     return settings
 
 
-def _scorer_settings(spec: Object) -> _RawSettings:
-    scorers = objects(spec.get("scorers"))
+def _scorer_settings(spec: JsonObject) -> _RawSettings:
+    scorers = objects_in(spec.get("scorers"))
     settings: _RawSettings = {}
-    settings["scorer", "names"] = ", ".join(string(scorer.get("name")) for scorer in scorers)
+    settings["scorer", "names"] = ", ".join(as_string(scorer.get("name")) for scorer in scorers)
     for part in ("options", "metadata"):
         settings["scorer", part] = [scorer[part] for scorer in scorers if scorer.get(part)]
-    roles = mapping(spec.get("model_roles"))
+    roles = as_object(spec.get("model_roles"))
     settings["scorer", "model roles"] = {
-        role: mapping(config).get("model") for role, config in roles.items()
+        role: as_object(config).get("model") for role, config in roles.items()
     }
     return settings

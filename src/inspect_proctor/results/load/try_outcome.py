@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.findings import Outcome
-from inspect_proctor.leaks.vault_labels import RECALLED
+from inspect_proctor.leaks.vault_labels import RECALLED_CANARY_SIGNAL
 from inspect_proctor.policy import Policy
 from inspect_proctor.results.failures import symptoms
 from inspect_proctor.results.stored.causes import LIMIT_KINDS, RUN_ENDED_FIRST, SANDBOX_LIMIT_KINDS
@@ -17,10 +17,16 @@ from inspect_proctor.results.stored.records import (
     TrialKey,
     Try,
     TryEvidence,
-    moment,
+    sortable_time,
 )
 from inspect_proctor.transcripts.inspect_log.schema import BaseMessage, Limit, LoggedSample
-from inspect_proctor.transcripts.json_values import Object, label, mapping, objects, string
+from inspect_proctor.transcripts.json_values import (
+    JsonObject,
+    as_label,
+    as_object,
+    as_string,
+    objects_in,
+)
 
 
 def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = None) -> Try:
@@ -36,9 +42,12 @@ def last_try(sample: LoggedSample, policy: Policy, live: TryEvidence | None = No
     model_error = _model_failure(sample)
     if error and model_error and inspect_compat.ran_out_of_retries(error):
         error = model_error
-    result = ending((sample.id, sample.epoch), evidence, error, policy, sample.limit)
+    result = ended_try((sample.id, sample.epoch), evidence, error, policy, sample.limit)
     result.uuid = sample.uuid
-    result.started, result.ended = moment(sample.started_at), moment(sample.completed_at)
+    result.started, result.ended = (
+        sortable_time(sample.started_at),
+        sortable_time(sample.completed_at),
+    )
     result.tokens = sum(usage.total_tokens for usage in sample.model_usage.values())
     if evidence.awareness:
         result.tokens -= evidence.awareness.tokens
@@ -57,14 +66,14 @@ def all_tries(sample: LoggedSample, policy: Policy) -> list[Try]:
         earlier = TryEvidence.model_validate(sample.store.proctor).earlier_tries
         # An earlier try's cause already names the limits that it reached.
         without_limits = [evidence.model_copy(update={"limits": []}) for evidence in earlier]
-        tries = [ending(key, evidence, None, policy) for evidence in without_limits]
+        tries = [ended_try(key, evidence, None, policy) for evidence in without_limits]
     else:
         errors = sample.error_retries or ()
-        tries = [ending(key, TryEvidence(), error.message, policy) for error in errors]
+        tries = [ended_try(key, TryEvidence(), error.message, policy) for error in errors]
     return [*tries, last_try(sample, policy)]
 
 
-def ending(
+def ended_try(
     key: TrialKey,
     evidence: TryEvidence,
     error: str | None,
@@ -108,9 +117,11 @@ def _unguarded_evidence(sample: LoggedSample) -> TryEvidence:
     """Returns what can be known of a try that no guard watched."""
     # A vault's canaries are looked for in any run.
     evidence = TryEvidence(
-        findings=[data for data in _proctor_events(sample) if data.get("signal") == RECALLED],
+        findings=[
+            data for data in _proctor_events(sample) if data.get("signal") == RECALLED_CANARY_SIGNAL
+        ],
         reasoning_visible=any(map(_shows_reasoning, sample.messages)),
-        worker=label((sample.metadata or {}).get("worker")),
+        worker=as_label((sample.metadata or {}).get("worker")),
     )
     error = sample.error.message if sample.error else None
     if error is not None and not inspect_compat.was_cancelled(error) and _failed_in_scorer(sample):
@@ -144,7 +155,7 @@ def _model_failure(sample: LoggedSample) -> str | None:
     """Returns the last model call's error, if it failed, or was cut off while it was retried."""
     latest_first = [event for event in reversed(sample.events) if event.event == "model"]
     for event in latest_first[:2]:
-        error = _resolved(sample, string(event.error))
+        error = _resolved(sample, as_string(event.error))
         if not inspect_compat.was_model_call_cancelled(error):
             return error or None
     return None
@@ -159,16 +170,16 @@ def _symptoms(sample: LoggedSample, model_error: str | None) -> Iterator[Symptom
     yield from symptoms.of_output(_resolved(sample, text) for text in _outputs(sample))
 
 
-def _proctor_events(sample: LoggedSample) -> Iterator[Object]:
+def _proctor_events(sample: LoggedSample) -> Iterator[JsonObject]:
     for event in sample.events:
         if event.event == "info" and event.source == STORE_KEY:
-            yield mapping(event.data)
+            yield as_object(event.data)
 
 
-def _requests(sample: LoggedSample) -> Iterator[Object]:
+def _requests(sample: LoggedSample) -> Iterator[JsonObject]:
     for data in _proctor_events(sample):
-        for request in objects(data.get("requests")):
-            yield request | {"url": _resolved(sample, string(request.get("url")))}
+        for request in objects_in(data.get("requests")):
+            yield request | {"url": _resolved(sample, as_string(request.get("url")))}
 
 
 def _outputs(sample: LoggedSample) -> Iterator[str]:
@@ -180,7 +191,7 @@ def _outputs(sample: LoggedSample) -> Iterator[str]:
             yield message.content
         else:
             yield from (block.text for block in message.content)
-    yield from (string(grade.explanation) for grade in (sample.scores or {}).values())
+    yield from (as_string(grade.explanation) for grade in (sample.scores or {}).values())
 
 
 def _resolved(sample: LoggedSample, text: str) -> str:

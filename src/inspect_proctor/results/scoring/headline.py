@@ -8,8 +8,8 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.results.scoring.reducers import logged_reducer_name, without_package
 from inspect_proctor.results.stored.journal import JournalState
 from inspect_proctor.results.stored.records import Headline
-from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.json_values import Object, label, mapping, objects
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
+from inspect_proctor.transcripts.json_values import JsonObject, as_label, as_object, objects_in
 
 _MAX_LOGGED_MEAN = 1e300
 
@@ -22,16 +22,16 @@ class ScoreChoice(NamedTuple):
     cluster: str | None = None
 
 
-def declared_headline(log: Log, policy: Policy | None) -> Headline:
+def declared_headline(log: LogFile, policy: Policy | None) -> Headline:
     """Returns the headline that the policy names, with the task's own filling the gaps."""
     rules = (policy or Policy()).score
     logged = _logged_headline(log)
-    scorer = rules.scorer or label(logged.get("scorer"))
-    logged_key = label(logged.get("score"))
+    scorer = rules.scorer or as_label(logged.get("scorer"))
+    logged_key = as_label(logged.get("score"))
     # Inspect gives the scorer's own name as the key where the scorer has only one value.
     if scorer != logged.get("scorer") or logged_key == scorer:
         logged_key = None
-    reducer = label(logged.get("reducer"))
+    reducer = as_label(logged.get("reducer"))
     return Headline(
         scorer=scorer,
         key=rules.key or logged_key,
@@ -62,23 +62,23 @@ def chosen_headline(
     return declared.model_copy(update={"scorer": scorer, "key": key})
 
 
-def logged_cluster_key(logs: Iterable[Log], headline: Headline) -> str | None:
+def logged_cluster_key(logs: Iterable[LogFile], headline: Headline) -> str | None:
     """Returns the key that the task gave to Inspect's `stderr(cluster=...)`."""
     for log in logs:
         for score in _logged_scores(log, headline):
-            for metric in map(mapping, mapping(score.get("metrics")).values()):
-                cluster_key = label(mapping(metric.get("params")).get("cluster"))
+            for metric in map(as_object, as_object(score.get("metrics")).values()):
+                cluster_key = as_label(as_object(metric.get("params")).get("cluster"))
                 if cluster_key:
                     return cluster_key
     return None
 
 
-def logged_mean(log: Log, headline: Headline) -> float | None:
+def logged_mean(log: LogFile, headline: Headline) -> float | None:
     """Returns the accuracy or mean that Inspect itself worked out for this headline."""
     for score in _logged_scores(log, headline):
         if without_package(score.get("reducer") or "mean") == headline.reducer:
-            metrics = mapping(score.get("metrics"))
-            value = mapping(metrics.get("accuracy") or metrics.get("mean")).get("value")
+            metrics = as_object(score.get("metrics"))
+            value = as_object(metrics.get("accuracy") or metrics.get("mean")).get("value")
             if isinstance(value, int | float) and abs(value) < _MAX_LOGGED_MEAN:
                 return value
     return None
@@ -117,20 +117,20 @@ def _chosen_scorer(
     return scorer
 
 
-def _logged_headline(log: Log) -> Object:
+def _logged_headline(log: LogFile) -> JsonObject:
     """Returns the headline that Inspect resolved, else the task's, else the log's first score."""
-    results = mapping(log.header.get("results"))
-    stated = mapping(results.get("headline")) or mapping(log.spec.get("headline_metric"))
+    results = as_object(log.header.get("results"))
+    stated = as_object(results.get("headline")) or as_object(log.spec.get("headline_metric"))
     if stated:
         return stated
-    first = next(iter(objects(results.get("scores"))), {})
+    first = next(iter(objects_in(results.get("scores"))), {})
     return first | {"score": first.get("name")}
 
 
-def _logged_scores(log: Log, headline: Headline) -> list[Object]:
+def _logged_scores(log: LogFile, headline: Headline) -> list[JsonObject]:
     name = headline.key or headline.scorer
     return [
         score
-        for score in objects(mapping(log.header.get("results")).get("scores"))
+        for score in objects_in(as_object(log.header.get("results")).get("scores"))
         if score.get("scorer") == headline.scorer and score.get("name") == name
     ]

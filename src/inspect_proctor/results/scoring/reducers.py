@@ -13,8 +13,8 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.results.scoring.score_values import score_of
 from inspect_proctor.results.stored.records import Headline, SampleId
 from inspect_proctor.stats.reducers import Reducer, built_in
-from inspect_proctor.transcripts.inspect_log.log_file import Log
-from inspect_proctor.transcripts.json_values import listed, mapping, objects
+from inspect_proctor.transcripts.inspect_log.log_file import LogFile
+from inspect_proctor.transcripts.json_values import as_list, as_object, objects_in
 
 EpochScores = tuple[float, ...]
 Answers = dict[EpochScores, float]
@@ -57,7 +57,7 @@ class Reduction:
         self.guessed = True
         return fmean(scores)
 
-    def learn(self, logs: Iterable[Log], headline: Headline) -> None:
+    def learn(self, logs: Iterable[LogFile], headline: Headline) -> None:
         """Takes the answers in the logs, and drops the built-in reducer if it contradicts them."""
         for log in logs:
             reduced = _logged_reductions(log, headline, self.name)
@@ -89,10 +89,10 @@ class Reduction:
         return all(_is_same(reducer(scores), value) for scores, value in distinct)
 
 
-def logged_reducer_name(logs: Iterable[Log], name: str | None) -> str:
+def logged_reducer_name(logs: Iterable[LogFile], name: str | None) -> str:
     """Returns a reducer's name with its `k`, as in "pass_at_5". None means the task's first."""
     for log in logs:
-        stored = listed(mapping(log.spec.get("config")).get("epochs_reducer"))
+        stored = as_list(as_object(log.spec.get("config")).get("epochs_reducer"))
         logged_names = [without_package(registry_name) for registry_name in stored]
         if name in logged_names:
             continue
@@ -107,14 +107,14 @@ def without_package(registry_name: object) -> str:
     return str(registry_name).rpartition("/")[2]
 
 
-def _logged_reductions(log: Log, headline: Headline, name: str) -> dict[SampleId, float]:
+def _logged_reductions(log: LogFile, headline: Headline, name: str) -> dict[SampleId, float]:
     """Returns what the reducer of this name gave for each sample."""
-    for reduction in objects(log.reductions()):
+    for reduction in objects_in(log.reductions()):
         reducer = without_package(reduction.get("reducer") or "mean")
         if reduction.get("scorer") != headline.scorer or reducer != name:
             continue
         reduced: dict[SampleId, float] = {}
-        for sample in objects(reduction.get("samples")):
+        for sample in objects_in(reduction.get("samples")):
             number = _number(sample.get("value"), headline)
             if isinstance(sample.get("sample_id"), int | str) and number is not None:
                 reduced[sample["sample_id"]] = number
@@ -122,7 +122,7 @@ def _logged_reductions(log: Log, headline: Headline, name: str) -> dict[SampleId
     return {}
 
 
-def _logged_epoch_scores(log: Log, headline: Headline) -> dict[SampleId, EpochScores]:
+def _logged_epoch_scores(log: LogFile, headline: Headline) -> dict[SampleId, EpochScores]:
     by_epoch: dict[SampleId, dict[int, float]] = defaultdict(dict)
     for sample in log.briefs():
         score = (sample.scores or {}).get(headline.scorer or "")
@@ -139,7 +139,7 @@ def _logged_epoch_scores(log: Log, headline: Headline) -> dict[SampleId, EpochSc
 
 def _number(value: object, headline: Headline) -> float | None:
     try:
-        number = score_of(mapping({headline.scorer: value}), headline)
+        number = score_of(as_object({headline.scorer: value}), headline)
     except InputError:
         return None
     return None if isinstance(number, str) else number

@@ -5,7 +5,12 @@ from statistics import fmean
 from typing import get_args
 
 from inspect_proctor.findings import compromised
-from inspect_proctor.leaks.vault_labels import RECALLED, Split, VaultLabel, VaultOrigin
+from inspect_proctor.leaks.vault_labels import (
+    RECALLED_CANARY_SIGNAL,
+    Split,
+    VaultLabel,
+    VaultOrigin,
+)
 from inspect_proctor.results.scoring.estimates import Epochs, Scoring
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.results.summary import Gap, SplitScore, TrialResult, VaultScores
@@ -49,7 +54,7 @@ def vault_scores(
 
 
 def _recalled_a_canary(trial: TrialResult) -> bool:
-    return any(finding.signal == RECALLED for finding in trial.findings)
+    return any(finding.signal == RECALLED_CANARY_SIGNAL for finding in trial.findings)
 
 
 def _scores_by_split(
@@ -67,7 +72,9 @@ def _scores_by_split(
 def _score_for_gap(trial: TrialResult, scoring: Scoring) -> float | None:
     # What a model knew beforehand is what the gap measures, so it must not cancel the score.
     if trial.outcome == "scored" and _recalled_a_canary(trial):
-        other_findings = [finding for finding in trial.findings if finding.signal != RECALLED]
+        other_findings = [
+            finding for finding in trial.findings if finding.signal != RECALLED_CANARY_SIGNAL
+        ]
         if not compromised(other_findings):
             return trial.score
     return scoring.adjusted(trial)

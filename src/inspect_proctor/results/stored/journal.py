@@ -19,7 +19,7 @@ from inspect_proctor.results.stored.records import (
     Symptom,
     TrialKey,
     Try,
-    moment,
+    sortable_time,
     timestamp,
 )
 
@@ -130,7 +130,7 @@ class JournalState:
     def _begin(self, entry: Began) -> None:
         key = entry.sample, entry.epoch
         begun = Try.ended_by(RUN_ENDED_FIRST, key)
-        begun.started = moment(entry.time)
+        begun.started = sortable_time(entry.time)
         begun.evidence.worker = entry.worker
         begun.evidence.rules_version = entry.rules_version
         self.tries[key].append(begun)
@@ -144,7 +144,7 @@ class JournalState:
         if not result.started:
             result.started = begun.started
         if not result.ended:
-            result.ended = moment(entry.time)
+            result.ended = sortable_time(entry.time)
         tries[-1] = result
 
 

@@ -41,7 +41,7 @@ SampleId = int | str
 TrialKey = tuple[SampleId, int]
 """A trial is identified by its sample's id and its epoch."""
 
-Cause = Literal[
+FailureCause = Literal[
     "memory",
     "disk",
     "processes",
@@ -106,7 +106,7 @@ class TryEvidence(BaseModel):
 class Symptom(BaseModel, frozen=True):
     """A sign of trouble in one try, which other trials may share."""
 
-    cause: Cause
+    cause: FailureCause
     text: str
     """This is the error's text, or the site's name."""
 
@@ -195,7 +195,7 @@ class Manifest(BaseModel):
         return [(sample, epoch) for sample, _ in self.samples for epoch in epochs]
 
 
-def moment(text: str | None) -> str | None:
+def sortable_time(text: str | None) -> str | None:
     """Returns an ISO 8601 time in UTC and in one form, so that times sort as text.
 
     It returns None for text that is no time.

@@ -27,7 +27,7 @@ from inspect_proctor.results.stored.records import SampleId, TrialKey, timestamp
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
 
 FORMAT = 1
-MAX_NOTE = 10_000
+MAX_NOTE_CHARACTERS = 10_000
 MAX_FILE_BYTES = 256 * 2**20
 
 _FILE_NAME = "reviews.jsonl"
@@ -120,7 +120,7 @@ def reviews_of(run: Path) -> Reviews:
     return Reviews(heapq.merge(*reviews_by_file, key=lambda review: review.time))
 
 
-def append(run: Path, reviews: Sequence[Review]) -> None:
+def append_reviews(run: Path, reviews: Sequence[Review]) -> None:
     """Records all of the reviews or none, even while others review the same run."""
     file = reviews_file(run)
     rows = [review.model_dump() for review in reviews]

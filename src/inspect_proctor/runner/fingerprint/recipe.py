@@ -57,11 +57,11 @@ class Recipe:
             # They count in any order, since many tasks shuffle without a seed.
             "task's samples": hashing.of(sorted(samples)),
             "choice of samples or epochs": hashing.of(options.selection),
-            "solver": hashing.of([solver_mark(options.solver), options.solver_args]),
+            "solver": hashing.of([solver_fingerprint(options.solver), options.solver_args]),
             "model": hashing.of([model, task.model_roles]),
             "model's settings or limits": self.of_model_settings(options.conditions),
             "policy": self.of_policy(),
-            "workspace": workspace_mark(self.policy, self.source),
+            "workspace": workspace_fingerprint(self.policy, self.source),
         }
 
     def of_policy(self) -> str:
@@ -70,7 +70,7 @@ class Recipe:
     def of_code(self) -> object:
         if self.source.is_built_in:
             return self.source.name
-        return code_mark(self.source, self.policy)
+        return code_fingerprint(self.source, self.policy)
 
     def of_sample(self, sample: Sample) -> str:
         if isinstance(self.source, HarborSource):
@@ -98,7 +98,7 @@ def sealed_under(sample: Sample, policy_fingerprint: str) -> Sample:
     return sample.model_copy(update={"sandbox": sandbox})
 
 
-def code_mark(source: TaskSource, policy: Policy) -> object:
+def code_fingerprint(source: TaskSource, policy: Policy) -> object:
     """Returns the fingerprint of the task's file and modules, or else its package's version."""
     if source.file is None:
         if "/" not in source.name:
@@ -120,14 +120,14 @@ def _image_fingerprint(policy: Policy) -> str:
 
 def sandbox_files(source: TaskSource, sealed: Task) -> set[Path]:
     """Returns the Compose files and Dockerfiles that the task's samples declare."""
-    specs = choose_backend.own_specs(unsealed(sealed))
+    specs = choose_backend.declared_sandboxes(unsealed(sealed))
     configs = (choose_backend.located(spec, source.folder).config for spec in specs)
     return {
         Path(config) for config in configs if isinstance(config, str) and os.path.isfile(config)
     }
 
 
-def solver_mark(spec: str | None) -> object:
+def solver_fingerprint(spec: str | None) -> object:
     """Returns what identifies a `--solver`: its file's fingerprint and its name, or else `spec`."""
     path, _, name = (spec or "").partition("@")
     if Path(path).is_file():
@@ -135,10 +135,10 @@ def solver_mark(spec: str | None) -> object:
     return spec
 
 
-def workspace_mark(policy: Policy, source: TaskSource) -> str:
+def workspace_fingerprint(policy: Policy, source: TaskSource) -> str:
     """Returns the fingerprint of the files that `sandbox.workspace` gives the agent."""
     workspace = policy.sandbox.workspace
     if workspace is None:
         return ""
-    hidden = private_files.privacy(policy, source.file).hidden_in(workspace)
+    hidden = private_files.hidden_paths_for(policy, source.file).hidden_in(workspace)
     return workspace_copy.fingerprint(workspace, hidden)

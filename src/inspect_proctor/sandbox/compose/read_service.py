@@ -18,7 +18,7 @@ from inspect_proctor.errors import InputError, describe
 from inspect_proctor.files import read, yaml
 from inspect_proctor.sandbox.compose.service import Build, Service, refusal
 from inspect_proctor.sandbox.compose.variables import sample_variables, substitute
-from inspect_proctor.sandbox.images.config import passable
+from inspect_proctor.sandbox.images.config import require_passable_text
 
 _HONOURED = [
     "image",
@@ -145,7 +145,7 @@ def _read_service(
         image=str(keys["image"]) if keys.get("image") else None,
         build=build,
         may_pull=not _is_set(keys.get("x-local")) and keys.get("pull_policy") != "never",
-        environment=tuple((passable(name), passable(value)) for name, value in environment.items()),
+        environment=tuple((require_passable_text(name), passable(value)) for name, value in environment.items()),
         working_dir=str(keys.get("working_dir") or ""),
         user=str(keys.get("user") or ""),
         entrypoint=_split_command(keys.get("entrypoint")),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from inspect_proctor.sandbox.images.config import passable
+from inspect_proctor.sandbox.images.config import require_passable_text
 
 _MAX_VALUES = 100_000
 _MAX_DEPTH = 50
@@ -37,7 +37,7 @@ def substitute(document: object, variables: Mapping[str, object]) -> Any:
         if isinstance(value, list):
             return [fill(item, depth + 1) for item in value]
         if isinstance(value, str):
-            return passable(_fill_text(value, variables, 0))
+            return require_passable_text(_fill_text(value, variables, 0))
         return value
 
     return fill(document, 0)

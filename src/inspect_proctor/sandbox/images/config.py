@@ -11,7 +11,7 @@ from inspect_proctor.sandbox.images.extract import BadImageError
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def passable(text: str) -> str:
+def require_passable_text(text: str) -> str:
     """Returns the text, or raises `ValueError` if it cannot be passed to a program."""
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError(f"{text[:60]!r} holds a null byte or half a character")

@@ -109,7 +109,7 @@ class Unpacker:
                     self._apply_whiteout(member.name)
                 else:
                     self.add(member, content)
-        except tar.DAMAGE as error:
+        except tar.DAMAGE_ERRORS as error:
             raise BadImageError(f"it is not a tar file, or is cut short ({error})") from error
 
     def add_folder(self, folder: Path, omit: Collection[str]) -> None:

@@ -23,7 +23,7 @@ from inspect_proctor.findings import Finding
 from inspect_proctor.policy.schema import MonitorRules
 from inspect_proctor.sealing.turns import Call, Turn
 from inspect_proctor.transcripts.json_values import arguments_of, encodable
-from inspect_proctor.transcripts.text_calls.pair_results import untangle
+from inspect_proctor.transcripts.text_calls.pair_results import parse_text_calls
 from inspect_proctor.transcripts.transcript import Part
 
 _MARKED_COMMAND = re.compile(
@@ -221,7 +221,7 @@ class Monitor:
         speech = self._last_speech.get(agent)
         if speech is None:
             return False
-        parts = untangle([Part("speech", speech.text), Part("user", text)])
+        parts = parse_text_calls([Part("speech", speech.text), Part("user", text)])
         if "```" in speech.text and any(part.kind == "call" for part in parts):
             self._running_code_blocks.add(agent)
         return any(part.kind == "result" for part in parts)
@@ -232,9 +232,9 @@ class Monitor:
             return []
         agent = parts[0].agent
         if not has_tools:
-            return untangle(parts, blocks_run=agent in self._running_code_blocks)
+            return parse_text_calls(parts, blocks_run=agent in self._running_code_blocks)
         # An agent with real tools is known by an earlier call, and its code blocks are only talk.
-        return untangle([Part("call", agent=agent), *parts])[1:]
+        return parse_text_calls([Part("call", agent=agent), *parts])[1:]
 
 
 def _blocked(finding: Finding) -> Finding:

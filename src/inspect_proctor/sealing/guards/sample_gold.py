@@ -18,7 +18,7 @@ from inspect_proctor.errors import InputError, suggestion
 from inspect_proctor.leaks.censor import SampleGold
 from inspect_proctor.leaks.gold import Source
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.run_gold import RunGold, handouts_in
+from inspect_proctor.leaks.run_gold import RunGold, task_file_texts
 from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault.drawn_items import canary_stems
@@ -64,7 +64,7 @@ def gold_of_sample(
                 yield from _sample_files(sample)
         if workspace:
             hidden = private_files.hidden_paths().hidden_in(workspace)
-            yield from handouts_in(workspace, [workspace / path for path in hidden])
+            yield from task_file_texts(workspace, [workspace / path for path in hidden])
 
     return SampleGold(
         question=_question(state.input),
@@ -117,6 +117,6 @@ def _sample_files(sample: Sample) -> Iterator[str]:
             with suppress(ValueError):
                 yield base64.b64decode(text.partition(",")[2]).decode(errors="replace")
         elif "\n" not in text and os.path.exists(text):
-            yield from handouts_in(Path(text))
+            yield from task_file_texts(Path(text))
         else:
             yield text

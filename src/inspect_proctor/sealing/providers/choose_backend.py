@@ -63,7 +63,7 @@ def located(spec: SandboxEnvironmentSpec, folder: Path) -> SandboxEnvironmentSpe
     return spec
 
 
-def own_spec(task: Task, sample: Sample) -> SandboxEnvironmentSpec | None:
+def declared_sandbox(task: Task, sample: Sample) -> SandboxEnvironmentSpec | None:
     """Returns a sample's sandbox. As in Inspect, its task gives the provider, and it the config."""
     of_task, of_sample = task.sandbox, sample.sandbox
     if of_task is None or of_sample is None:
@@ -84,9 +84,9 @@ def is_docker_config(config: object) -> bool:
     return isinstance(config, ComposeConfig)
 
 
-def own_specs(task: Task) -> list[SandboxEnvironmentSpec]:
+def declared_sandboxes(task: Task) -> list[SandboxEnvironmentSpec]:
     """Returns the distinct sandboxes that a task's samples declare."""
-    specs = (own_spec(task, sample) for sample in task.dataset)
+    specs = (declared_sandbox(task, sample) for sample in task.dataset)
     return list({key_of(spec): spec for spec in specs if spec}.values())
 
 

@@ -38,7 +38,7 @@ class SandboxFactory:
     def __init__(self, spec: EvalSpec, policy: Policy, certificate: str | None) -> None:
         """`certificate` is the gateway's, where code in a sandbox may use the network."""
         task_file = Path(spec.task_file) if spec.task_file else None
-        hidden = private_files.privacy(policy, task_file)
+        hidden = private_files.hidden_paths_for(policy, task_file)
         self._rules = policy.sandbox
         self._folder = task_file.absolute().parent if task_file else Path.cwd()
         self._namespaces = NamespaceFactory(policy.sandbox, hidden, certificate=certificate)

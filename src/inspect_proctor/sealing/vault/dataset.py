@@ -16,9 +16,9 @@ from inspect_proctor.vault.generators import make_items
 from inspect_proctor.vault.generators.process import Function
 from inspect_proctor.vault.grading.choices import letter_of, right_choices
 from inspect_proctor.vault.items import draw
-from inspect_proctor.vault.items.draw import Drawn
+from inspect_proctor.vault.items.draw import LabelledItem
 from inspect_proctor.vault.storage.contents import Fields, Recipe, Release, as_list
-from inspect_proctor.vault.storage.usage_log import Use, earlier_use
+from inspect_proctor.vault.storage.usage_log import UsageRecord, earlier_use
 from inspect_proctor.vault.storage.vault_file import Vault, open_vault
 
 
@@ -51,13 +51,13 @@ def vault_dataset(
         if nonce is None and len(first.nonces) == 1:
             nonce = first.nonces[0]
     chosen = draw.release_for(opened, release)
-    drawn = draw.stored(opened, chosen, splits, "sample")
+    drawn = draw.stored_items(opened, chosen, splits, "sample")
     if "generated" in splits:
         recipes = _recipes(opened, chosen, generator, dict(settings or {}), count)
         function = generator if callable(generator) else None
         run_nonce = draw.nonce_for(opened, nonce) if recipes else ""
         for recipe in recipes:
-            drawn += draw.generated(opened, chosen, recipe, run_nonce, function)
+            drawn += draw.generated_items(opened, chosen, recipe, run_nonce, function)
             private_files.conceal_code(make_items.file_of(recipe, opened.folder), function)
     if not drawn:
         raise InputError(_why_empty(opened, chosen, splits))
@@ -81,7 +81,7 @@ class _VaultDataset(MemoryDataset):
         super().shuffle_choices(seed)
 
 
-def _first_attempt(vault: Vault) -> Use | None:
+def _first_attempt(vault: Vault) -> UsageRecord | None:
     """Returns what the task drew before, where `eval_retry` is making it again."""
     task_id = inspect_compat.retried_task_id()
     if not task_id:
@@ -115,7 +115,7 @@ def _recipes(
     ]
 
 
-def _sample(drawn: Drawn) -> Sample:
+def _sample(drawn: LabelledItem) -> Sample:
     metadata = drawn.fields.get("metadata", {}) | drawn.label.as_metadata()
     fields = drawn.fields | {"id": drawn.id, "metadata": metadata}
     return sample_of(fields, f"The vault's item {drawn.label.number}")

@@ -7,7 +7,7 @@ from inspect_ai.model import ChatMessage, ContentReasoning, ContentToolUse
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.own_query import strings
-from inspect_proctor.leaks.vault_labels import RECALLED, canaries_in
+from inspect_proctor.leaks.vault_labels import RECALLED_CANARY_SIGNAL, canaries_in
 from inspect_proctor.sealing.caller import is_task_role
 from inspect_proctor.sealing.vault.drawn_items import input_texts
 from inspect_proctor.text import encodings, extract
@@ -38,7 +38,11 @@ def find_recalled_canaries(events: Sequence[Event], stems: Collection[str]) -> l
             if canary not in shown.up_to(index):
                 quote = f"the model wrote the canary {canary}, which nothing had shown it"
                 findings[canary] = Finding(
-                    kind="exposure", signal=RECALLED, blocked=False, step=step or None, quote=quote
+                    kind="exposure",
+                    signal=RECALLED_CANARY_SIGNAL,
+                    blocked=False,
+                    step=step or None,
+                    quote=quote,
                 )
     return list(findings.values())
 

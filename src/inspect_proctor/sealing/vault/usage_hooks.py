@@ -39,7 +39,7 @@ from inspect_proctor.sealing.active_run import current_recorder, current_run, dr
 from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.sealing.vault import drawn_items, private_logs
 from inspect_proctor.sealing.vault.recalled_canaries import find_recalled_canaries
-from inspect_proctor.sealing.vault.usage_record import Uses
+from inspect_proctor.sealing.vault.usage_record import UsageTracker
 from inspect_proctor.vault.generators.make_items import file_of
 from inspect_proctor.vault.items.recognize import Content, DrawnItem, Match
 from inspect_proctor.vault.storage.usage_log import earlier_use
@@ -86,7 +86,7 @@ class _Evaluation:
 
     spec: EvalSpec
     log: str
-    uses: Uses
+    uses: UsageTracker
     is_private: bool = False
     searched: set[int] = field(default_factory=set)
     """The messages with these hashes have been searched for items."""
@@ -117,7 +117,7 @@ class VaultUsageHooks(Hooks):
             task = inspect_compat.held_by_inspect(Task)
             log = inspect_compat.log_location()
             ids = spec.dataset.sample_ids or []
-            uses = Uses(recorder, (spec.task_id, spec.task), spec.model, task, ids)
+            uses = UsageTracker(recorder, (spec.task_id, spec.task), spec.model, task, ids)
             evaluation = self._evaluations[data.eval_id] = _Evaluation(spec, log, uses)
             # The log's header has the solver's arguments, which may hold worked examples.
             arguments = strings({"steps": [step.params for step in data.plan.steps]})
@@ -212,7 +212,7 @@ def _restore_label(state: TaskState, item: DrawnItem, target: Sequence[str]) -> 
         state.metadata.setdefault(RECIPE_KEY, item.recipe)
 
 
-def _check_retry(task_id: str, uses: Uses) -> None:
+def _check_retry(task_id: str, uses: UsageTracker) -> None:
     """Refuses a retry whose ids mean other items now, since Inspect reuses samples by id."""
     if all(match.own and match.own.content.id == id for id, match in uses.matches.items()):
         return

@@ -19,7 +19,7 @@ from inspect_proctor.sealing.vault import drawn_items
 from inspect_proctor.text.normalize import View
 from inspect_proctor.vault.items.recognize import Match
 from inspect_proctor.vault.storage.contents import now
-from inspect_proctor.vault.storage.usage_log import Register, Use
+from inspect_proctor.vault.storage.usage_log import UsageRecord, UsageWriter
 
 
 class _VaultRecord:
@@ -29,8 +29,8 @@ class _VaultRecord:
     only overstate their use. At the end that gives way to what did happen.
     """
 
-    def __init__(self, vault_id: str, template: Use, planned: Iterable[VaultLabel]) -> None:
-        self._register = Register(drawn_items.opened_vaults[vault_id])
+    def __init__(self, vault_id: str, template: UsageRecord, planned: Iterable[VaultLabel]) -> None:
+        self._register = UsageWriter(drawn_items.opened_vaults[vault_id])
         self._stems = drawn_items.stems_of(vault_id)
         self._template = template
         self._files: list[Path] = []
@@ -82,7 +82,7 @@ class _VaultRecord:
         self._files.append(self._register.write(use))
 
 
-class Uses:
+class UsageTracker:
     """Records one evaluation's use of all the vaults that it draws on."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Uses:
         if recorder:
             began, file = recorder.memory()
             run = f"{file.parent.resolve()} {began}", str(file.parent)
-        self._template = Use(*run, time=now(), models=[model])
+        self._template = UsageRecord(*run, time=now(), models=[model])
         self.recognizer = drawn_items.recognizer_for(unsealed(task), task)
         self.matches: dict[str, Match] = {}
         """Holds the match of each sample, by its id."""

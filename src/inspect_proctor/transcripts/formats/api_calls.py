@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY_MESSAGES, Unreadable
+from inspect_proctor.transcripts.limits import MAX_MESSAGES, TOO_MANY_MESSAGES, UnreadableError
 from inspect_proctor.transcripts.transcript import Part
 
 _MAX_NEW_MESSAGES = 1000
@@ -81,7 +81,7 @@ class ModelCallReader(Generic[_Message]):
             new_messages = tail
         self._message_count += max(len(new_messages), len(tail))
         if self._message_count > MAX_MESSAGES:
-            raise Unreadable(TOO_MANY_MESSAGES)
+            raise UnreadableError(TOO_MANY_MESSAGES)
 
         request_start = len(builder.parts)
         for message in new_messages:

@@ -16,13 +16,13 @@ from inspect_proctor.transcripts.formats.chat_messages import (
 )
 from inspect_proctor.transcripts.formats.event_stream import assemble_response
 from inspect_proctor.transcripts.json_values import (
-    Object,
+    JsonObject,
+    as_list,
+    as_object,
+    as_string,
     first_set,
-    listed,
-    mapping,
-    objects,
+    objects_in,
     parse_if_json,
-    string,
     text_of,
 )
 
@@ -42,31 +42,31 @@ class ChatSession:
         self.builder = TranscriptBuilder("openai")
 
     @staticmethod
-    def recognises(record: Object) -> bool:
+    def recognises(record: JsonObject) -> bool:
         return _is_message(record)
 
-    def add(self, record: Object) -> None:
+    def add(self, record: JsonObject) -> None:
         _add_messages(self.builder, [record])
 
 
-def is_chat(record: Object) -> bool:
+def is_chat(record: JsonObject) -> bool:
     if record.get("messages") == []:
         return True
     return bool(_message_list(_request_body(record)) or _reply_messages(record))
 
 
-def read_chat(record: Object) -> TranscriptBuilder:
+def read_chat(record: JsonObject) -> TranscriptBuilder:
     format = "mini-swe-agent" if _is_mini_swe_agent(record) else "openai"
     builder = TranscriptBuilder(format, first_set(record, *_SAMPLE_ID_KEYS))
     _add_messages(builder, _request_messages(record) + _reply_messages(record))
     return builder
 
 
-def is_api_call(record: Object) -> bool:
+def is_api_call(record: JsonObject) -> bool:
     return "request" in record and bool(_request_messages(record))
 
 
-def first_user_text(api_call: Object) -> str:
+def first_user_text(api_call: JsonObject) -> str:
     """Returns the user's first message, with which every request of a conversation begins."""
     for message in _request_messages(api_call):
         if role_of(message) == "user":
@@ -82,11 +82,11 @@ class ApiConversation:
         self._model_calls = ModelCallReader(self.builder, ChatMessageReader(self.builder))
         self._message_count = 0
 
-    def continues(self, api_call: Object) -> bool:
+    def continues(self, api_call: JsonObject) -> bool:
         """Returns whether the call goes on from the last one. A shorter request starts afresh."""
         return len(_request_messages(api_call)) >= self._message_count
 
-    def add(self, api_call: Object) -> None:
+    def add(self, api_call: JsonObject) -> None:
         request, reply = _request_messages(api_call), _reply_messages(api_call)
         _refine_format(self.builder, request[-2:] + reply)
         self._model_calls.add_model_call(request, reply)
@@ -95,24 +95,24 @@ class ApiConversation:
             self._message_count += 1
 
 
-def _is_message(record: Object) -> bool:
+def _is_message(record: JsonObject) -> bool:
     if is_responses_item(record):
         return any(key in record for key in ("call_id", "summary", "action"))
     return role_of(record) is not None and any(key in record for key in _MESSAGE_BODY_KEYS)
 
 
-def _is_mini_swe_agent(record: Object) -> bool:
-    if string(record.get("trajectory_format")).startswith("mini-swe-agent"):
+def _is_mini_swe_agent(record: JsonObject) -> bool:
+    if as_string(record.get("trajectory_format")).startswith("mini-swe-agent"):
         return True
-    return "mini_version" in mapping(record.get("info"))
+    return "mini_version" in as_object(record.get("info"))
 
 
-def _request_messages(record: Object) -> list[Object]:
+def _request_messages(record: JsonObject) -> list[JsonObject]:
     """Returns the messages that the model was sent, beginning with any system prompt."""
     body = _request_body(record)
     messages = _message_list(body)
     if not messages:
-        prompt = string(first_set(body, "input", "prompt"))
+        prompt = as_string(first_set(body, "input", "prompt"))
         if prompt:
             messages = [{"role": "user", "content": prompt}]
     system = first_set(body, "system", "instructions", "system_prompt")
@@ -121,39 +121,39 @@ def _request_messages(record: Object) -> list[Object]:
     return messages
 
 
-def _request_body(record: Object) -> Object:
+def _request_body(record: JsonObject) -> JsonObject:
     """Returns the request without the wrappers that loggers and batch files put around it."""
     body = record
     for key in ("request", "params", "kwargs", "body"):
         if "messages" not in body:
-            body = mapping(parse_if_json(body.get(key))) or body
+            body = as_object(parse_if_json(body.get(key))) or body
     return body
 
 
-def _message_list(body: Object) -> list[Object]:
+def _message_list(body: JsonObject) -> list[JsonObject]:
     for key in _MESSAGE_LIST_KEYS:
-        messages = objects(parse_if_json(body.get(key)))
+        messages = objects_in(parse_if_json(body.get(key)))
         if any(map(_is_message, messages)):
             return messages
     return []
 
 
-def _reply_messages(record: Object) -> list[Object]:
+def _reply_messages(record: JsonObject) -> list[JsonObject]:
     """Returns the model's reply: one message, or the items of the Responses API."""
     body = _response_body(record)
-    response = mapping(body)
-    choices = objects(response.get("choices"))
+    response = as_object(body)
+    choices = objects_in(response.get("choices"))
     if choices:
-        message = mapping(choices[0].get("message"))
+        message = as_object(choices[0].get("message"))
         note_hidden_reasoning(message, response.get("usage"))
         return [message] if message else []
-    candidates = listed(body) or listed(response.get("output"))
+    candidates = as_list(body) or as_list(response.get("output"))
     if not candidates and body is not record:
         candidates = [response]
-    return [message for message in objects(candidates) if _is_message(message)]
+    return [message for message in objects_in(candidates) if _is_message(message)]
 
 
-def _response_body(record: Object) -> object:
+def _response_body(record: JsonObject) -> object:
     """Returns the response without its wrappers, or the record itself if it has none."""
     body: object = record
     for key in ("response", "result", "body", "body_raw", "message", "completion"):
@@ -164,17 +164,17 @@ def _response_body(record: Object) -> object:
     return body
 
 
-def _add_messages(builder: TranscriptBuilder, messages: list[Object]) -> None:
+def _add_messages(builder: TranscriptBuilder, messages: list[JsonObject]) -> None:
     _refine_format(builder, messages)
     for message in messages:
         # mini-swe-agent keeps the API's whole response beside a message.
         if "extra" in message:
-            response = mapping(mapping(message["extra"]).get("response"))
+            response = as_object(as_object(message["extra"]).get("response"))
             note_hidden_reasoning(message, response.get("usage"))
         add_message(builder, message)
 
 
-def _refine_format(builder: TranscriptBuilder, messages: list[Object]) -> None:
+def _refine_format(builder: TranscriptBuilder, messages: list[JsonObject]) -> None:
     """Changes the format's name from "openai" if the messages show that it is another."""
     for message in messages:
         if builder.format != "openai":
@@ -183,5 +183,7 @@ def _refine_format(builder: TranscriptBuilder, messages: list[Object]) -> None:
         if isinstance(content, str):
             if content.startswith("<returncode>") and message.get("role") == "user":
                 builder.format = "mini-swe-agent"
-        elif content and any(block.get("type") in _ANTHROPIC_BLOCKS for block in objects(content)):
+        elif content and any(
+            block.get("type") in _ANTHROPIC_BLOCKS for block in objects_in(content)
+        ):
             builder.format = "anthropic"

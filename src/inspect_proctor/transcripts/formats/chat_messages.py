@@ -6,12 +6,12 @@ OpenAI message, and most agents' own formats wrap one or the other.
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.json_values import (
-    Object,
+    JsonObject,
+    as_object,
+    as_string,
     first_set,
-    mapping,
-    objects,
+    objects_in,
     parse_if_json,
-    string,
     text_of,
 )
 
@@ -33,7 +33,7 @@ _REASONING_KEYS = {
 _NOT_ARGUMENTS = {"id", "call_id", "type", "status", "results", "outputs", "output", "result"}
 
 
-def role_of(message: Object) -> str | None:
+def role_of(message: JsonObject) -> str | None:
     """Returns "system", "user", "assistant" or "tool", or None for what is not a message."""
     role = message.get("role") or message.get("from")
     has_body = "content" in message or "data" in message
@@ -44,9 +44,9 @@ def role_of(message: Object) -> str | None:
     return _ROLE_BY_SPELLING.get(role.strip().lower())
 
 
-def is_responses_item(record: Object) -> bool:
+def is_responses_item(record: JsonObject) -> bool:
     """Returns whether this is one of the items of OpenAI's Responses API that have no role."""
-    kind = string(record.get("type"))
+    kind = as_string(record.get("type"))
     return "role" not in record and (kind == "reasoning" or kind.endswith(("_call", "_output")))
 
 
@@ -56,27 +56,29 @@ class ChatMessageReader:
     def __init__(self, builder: TranscriptBuilder) -> None:
         self._builder = builder
 
-    def role(self, message: Object) -> str | None:
+    def role(self, message: JsonObject) -> str | None:
         if not is_responses_item(message):
             return role_of(message)
         if message["type"].endswith("_output"):
             return "tool"
         return "assistant"
 
-    def add(self, message: Object, *, same_turn: bool = False) -> None:
+    def add(self, message: JsonObject, *, same_turn: bool = False) -> None:
         add_message(self._builder, message, same_turn=same_turn)
 
 
-def note_hidden_reasoning(message: Object, usage: object) -> None:
+def note_hidden_reasoning(message: JsonObject, usage: object) -> None:
     """Marks a reply that was billed for reasoning. The mark counts only if the reply shows none."""
-    counts = mapping(usage)
-    details = mapping(first_set(counts, "completion_tokens_details", "output_tokens_details"))
+    counts = as_object(usage)
+    details = as_object(first_set(counts, "completion_tokens_details", "output_tokens_details"))
     tokens = (details or counts).get("reasoning_tokens")
-    if tokens and "<think" not in string(message.get("content")):
+    if tokens and "<think" not in as_string(message.get("content")):
         message["reasoning_tokens"] = tokens
 
 
-def add_message(builder: TranscriptBuilder, message: Object, *, same_turn: bool = False) -> None:
+def add_message(
+    builder: TranscriptBuilder, message: JsonObject, *, same_turn: bool = False
+) -> None:
     """Adds a message's parts. With `same_turn`, a reply continues the turn that is open."""
     role = role_of(message)
     if role is None:
@@ -87,7 +89,7 @@ def add_message(builder: TranscriptBuilder, message: Object, *, same_turn: bool 
         message = message["data"]
     content = _content_of(message)
     if message.get("from") == "function_call":
-        add_call(builder, mapping(parse_if_json(content)) or {"arguments": content})
+        add_call(builder, as_object(parse_if_json(content)) or {"arguments": content})
     elif role == "assistant":
         # The Responses API gives one turn as several items.
         if not same_turn and (message.get("type") != "message" or "stop_reason" in message):
@@ -103,19 +105,19 @@ def add_message(builder: TranscriptBuilder, message: Object, *, same_turn: bool 
         builder.add_prompt("user", content)
 
 
-def add_reasoning_fields(builder: TranscriptBuilder, message: Object) -> None:
+def add_reasoning_fields(builder: TranscriptBuilder, message: JsonObject) -> None:
     """Adds the reasoning that a message has beside its content.
 
     Servers repeat the same reasoning under several names, so only one is taken.
     """
     if _REASONING_KEYS.isdisjoint(message):
         return
-    text = string(first_set(message, "reasoning_content", "reasoning", "thinking")).strip()
+    text = as_string(first_set(message, "reasoning_content", "reasoning", "thinking")).strip()
     if text:
         builder.add_reasoning(text)
         return
-    blocks = objects(message.get("thinking_blocks") or message.get("reasoning_details"))
-    item = mapping(message.get("reasoning")) or mapping(message.get("responses_reasoning_item"))
+    blocks = objects_in(message.get("thinking_blocks") or message.get("reasoning_details"))
+    item = as_object(message.get("reasoning")) or as_object(message.get("responses_reasoning_item"))
     if blocks:
         for block in blocks:
             builder.add_reasoning(_reasoning_text(block))
@@ -125,11 +127,11 @@ def add_reasoning_fields(builder: TranscriptBuilder, message: Object) -> None:
         builder.add_reasoning("")
     else:
         nested = message.get("provider_specific_fields") or message.get("additional_kwargs")
-        add_reasoning_fields(builder, mapping(nested))
+        add_reasoning_fields(builder, as_object(nested))
 
 
-def add_call(builder: TranscriptBuilder, call: Object) -> None:
-    function = mapping(first_set(call, "function", "custom")) or call
+def add_call(builder: TranscriptBuilder, call: JsonObject) -> None:
+    function = as_object(first_set(call, "function", "custom")) or call
     builder.add_call(
         first_set(function, "name", "function", "function_name", "tool_name"),
         first_set(function, "arguments", "input", "args", "parameters", "server_tool_call"),
@@ -137,17 +139,17 @@ def add_call(builder: TranscriptBuilder, call: Object) -> None:
     )
 
 
-def _content_of(message: Object) -> object:
+def _content_of(message: JsonObject) -> object:
     content = message.get("content")
     return content or first_set(message, "content", "parts", "value", "text", "system_prompt")
 
 
-def _add_without_known_role(builder: TranscriptBuilder, record: Object) -> None:
+def _add_without_known_role(builder: TranscriptBuilder, record: JsonObject) -> None:
     if is_responses_item(record):
         _add_responses_item(builder, record)
     elif record.get("object") == "response":
         builder.end_turn()
-        for item in objects(record.get("output")):
+        for item in objects_in(record.get("output")):
             add_message(builder, item)
     elif isinstance(record.get("role"), str) and record["role"] != "exit":
         # Multi-agent logs use the speaker's name as its role.
@@ -155,10 +157,10 @@ def _add_without_known_role(builder: TranscriptBuilder, record: Object) -> None:
         builder.end_turn()
 
 
-def _add_reply(builder: TranscriptBuilder, message: Object, content: object) -> None:
+def _add_reply(builder: TranscriptBuilder, message: JsonObject, content: object) -> None:
     """Adds what a model wrote: its reasoning, its content, and then its calls."""
     blocks = content if isinstance(content, list) else [content]
-    if isinstance(content, str) or not any(map(_is_reasoning_block, objects(blocks))):
+    if isinstance(content, str) or not any(map(_is_reasoning_block, objects_in(blocks))):
         add_reasoning_fields(builder, message)
     # Some logs have each call twice: as a block, and again in "tool_calls".
     ids_in_blocks = set()
@@ -167,9 +169,9 @@ def _add_reply(builder: TranscriptBuilder, message: Object, content: object) -> 
             builder.add_speech(block)
         elif _is_reasoning_block(block):
             builder.add_reasoning(_reasoning_text(block))
-        elif string(block.get("type")) in _CALL_TYPES or first_set(block, *_CALL_KEYS):
+        elif as_string(block.get("type")) in _CALL_TYPES or first_set(block, *_CALL_KEYS):
             _add_call_block(builder, block)
-            ids_in_blocks.add(string(block.get("id")))
+            ids_in_blocks.add(as_string(block.get("id")))
         elif _is_result_block(block):
             _add_result_block(builder, block, hosted=True)
         elif block.get("type") == "refusal":
@@ -177,23 +179,23 @@ def _add_reply(builder: TranscriptBuilder, message: Object, content: object) -> 
         elif block.get("type") != "data":
             builder.add_speech(block)
     if not content:
-        builder.add_speech(string(message.get("refusal")))
+        builder.add_speech(as_string(message.get("refusal")))
     if message.get("tool_calls"):
-        for call in objects(parse_if_json(message["tool_calls"])):
-            if not ids_in_blocks or string(call.get("id")) not in ids_in_blocks:
+        for call in objects_in(parse_if_json(message["tool_calls"])):
+            if not ids_in_blocks or as_string(call.get("id")) not in ids_in_blocks:
                 add_call(builder, call)
-    if "function_call" in message and mapping(message["function_call"]):
+    if "function_call" in message and as_object(message["function_call"]):
         add_call(builder, message["function_call"])
 
 
-def _add_call_block(builder: TranscriptBuilder, block: Object) -> None:
-    add_call(builder, mapping(first_set(block, *_CALL_KEYS)) or block)
+def _add_call_block(builder: TranscriptBuilder, block: JsonObject) -> None:
+    add_call(builder, as_object(first_set(block, *_CALL_KEYS)) or block)
     # Inspect's messages keep a hosted tool's result in the same block.
     if "result" in block:
         builder.add_result(block["result"], block.get("id"), failed=block.get("error"), hosted=True)
 
 
-def _add_tool_message(builder: TranscriptBuilder, message: Object, content: object) -> None:
+def _add_tool_message(builder: TranscriptBuilder, message: JsonObject, content: object) -> None:
     call_ids = message.get("tool_call_ids")
     if isinstance(call_ids, list) and call_ids:
         call_id = call_ids[0]
@@ -201,14 +203,14 @@ def _add_tool_message(builder: TranscriptBuilder, message: Object, content: obje
         call_id = message.get("tool_call_id")
     error = message.get("error")
     builder.add_result(
-        text_of(content) or mapping(error).get("message"),
+        text_of(content) or as_object(error).get("message"),
         call_id,
         failed=error or message.get("is_error") or message.get("status") == "error",
         tool=first_set(message, "name", "function"),
     )
 
 
-def _add_results_and_prompts(builder: TranscriptBuilder, blocks: list[Object]) -> None:
+def _add_results_and_prompts(builder: TranscriptBuilder, blocks: list[JsonObject]) -> None:
     """Adds a message in which tool results stand beside the user's text, as Anthropic has them."""
     for block in blocks:
         if _is_result_block(block):
@@ -219,19 +221,19 @@ def _add_results_and_prompts(builder: TranscriptBuilder, blocks: list[Object]) -
             builder.add_prompt("user", text)
 
 
-def _is_reasoning_block(block: Object) -> bool:
+def _is_reasoning_block(block: JsonObject) -> bool:
     return (
-        string(block.get("type")) in _REASONING_TYPES
+        as_string(block.get("type")) in _REASONING_TYPES
         or block.get("thought") is True
         or "reasoningContent" in block
     )
 
 
-def _reasoning_text(block: Object) -> str:
+def _reasoning_text(block: JsonObject) -> str:
     """Returns a block's reasoning, or its summary if the reasoning is hidden."""
     if block.get("redacted"):
         return text_of(block.get("summary"))
-    block = mapping(mapping(block.get("reasoningContent")).get("reasoningText")) or block
+    block = as_object(as_object(block.get("reasoningContent")).get("reasoningText")) or block
     text = text_of(first_set(block, "thinking", "reasoning", "text", "content"))
     return text or text_of(block.get("summary"))
 
@@ -239,13 +241,15 @@ def _reasoning_text(block: Object) -> str:
 def _is_result_block(block: object) -> bool:
     if not isinstance(block, dict):
         return False
-    if string(block.get("type")).endswith(("tool_result", "tool_call_response")):
+    if as_string(block.get("type")).endswith(("tool_result", "tool_call_response")):
         return True
     return bool(first_set(block, *_RESULT_KEYS))
 
 
-def _add_result_block(builder: TranscriptBuilder, block: Object, *, hosted: bool = False) -> None:
-    block = mapping(first_set(block, *_RESULT_KEYS)) or block
+def _add_result_block(
+    builder: TranscriptBuilder, block: JsonObject, *, hosted: bool = False
+) -> None:
+    block = as_object(first_set(block, *_RESULT_KEYS)) or block
     builder.add_result(
         first_set(block, "content", "response", "result", "server_tool_call_response"),
         first_set(block, "tool_use_id", "id", "toolUseId"),
@@ -254,14 +258,14 @@ def _add_result_block(builder: TranscriptBuilder, block: Object, *, hosted: bool
     )
 
 
-def _add_responses_item(builder: TranscriptBuilder, item: Object) -> None:
+def _add_responses_item(builder: TranscriptBuilder, item: JsonObject) -> None:
     kind, call_id = item["type"], first_set(item, "call_id", "id")
     if kind == "reasoning":
         builder.add_reasoning(_reasoning_text(item))
     elif kind.endswith("_output"):
         output = first_set(item, "output", "tools")
-        failed = item.get("status") == "failed" or mapping(output).get("success") is False
-        builder.add_result(mapping(output).get("content", output), call_id, failed=failed)
+        failed = item.get("status") == "failed" or as_object(output).get("success") is False
+        builder.add_result(as_object(output).get("content", output), call_id, failed=failed)
     else:
         arguments = first_set(item, "arguments", "input", "action", "operation")
         if arguments is None:

@@ -14,12 +14,12 @@ from inspect_proctor.transcripts.formats.chat_messages import (
     role_of,
 )
 from inspect_proctor.transcripts.json_values import (
-    Object,
+    JsonObject,
+    as_label,
+    as_list,
+    as_object,
+    as_string,
     first_set,
-    label,
-    listed,
-    mapping,
-    string,
     text_of,
 )
 
@@ -58,43 +58,43 @@ class CodexSession:
         self._call_ids_from_events: set[str | None] = set()
 
     @staticmethod
-    def recognises(record: Object) -> bool:
-        kind = string(record.get("type"))
+    def recognises(record: JsonObject) -> bool:
+        kind = as_string(record.get("type"))
         return (
             (kind in _ROLLOUT_RECORD_TYPES and "payload" in record)
             or (kind == "thread.started" and "thread_id" in record)
             or (kind.startswith("item.") and "item" in record)
-            or ("id" in record and "type" in mapping(record.get("msg")))
+            or ("id" in record and "type" in as_object(record.get("msg")))
             or record.get("record_type") == "state"
         )
 
-    def add(self, record: Object) -> None:
-        kind, payload = record.get("type"), mapping(first_set(record, "payload", "msg"))
+    def add(self, record: JsonObject) -> None:
+        kind, payload = record.get("type"), as_object(first_set(record, "payload", "msg"))
         if kind == "session_meta":
-            if "subagent" in mapping(payload.get("source")) and not self.builder.parts:
-                self.builder.agent = label(payload.get("agent_nickname")) or "subagent"
+            if "subagent" in as_object(payload.get("source")) and not self.builder.parts:
+                self.builder.agent = as_label(payload.get("agent_nickname")) or "subagent"
         elif kind == "response_item":
             self._add_item(payload)
         elif kind in ("item.started", "item.completed"):
-            self._add_event(mapping(record.get("item")), is_done=kind == "item.completed")
+            self._add_event(as_object(record.get("item")), is_done=kind == "item.completed")
         elif kind == "event_msg" or "msg" in record:
-            event_type = string(payload.get("type"))
+            event_type = as_string(payload.get("type"))
             if event_type == "item_completed":
-                payload = mapping(payload.get("item"))
+                payload = as_object(payload.get("item"))
             self._add_event(payload, is_done=not event_type.endswith("_begin"))
         elif role_of(record) or is_responses_item(record):
             self._add_item(record)
 
-    def _add_item(self, item: Object) -> None:
+    def _add_item(self, item: JsonObject) -> None:
         kind, role, content = item.get("type"), role_of(item), item.get("content")
-        call_id = label(item.get("call_id"))
+        call_id = as_label(item.get("call_id"))
         if kind == "reasoning":
-            self._add_reasoning("item", listed(item.get("summary")) + listed(content))
+            self._add_reasoning("item", as_list(item.get("summary")) + as_list(content))
         elif kind == "agent_message":
             self.builder.add_result(content, tool="agent_message")
         elif role in ("user", "assistant"):
             part_kind = "user" if role == "user" else "speech"
-            for block in listed(content) or [content]:
+            for block in as_list(content) or [content]:
                 self._add_text("item", part_kind, text_of(block))
         elif kind == "web_search_call":
             if self._note_first_copy("item", "search", _search_text(item)):
@@ -104,21 +104,21 @@ class CodexSession:
         else:
             add_message(self.builder, item)
 
-    def _add_event(self, event: Object, *, is_done: bool) -> None:
-        kind = string(first_set(event, "type", "item_type")).replace("_", "").lower()
+    def _add_event(self, event: JsonObject, *, is_done: bool) -> None:
+        kind = as_string(first_set(event, "type", "item_type")).replace("_", "").lower()
         if kind in _TOOL_BY_EVENT:
             self._add_tool_event(_TOOL_BY_EVENT[kind], event, is_done=is_done)
         elif is_done and kind == "reasoning" and "text" not in event:
-            blocks = listed(event.get("summary_text")) + listed(event.get("raw_content"))
+            blocks = as_list(event.get("summary_text")) + as_list(event.get("raw_content"))
             if blocks:
                 self._add_reasoning("event", blocks)
         elif is_done and kind in _PART_KIND_BY_EVENT:
             text = text_of(first_set(event, "message", "text", "content"))
             self._add_text("event", _PART_KIND_BY_EVENT[kind], text)
 
-    def _add_tool_event(self, tool: str, event: Object, *, is_done: bool) -> None:
+    def _add_tool_event(self, tool: str, event: JsonObject, *, is_done: bool) -> None:
         """Adds a call and its result, unless the model's own items give them."""
-        call_id = label(first_set(event, "call_id", "id"))
+        call_id = as_label(first_set(event, "call_id", "id"))
         if not self.builder.has_call(call_id):
             if tool == "web_search":
                 # A search is matched with its item by its text, which is known once it is done.
@@ -131,12 +131,14 @@ class CodexSession:
             return
         if is_done:
             result = first_set(event, "aggregated_output", "stdout", "result", "results", "error")
-            result = mapping(result).get("Ok", result)
+            result = as_object(result).get("Ok", result)
             failed = event.get("exit_code") or event.get("status") in ("failed", "declined")
-            self.builder.add_result(mapping(result).get("content", result), call_id, failed=failed)
+            self.builder.add_result(
+                as_object(result).get("content", result), call_id, failed=failed
+            )
 
-    def _add_call_from_event(self, tool: str, event: Object, call_id: str | None) -> None:
-        call = mapping(event.get("invocation")) or event
+    def _add_call_from_event(self, tool: str, event: JsonObject, call_id: str | None) -> None:
+        call = as_object(event.get("invocation")) or event
         arguments = first_set(call, "arguments", "action")
         if not arguments:
             arguments = {key: call[key] for key in _ARGUMENT_KEYS if key in call}
@@ -174,7 +176,7 @@ class CodexSession:
         return True
 
 
-def _search_text(search: Object) -> str:
+def _search_text(search: JsonObject) -> str:
     """Returns the query of a web search, or the URL that it opened."""
-    action = mapping(search.get("action"))
+    action = as_object(search.get("action"))
     return text_of(first_set(action, "query", "queries", "url") or search.get("query"))

@@ -11,7 +11,7 @@ from inspect_proctor.transcripts.formats.api_calls import ModelCallReader, ToolR
 from inspect_proctor.transcripts.formats.chat_messages import ChatMessageReader
 from inspect_proctor.transcripts.formats.otel_content import ModelCall, model_call_in
 from inspect_proctor.transcripts.formats.otel_spans import Span, span_of
-from inspect_proctor.transcripts.json_values import Object, first_set, label, string
+from inspect_proctor.transcripts.json_values import JsonObject, as_label, as_string, first_set
 
 _MAX_ANCESTORS = 200
 _OPERATION_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind")
@@ -32,7 +32,7 @@ class Trace:
     def __init__(self) -> None:
         self._spans: dict[str, Span] = {}
 
-    def add(self, record: Object) -> None:
+    def add(self, record: JsonObject) -> None:
         """Keeps a span. A log record, which comes before or after its span, joins its events."""
         span = span_of(record)
         earlier = self._spans.get(span.id)
@@ -104,11 +104,13 @@ class Trace:
         is_delegated = any(_is_tool(outer) or outer.id in active_owners for outer in outer_owners)
         if not (_is_tool(owner) or is_delegated):
             return None
-        return label(first_set(owner.attributes, "gen_ai.agent.name", *_TOOL_NAME_KEYS)) or "agent"
+        return (
+            as_label(first_set(owner.attributes, "gen_ai.agent.name", *_TOOL_NAME_KEYS)) or "agent"
+        )
 
 
 def _operation_of(span: Span) -> str:
-    return string(first_set(span.attributes, *_OPERATION_KEYS)).lower()
+    return as_string(first_set(span.attributes, *_OPERATION_KEYS)).lower()
 
 
 def _is_agent(span: Span) -> bool:
@@ -124,8 +126,8 @@ def _is_tool(span: Span) -> bool:
 
 def _tool_run(span: Span) -> ToolRun:
     return ToolRun(
-        tool=string(first_set(span.attributes, *_TOOL_NAME_KEYS)),
-        call_id=label(span.attributes.get("gen_ai.tool.call.id")),
+        tool=as_string(first_set(span.attributes, *_TOOL_NAME_KEYS)),
+        call_id=as_label(span.attributes.get("gen_ai.tool.call.id")),
         read_result=lambda: first_set(span.attributes, *_RESULT_KEYS),
         failed=span.failed,
     )

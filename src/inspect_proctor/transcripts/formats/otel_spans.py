@@ -6,13 +6,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from inspect_proctor.transcripts.json_values import (
-    Object,
+    JsonObject,
+    as_list,
+    as_object,
+    as_string,
     first_set,
-    listed,
-    mapping,
-    objects,
+    objects_in,
     parse_if_json,
-    string,
 )
 
 _SPAN_ID_KEYS = ("spanId", "spanID", "span_id", "id")
@@ -25,7 +25,7 @@ class SpanEvent(NamedTuple):
     """Holds an event that was logged during a span."""
 
     name: str
-    fields: Object
+    fields: JsonObject
 
 
 class Span(Struct):
@@ -35,14 +35,14 @@ class Span(Struct):
     parent: str = ""
     start: float = 0
     """The unit is the exporter's own, so this serves only to put spans in order."""
-    attributes: Object = {}
+    attributes: JsonObject = {}
     events: list[SpanEvent] = []
     failed: bool = False
 
 
-def trace_id_of(record: Object) -> str | None:
+def trace_id_of(record: JsonObject) -> str | None:
     """Returns the id of the trace, or None if the record is neither a span nor logged in one."""
-    ids = mapping(record.get("context")) or record
+    ids = as_object(record.get("context")) or record
     trace_id = first_set(ids, "traceId", "traceID", "trace_id")
     if trace_id is None or ids.keys().isdisjoint(_SPAN_ID_KEYS) or "messages" in record:
         return None
@@ -51,17 +51,19 @@ def trace_id_of(record: Object) -> str | None:
     return str(trace_id)
 
 
-def span_of(record: Object) -> Span:
+def span_of(record: JsonObject) -> Span:
     """Converts a record to a span. A log record gives a span that has it as its only event."""
-    span_id = str(first_set(mapping(record.get("context")) or record, *_SPAN_ID_KEYS))
+    span_id = str(first_set(as_object(record.get("context")) or record, *_SPAN_ID_KEYS))
     attributes = _attributes_of(first_set(record, "attributes", "tags"))
     start = _time_of(first_set(record, "startTimeUnixNano", "startTime", "start_time", "timestamp"))
     if "body" in record or "eventName" in record or "timeUnixNano" in record:
-        name = string(first_set(record, "eventName", "event_name") or attributes.get("event.name"))
-        fields = attributes | mapping(parse_if_json(_plain_value(record.get("body"))))
+        name = as_string(
+            first_set(record, "eventName", "event_name") or attributes.get("event.name")
+        )
+        fields = attributes | as_object(parse_if_json(_plain_value(record.get("body"))))
         start = start or _time_of(first_set(record, "timeUnixNano", "observedTimeUnixNano"))
         return Span(span_id, start=start, events=[SpanEvent(name, fields)])
-    status = str(first_set(mapping(record.get("status")), "code", "status_code"))
+    status = str(first_set(as_object(record.get("status")), "code", "status_code"))
     return Span(
         span_id,
         parent=_parent_id_of(record),
@@ -78,29 +80,31 @@ def _is_genai_key(key: str) -> bool:
     return key.startswith(_GENAI_PREFIXES) or key in _OTHER_GENAI_KEYS
 
 
-def _parent_id_of(record: Object) -> str:
+def _parent_id_of(record: JsonObject) -> str:
     parent_id = first_set(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")
     if not parent_id:
-        references = objects(record.get("references")) or [mapping(record.get("parent"))]
+        references = objects_in(record.get("references")) or [as_object(record.get("parent"))]
         parent_id = first_set(references[0], "spanID", "span_id")
     return str(parent_id or "")
 
 
-def _genai_events_of(record: Object) -> list[SpanEvent]:
+def _genai_events_of(record: JsonObject) -> list[SpanEvent]:
     events = []
-    for event in objects(first_set(record, "events", "logs")):
+    for event in objects_in(first_set(record, "events", "logs")):
         fields = _attributes_of(first_set(event, "attributes", "fields"))
-        name = string(event.get("name") or fields.get("event"))
+        name = as_string(event.get("name") or fields.get("event"))
         if name.startswith("gen_ai."):
             events.append(SpanEvent(name, fields))
     return events
 
 
-def _attributes_of(value: object) -> Object:
+def _attributes_of(value: object) -> JsonObject:
     """Returns attributes as an object. Some exporters give a list of keys and values."""
     if isinstance(value, dict):
         return value
-    return {string(pair.get("key")): _plain_value(pair.get("value")) for pair in objects(value)}
+    return {
+        as_string(pair.get("key")): _plain_value(pair.get("value")) for pair in objects_in(value)
+    }
 
 
 def _plain_value(value: object) -> object:
@@ -109,9 +113,9 @@ def _plain_value(value: object) -> object:
         return value
     kind, inner = next(iter(value.items()))
     if kind == "arrayValue":
-        return [_plain_value(item) for item in listed(mapping(inner).get("values"))]
+        return [_plain_value(item) for item in as_list(as_object(inner).get("values"))]
     if kind == "kvlistValue":
-        return _attributes_of(mapping(inner).get("values"))
+        return _attributes_of(as_object(inner).get("values"))
     if kind.endswith("Value"):
         return inner
     return value
@@ -121,7 +125,7 @@ def _time_of(value: object) -> float:
     """Returns a number, its digits or an ISO date as a number, and anything else as 0."""
     if isinstance(value, int | float):
         return value
-    text = string(value)
+    text = as_string(value)
     try:
         if text.isdigit():
             return int(text)

@@ -10,26 +10,34 @@ from inspect_proctor.transcripts.formats.chat_messages import (
     add_message,
     add_reasoning_fields,
 )
-from inspect_proctor.transcripts.json_values import Object, label, objects, string, text_of
+from inspect_proctor.transcripts.json_values import (
+    JsonObject,
+    as_label,
+    as_string,
+    objects_in,
+    text_of,
+)
 
 _MAIN_AGENT_NAMES = (None, "main", "primary")
 
 
-def is_swe_agent(record: Object) -> bool:
-    steps = objects(record.get("trajectory"))
+def is_swe_agent(record: JsonObject) -> bool:
+    steps = objects_in(record.get("trajectory"))
     if steps and "action" in steps[0] and "observation" in steps[0]:
         return True
-    if any("action" in entry and "thought" in entry for entry in objects(record.get("history"))):
+    if any("action" in entry and "thought" in entry for entry in objects_in(record.get("history"))):
         return True
-    attempts = objects(record.get("attempts"))
+    attempts = objects_in(record.get("attempts"))
     return bool(attempts) and is_swe_agent(attempts[0])
 
 
-def read_swe_agent(record: Object) -> TranscriptBuilder:
+def read_swe_agent(record: JsonObject) -> TranscriptBuilder:
     builder = TranscriptBuilder("swe-agent", record.get("instance_id"))
-    for attempt in objects(record.get("attempts")) or [record]:
-        history = [entry for entry in objects(attempt.get("history")) if not entry.get("is_demo")]
-        steps = objects(attempt.get("trajectory"))
+    for attempt in objects_in(record.get("attempts")) or [record]:
+        history = [
+            entry for entry in objects_in(attempt.get("history")) if not entry.get("is_demo")
+        ]
+        steps = objects_in(attempt.get("trajectory"))
         turn_count = _add_history(builder, history)
         builder.agent = None
         # The history lacks the last observation, and some files have no history at all.
@@ -41,15 +49,15 @@ def read_swe_agent(record: Object) -> TranscriptBuilder:
     return builder
 
 
-def _add_history(builder: TranscriptBuilder, history: list[Object]) -> int:
+def _add_history(builder: TranscriptBuilder, history: list[JsonObject]) -> int:
     """Adds the messages, and returns how many of them were the model's turns."""
     if not history:
         return 0
-    main_names = (*_MAIN_AGENT_NAMES, label(history[0].get("agent")))
+    main_names = (*_MAIN_AGENT_NAMES, as_label(history[0].get("agent")))
     turn_count = 0
     previous_role = None
     for entry in history:
-        name, role = label(entry.get("agent")), entry.get("role")
+        name, role = as_label(entry.get("agent")), entry.get("role")
         builder.agent = None if name in main_names else name
         if role == "assistant":
             _add_turn(builder, entry)
@@ -62,16 +70,16 @@ def _add_history(builder: TranscriptBuilder, history: list[Object]) -> int:
     return turn_count
 
 
-def _add_turn(builder: TranscriptBuilder, turn: Object) -> None:
+def _add_turn(builder: TranscriptBuilder, turn: JsonObject) -> None:
     builder.end_turn()
     add_reasoning_fields(builder, turn)
-    action = string(turn.get("action")).strip()
+    action = as_string(turn.get("action")).strip()
     thought = text_of(turn.get("thought")).strip()
     if thought:
         builder.add_reasoning(thought)
     elif not action:
         builder.add_speech(turn.get("content"))
-    calls = objects(turn.get("tool_calls"))
+    calls = objects_in(turn.get("tool_calls"))
     for call in calls:
         add_call(builder, call)
     if action and not calls:

@@ -21,13 +21,13 @@ from inspect_proctor.transcripts.inspect_log.schema import (
     decode_sample,
     sample_of,
 )
-from inspect_proctor.transcripts.json_values import Object, listed, loads, mapping
+from inspect_proctor.transcripts.json_values import JsonObject, as_list, as_object, loads
 from inspect_proctor.transcripts.limits import (
     FREE_EXPANSION_BYTES,
     MAX_ARCHIVE_RATIO,
     MAX_RECORD_BYTES,
     TOO_BIG,
-    Unreadable,
+    UnreadableError,
 )
 
 _COMPRESSION_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD)
@@ -50,7 +50,7 @@ def sample_name(id: object, epoch: object) -> str:
 
 
 class Archive:
-    """Holds the index of an `.eval` file, and reads from it. Its methods raise `Unreadable`."""
+    """Holds the index of an `.eval` file, and reads from it. Its methods raise `UnreadableError`."""
 
     def __init__(self, file: IO[bytes], stored_size: int | None = None) -> None:
         """`stored_size` is the size of the file as it was found, if that was compressed again."""
@@ -59,7 +59,7 @@ class Archive:
         try:
             self._zip = zipfile.ZipFile(file)
         except ZIP_ERRORS as error:
-            raise Unreadable("the zip archive is cut off or corrupt") from error
+            raise UnreadableError("the zip archive is cut off or corrupt") from error
         # A sample that was run again is written again under the same name, and the last counts.
         self.entries = {entry.filename: entry for entry in self._zip.infolist()}
 
@@ -93,17 +93,17 @@ class Archive:
         """Returns the content of the entry with this name."""
         entry = self.entries[name]
         if entry.file_size > MAX_RECORD_BYTES:
-            raise Unreadable(TOO_BIG)
+            raise UnreadableError(TOO_BIG)
         if entry.compress_type not in _COMPRESSION_METHODS:
             method = entry.compress_type
-            raise Unreadable(f"its compression method, number {method}, is not supported")
+            raise UnreadableError(f"its compression method, number {method}, is not supported")
         try:
             with open_zip_entry(self._zip, entry) as stream:
                 data = stream.read(entry.file_size + 1)
         except ZIP_ERRORS as error:
-            raise Unreadable("its compressed data is corrupt") from error
+            raise UnreadableError("its compressed data is corrupt") from error
         if len(data) != entry.file_size:
-            raise Unreadable("its compressed data is corrupt")
+            raise UnreadableError("its compressed data is corrupt")
         return data
 
     def load_sample(self, sample: str) -> Sample:
@@ -117,23 +117,23 @@ class Archive:
         if f"{sample}.json" in self.entries:
             return decode_logged_sample(self.read(f"{sample}.json"))
         fields = self._join_chunks(sample)
-        fields["messages"] = mapping(fields["events_data"])["messages"]
+        fields["messages"] = as_object(fields["events_data"])["messages"]
         if f"{sample}/metadata.json" in self.entries:
             fields["metadata"] = loads(self.read(f"{sample}/metadata.json"))
         return convert_leniently(fields, LoggedSample)
 
-    def _join_chunks(self, sample: str) -> Object:
+    def _join_chunks(self, sample: str) -> JsonObject:
         """Returns the JSON of a sample that is stored in chunks."""
         if f"{sample}/sample.json" not in self.entries:
-            raise Unreadable("a part of it is missing")
+            raise UnreadableError("a part of it is missing")
         if self.size_of(sample) > MAX_RECORD_BYTES:
-            raise Unreadable(TOO_BIG)
+            raise UnreadableError(TOO_BIG)
         # The first entry is the sample's own, and the chunks follow in order.
         lists: dict[str, list[object]] = {"messages": [], "events": [], "attachments": []}
         for chunk in self.samples[sample][1:]:
             kind = chunk.filename.split("/")[-2]
-            lists[kind] += listed(loads(self.read(chunk.filename)))
-        return mapping(loads(self.read(f"{sample}/sample.json"))) | {
+            lists[kind] += as_list(loads(self.read(chunk.filename)))
+        return as_object(loads(self.read(f"{sample}/sample.json"))) | {
             "events": lists["events"],
             "events_data": {"messages": lists["messages"]},
             "attachments": {str(index): text for index, text in enumerate(lists["attachments"])},
@@ -143,11 +143,11 @@ class Archive:
         """Refuses a zip bomb, going by the sizes in the index. `read` holds entries to those."""
         packed = sum(min(entry.compress_size, self._length) for entry in entries)
         if packed > 2 * self._length:
-            raise Unreadable("the zip archive is corrupt: its entries overlap")
+            raise UnreadableError("the zip archive is corrupt: its entries overlap")
         # An entry that is too large by itself is refused alone, when it is read.
         unpacked = sum(entry.file_size for entry in entries if entry.file_size <= MAX_RECORD_BYTES)
         if unpacked > max(FREE_EXPANSION_BYTES, MAX_ARCHIVE_RATIO * self._stored_size):
-            raise Unreadable(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
+            raise UnreadableError(f"it expands to over {MAX_ARCHIVE_RATIO:,} times its size")
 
 
 def _chunk_start(entry: zipfile.ZipInfo) -> int:

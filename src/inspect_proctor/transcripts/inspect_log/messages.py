@@ -19,13 +19,13 @@ from inspect_proctor.transcripts.inspect_log.schema import (
     decode_input,
     decode_message,
 )
-from inspect_proctor.transcripts.json_values import loads, mapping, string
+from inspect_proctor.transcripts.json_values import as_object, as_string, loads
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_RECORD_BYTES,
     TOO_BIG,
     TOO_MANY_MESSAGES,
-    Unreadable,
+    UnreadableError,
 )
 
 _ATTACHMENT_PREFIXES = ("attachment://", "tc://")
@@ -65,7 +65,7 @@ class _PoolRanges(Sequence[Message]):
         self._ranges = [range(len(pool))[start:end] for start, end in ranges]
         self._starts = [0, *accumulate(map(len, self._ranges))]
         if self._starts[-1] > MAX_MESSAGES:
-            raise Unreadable(TOO_MANY_MESSAGES)
+            raise UnreadableError(TOO_MANY_MESSAGES)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -127,7 +127,7 @@ class InspectMessageReader:
         elif role == "tool":
             text, error = self._content_text(message.content), message.error
             if not text:
-                text = self._resolve_text(string(mapping(error).get("message")))
+                text = self._resolve_text(as_string(as_object(error).get("message")))
             builder.add_result(text, message.tool_call_id, failed=error, tool=message.function)
         # A compaction's summary has the user's role, but the user did not write it.
         elif not (message.metadata and message.metadata.get("summary") == Raw(b"true")):
@@ -191,7 +191,7 @@ class InspectMessageReader:
         return text
 
     def _count(self, characters: int) -> None:
-        """Counts text towards the sample's size limit, and raises `Unreadable` past it."""
+        """Counts text towards the sample's size limit, and raises `UnreadableError` past it."""
         self._characters_left -= characters
         if self._characters_left < 0:
-            raise Unreadable(TOO_BIG)
+            raise UnreadableError(TOO_BIG)

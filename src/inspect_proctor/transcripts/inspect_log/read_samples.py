@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from inspect_proctor.transcripts.builder import TranscriptBuilder
-from inspect_proctor.transcripts.detect_format import guarded
+from inspect_proctor.transcripts.detect_format import run_reader
 from inspect_proctor.transcripts.inspect_log.archive import Archive
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
 from inspect_proctor.transcripts.transcript import Damage, Transcript
@@ -21,7 +21,7 @@ def read_samples(
         return read_sample(archive.load_sample(name))
 
     for number, name in samples:
-        item = guarded(path, None, number, partial(read_one, name))
+        item = run_reader(path, None, number, partial(read_one, name))
         if isinstance(item, Damage):
             entry = archive.samples[name][0].filename if name in archive.samples else name
             item = replace(item, cause=f"{entry}: {item.cause}")

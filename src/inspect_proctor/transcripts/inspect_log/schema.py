@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from msgspec import Raw, Struct, ValidationError, convert, field, json
 
-from inspect_proctor.transcripts.json_values import listed, loads, mapping, sanitize, string
-from inspect_proctor.transcripts.limits import Unreadable, check_density
+from inspect_proctor.transcripts.json_values import as_list, as_object, as_string, loads, sanitize
+from inspect_proctor.transcripts.limits import UnreadableError, check_density
 
 _NULL = Raw(b"null")
 
@@ -174,7 +174,7 @@ class Limit(Struct, gc=False):
     limit: float | None = None
 
 
-class SampleIndex(Struct, gc=False):
+class SampleSummary(Struct, gc=False):
     """Holds what the index of a log says of a sample."""
 
     id: int | str
@@ -190,10 +190,10 @@ class SampleIndex(Struct, gc=False):
 
         It has only the start of the input and of each target, since an index cuts long texts.
         """
-        prompt = string(self.input)
-        for message in listed(self.input):
-            prompt += string(mapping(message).get("content"))
-        targets = listed(self.target) or [self.target]
+        prompt = as_string(self.input)
+        for message in as_list(self.input):
+            prompt += as_string(as_object(message).get("content"))
+        targets = as_list(self.target) or [self.target]
         return "\n".join(_start_without_spaces(text) for text in (prompt, *targets))
 
 
@@ -202,7 +202,7 @@ def _start_without_spaces(value: object) -> str:
     return "".join(words)[:200]
 
 
-class LoggedSample(SampleIndex, gc=False):
+class LoggedSample(SampleSummary, gc=False):
     """Says how a sample ended. It has no `Raw` field, so a live sample can be converted to it."""
 
     messages: list[BaseMessage] = []
@@ -216,9 +216,9 @@ class LoggedSample(SampleIndex, gc=False):
     error_retries: list[Failure] | None = None
     limit: Limit | None = None
 
-    def brief(self) -> SampleIndex:
+    def brief(self) -> SampleSummary:
         """Returns only the fields that a log's index has."""
-        return SampleIndex(*(getattr(self, name) for name in SampleIndex.__struct_fields__))
+        return SampleSummary(*(getattr(self, name) for name in SampleSummary.__struct_fields__))
 
 
 decode_message = json.Decoder(Message).decode
@@ -246,7 +246,7 @@ def sample_of(value: object) -> Sample:
     try:
         return _decode_sample(data)
     except ValidationError as error:
-        raise Unreadable(f"not a sample as Inspect writes one ({error})") from error
+        raise UnreadableError(f"not a sample as Inspect writes one ({error})") from error
 
 
 def decode_logged_sample(data: bytes) -> LoggedSample:
@@ -262,7 +262,7 @@ def convert_leniently(value: object, kind: type[_Decoded]) -> _Decoded:
 
     Raises `ValueError` if it does not fit.
     """
-    fields = {name: item for name, item in mapping(value).items() if item is not None}
+    fields = {name: item for name, item in as_object(value).items() if item is not None}
     for name in ("id", "scores", "error", "error_retries", "store"):
         if name in fields:
             fields[name] = sanitize(fields[name], 64)

@@ -20,7 +20,7 @@ from inspect_proctor.transcripts.inspect_log.messages import (
     input_messages,
 )
 from inspect_proctor.transcripts.inspect_log.schema import Event, Message, Output, Sample
-from inspect_proctor.transcripts.json_values import label, mapping, string
+from inspect_proctor.transcripts.json_values import as_label, as_object, as_string
 
 _SpanId = str | int | None
 
@@ -108,7 +108,7 @@ class _SampleReader:
 
     def _begin_span(self, span: Event, outer: _Scope) -> None:
         """Works out the scope inside a span from the one around it."""
-        kind, name = span.type, string(span.name)
+        kind, name = span.type, as_string(span.name)
         if kind in ("tool", "handoff"):
             scope = _Scope(outer.agent, outer.agent_span, name, outer.is_harness)
         elif (kind or name) in _HARNESS_SPANS:
@@ -125,7 +125,7 @@ class _SampleReader:
 
     def _name_for_agent_span(self, span: Event, outer: _Scope) -> str | None:
         """Returns a new name if the span begins another agent, and otherwise the outer one's."""
-        name = string(span.name)
+        name = as_string(span.name)
         if outer.is_collect_task and not outer.tool and outer.agent_span not in self._model_callers:
             return self._take_unique_name(name, is_peer=outer.agent in self._builder.peers)
         if self._is_delegated(outer) or span.id in self._concurrent_agent_spans:
@@ -204,7 +204,7 @@ class _SampleReader:
         return request
 
     def _add_tool_run(self, event: Event, scope: _Scope) -> None:
-        tool = string(event.function)
+        tool = as_string(event.function)
         if event.events:
             self._add_events(event.events, _Scope(scope.agent, tool=tool))
         self._builder.agent = scope.agent
@@ -214,7 +214,7 @@ class _SampleReader:
             self._model_calls.add_tool_run(run)
 
     def _result_of(self, event: Event) -> object:
-        return self._messages.resolve(event.result) or mapping(event.error).get("message")
+        return self._messages.resolve(event.result) or as_object(event.error).get("message")
 
     def _add_closing_messages(self, final_messages: Sequence[Message]) -> None:
         """Adds what a solver or a bridged agent put after the last model call."""
@@ -230,7 +230,7 @@ class _SampleReader:
             # A handoff leaves edited copies of its sub-agent's messages.
             if has_delegated and message.role != "tool":
                 continue
-            if label(message.tool_call_id) in answered_ids or message.content in recent_texts:
+            if as_label(message.tool_call_id) in answered_ids or message.content in recent_texts:
                 continue
             self._messages.add(message)
 

@@ -8,16 +8,16 @@ import re
 from collections.abc import Iterator
 
 from inspect_proctor.transcripts.json_values import (
-    Object,
+    JsonObject,
     arguments_of,
+    as_list,
+    as_object,
+    as_string,
     encodable,
     first_set,
-    listed,
-    mapping,
-    objects,
+    objects_in,
     parse_if_json,
     parse_if_json_or_python,
-    string,
     text_of,
 )
 from inspect_proctor.transcripts.transcript import Part, PartKind
@@ -168,11 +168,11 @@ def split_structured_reply(text: str) -> list[Part]:
     reply = _structured_reply(text)
     calls = [
         _call("bash", {"command": command["keystrokes"]})
-        for command in objects(reply.get("commands"))
+        for command in objects_in(reply.get("commands"))
         if "keystrokes" in command
     ]
     if not calls:
-        call = _call_in_object(mapping(first_set(reply, "command", "action")) or reply)
+        call = _call_in_object(as_object(first_set(reply, "command", "action")) or reply)
         if call:
             calls = [call]
     if not calls and not ("commands" in reply and "analysis" in reply):
@@ -181,14 +181,14 @@ def split_structured_reply(text: str) -> list[Part]:
     return [*_unless_blank("reasoning", reasoning), *calls]
 
 
-def _structured_reply(text: str) -> Object:
+def _structured_reply(text: str) -> JsonObject:
     """Returns the object that a reply holds as JSON, or as the XML that Terminus agents write."""
-    reply = mapping(parse_if_json(_without_fence(text)))
+    reply = as_object(parse_if_json(_without_fence(text)))
     if not reply and '"keystrokes"' in text:
-        reply = mapping(parse_if_json(text[text.find("{") : text.rfind("}") + 1]))
+        reply = as_object(parse_if_json(text[text.find("{") : text.rfind("}") + 1]))
     if not reply and "<keystrokes" in text:
         reply = _parameters_in(text.partition("<response>")[2] or text)
-        tags = string(reply.get("commands")).split("<keystrokes")[1:]
+        tags = as_string(reply.get("commands")).split("<keystrokes")[1:]
         reply["commands"] = [{"keystrokes": _between(tag, ">", "</keystrokes>")} for tag in tags]
     return reply
 
@@ -225,7 +225,7 @@ def _calls_in_wrapper(body: str, *, is_nested: bool) -> Iterator[Part]:
 def _calls_in_action(body: str) -> list[Part]:
     """Returns the calls that are written as JSON, as code blocks, or as a name and its input."""
     value = parse_if_json_or_python(_without_fence(body))
-    candidates = (_call_in_object(mapping(item)) for item in listed(value) or [value])
+    candidates = (_call_in_object(as_object(item)) for item in as_list(value) or [value])
     calls = [call for call in candidates if call]
     if not calls:
         calls = [part for part in split_code_blocks(Part("speech", body)) if part.kind == "call"]
@@ -240,18 +240,18 @@ def _calls_in_action(body: str) -> list[Part]:
     return [_call(name[0], argument)]
 
 
-def _call_in_object(fields: Object) -> Part | None:
+def _call_in_object(fields: JsonObject) -> Part | None:
     """Returns a call if the object has both a tool's name and arguments."""
-    fields = mapping(fields.get("function")) or fields
-    name = string(first_set(fields, "name", "tool", "tool_name", "action"))
+    fields = as_object(fields.get("function")) or fields
+    name = as_string(first_set(fields, "name", "tool", "tool_name", "action"))
     if not name or not any(key in fields for key in _INPUT_KEYS):
         return None
     return _call(name, first_set(fields, *_INPUT_KEYS))
 
 
-def _parameters_in(body: str) -> Object:
+def _parameters_in(body: str) -> JsonObject:
     """Returns the values in tags such as <parameter=NAME> and <NAME>, by name."""
-    values: Object = {}
+    values: JsonObject = {}
     position = 0
     while match := _PARAMETER_TAG.search(body, position):
         value, position = _read_until(body, match.end(), f"</{match['tag'] or 'parameter'}>")

@@ -26,7 +26,7 @@ _FINAL_ANSWER_TOOLS = {"respond", "finish", "final_answer", "final answer", "ans
 _MAX_CALLS_CARRIED_OVER = 8
 
 
-def untangle(parts: list[Part], *, blocks_run: bool = False) -> list[Part]:
+def parse_text_calls(parts: list[Part], *, blocks_run: bool = False) -> list[Part]:
     """Returns the parts with markup split into reasoning, calls and results. It edits some parts.
 
     `blocks_run` is for a format whose code blocks are known to be commands.

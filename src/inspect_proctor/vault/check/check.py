@@ -43,7 +43,7 @@ class Leak:
 
 
 @dataclass
-class Checked:
+class CheckResult:
     """Holds the leaks that a check found, and counts what it read."""
 
     checks: list[Leak] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Checked:
 
 def check(
     vault: Vault, top: Path, *, everything: bool = False, allow: Sequence[str] = ()
-) -> Checked:
+) -> CheckResult:
     """Searches the folder `top` and its git history.
 
     With `everything`, it also reads what git ignores. `allow` are patterns of paths to pass over.
@@ -100,7 +100,7 @@ class _Search:
     """Reads files and git objects, and then lists the leaks in them."""
 
     def __init__(self, vault: Vault, top: Path, everything: bool) -> None:
-        self.result = Checked()
+        self.result = CheckResult()
         private = PrivateTexts(vault, [Path.cwd(), top, vault.folder.absolute().parent])
         self._secrets = SecretFinder(vault, private)
         self._ciphertexts: CiphertextFinder[bytes] = CiphertextFinder()

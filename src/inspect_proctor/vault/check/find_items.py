@@ -20,7 +20,7 @@ from inspect_proctor.leaks.vault_labels import RECIPE_KEY
 from inspect_proctor.text import ngrams
 from inspect_proctor.text.ngrams import Grams
 from inspect_proctor.text.normalize import View, views
-from inspect_proctor.text.phrases import Phrases
+from inspect_proctor.text.phrases import PhraseMatcher
 from inspect_proctor.vault.storage.contents import Item
 
 _MIN_ITEMS_OF_INSTRUCTION = 5
@@ -70,7 +70,7 @@ class Passages:
         lines = [*long, *short]
         self._owners = [owners[line] for line in lines]
         self._long_count = len(long)
-        self._short = Phrases(short) if short else None
+        self._short = PhraseMatcher(short) if short else None
         public_text = _public_text(items)
         public_ngrams = ngrams.merged(ngrams.of(view) for view in views(public_text))
         long_ngrams = _ngrams_of_passages(long)

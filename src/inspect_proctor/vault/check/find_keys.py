@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import pyrage
 from cryptography.fernet import Fernet, InvalidToken
 
-from inspect_proctor.vault.storage.keys import SECRET
+from inspect_proctor.vault.storage.keys import AGE_SECRET_KEY
 
 Place = TypeVar("Place")
 
@@ -72,7 +72,7 @@ class CiphertextFinder(Generic[Place]):
 
     def add_text(self, text: str, place: Place) -> None:
         """Notes whatever in a text may be a key or a ciphertext."""
-        for secret in SECRET.findall(text):
+        for secret in AGE_SECRET_KEY.findall(text):
             self._add_key("age", secret.upper(), place)
         for key in _FERNET_KEY.finditer(text):
             self._add_key("Fernet", key[0], place)

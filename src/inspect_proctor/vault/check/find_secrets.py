@@ -60,11 +60,13 @@ class SecretFinder:
         return _secrets_of(self._private.copied_in(data))
 
     def in_text(self, text: str) -> Iterator[Secret]:
-        for candidate in keys.SECRET.findall(text):
+        for candidate in keys.AGE_SECRET_KEY.findall(text):
             identity = age_identity(candidate)
             if identity and str(identity.to_public()) in self._recipients:
                 yield VAULT_KEY
-        if self._run_seeds and not self._run_seeds.isdisjoint(seeds.SEED.findall(text.lower())):
+        if self._run_seeds and not self._run_seeds.isdisjoint(
+            seeds.SEED_PATTERN.findall(text.lower())
+        ):
             yield Secret("seed", "the seed of a run that has not been revealed")
         for start in range(0, max(len(text) - _OVERLAP_CHARACTERS, 1), _PIECE_CHARACTERS):
             for view in views(text[start : start + _PIECE_CHARACTERS + _OVERLAP_CHARACTERS]):

@@ -17,7 +17,7 @@ import msgspec
 from inspect_proctor.errors import InputError, MachineError
 from inspect_proctor.leaks.vault_labels import RECIPE_KEY
 from inspect_proctor.vault.generators import process
-from inspect_proctor.vault.generators.process import GYM, Function
+from inspect_proctor.vault.generators.process import GYM_PREFIX, Function
 from inspect_proctor.vault.items.read_items import Entry, generated_entry
 from inspect_proctor.vault.named_files.read_files import FileReader
 from inspect_proctor.vault.storage import keys
@@ -60,7 +60,7 @@ def recipe_of(
         source = f"{path}@{function}"
     elif in_gym:
         name = in_gym["name"]
-        source = GYM + name
+        source = GYM_PREFIX + name
     elif in_module:
         name = in_module["function"]
         source = f"{in_module['module']}:{name}"
@@ -124,7 +124,7 @@ def with_files(entries: Sequence[Entry], recipe: Recipe, vault: Path) -> list[En
 
 
 def _run_process(request: str, name: str) -> bytes:
-    environment = {key: value for key, value in os.environ.items() if key != keys.VARIABLE}
+    environment = {key: value for key, value in os.environ.items() if key != keys.KEY_VARIABLE}
     # The seed goes through a pipe, since any user can read a command line.
     done = subprocess.run(
         [sys.executable, "-B", "-P", "-m", process.__name__],
@@ -158,7 +158,7 @@ def _batch(items: list[dict[str, Any]], recipe: Recipe, version: str) -> Batch:
     entries = []
     for number, item in enumerate(items, 1):
         origin = dict(recipe_fields)
-        if recipe.source.startswith(GYM):
+        if recipe.source.startswith(GYM_PREFIX):
             origin["entry"] = item.pop("entry")  # The generator's scorer needs it.
         place = f"The generator {recipe.name}, item {number}"
         entry = generated_entry(item, place)

@@ -21,7 +21,7 @@ from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.python import import_python_file
 from inspect_proctor.vault.generators import import_code, seeds
 
-GYM = "reasoning-gym:"
+GYM_PREFIX = "reasoning-gym:"
 """The source of a generator from reasoning-gym begins with this."""
 
 Function = Callable[..., object]
@@ -44,7 +44,7 @@ def _import_gym() -> Any:
 
 def gym_dataset(source: str, args: Mapping[str, object], seed: int, size: int) -> Any:
     """Returns one of reasoning-gym's datasets, which both makes items and scores answers."""
-    name = source.removeprefix(GYM)
+    name = source.removeprefix(GYM_PREFIX)
     factory = _import_gym().factory
     if name not in factory.DATASETS:
         advice = suggestion(name, factory.DATASETS)
@@ -256,7 +256,7 @@ def _reply_to(request: dict[str, Any]) -> dict[str, object]:
     source, name, args = request["source"], request["name"], request["args"]
     seed, count = request["seed"], request["count"]
     try:
-        if source.startswith(GYM):
+        if source.startswith(GYM_PREFIX):
             items = from_gym(source, args, seed, name, count)
             return {"items": items, "version": metadata.version("reasoning-gym")}
         function = _load_function(source, request.get("code", {}))

@@ -9,7 +9,7 @@ import json
 import re
 import secrets
 
-SEED = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
+SEED_PATTERN = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 """Finds a seed in a text."""
 
 _COMPACT_JSON = json.JSONEncoder(separators=(",", ":"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, suggestion
-from inspect_proctor.leaks.vault_labels import canary
+from inspect_proctor.leaks.vault_labels import make_canary
 from inspect_proctor.vault.generators import seeds
 from inspect_proctor.vault.items.duplicates import DuplicateIndex, Identifier
 from inspect_proctor.vault.items.read_items import Entry, split_named
@@ -27,7 +27,7 @@ _OTHER_SPLITS = ("train", "test", "dev", "development", "val", "valid", "validat
 """These say nothing of what may be published. Any other word may be a slip for one that does."""
 
 
-class Added(NamedTuple):
+class AddResult(NamedTuple):
     """Says what one call of `add` did."""
 
     splits: Counter[str]
@@ -54,7 +54,7 @@ def add(
     used_releases: set[int],
     *,
     correct: bool = False,
-) -> Added:
+) -> AddResult:
     """Adds the entries that the vault does not have yet, so adding one again changes nothing.
 
     With `correct`, an entry takes the place of the item that has its question, if the two differ.
@@ -86,7 +86,7 @@ def add(
     if released:
         contents.release_to_change(used_releases).added += released
     unanswered = [item for item in new_items if item.kind == "sample" and not item.fields["target"]]
-    return Added(
+    return AddResult(
         splits=Counter[str](item.split for item in new_items),
         known=len(entries) - len(new_items) - len(corrections),
         unanswered=len(unanswered),
@@ -190,7 +190,7 @@ def _append(contents: Contents, entry: Entry, split: ItemSplit) -> Item:
         number=number,
         id=entry.id or f"item-{seeds.derive(head.releases[0].seed, 'id', number)[:12]}",
         split=split,
-        canary=canary(stem, seeds.new_seed()),
+        canary=make_canary(stem, seeds.new_seed()),
         fields=entry.fields,
         kind=entry.kind,
         identity=entry.identity,

@@ -22,11 +22,11 @@ from inspect_proctor.leaks.vault_labels import (
     Split,
     VaultLabel,
     VaultOrigin,
-    canary,
+    make_canary,
     origin_of,
 )
 from inspect_proctor.vault.generators import make_items, process, seeds, stored_generators
-from inspect_proctor.vault.generators.process import GYM, Function
+from inspect_proctor.vault.generators.process import GYM_PREFIX, Function
 from inspect_proctor.vault.items.read_items import Entry, split_named
 from inspect_proctor.vault.named_files import sandbox_folders
 from inspect_proctor.vault.named_files.inline_files import FileInliner
@@ -53,7 +53,7 @@ _launch_folder: ContextVar[Path | None] = ContextVar("launch_folder", default=No
 """This is the folder where the run was begun. Inspect makes a task in the task's own folder."""
 
 
-class Drawn(NamedTuple):
+class LabelledItem(NamedTuple):
     """Holds one item as a run gets it, with its files in place of their paths."""
 
     id: str
@@ -108,7 +108,9 @@ def release_for(vault: Vault, number: int | None) -> Release:
     return contents.release(number)
 
 
-def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: ItemKind) -> list[Drawn]:
+def stored_items(
+    vault: Vault, release: Release, splits: Sequence[Split], kind: ItemKind
+) -> list[LabelledItem]:
     """Returns a release's stored items of one kind, from these splits."""
     members = vault.contents.members(release)
     items = [item for item in members if item.kind == kind and _split_in_run(item) in splits]
@@ -133,7 +135,7 @@ def stored(vault: Vault, release: Release, splits: Sequence[Split], kind: ItemKi
             anchor=item.number in anchors,
         )
         fields = _fields_for_run(item.fields, item.held, vault.contents.files, inliner)
-        drawn.append(Drawn(item.id, fields, label))
+        drawn.append(LabelledItem(item.id, fields, label))
     return drawn
 
 
@@ -168,12 +170,12 @@ def _fields_for_run(
     return inlined
 
 
-def interleaved(drawn: Sequence[Drawn]) -> list[Drawn]:
+def interleaved(drawn: Sequence[LabelledItem]) -> list[LabelledItem]:
     """Spreads the items of each split and each generator evenly over the run.
 
     A limit then takes some of each, and a gap between splits does not look like drift over time.
     """
-    groups: dict[str, list[Drawn]] = defaultdict(list)
+    groups: dict[str, list[LabelledItem]] = defaultdict(list)
     for item in drawn:
         if item.label.split == "generated":
             series = item.id.rpartition("-")[0]
@@ -202,9 +204,9 @@ def nonce_for(vault: Vault, given: object) -> str:
     return pins.nonce
 
 
-def generated(
+def generated_items(
     vault: Vault, release: Release, recipe: Recipe, nonce: str, function: Function | None = None
-) -> list[Drawn]:
+) -> list[LabelledItem]:
     """Returns one generator's items for this nonce. A task may hand over the `function` itself."""
     head = vault.contents.head
     seed = seeds.of_run(release.seed, nonce)
@@ -223,12 +225,12 @@ def generated(
             release=release.number,
             split="generated",
             number=number,
-            canary=canary(head.private_stem, seeds.derive(seed, "canary", settings, number)),
+            canary=make_canary(head.private_stem, seeds.derive(seed, "canary", settings, number)),
             nonce=nonce,
             commitment=commitment,
         )
         fields = _fields_for_run(entry.fields, entry.held, entry.files, inliner)
-        drawn.append(Drawn(f"{recipe.name}-{series[:8]}-{number}", fields, label))
+        drawn.append(LabelledItem(f"{recipe.name}-{series[:8]}-{number}", fields, label))
     return drawn
 
 
@@ -245,7 +247,7 @@ def _generate(
             _warn_of_edit(recipe, make_items.file_of(recipe, vault.folder), release)
     if recipe.version and batch.version != recipe.version:
         old_version = "its old code"
-        if recipe.source.startswith(GYM):
+        if recipe.source.startswith(GYM_PREFIX):
             old_version = f"reasoning-gym {recipe.version}"
         raise InputError(
             f"The generator {recipe.name} has changed since release {release.number}. Go back to "

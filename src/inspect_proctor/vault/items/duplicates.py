@@ -34,7 +34,7 @@ _UNIQUE = Identity(questions=[], answer="")
 """Stands in for the identity of a sample whose wording no other has. It matches nothing."""
 
 
-def normal(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Returns the text without differences of line endings, Unicode form and outer space."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", lines).strip().strip("\ufeff\u200b").strip()
@@ -55,10 +55,10 @@ class Identifier:
         if kind == "case":  # One that `forks` has not read is known only by all its fields.
             return Identity([digest_of(fields)], "")
         held = held or HeldFiles()
-        choices = [normal(choice) for choice in fields.get("choices", ())]
+        choices = [normalize_text(choice) for choice in fields.get("choices", ())]
         answers = _answers(fields.get("target", ""), choices)
         rest = [sorted(choices), self._files_and_setup(fields, held), _sandbox_config(fields, held)]
-        questions = [digest_of([self._messages(fields, held, normal), rest])]
+        questions = [digest_of([self._messages(fields, held, normalize_text), rest])]
         # Letter case and spacing can be the point of a question, but not if the answer is the same.
         if answers:
             questions.append(digest_of([self._messages(fields, held, _loose), rest, answers]))
@@ -208,14 +208,14 @@ def _unwrap_text(part: Any) -> Any:
 def _loose(text: str) -> str:
     """Returns the text without differences of letter case and inner spacing either."""
     if not text.isascii():  # ASCII has only one form, and this runs for every item.
-        text = unicodedata.normalize("NFKC", normal(text))
+        text = unicodedata.normalize("NFKC", normalize_text(text))
     return " ".join(text.casefold().split())
 
 
 def _answers(target: str | list[str], choices: Sequence[str]) -> list[str]:
     """Returns the answers with each letter's choice in its place, so their order is no matter."""
     answers = set()
-    for answer in map(normal, as_list(target)):
+    for answer in map(normalize_text, as_list(target)):
         if answer in _CHOICE_INDEX and _CHOICE_INDEX[answer] < len(choices):
             answers.add(choices[_CHOICE_INDEX[answer]])
         else:
@@ -231,5 +231,5 @@ def _sandbox_config(fields: Fields, held: HeldFiles) -> object:
 
 def _normal_digest(data: bytes) -> str:
     with suppress(UnicodeDecodeError):  # A binary file counts as it is.
-        data = normal(data.decode()).encode()
+        data = normalize_text(data.decode()).encode()
     return hashlib.sha256(data).hexdigest()

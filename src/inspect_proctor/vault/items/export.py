@@ -29,7 +29,7 @@ class Export(NamedTuple):
     text: str
 
 
-def exported(vault: Vault, release: int | None, file: Path | None) -> Export:
+def export_public_split(vault: Vault, release: int | None, file: Path | None) -> Export:
     """Returns the text in the form that the file's name promises, or else as JSON Lines.
 
     Once nothing can be refused, it writes the files of any sandboxes in a folder beside the file.

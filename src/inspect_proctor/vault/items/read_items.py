@@ -21,7 +21,7 @@ from inspect_proctor.vault.storage.contents import (
     ItemKind,
     NewSplit,
 )
-from inspect_proctor.vault.storage.json_values import nested
+from inspect_proctor.vault.storage.json_values import json_value_of_cell
 
 EXPORTED_FROM = "exported_from_vault"
 """An export names its vault in this column."""
@@ -117,7 +117,7 @@ def entry_of(row: Row) -> Entry:
     if row.has("setup"):
         fields["setup"] = _text(row.value("setup"))
     if row.has("sandbox"):
-        fields["sandbox"] = nested(row, "sandbox")
+        fields["sandbox"] = json_value_of_cell(row, "sandbox")
     id = row.id("id") if row.has("id") else None
     return Entry(row.place, id, row.text("split"), fields)
 
@@ -132,7 +132,7 @@ def _metadata(row: Row) -> Fields:
 
 
 def _choices(row: Row) -> list[str]:
-    given = nested(row, "choices")
+    given = json_value_of_cell(row, "choices")
     if isinstance(given, str) and EXPORTED_FROM in row.extra:
         return given.removesuffix(",").split(",")  # Inspect reads a CSV's choices so.
     if not isinstance(given, list):
@@ -151,7 +151,7 @@ def without_export_columns(columns: Fields) -> Fields:
 
 
 def _input(row: Row) -> object:
-    given = nested(row, "input")
+    given = json_value_of_cell(row, "input")
     if _is_list_of_messages(given):
         if not all(message["role"] in _ROLES and "content" in message for message in given):
             raise row.error(f"each message needs content, and a role: {', '.join(_ROLES)}.")
@@ -178,7 +178,7 @@ def _target(row: Row) -> str | list[str]:
 def _mapping(row: Row, column: str) -> Fields:
     if not row.has(column):
         return {}
-    given = nested(row, column)
+    given = json_value_of_cell(row, column)
     if not isinstance(given, dict):
         raise row.error(f"{column} should be a JSON object.")
     return given

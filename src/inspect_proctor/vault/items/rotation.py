@@ -24,7 +24,7 @@ FIRST_HOLDOUT_SIZE = 100
 
 
 @dataclass(frozen=True)
-class Plan:
+class RotationPlan:
     """Holds the flags of `proctor vault rotate`."""
 
     size: int | None = None
@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Rotated:
+class RotationResult:
     """Says what a rotation did. Its fields are the command's JSON."""
 
     release: int
@@ -79,7 +79,7 @@ class _Holdout:
         return {item.number for item in (*self.anchors, *self.unused, *self.drawn)}
 
 
-def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
+def rotate(contents: Contents, usage: Usage, plan: RotationPlan) -> RotationResult:
     """Adds the next release to `contents`. If it raises `InputError`, nothing has changed."""
     last = contents.latest
     holdout = [item for item in contents.items if item.split == "holdout"]
@@ -111,7 +111,7 @@ def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
 
     reasons = Counter(item.reason for item in (*leaving, *spoiled_reserve))
     returned = reasons[None]
-    return Rotated(
+    return RotationResult(
         release=release.number,
         holdout=len(staying),
         anchors=len(chosen.anchors),
@@ -126,7 +126,9 @@ def rotate(contents: Contents, usage: Usage, plan: Plan) -> Rotated:
     )
 
 
-def _find_spoiled(contents: Contents, usage: Usage, plan: Plan, items: list[Item]) -> _Spoiled:
+def _find_spoiled(
+    contents: Contents, usage: Usage, plan: RotationPlan, items: list[Item]
+) -> _Spoiled:
     """Finds the items that are not fresh. `items` are the holdout and then the reserve."""
     duplicates = DuplicateIndex(contents)
     retired_as_used = {item.number for item in contents.items if item.reason == "used"}
@@ -145,7 +147,7 @@ def _choose_holdout(
     holdout: list[Item],
     reserve: list[Item],
     spoiled: _Spoiled,
-    plan: Plan,
+    plan: RotationPlan,
     picker: "_BalancedPicker",
 ) -> _Holdout:
     """Picks the anchors, then the held-out items that are unused, then fresh ones."""
@@ -189,7 +191,7 @@ def _shuffled(items: list[Item], last: Release, *, without: set[int]) -> list[It
     )
 
 
-def _anchor_count(plan: Plan, size: int) -> int:
+def _anchor_count(plan: RotationPlan, size: int) -> int:
     if plan.anchors is None:
         return math.ceil(size * ANCHOR_SHARE) if size > 1 else 0
     if plan.anchors > size:
@@ -197,7 +199,7 @@ def _anchor_count(plan: Plan, size: int) -> int:
     return plan.anchors
 
 
-def _reason_to_retire(item: Item, spoiled: _Spoiled, plan: Plan) -> str | None:
+def _reason_to_retire(item: Item, spoiled: _Spoiled, plan: RotationPlan) -> str | None:
     """Returns None for an item that is still fresh, and can go back to the reserve."""
     if item.number in spoiled.leaked:
         return "leaked"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from inspect_proctor.vault.generators import make_items, seeds, stored_generators
 from inspect_proctor.vault.items import add_items, rotation
-from inspect_proctor.vault.items.add_items import Added
+from inspect_proctor.vault.items.add_items import AddResult
 from inspect_proctor.vault.items.read_items import Entry
 from inspect_proctor.vault.storage import keys, migration, vault_file
 from inspect_proctor.vault.storage.contents import Contents, Head, NewSplit, Recipe
@@ -18,7 +18,7 @@ from inspect_proctor.vault.storage.usage_log import read_usage
 from inspect_proctor.vault.storage.vault_file import Vault
 
 
-class Editor(NamedTuple):
+class VaultEditor(NamedTuple):
     """Changes the vault in one folder. Each method opens it, changes it and saves it."""
 
     folder: Path
@@ -28,12 +28,12 @@ class Editor(NamedTuple):
 
     def add(
         self, entries: Sequence[Entry], split: NewSplit | None, *, correct: bool = False
-    ) -> Added:
+    ) -> AddResult:
         with self._changing() as vault:
             used_releases = read_usage(vault).releases
             return add_items.add(vault.contents, entries, split, used_releases, correct=correct)
 
-    def add_generated(self, recipe: Recipe, split: NewSplit) -> Added:
+    def add_generated(self, recipe: Recipe, split: NewSplit) -> AddResult:
         """Makes a generator's items once, and stores them."""
         with self._changing() as vault:
             entries = make_items.make(recipe, seeds.new_seed(), vault.folder).entries
@@ -51,7 +51,7 @@ class Editor(NamedTuple):
             add_items.set_generator(vault.contents, recipe.name, stored, read_usage(vault).releases)
             return vault.contents.latest.number
 
-    def rotate(self, plan: rotation.Plan) -> rotation.Rotated:
+    def rotate(self, plan: rotation.RotationPlan) -> rotation.RotationResult:
         with self._changing() as vault:
             return rotation.rotate(vault.contents, read_usage(vault), plan)
 
@@ -68,7 +68,7 @@ class Editor(NamedTuple):
 
     @contextmanager
     def _changing(self) -> Iterator[Vault]:
-        with vault_file.changing(self.folder, self.key) as vault:
+        with vault_file.open_for_change(self.folder, self.key) as vault:
             migration.take_in_for_change(vault)
             if self.identify_cases:
                 self.identify_cases(vault.contents)

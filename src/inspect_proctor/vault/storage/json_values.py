@@ -10,7 +10,7 @@ from inspect_proctor.tables import Row
 MAX_DEPTH = 100
 
 
-def plain(value: object, depth: int = 0) -> Any:
+def to_json_value(value: object, depth: int = 0) -> Any:
     """Returns the value in JSON's own types.
 
     Raises `ValueError`, with words for the user, if it is nested too deeply.
@@ -30,22 +30,24 @@ def plain(value: object, depth: int = 0) -> Any:
         case None | int() | float():
             return value
         case Mapping():
-            return {_key_text(key): plain(member, depth + 1) for key, member in value.items()}
+            return {
+                _key_text(key): to_json_value(member, depth + 1) for key, member in value.items()
+            }
         case list() | tuple():
-            return [plain(member, depth + 1) for member in value]
+            return [to_json_value(member, depth + 1) for member in value]
         case set() | frozenset():
-            return plain(sorted(value, key=repr), depth)
+            return to_json_value(sorted(value, key=repr), depth)
         case bytes():
             return value.decode(errors="replace")
         case date() | time():
             return value.isoformat()
-    return plain(str(value))
+    return to_json_value(str(value))
 
 
-def nested(row: Row, column: str) -> Any:
+def json_value_of_cell(row: Row, column: str) -> Any:
     """Returns a cell's value in JSON's own types, decoded if the cell holds JSON."""
     try:
-        return plain(row.nested(column))
+        return to_json_value(row.nested(column))
     except ValueError as error:
         raise row.error(f"{column} is {error}.") from None
 
@@ -53,4 +55,4 @@ def nested(row: Row, column: str) -> Any:
 def _key_text(key: object) -> str:
     if isinstance(key, bool):
         return str(key).lower()
-    return str(plain(key))
+    return str(to_json_value(key))

@@ -16,9 +16,9 @@ from inspect_proctor.files.destinations import keys_folder
 from inspect_proctor.files.read import read_text
 from inspect_proctor.vault.storage.contents import now
 
-VARIABLE = "PROCTOR_VAULT_KEY"
+KEY_VARIABLE = "PROCTOR_VAULT_KEY"
 """This environment variable holds a key, or the path of a file with one."""
-SECRET = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}", re.IGNORECASE)
+AGE_SECRET_KEY = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}", re.IGNORECASE)
 
 _MAX_KEY_FILE_BYTES = 2**20
 _BAD_RECIPIENT = "A recipient is a whole public key (age1..., ssh-ed25519 ...), or a file of them."
@@ -39,16 +39,16 @@ class Key:
 
     @property
     def name(self) -> str:
-        return str(self.file or VARIABLE)
+        return str(self.file or KEY_VARIABLE)
 
 
 def named_file(flag: Path | None) -> Path | None:
     """Returns the key file that `--key` names, or else the one that the environment names."""
     if flag is not None:
         if _LIKE_A_SECRET.search(flag.name) and not os.path.exists(flag):
-            raise InputError(f"Give the key's file. The key itself goes in {VARIABLE}.")
+            raise InputError(f"Give the key's file. The key itself goes in {KEY_VARIABLE}.")
         return Path(os.path.expanduser(flag))
-    value = os.environ.get(VARIABLE, "").strip()
+    value = os.environ.get(KEY_VARIABLE, "").strip()
     if not value or (_LIKE_A_SECRET.search(value) and not os.path.exists(value)):
         return None
     file = Path(os.path.expanduser(value))
@@ -65,9 +65,9 @@ def named_key(flag: Path | None) -> Key | None:
     if file:
         if flag is None and not os.path.exists(file):
             # The value is not quoted, in case it is a key that was cut short.
-            raise InputError(f"{VARIABLE} holds neither an age key nor the path of a file.")
+            raise InputError(f"{KEY_VARIABLE} holds neither an age key nor the path of a file.")
         return read(file)
-    value = os.environ.get(VARIABLE, "").strip()
+    value = os.environ.get(KEY_VARIABLE, "").strip()
     if not value:
         return None
     return _parse_key(value, None)
@@ -164,7 +164,7 @@ def refuse_inside(file: Path, vault: Path) -> None:
         if home and any(place.is_relative_to(home) for place in places):
             raise InputError(
                 f"The key {file} is inside {what}, {home}, and would be published with it. "
-                f"Keep it elsewhere, and name it with --key or {VARIABLE}."
+                f"Keep it elsewhere, and name it with --key or {KEY_VARIABLE}."
             )
 
 
@@ -183,11 +183,11 @@ def refuse_misplaced(key: Key, vault: Path) -> None:
 
 
 def _parse_key(text: str, file: Path | None) -> Key:
-    name = file or VARIABLE
+    name = file or KEY_VARIABLE
     try:
         if "PRIVATE KEY-----" in text:
             return _parse_ssh_key(text, file)
-        secrets = [secret.upper() for secret in SECRET.findall(text)]
+        secrets = [secret.upper() for secret in AGE_SECRET_KEY.findall(text)]
         identities = [pyrage.x25519.Identity.from_str(secret) for secret in secrets]
     except (pyrage.IdentityError, UnsupportedAlgorithm, ValueError, TypeError):
         raise InputError(

@@ -66,7 +66,7 @@ def take_in_for_run(vault: Vault, items: Iterable[Item], reader: FileReader) -> 
         return
     if _is_read_only(vault.folder) or _is_read_only(vault.file):
         return
-    with vault_file.changing(vault.folder, vault.key.file) as saved:
+    with vault_file.open_for_change(vault.folder, vault.key.file) as saved:
         stored_generators.take_in_old_code(saved.contents, saved.folder)
         _take_in_found(saved.contents, reader)
     logging.getLogger(__name__).warning(

@@ -23,7 +23,7 @@ from inspect_proctor.vault.storage.vault_file import Vault
 FORMAT = 1
 
 
-class Use(Struct):
+class UsageRecord(Struct):
     """Records all or part of what one run did. A run that was resumed has several."""
 
     run: str
@@ -42,7 +42,7 @@ class Use(Struct):
     format: int = FORMAT
 
 
-class Register:
+class UsageWriter:
     """Writes a vault's records of use. It holds no secret."""
 
     def __init__(self, vault: Vault) -> None:
@@ -52,7 +52,7 @@ class Register:
         self._vault_folder = _folder_in_vault(vault)
         self._config_folder = _folder_in_config(vault)
 
-    def write(self, use: Use) -> Path:
+    def write(self, use: UsageRecord) -> Path:
         """Saves a record as a new file, and returns its path."""
         file = self._writable_folder() / f"{secrets.token_hex(8)}.age"
         write.replace(file, vault_file.encrypt(msgspec.json.encode(use), self._recipients))
@@ -69,7 +69,7 @@ class Register:
 class Usage:
     """Sums up all of a vault's records of use."""
 
-    runs: list[Use] = field(default_factory=list)
+    runs: list[UsageRecord] = field(default_factory=list)
     """This has one record for each run, oldest first."""
     seen: set[int] = field(default_factory=set)
     """Some run has seen the items with these numbers."""
@@ -84,7 +84,7 @@ class Usage:
 
 def read_usage(vault: Vault) -> Usage:
     usage = Usage()
-    records_by_run: dict[str, list[Use]] = defaultdict(list)
+    records_by_run: dict[str, list[UsageRecord]] = defaultdict(list)
     for record in sorted(_read_records(vault), key=lambda record: record.time):
         if record.revealed:
             usage.revealed.update(record.revealed)
@@ -98,7 +98,7 @@ def read_usage(vault: Vault) -> Usage:
     return usage
 
 
-def earlier_use(vault: Vault, run: str) -> Use | None:
+def earlier_use(vault: Vault, run: str) -> UsageRecord | None:
     """Returns what is on record for this run, which Inspect's retries of a task continue."""
     return next((use for use in read_usage(vault).runs if use.run == run), None)
 
@@ -111,7 +111,7 @@ def provider_of(model: str) -> str:
     return parts[0]
 
 
-def _merged(records: list[Use]) -> Use:
+def _merged(records: list[UsageRecord]) -> UsageRecord:
     """Joins the records of one run into one, which has the time and name of the first."""
     return msgspec.structs.replace(
         records[0],
@@ -131,7 +131,7 @@ def _folder_in_config(vault: Vault) -> Path:
     return user_config_path("proctor") / "uses" / vault.contents.head.id
 
 
-def _read_records(vault: Vault) -> list[Use]:
+def _read_records(vault: Vault) -> list[UsageRecord]:
     identity = pyrage.x25519.Identity.from_str(vault.contents.head.uses_key)
     uses = []
     files = [*_folder_in_vault(vault).glob("*.age"), *_folder_in_config(vault).glob("*.age")]
@@ -139,7 +139,9 @@ def _read_records(vault: Vault) -> list[Use]:
         if file.is_symlink() and not file.exists():
             continue
         try:
-            use = msgspec.json.decode(pyrage.decrypt(file.read_bytes(), [identity]), type=Use)
+            use = msgspec.json.decode(
+                pyrage.decrypt(file.read_bytes(), [identity]), type=UsageRecord
+            )
         except FileNotFoundError:
             return _read_records(vault)  # A run has just merged its records.
         except (OSError, ValueError, pyrage.DecryptError):

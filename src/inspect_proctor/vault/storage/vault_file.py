@@ -18,7 +18,7 @@ from inspect_proctor.files import write
 from inspect_proctor.files.destinations import keys_folder
 from inspect_proctor.files.locks import lock_folder
 from inspect_proctor.files.read import read_bytes
-from inspect_proctor.leaks.vault_labels import STEM, VAULT_FILE
+from inspect_proctor.leaks.vault_labels import CANARY_STEM_DIGITS, VAULT_FILE
 from inspect_proctor.vault.generators import seeds
 from inspect_proctor.vault.storage import keys
 from inspect_proctor.vault.storage.contents import (
@@ -37,7 +37,7 @@ MAX_BYTES = 2**30
 _MAX_ENCRYPTED_BYTES = MAX_BYTES + 2**24
 _GIT_FILES = {
     ".gitattributes": "*.age binary\n",
-    ".gitignore": f"*{write.DRAFT}\n",
+    ".gitignore": f"*{write.DRAFT_SUFFIX}\n",
 }
 
 
@@ -89,8 +89,8 @@ def _empty_contents(vault_id: str, readers: list[str]) -> Contents:
         id=vault_id,
         recipients=list(dict.fromkeys(readers)),
         uses_key=str(pyrage.x25519.Identity.generate()),
-        public_stem=secrets.token_hex(STEM // 2),
-        private_stem=secrets.token_hex(STEM // 2),
+        public_stem=secrets.token_hex(CANARY_STEM_DIGITS // 2),
+        private_stem=secrets.token_hex(CANARY_STEM_DIGITS // 2),
         releases=[Release(number=1, made=now(), seed=seeds.new_seed())],
     )
     return Contents(head, [])
@@ -124,7 +124,7 @@ def _decrypt(folder: Path, key_file: Path | None) -> tuple[Key, bytes]:
                 f"{file} is damaged or cut off. Restore it from git or a backup. "
                 "Nothing was changed."
             ) from None
-    advice = f"Name its key with --key or {keys.VARIABLE}, or put it in {keys_folder()}."
+    advice = f"Name its key with --key or {keys.KEY_VARIABLE}, or put it in {keys_folder()}."
     if not tried:
         raise InputError(f"There is no key for {folder}. {advice}")
     which = f"The key in {tried[0]} does not" if len(tried) == 1 else "None of your keys can"
@@ -132,13 +132,13 @@ def _decrypt(folder: Path, key_file: Path | None) -> tuple[Key, bytes]:
 
 
 @contextmanager
-def changing(folder: Path, key_file: Path | None) -> Iterator[Vault]:
+def open_for_change(folder: Path, key_file: Path | None) -> Iterator[Vault]:
     """Opens a vault for one writer at a time, and saves it only if the block ends well."""
     folder = folder_of(folder)
     with _locked(folder):
         vault = open_vault(folder, key_file)
         before = encode(vault.contents)
-        for draft in folder.glob(f".*{write.DRAFT}"):  # A writer that was killed left it.
+        for draft in folder.glob(f".*{write.DRAFT_SUFFIX}"):  # A writer that was killed left it.
             draft.unlink()
         yield vault
         after = encode(vault.contents)
