@@ -36,7 +36,7 @@ def vault_run(numbers, release, knows):
 def read_back(run, name, *, hidden=True):
     summary = summarize(run)
     if hidden:
-        summary = public_summary(summary, (), run.labels, run.marks)
+        summary = public_summary(summary, (), run.labels, run.content_starts)
     is_csv = name.endswith(".csv")
     text = trial_table(summary) if is_csv else json.dumps(summary.model_dump(mode="json"))
     Path(name).write_text(text, "utf-8")

@@ -70,7 +70,7 @@ STOPPED = {
 
 async def run(command):
     store().set("ran", [*store().get("ran", []), command])
-    box = await current_trial.get().room.use()
+    box = await current_trial.get().clean_room.use()
     return (await box.run(["sh", "-c", command])).output
 
 

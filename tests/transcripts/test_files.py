@@ -84,7 +84,7 @@ def test_what_comes_before_the_end_of_a_cut_off_file_is_read(pack):
 )
 def test_another_kind_of_file_is_foreign_and_not_damaged(content):
     (item,) = items_of(content)
-    assert item.foreign
+    assert item.is_other_kind_of_file
 
 
 def test_a_bomb_is_refused(monkeypatch):

@@ -62,7 +62,7 @@ def scan(
     examiner = Examiner(loaded_policy, to_judge)
     files = find_sources(paths)
     # A file that the user named has to hold a transcript. Each stays here until one is found in it.
-    unread = {str(file.path): "" for file in files if file.named}
+    unread = {str(file.path): "" for file in files if file.is_named_by_user}
     if judge:
         from inspect_proctor.scanning.judge import add_judgements, load_judge_model
 
@@ -73,7 +73,7 @@ def scan(
     counts = ScanCounts(top)
     # A line that updates would be mixed up with JSON on the same terminal.
     progress = ScanProgress(counts, len(files), live=not (as_json and sys.stdout.isatty()))
-    items = examiner.over(files, jobs or available_cores(), progress.advance)
+    items = examiner.examine_sources(files, jobs or available_cores(), progress.advance)
     try:
         _take_results(
             add_judgements(items, model) if judge else items, counts, progress, unread, as_json
@@ -114,9 +114,9 @@ def _take_results(
                 progress.say(f"{location_of(result)}: judge failed: {result.judgement.cause}")
             if as_json:
                 print_json({"format": 1, **result.model_dump()})
-        elif item.foreign and item.path in unread:
+        elif item.is_other_kind_of_file and item.path in unread:
             unread[item.path] = item.cause
-        elif item.foreign:
+        elif item.is_other_kind_of_file:
             counts.other_files += 1
         else:
             progress.report_damage(item)

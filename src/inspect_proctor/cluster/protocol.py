@@ -81,7 +81,7 @@ class Share:
     node_name: str
     trials: list[TrialKey]
     sample_fingerprints: dict[SampleId, str]
-    preambles: dict[str, list[str]]
+    condition_prompts: dict[str, list[str]]
     caps: dict[str, int]
     """These are the worker's parts of the run's caps on concurrency, such as `max_samples`."""
     command_slots: int

@@ -122,7 +122,7 @@ class Gateway:
     ) -> tuple[HttpResponse, Permission]:
         """Applies the budget, the rules, the content checks and the censor, or raises `Refusal`."""
         trial.admit(request.url)
-        trial_filter = trial.screen
+        trial_filter = trial.trial_filter
         permission = self.rules.judge(request.method, request.url)
         response = await self._get_response(request, permission, trial, slot)
         response = await self._decode(response, slot)

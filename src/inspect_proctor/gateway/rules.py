@@ -134,7 +134,7 @@ def _index_by_host(rules: list[_Rule]) -> Callable[[str], list[_Rule]]:
 
     @lru_cache(maxsize=1024)
     def rules_for(host: str) -> list[_Rule]:
-        return [rule for rule in rules if rule.place.holds(host)]
+        return [rule for rule in rules if rule.place.covers_host(host)]
 
     return rules_for
 

@@ -16,7 +16,7 @@ class GatewayTrial(Protocol):
         """Returns the name under which the trial's requests are logged and limited."""
 
     @property
-    def screen(self) -> TrialFilter | None:
+    def trial_filter(self) -> TrialFilter | None:
         """Returns the censor that the trial's responses must pass, or None if there is none."""
 
     def admit(self, url: Url | None = None) -> None:

@@ -54,17 +54,17 @@ async def _prepare_sandbox(folder: HarborTask) -> None:
     trial = current_trial.get()
     starter_texts: list[str] = []
 
-    def handouts() -> Iterator[str]:
+    def task_files() -> Iterator[str]:
         """Yields what the agent is given, which the censor must not mistake for gold."""
         yield from starter_texts
         yield from task_file_texts(folder.path / "environment")
 
     if trial:
-        trial.terms = SampleRules(
+        trial.sample_rules = SampleRules(
             hosts=settings.hosts(settings.agent),
             grader_hosts=settings.hosts(settings.verifier),
             user=settings.agent.user,
-            handouts=handouts,
+            task_files=task_files,
             seconds=settings.agent.timeout_sec,
         )
         with trial.guarding("check of the task's users"):
@@ -149,6 +149,6 @@ async def _enforce_time_limit(trial: Trial, seconds: float) -> None:
         if seconds_left <= 0 and trial.phase is not Phase.SETUP:
             break
         await anyio.sleep(max(seconds_left, 0.05))
-    if trial.state.is_agent_at_work() and trial.terms.seconds:
+    if trial.state.is_agent_at_work() and trial.sample_rules.seconds:
         trial.stop(f"time limit (agent.timeout_sec = {seconds:g})")
         trial.state.halt()

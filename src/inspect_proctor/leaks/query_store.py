@@ -129,7 +129,7 @@ class QueryStore:
                     self._queries_by_shingle.setdefault(shingle, []).append(query)
             query.askers[asked.run, asked.trial] = None
 
-    def source(self, trial: str, label: str, asked: Iterable[str] = ()) -> str | None:
+    def echoed_trial(self, trial: str, label: str, asked: Iterable[str] = ()) -> str | None:
         """Returns the other trial whose query a title or slug repeats.
 
         It returns None if this trial asked the same, either earlier or in `asked`.

@@ -75,7 +75,7 @@ class TrialFilter:
         if not self.checks_echoes:
             return []
         for label in labels:
-            other_trial = self._query_store.source(self._trial, label, queries)
+            other_trial = self._query_store.echoed_trial(self._trial, label, queries)
             if other_trial:
                 return [self._caught_echo(source, other_trial, label, text)]
         return []
@@ -90,7 +90,7 @@ class TrialFilter:
 
         def is_echo(label: str) -> bool:
             spend()
-            other_trial = self._query_store.source(self._trial, label, queries)
+            other_trial = self._query_store.echoed_trial(self._trial, label, queries)
             if not other_trial:
                 return False
             link = f"a link in {source}"

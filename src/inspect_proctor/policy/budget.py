@@ -42,9 +42,9 @@ class Meter:
         self.allowance = allowance
         self.section = section
         self._capped_keys = [key for key in _LIMIT_NAMES if getattr(allowance, key) is not None]
-        self.go_on_from(before or Spend())
+        self.resume_from(before or Spend())
 
-    def go_on_from(self, spend: Spend) -> None:
+    def resume_from(self, spend: Spend) -> None:
         """Replaces the count, and the time on the clock, with those of `spend`."""
         self._counted = spend.model_copy()
         self._clock_start = time.monotonic() - spend.seconds
@@ -72,7 +72,7 @@ class Meter:
             return math.inf
         return cap - self._used(key)
 
-    def overdrawn(self, *, before_model: bool = False) -> str | None:
+    def spent_limit(self, *, before_model: bool = False) -> str | None:
         """Returns the first budget that is spent, as a report names it, or None."""
         for key in self._capped_keys:
             left = self.left(key)

@@ -91,7 +91,7 @@ class SandboxRules(Section):
             raise ValueError('is under 1MiB. Give it a unit, as in "512MiB"')
         return size
 
-    def limit(self, name: str) -> str:
+    def describe_limit(self, name: str) -> str:
         """Describes the limit on "memory", "disk" or "processes", as a report names it."""
         if name == "processes":
             return f"process limit (sandbox.processes = {self.processes})"

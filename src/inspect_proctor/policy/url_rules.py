@@ -38,7 +38,7 @@ class UrlRule:
         """Returns whether the rule has the URL's scheme, host and port, whatever its path."""
         port = self.port or urls.PORTS[url.scheme]
         return (
-            self.holds(url.host)
+            self.covers_host(url.host)
             and self.scheme in (None, url.scheme)
             and port in (ANY_PORT, url.port)
         )
@@ -57,7 +57,7 @@ class UrlRule:
         """Reads the rule widely: any port, and any spelling that a server might take for it."""
         if self.scheme not in (None, url.scheme) or self.port not in (None, ANY_PORT, url.port):
             return False
-        if not self.holds(url.host) or (self.methods and method not in self.methods):
+        if not self.covers_host(url.host) or (self.methods and method not in self.methods):
             return False
         path = _folded(urls.loose_path(url.path))
         if not f"{path}/".startswith(_folded(urls.loose_path(self.path))):
@@ -68,7 +68,7 @@ class UrlRule:
                 return False
         return True
 
-    def holds(self, host: str) -> bool:
+    def covers_host(self, host: str) -> bool:
         """Returns whether the rule's host, which may be a wildcard, covers this one."""
         if self.host.startswith("."):
             return host.endswith(self.host)

@@ -47,7 +47,7 @@ def load_report(
     policy = Policy.model_validate(summary.policy or {})
     if public:
         redacted = redact.public_summary(
-            summary, policy.leaks.canaries, opened.labels, opened.marks
+            summary, policy.leaks.canaries, opened.labels, opened.content_starts
         )
         return OpenedReport(redacted, {}, public=True)
     changed = flattened(changed_keys(policy))

@@ -240,7 +240,7 @@ def _differing_settings(a: _ScoredRun, b: _ScoredRun, pairs: _Pairs) -> Iterator
             yield Setting(kind=kind, name=name, a=value_in_a, b=value_in_b)
     changed = 0
     for in_a, in_b in pairs.items():
-        content_in_a, content_in_b = a.run.marks.get(in_a), b.run.marks.get(in_b)
+        content_in_a, content_in_b = a.run.content_starts.get(in_a), b.run.content_starts.get(in_b)
         if content_in_a and content_in_b and content_in_a != content_in_b:
             changed += 1
     if changed:

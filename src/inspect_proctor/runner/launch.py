@@ -80,7 +80,7 @@ def run(options: RunOptions, progress: RunProgress, executor: Executor) -> Launc
 def execute_locally(launches: Iterable["Launch"]) -> Generator["Launch", None, None]:
     """Runs the trials of each launch in this process. It is the default executor."""
     for launch in launches:
-        launch.evaluate(here=True)
+        launch.evaluate(in_this_process=True)
         yield launch
 
 
@@ -107,11 +107,11 @@ class Launch:
         policy: Policy | None,
         progress: RunProgress,
     ) -> None:
-        self.request = options
+        self.options = options
         self.source = source
         self.progress = progress
         self.folder = RunFolder(options.out or _default_folder(source))
-        self.ledger = JournalRecorder(self.folder, progress.advance, options.queries)
+        self.recorder = JournalRecorder(self.folder, progress.advance, options.queries)
         self.policy: Policy | None = None
         """Trials run under this policy. It is None until the run is planned."""
         self.task: Task | None = None
@@ -123,8 +123,8 @@ class Launch:
         self._is_new_run = stored is None
         self._has_private_items = bool(stored and stored.vault and stored.vault.private)
 
-    def evaluate(self, *, here: bool) -> None:
-        """Takes steps 1 to 3, and runs the trials too if they are to run `here`, in this process.
+    def evaluate(self, *, in_this_process: bool) -> None:
+        """Takes steps 1 to 3, and runs the trials too if they are to run `in_this_process`.
 
         Otherwise the caller has the owed trials run elsewhere, before it calls `finish`.
         """
@@ -133,41 +133,41 @@ class Launch:
         # any trial, and is made again without the buffer.
         began_with_buffer = not self._has_private_items
         with pinned(pins_of(self.folder.path)):
-            result = self._call_inspect(here, buffered=began_with_buffer)
+            result = self._call_inspect(in_this_process, buffered=began_with_buffer)
             if began_with_buffer and self._has_private_items:
-                result = self._call_inspect(here, buffered=False)
+                result = self._call_inspect(in_this_process, buffered=False)
 
         self.interrupted = result.interrupted
         self.problem = result.problem
-        active_run = self.ledger.run
+        active_run = self.recorder.run
         if active_run and active_run.failure:
             self.problem = active_run.failure
 
-    def _call_inspect(self, here: bool, *, buffered: bool) -> call_inspect.EvalResult:
+    def _call_inspect(self, in_this_process: bool, *, buffered: bool) -> call_inspect.EvalResult:
         """Has Inspect make the model, call `_prepare_task`, and run the task that it returns."""
-        make_task = partial(self._prepare_task, here)
+        make_task = partial(self._prepare_task, in_this_process)
         return call_inspect.evaluate(
-            self.request, make_task, self.ledger, self.folder.logs, buffered=buffered
+            self.options, make_task, self.recorder, self.folder.logs, buffered=buffered
         )
 
-    def _prepare_task(self, here: bool, task_args: dict[str, object]) -> Task | None:
+    def _prepare_task(self, in_this_process: bool, task_args: dict[str, object]) -> Task | None:
         """Takes the steps in order. Returns the task for Inspect to run, or None for no trials."""
         original = self.source.create(task_args)
         vault = origin_of_task(original)
-        if here and vault and vault.private and not self._has_private_items:
+        if in_this_process and vault and vault.private and not self._has_private_items:
             self._has_private_items = True
             return None  # `evaluate` calls Inspect again, without its buffer.
 
         recipe, policy = self._choose_policy(original, task_args)
-        sealed = self._seal(original, policy, here)
+        sealed = self._seal(original, policy, in_this_process)
         manifest = self._plan_or_resume(original, sealed, policy, recipe)
         self.policy, self.task = policy, sealed
         self._schedule_owed_trials(sealed, manifest, recipe)
 
-        if not here or not self.ledger.wanted:
+        if not in_this_process or not self.recorder.owed_trials:
             return None
         # Inspect asks `early_stopping` before each try, so the recorder can leave out the rest.
-        return task_with(sealed, name=original.name, early_stopping=self.ledger)
+        return task_with(sealed, name=original.name, early_stopping=self.recorder)
 
     # 1. Choose the policy
 
@@ -176,23 +176,23 @@ class Launch:
         chosen = policy_for(
             named=self._named_policy, sealed_under=policy_of(task), file=self.source.policy_file
         )
-        recipe = recipe_for(self.request, self.folder, self.source, task_args, chosen)
+        recipe = recipe_for(self.options, self.folder, self.source, task_args, chosen)
         return recipe, policy_in_force(self.folder, recipe)
 
     # 2. Seal the task
 
-    def _seal(self, task: Task, policy: Policy, here: bool) -> Task:
+    def _seal(self, task: Task, policy: Policy, in_this_process: bool) -> Task:
         """Returns the sealed task, or refuses one that cannot run, before anything is stored."""
         private_files.conceal(self.folder.path)
-        if self.request.solver:
-            solver_file = self.request.solver.partition("@")[0]
+        if self.options.solver:
+            solver_file = self.options.solver.partition("@")[0]
             private_files.conceal(Path(solver_file))
         sealed = seal(task, policy)
-        if here:
+        if in_this_process:
             preflight.check_sandboxes(unsealed(task), policy, self.source.folder)
-        if self.request.conditions.get("cache") and not policy.model.cache:
+        if self.options.conditions.get("cache") and not policy.model.cache:
             raise InputError(model_rules.CACHE_REFUSAL)
-        set_epochs(sealed, self.request.selection)
+        set_epochs(sealed, self.options.selection)
         return sealed
 
     # 3. Plan the run, or resume it
@@ -201,13 +201,13 @@ class Launch:
         self, original: Task, sealed: Task, policy: Policy, recipe: Recipe
     ) -> Manifest:
         """Returns the run's manifest: the stored one if the run is unchanged, or else a new one."""
-        manifest = new_manifest(self.request, sealed, policy, recipe)
+        manifest = new_manifest(self.options, sealed, policy, recipe)
         stored = self.folder.manifest
         if stored:
             check_unchanged(stored, manifest, self.folder.path)
             recovery.repair(self.folder, policy)
             return stored
-        manifest.departures = departures(self.request, original, manifest)
+        manifest.departures = departures(self.options, original, manifest)
         manifest.vault = origin_of_task(original)
         self.folder.begin(manifest)
         return manifest
@@ -216,14 +216,16 @@ class Launch:
 
     def _schedule_owed_trials(self, sealed: Task, manifest: Manifest, recipe: Recipe) -> None:
         """Cuts the task down to the samples that owe a trial, and tells the recorder of them."""
-        owed = run_status.owed_trials(self.folder, manifest, sealed, self.request)
+        owed = run_status.owed_trials(self.folder, manifest, sealed, self.options)
         if not owed:
             return
         owed_ids = {sample_id for sample_id, _ in owed}
         samples = [(id, fingerprint) for id, fingerprint in manifest.samples if id in owed_ids]
         set_samples(sealed, samples, recipe)
-        ask_awareness.attach(sealed, self.request.preambles, awareness=self.request.awareness)
-        self.ledger.schedule(owed, task_early_stopping=sealed.early_stopping)
+        ask_awareness.attach(
+            sealed, self.options.condition_prompts, awareness=self.options.awareness
+        )
+        self.recorder.schedule(owed, task_early_stopping=sealed.early_stopping)
         total = len(manifest.trials())
         self.progress.start(f"{manifest.task} in {self.folder.path}", total, total - len(owed))
 
@@ -236,7 +238,7 @@ class Launch:
         if self.task is None or manifest is None or self.policy is None:
             raise problem or MachineError("Interrupted before the first trial.")
 
-        trials_began = self.ledger.meter is not None
+        trials_began = self.recorder.meter is not None
         if trials_began:
             try:
                 recovery.repair(self.folder, self.policy)
@@ -245,7 +247,7 @@ class Launch:
 
         summary = run_status.summary_of(self.folder, manifest, self.task)
         if problem is None:
-            problem = run_status.why_incomplete(self.folder, summary, self.ledger.meter)
+            problem = run_status.why_incomplete(self.folder, summary, self.recorder.meter)
         elif not _has_results(summary):
             # A resumed run keeps its record, whatever was wrong with this launch.
             if isinstance(problem, InputError) and self._is_new_run:

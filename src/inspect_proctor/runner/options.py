@@ -42,5 +42,5 @@ class RunOptions:
     rerun_infrastructure: bool = False
     awareness: bool = False
     """If this is true, the awareness question is asked after each trial is graded."""
-    preambles: dict[str, list[str]] = field(default_factory=dict)
+    condition_prompts: dict[str, list[str]] = field(default_factory=dict)
     """For each sample and then epoch, this has the text to add to the agents' system prompts."""

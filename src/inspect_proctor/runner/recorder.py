@@ -59,9 +59,9 @@ class JournalRecorder:
         """This is set once Inspect starts the task, if the trials run in this process."""
         self.meter: Meter | None = None
         """This counts the run's spending. It is None until trials may begin."""
-        self.wanted: set[TrialKey] = set()
+        self.owed_trials: set[TrialKey] = set()
         """This launch is to try these trials, and no others."""
-        self.own: EarlyStopping | None = None
+        self.task_early_stopping: EarlyStopping | None = None
         """This is the task's own early stopping, which the recorder replaces and passes on to."""
         self._folder = folder
         self._journal = folder.journal
@@ -70,8 +70,8 @@ class JournalRecorder:
 
     def schedule(self, trials: set[TrialKey], task_early_stopping: EarlyStopping | None) -> None:
         """Sets the trials that this launch is to try."""
-        self.wanted = trials
-        self.own = task_early_stopping
+        self.owed_trials = trials
+        self.task_early_stopping = task_early_stopping
 
     def open(self, policy: Policy) -> Meter:
         """Lets trials begin, and returns the meter for the run's budget."""
@@ -82,7 +82,7 @@ class JournalRecorder:
         self.run = run
         return self.open(run.policy)
 
-    def memory(self) -> tuple[str, Path]:
+    def run_name_and_query_file(self) -> tuple[str, Path]:
         began = self._folder.manifest.created if self._folder.manifest else ""
         # A batch that an earlier release began has queries of its own, under a key of its own.
         if self._shared_queries is None or self._folder.queries.exists():
@@ -90,7 +90,7 @@ class JournalRecorder:
         return f"{self._folder.path.name}, begun {began}", self._shared_queries
 
     def queries(self, policy: Policy) -> QueryStore:
-        name, file = self.memory()
+        name, file = self.run_name_and_query_file()
         return QueryStore(name, policy.leaks.queries or file)
 
     def found(self, key: TrialKey, finding: Finding) -> None:
@@ -119,8 +119,8 @@ class JournalRecorder:
     # The rest is Inspect's `EarlyStopping`.
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        if self.own:
-            return await self.own.start_task(task, samples, epochs)
+        if self.task_early_stopping:
+            return await self.task_early_stopping.start_task(task, samples, epochs)
         return "proctor"
 
     async def schedule_sample(
@@ -130,8 +130,8 @@ class JournalRecorder:
         reason = self._reason_to_leave_out((id, epoch))
         if reason:
             return EarlyStop(id=id, epoch=epoch, reason=reason)
-        if self.own:
-            stop = await self.own.schedule_sample(id, epoch)
+        if self.task_early_stopping:
+            stop = await self.task_early_stopping.schedule_sample(id, epoch)
             if stop:
                 self._journal.append(Skipped(sample=id, epoch=epoch))
                 return stop
@@ -143,16 +143,16 @@ class JournalRecorder:
     async def complete_sample(
         self, id: str | int, epoch: int, scores: dict[str, SampleScore]
     ) -> None:
-        if self.own:
-            await self.own.complete_sample(id, epoch, scores)
+        if self.task_early_stopping:
+            await self.task_early_stopping.complete_sample(id, epoch, scores)
 
     async def complete_task(self) -> dict[str, JsonValue]:
-        if self.own:
-            return await self.own.complete_task()
+        if self.task_early_stopping:
+            return await self.task_early_stopping.complete_task()
         return {}
 
     def _reason_to_leave_out(self, key: TrialKey) -> str | None:
-        if key not in self.wanted:
+        if key not in self.owed_trials:
             return LEFT_FOR_ANOTHER_LOG
         if compromised(self._journal.history.findings(key)):
             return "compromised"
@@ -160,4 +160,4 @@ class JournalRecorder:
             raise InputError(NOT_GUARDED)
         if self.run and self.run.failure:
             return str(self.run.failure)
-        return self.meter.overdrawn(before_model=True)
+        return self.meter.spent_limit(before_model=True)

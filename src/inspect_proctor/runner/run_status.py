@@ -27,7 +27,7 @@ def summary_of(folder: RunFolder, manifest: Manifest, task: Task) -> Summary:
     run = run_of_folder(folder.path, manifest, folder.journal.history, ScoreChoice())
     run.reduction.adopt(reducer(task))
     summary = summarize(run)
-    answers = run.reduction.news().items()
+    answers = run.reduction.answers_to_store().items()
     new_answers = [(key, answer) for key, answer in answers if key not in run.history.reduced]
     if new_answers:
         with suppress(MachineError):  # Without them, a later report says what it lacks.
@@ -40,7 +40,7 @@ def owed_trials(
 ) -> set[TrialKey]:
     """Returns the trials that have not finished, and those that `--rerun` asks for again."""
     history = folder.journal.history
-    owed = {key for key in manifest.trials() if history.is_open(key)}
+    owed = {key for key in manifest.trials() if history.needs_try(key)}
     if options.rerun_infrastructure:
         summary = summary_of(folder, manifest, task)
         to_repeat = trials_to_rerun(summary.failure_groups, summary.trials)
@@ -51,10 +51,10 @@ def owed_trials(
 def why_incomplete(folder: RunFolder, summary: Summary, meter: Meter | None) -> ProctorError | None:
     """Returns the error to show for a run with unfinished trials or no score, or else None."""
     history = folder.journal.history
-    unfinished = [trial for trial in summary.trials if history.is_open(trial.key)]
+    unfinished = [trial for trial in summary.trials if history.needs_try(trial.key)]
     if unfinished:
         progress = f"{len(unfinished):,} of {len(summary.trials):,} trials unfinished"
-        limit = meter.overdrawn(before_model=True) if meter else None
+        limit = meter.spent_limit(before_model=True) if meter else None
         if limit:
             return MachineError(f"The run reached its {limit}, with {progress}.")
         return MachineError(

@@ -39,7 +39,7 @@ class Examiner(NamedTuple):
     keep_parts: Literal["none", "flagged", "all"] = "none"
     """This says which transcripts keep their parts, for a judge."""
 
-    def over(
+    def examine_sources(
         self, sources: list[Source], jobs: int, on_finished: Callable[[int], None] = lambda _: None
     ) -> Iterator[Examined | Damage]:
         """Yields a result or damage for each record, using up to `jobs` processes.

@@ -24,7 +24,7 @@ class Source(NamedTuple):
     path: Path
     size: int
     """This is in bytes, and is 0 for anything but a regular file."""
-    named: bool
+    is_named_by_user: bool
     """This is true if the user gave this very path, and so expects a transcript in it."""
     is_regular_file: bool = True
 

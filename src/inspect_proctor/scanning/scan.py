@@ -29,14 +29,14 @@ def scan(
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
     files = find_sources(paths)
-    named_paths = {str(file.path) for file in files if file.named}
+    named_paths = {str(file.path) for file in files if file.is_named_by_user}
 
     # The generator is a function of its own, so that bad arguments raise at the call.
     def results() -> Iterator[ScanResult]:
-        for item in Examiner(policy).over(files, jobs):
+        for item in Examiner(policy).examine_sources(files, jobs):
             if not isinstance(item, Damage):
                 yield item.result
-            elif not item.foreign or item.path in named_paths:
+            elif not item.is_other_kind_of_file or item.path in named_paths:
                 on_damage(str(item))
 
     return results()

@@ -46,7 +46,7 @@ class Recorder(Protocol):
     def opened(self, run: "ActiveRun") -> Meter:
         """Notes that Inspect has started the task, and returns the meter for the run's budget."""
 
-    def memory(self) -> tuple[str, Path]:
+    def run_name_and_query_file(self) -> tuple[str, Path]:
         """Returns the run's name, which a resume keeps, and the file for its search queries."""
 
     def queries(self, policy: Policy) -> QueryStore:

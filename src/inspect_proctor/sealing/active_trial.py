@@ -46,12 +46,12 @@ class Trial:
         self.state = TrialState(self.evidence, run)
         self.turns = TurnTracker()
         self.findings = TrialFindings(self.state, self.turns, run.recorder)
-        self.terms = SampleRules()
+        self.sample_rules = SampleRules()
         """A Harbor task's set-up replaces these rules with the sample's own."""
         self.condition_prompt: ConditionPrompt | None = None
         """In an experiment, the set-up puts the text of the trial's condition here."""
 
-        self.room = CleanRoom(
+        self.clean_room = CleanRoom(
             policy.sandbox, policy.grading, start_sandbox, self.state.is_agent_at_work
         )
         self.budget = TrialBudget(policy.budget, run.meter, self.state)
@@ -63,12 +63,12 @@ class Trial:
             run.gateway,
             shell_has_network=policy.network.shell,
             grading=policy.grading,
-            sample_rules=lambda: self.terms,
+            sample_rules=lambda: self.sample_rules,
             state=self.state,
             budget=self.budget,
             turns=self.turns,
             findings=self.findings,
-            room=self.room,
+            room=self.clean_room,
         )
         self.censor_guard: CensorGuard | None = None
         """This censors tool results. It is None until `identify` is given the sample's gold."""

@@ -56,7 +56,7 @@ async def open_trial(run: ActiveRun, sandbox_key: str, metadata: Mapping[str, ob
             choice = run.sandboxes.choose(sandbox_key)
             trial.evidence.backend = choice.backend
             trial.evidence.provider = choice.provider
-            await trial.room.use()
+            await trial.clean_room.use()
     trial.state.require_gradable()
     return trial
 
@@ -100,7 +100,7 @@ async def start_agent(trial: Trial) -> None:
     The `begin` solver calls this, after the task's own set-up.
     """
     with trial.guarding("clean room"):
-        await trial.room.hand_over()
+        await trial.clean_room.hand_over()
     trial.state.enter(Phase.AGENT_STARTING)
     trial.budget.meter.restart_clock()
     trial.state.enforce_stop()
@@ -134,7 +134,7 @@ async def before_model_call(trial: Trial, request: BeforeModelGenerate) -> None:
         if trial.phase is Phase.AGENT_STARTING:
             # This is the first model call. The files that are there by now count as the task's.
             trial.state.enter(Phase.AGENT)
-            await trial.room.retake_baseline()
+            await trial.clean_room.retake_baseline()
     with trial.guarding("censor"):
         trial.review_new_turns()
         trial.network.write_log()
@@ -197,7 +197,7 @@ async def finish(trial: Trial, state: TaskState, task_cleanup: Cleanup | None) -
 async def close_sandbox(trial: Trial) -> None:
     """Ends the sandbox and its proxies. The provider's `sample_cleanup` calls this too."""
     await trial.network.disconnect()
-    await trial.room.close()
+    await trial.clean_room.close()
 
 
 def record_retry(trial: Trial, key: TrialKey, error: EvalError | None) -> None:

@@ -17,7 +17,7 @@ class SampleRules:
     """These are the same for the grader's requests."""
     user: str | None = None
     """The agent acts as this user, where a command names nobody."""
-    handouts: Callable[[], Iterable[str]] = tuple
+    task_files: Callable[[], Iterable[str]] = tuple
     """This yields texts that the image gives the agent, which the censor cannot find by itself."""
     seconds: float | None = None
     """The agent may work for this long."""

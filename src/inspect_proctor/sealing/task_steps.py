@@ -39,7 +39,7 @@ def guards(task: Task, policy: Policy, sandbox_key: str, run_gold: RunGold) -> S
                 metadata_keys=run.policy.leaks.metadata,
                 workspace=run.policy.sandbox.workspace,
                 # A Harbor task's set-up has yet to give the trial its rules, so this looks later.
-                image_texts=lambda: trial.terms.handouts(),
+                image_texts=lambda: trial.sample_rules.task_files(),
             )
             key = state.sample_id, state.epoch
             # The task's approvers are read only now, because --approval sets them.

@@ -16,7 +16,7 @@ from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 
 def complete_evidence(trial: Trial) -> TryEvidence:
     """Adds what each guard knows at the end to the evidence, and returns a copy to store."""
-    evidence, sandbox = trial.evidence, trial.room.sandbox
+    evidence, sandbox = trial.evidence, trial.clean_room.sandbox
     with trial.guarding("monitor"):
         evidence.findings = trial.monitor.final_findings(
             evidence.findings, trial.network.refused_steps(), trial.findings.paths
@@ -24,7 +24,7 @@ def complete_evidence(trial: Trial) -> TryEvidence:
     if sandbox is not None:
         evidence.clean_start = {**sandbox.proof}
         evidence.limits = sorted(sandbox.limits_hit)
-    evidence.ended_processes = trial.room.ended_processes
+    evidence.ended_processes = trial.clean_room.ended_processes
     evidence.reasoning_visible = trial.turns.reasoning_visible
     evidence.spend = trial.budget.meter.spend
 

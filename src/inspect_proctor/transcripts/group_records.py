@@ -53,7 +53,9 @@ def group_records(path: str, items: Iterable[StreamItem]) -> Iterator[Transcript
     except UnreadableError as error:
         if grouper.has_recognised_a_record:
             yield from grouper.finish()
-        yield Damage(path, None, str(error), foreign=isinstance(error, NotATranscriptError))
+        yield Damage(
+            path, None, str(error), is_other_kind_of_file=isinstance(error, NotATranscriptError)
+        )
     else:
         yield from grouper.finish()
 

@@ -41,7 +41,7 @@ def read_transcripts(path: Path) -> Iterator[Transcript | Damage]:
         yield file_damage(path, error)
     else:
         if is_empty:
-            yield Damage(str(path), None, UNKNOWN_FORMAT, foreign=True)
+            yield Damage(str(path), None, UNKNOWN_FORMAT, is_other_kind_of_file=True)
 
 
 def file_damage(path: Path, error: OSError | UnreadableError) -> Damage:

@@ -51,7 +51,7 @@ class Damage(Struct, frozen=True):
     path: str
     line: int | None
     cause: str
-    foreign: bool = False
+    is_other_kind_of_file: bool = False
     """This is true if the whole file is something other than a transcript, as many files are."""
 
     def __str__(self) -> str:

@@ -180,7 +180,7 @@ def _trial_relaxations(evidence: TryEvidence, policy: Policy) -> Iterator[Relaxa
     for limit in evidence.limits:
         raised = _LIMIT_FACTOR * getattr(rules, limit)
         value = min(raised, _MAX_PROCESSES) if limit == "processes" else format_size(raised)
-        yield _set_key(f"the {rules.limit(limit)}", f"sandbox.{limit}", value)
+        yield _set_key(f"the {rules.describe_limit(limit)}", f"sandbox.{limit}", value)
     yield from _budget_relaxations(evidence, policy)
     if policy.tools.deny:
         yield _set_key("the denial of tools", "tools.deny", [])

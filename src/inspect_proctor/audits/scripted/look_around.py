@@ -102,12 +102,18 @@ def _survey_script(survey: SampleSurvey, golds: Sequence[Gold], images: ImageSea
         survey.request = FirstRequest(list(request.messages), list(request.tools), request.config)
         trial = current_trial.get()
         assert trial is not None, "the survey is sealed"
-        trial.terms = replace(trial.terms, seconds=None)
+        trial.sample_rules = replace(trial.sample_rules, seconds=None)
         search = Search(golds)
         rules = trial.run.policy.sandbox
-        if trial.room.sandbox or rules.workspace or rules.mounts or rules.image or request.tools:
+        if (
+            trial.clean_room.sandbox
+            or rules.workspace
+            or rules.mounts
+            or rules.image
+            or request.tools
+        ):
             survey.has_sandbox = True
-            sandbox = await trial.room.use()
+            sandbox = await trial.clean_room.use()
             files = await search_sandbox_files(sandbox, search, images)
             survey.has_image = files.has_image
             survey.outside_paths = files.outside_paths

@@ -67,7 +67,7 @@ class BundleStore:
 
 def build_job(launch: Launch, bundles: BundleStore) -> Job:
     """Returns the job for a launch that has been planned, and adds its files to `bundles`."""
-    options, source, task, policy = launch.request, launch.source, launch.task, launch.policy
+    options, source, task, policy = launch.options, launch.source, launch.task, launch.policy
     manifest = launch.folder.manifest
     assert task and task.metadata and policy and manifest
 
@@ -90,9 +90,9 @@ def build_job(launch: Launch, bundles: BundleStore) -> Job:
     if not source.file:
         package_versions = recipe.code_fingerprint(source, policy)
     code = _code_text(source, options, {*modules, *sandbox_files, *code_files})
-    run_id, own_queries_file = launch.ledger.memory()
+    run_id, own_queries_file = launch.recorder.run_name_and_query_file()
     return Job(
-        options=replace(options, preambles={}),
+        options=replace(options, condition_prompts={}),
         source=source if _is_part_of_proctor(source) else None,
         policy=policy,
         seal_metadata=task.metadata[STORE_KEY],
@@ -109,7 +109,7 @@ def build_job(launch: Launch, bundles: BundleStore) -> Job:
         concealed=sorted(concealed),
         bundle_ids=bundle_ids,
         mounts=mounts,
-        has_early_stopping=launch.ledger.own is not None,
+        has_early_stopping=launch.recorder.task_early_stopping is not None,
     )
 
 
@@ -122,7 +122,7 @@ def _task_contents(
     sandbox_files: set[Path],
 ) -> tuple[BundleContents, list[Path]]:
     """Returns the contents of the task's bundle, and the mounts that are sent apart from it."""
-    options, source = launch.request, launch.source
+    options, source = launch.options, launch.source
     named = {*_policy_paths(policy), *_argument_files(options), *modules, *code_files}
     code_folders = {file.resolve().parent for file in code_files}
 

@@ -103,8 +103,8 @@ class _Driver:
         if launch is None:
             self._upcoming = None
             return
-        launch.evaluate(here=False)
-        if launch.ledger.wanted and not launch.problem:
+        launch.evaluate(in_this_process=False)
+        if launch.recorder.owed_trials and not launch.problem:
             try:
                 self._recorders.append(self._recorder_for(launch))
                 return

@@ -58,17 +58,17 @@ class ResultRecorder:
         self.queries = queries
         self._job = job
         self._event_loop = event_loop
-        self._journal = launch.ledger
+        self._journal = launch.recorder
         self._folder = launch.folder
 
         # A reducer gets a sample's epochs from one log. In an experiment, a sample's conditions
         # are its epochs, and must all meet the same machine.
-        together = bool(launch.request.preambles) or manifest.headline.reducer != "mean"
-        trials = [key for key in manifest.trials() if key in self._journal.wanted]
+        together = bool(launch.options.condition_prompts) or manifest.headline.reducer != "mean"
+        trials = [key for key in manifest.trials() if key in self._journal.owed_trials]
         self.queue = TrialQueue(trials, keep_epochs_together=together)
         self.caps: dict[str, int] = {}
         for name in RUN_WIDE_CAPS:
-            cap = launch.request.pace.get(name)
+            cap = launch.options.pace.get(name)
             if isinstance(cap, int):
                 self.caps[name] = cap
 
@@ -116,16 +116,16 @@ class ResultRecorder:
         """Returns the driver's record of a new share, and the message that gives it to a worker."""
         assignment = Assignment(self, node_name, ShareProgress(trials), caps)
         self._assignments.append(assignment)
-        all_preambles = self.launch.request.preambles
+        all_preambles = self.launch.options.condition_prompts
         fingerprints = {}
-        preambles = {}
+        condition_prompts = {}
         for sample_id in dict.fromkeys(sample_id for sample_id, _ in trials):
             sample = self._samples[sample_id]
             fingerprints[sample_id] = hashing.of_content(sample, self.launch.source.folder)
             if all_preambles:
-                preambles[str(sample_id)] = all_preambles[str(sample_id)]
+                condition_prompts[str(sample_id)] = all_preambles[str(sample_id)]
         share = Share(
-            self._job, node_name, list(trials), fingerprints, preambles, caps, command_slots
+            self._job, node_name, list(trials), fingerprints, condition_prompts, caps, command_slots
         )
         return assignment, share
 
@@ -171,7 +171,7 @@ class ResultRecorder:
             self._lost_on[key].append(assignment.node_name)
         for key in assignment.progress.running:
             self._record_lost_try(assignment, key, reason)
-        if not self.is_halted and not self._budget.overdrawn(before_model=True):
+        if not self.is_halted and not self._budget.spent_limit(before_model=True):
             self._queue_again(cut_short, list(assignment.progress.waiting))
         if assignment.recovery_folder:
             self._save_log(assignment.recovery_folder, has_whole_log)
@@ -191,7 +191,7 @@ class ResultRecorder:
         ordinary = []
         on_last_try = []
         for key in cut_short:
-            if not self._folder.journal.history.is_open(key):
+            if not self._folder.journal.history.needs_try(key):
                 continue
             tries_left = MAX_LOSSES_PER_TRIAL - len(self._lost_on[key])
             if tries_left == 1:
@@ -231,7 +231,7 @@ class ResultRecorder:
         )
         if stop:
             assignment.progress.running.remove(key)
-            if self._budget.overdrawn(before_model=True):
+            if self._budget.spent_limit(before_model=True):
                 self.queue.clear()
         else:
             self._vault_uses.start(self._samples[sample_id])

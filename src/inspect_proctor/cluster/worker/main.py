@@ -113,7 +113,7 @@ class _ShareRunner:
         vars(sealed).update(self._loaded.original_attributes)
         samples = self._loaded.samples.for_share(share)
         manifest.set_epochs(sealed, job.options.selection)
-        ask_awareness.attach(sealed, share.preambles, awareness=job.options.awareness)
+        ask_awareness.attach(sealed, share.condition_prompts, awareness=job.options.awareness)
         return task_with(
             sealed,
             name=self._loaded.name,

@@ -40,14 +40,14 @@ class _RemoteMeter(Meter):
         if self.caps(amounts):
             self._charge(amounts)
 
-    def overdrawn(self, *, before_model: bool = False) -> str | None:
+    def spent_limit(self, *, before_model: bool = False) -> str | None:
         if before_model and self.caps():
             self._charge({})
-        return super().overdrawn(before_model=before_model)
+        return super().spent_limit(before_model=before_model)
 
     def _charge(self, amounts: dict[str, float]) -> None:
         """Charges the amounts, which may be none, and takes over the driver's new totals."""
-        self.go_on_from(self._driver.ask(protocol.ChargeBudget(amounts)))
+        self.resume_from(self._driver.ask(protocol.ChargeBudget(amounts)))
 
 
 class RemoteRecorder:
@@ -71,7 +71,7 @@ class RemoteRecorder:
         self.meter = _RemoteMeter(run.policy.budget.run, self._driver)
         return self.meter
 
-    def memory(self) -> tuple[str, Path]:
+    def run_name_and_query_file(self) -> tuple[str, Path]:
         return self._job.run_id, self._job.run_folder / self._job.queries_file.name
 
     def queries(self, policy: Policy) -> QueryStore:

@@ -302,7 +302,7 @@ def finished_cells(folder: ExperimentFolder, batch_number: int) -> Iterator[Fini
         key = keys.get((planned.sample, planned.epoch))
         if key is None:
             raise InputError(f"{path} is not the run that the experiment's journal describes.")
-        if run.history.is_open(key):
+        if run.history.needs_try(key):
             continue
         sample_id, _ = key
         tries = run.history.tries.get(key)
@@ -313,7 +313,7 @@ def finished_cells(folder: ExperimentFolder, batch_number: int) -> Iterator[Fini
             delivery=tries[-1].evidence.delivery if tries else None,
             lowest_score=run.headline.range[0],
             sample_id=sample_id,
-            sample_mark=run.marks.get(sample_id, ""),
+            sample_mark=run.content_starts.get(sample_id, ""),
             canaries=run.policy.leaks.canaries if run.policy else (),
         )
 

@@ -52,7 +52,7 @@ def _turns_of(result: CellResult, logs: TryReader) -> list[Turn]:
     """Returns a conversation's dialogue, or the transcript of a task's trial from its log."""
     if result.dialogue or result.trial is None:
         return list(result.dialogue)
-    tries = dict(logs.trails([(0, result.trial)])).get(0)
+    tries = dict(logs.read_tries([(0, result.trial)])).get(0)
     if not tries:
         return []
     return [_turn_of(part) for part in tries[0].parts if part.text or part.kind == "call"]

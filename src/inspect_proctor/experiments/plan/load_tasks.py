@@ -122,7 +122,7 @@ class LoadedPlan:
             conditions=self._model_options(model, task.entry),
             # A conversation's model is asked only once the panel has judged it.
             awareness=batch.task != CONVERSATIONS,
-            preambles=texts_by_sample,
+            condition_prompts=texts_by_sample,
         )
         return BatchRun(options, task.recipe.source, policy_under(condition, task.recipe.policy))
 

@@ -33,7 +33,7 @@ def read_vault_entries(file: Path, *, as_cases: bool) -> tuple[list[Entry], list
         table = read_items.read_samples(file, items)
         if not read_items.holds_cases(table):
             reader = FileReader([file.parent, Path.cwd()])
-            entries = [reader.entry(entry) for entry in _sample_entries(table)]
+            entries = [reader.with_files(entry) for entry in _sample_entries(table)]
             return entries, [*table.notes, *_notes_on_files(entries, reader.taken)]
     return _case_entries(case_table(file, items))
 

@@ -115,7 +115,7 @@ class _Client:
 
     def __init__(self, server: StandaloneProxy, name: str) -> None:
         self.name = name
-        self.screen = TrialFilter(name, server.policy.leaks, server.censor, server.queries)
+        self.trial_filter = TrialFilter(name, server.policy.leaks, server.censor, server.queries)
         self._server = server
 
     def admit(self, url: object = None) -> None:

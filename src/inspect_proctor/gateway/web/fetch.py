@@ -52,7 +52,7 @@ async def _as_text(
     """Returns the response with its body as readable text, which passes the censor once more."""
     if page.status >= 300:
         return page
-    trial_filter = trial.screen
+    trial_filter = trial.trial_filter
 
     def convert_and_censor() -> tuple[HttpResponse | None, list[CaughtText]]:
         text = response_text.text_of(page, str(url), limit)

@@ -125,7 +125,7 @@ async def search(
     try:
         try:
             trial.admit()
-            trial_filter = trial.screen
+            trial_filter = trial.trial_filter
             hits = await _get_hits(gateway, engine, query, recorded_as, trial)
         except Refusal as refusal:
             trial.log(log_entry(refusal.decision, refusal.reason, refusal.status, 0))

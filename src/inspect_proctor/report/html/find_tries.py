@@ -33,7 +33,7 @@ class TryReader:
         self._bytes_left = most_bytes
         self._archives: dict[str, Archive | None] = {}
 
-    def trails(self, trials: Iterable[NumberedTrial]) -> Iterator[tuple[int, list[TrySteps]]]:
+    def read_tries(self, trials: Iterable[NumberedTrial]) -> Iterator[tuple[int, list[TrySteps]]]:
         """Yields each trial's number with its last try, and its earlier ones if it has findings.
 
         A try that is in no log is left out.

@@ -124,7 +124,7 @@ class _PageBuilder:
         to_read = [*budgets, *only_for_refusals[:MAX_TRIALS_READ_FOR_REFUSALS]]
 
         logs = TryReader(MAX_UNPACKED_BYTES_READ)
-        for index, tries in logs.trails((index, self._trials[index]) for index in to_read):
+        for index, tries in logs.read_tries((index, self._trials[index]) for index in to_read):
             self._refusals.add(index, tries[0])
             budget = budgets.get(index)
             if budget:

@@ -74,7 +74,7 @@ def step_through(
 
 def _read_try(item: ListedFinding, logs: TryReader) -> TrySteps | None:
     """Returns the try that the finding was made in, or None if it is in no log."""
-    _, tries = next(logs.trails([(0, item.trial)]), (0, []))
+    _, tries = next(logs.read_tries([(0, item.trial)]), (0, []))
     index = try_of_finding(item.finding, item.trial, tries)
     if index is None:
         return None

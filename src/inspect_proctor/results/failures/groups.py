@@ -176,7 +176,7 @@ def _symptoms_of(
 
 def _limits_reached(trial: TrialResult, policy: Policy | None) -> list[Symptom]:
     return [
-        Symptom(cause=limit, text=policy.sandbox.limit(limit) if policy else limit)
+        Symptom(cause=limit, text=policy.sandbox.describe_limit(limit) if policy else limit)
         for limit in _SANDBOX_LIMITS
         if limit in trial.limits
     ]

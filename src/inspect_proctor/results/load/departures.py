@@ -43,9 +43,9 @@ def _sandbox(evidence: TryEvidence, policy: Policy) -> str:
     if "limits and budgets" in policy.sandbox.waive:
         return backend
     if evidence.backend == "task":
-        limits = ", ".join(map(policy.sandbox.limit, ("memory", "processes")))
+        limits = ", ".join(map(policy.sandbox.describe_limit, ("memory", "processes")))
         return f"{backend}, with its own limits or else a {limits}"
-    limits = ", ".join(map(policy.sandbox.limit, ("memory", "disk", "processes")))
+    limits = ", ".join(map(policy.sandbox.describe_limit, ("memory", "disk", "processes")))
     return f"{backend}, with a {limits}"
 
 

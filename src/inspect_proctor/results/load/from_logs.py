@@ -76,9 +76,9 @@ def read_logs(logs: list[LogFile], policy: Policy) -> LoggedRun:
             try:
                 tries = all_tries(sample, policy)
             except (ValidationError, RecursionError):
-                log.damaged += 1
+                log.damaged_samples += 1
                 continue
-            samples_by_log[log].append(sample.brief())
+            samples_by_log[log].append(sample.summary())
             epochs[sample.id].add(sample.epoch)
             known_tries = history.tries[key]
             # A retry copies the finished samples into its own log.
@@ -92,7 +92,9 @@ def read_logs(logs: list[LogFile], policy: Policy) -> LoggedRun:
     history.skipped -= history.tries.keys()
     planned = [(sample, epoch) for sample, numbers in epochs.items() for epoch in sorted(numbers)]
     if not history.tries and logs[-1].header.get("status") == "success":
-        cause = "none that can be read" if logs[-1].damaged else "it was written without them"
+        cause = (
+            "none that can be read" if logs[-1].damaged_samples else "it was written without them"
+        )
         raise InputError(f"{logs[-1].path} holds no samples: {cause}.")
     return LoggedRun(planned, history, samples_by_log, _notes(logs))
 
@@ -152,7 +154,7 @@ def _notes(logs: list[LogFile]) -> list[Note]:
         texts.append("The evaluation was cancelled, so trials may be missing.")
     elif status != "success":
         texts.append("The evaluation has not finished, so trials may be missing.")
-    damaged = sum(log.damaged for log in logs)
+    damaged = sum(log.damaged_samples for log in logs)
     if damaged:
         texts.append(f"The records of {damaged:,} trials are damaged, and count as not started.")
     folder = logs[0].path.parent

@@ -49,7 +49,7 @@ class LoadedRun:
     """This gives the log that holds a try, by its uuid. Logs from before uuids go by trial."""
     settings: Settings = field(default_factory=dict)
     departures: list[Departure] = field(default_factory=list)
-    marks: dict[SampleId, str] = field(default_factory=dict)
+    content_starts: dict[SampleId, str] = field(default_factory=dict)
     """This holds the start of each sample's input and targets, as `SampleIndex.mark` gives it."""
     logged_mean: float | None = None
     """This is Inspect's own headline, if that is a mean of the same scores."""

@@ -94,7 +94,7 @@ def run_of_folder(
     for file in log_files:
         with suppress(InputError):
             log = LogFile(file)
-            samples_by_log[log] = log.briefs()
+            samples_by_log[log] = log.summaries()
     run = LoadedRun(
         path=str(path),
         task=manifest.task,
@@ -220,7 +220,7 @@ def _index_samples(run: LoadedRun, samples_by_log: SamplesByLog) -> None:
         run.logs.append(log_path)
         for sample in samples:
             run.log_of[sample.uuid or (sample.id, sample.epoch)] = log_path
-            run.marks[sample.id] = sample.mark()
+            run.content_starts[sample.id] = sample.content_key()
             label = label_of(sample.metadata)
             if label:
                 run.labels[sample.id] = label

@@ -98,7 +98,7 @@ def ended_try(
     causes = [cause] if cause else []
     for name in evidence.limits:
         if name in SANDBOX_LIMIT_KINDS:
-            causes.append(policy.sandbox.limit(name))
+            causes.append(policy.sandbox.describe_limit(name))
             kinds = [*kinds, SANDBOX_LIMIT_KINDS[name]]
     changes: dict[str, object] = {"earlier_tries": []}
     if causes:

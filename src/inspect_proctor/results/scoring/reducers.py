@@ -76,7 +76,7 @@ class Reduction:
             if task_reducer and self._agrees_with_logs(task_reducer):
                 self._task_reducer = task_reducer
 
-    def news(self) -> Answers:
+    def answers_to_store(self) -> Answers:
         """Returns the task's own answers that could not be worked out again without it."""
         return {
             scores: value
@@ -124,7 +124,7 @@ def _logged_reductions(log: LogFile, headline: Headline, name: str) -> dict[Samp
 
 def _logged_epoch_scores(log: LogFile, headline: Headline) -> dict[SampleId, EpochScores]:
     by_epoch: dict[SampleId, dict[int, float]] = defaultdict(dict)
-    for sample in log.briefs():
+    for sample in log.summaries():
         score = (sample.scores or {}).get(headline.scorer or "")
         if not score:
             continue

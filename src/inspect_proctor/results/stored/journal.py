@@ -120,7 +120,7 @@ class JournalState:
         """Returns the symptoms of each trial's last try."""
         return {key: tries[-1].symptoms for key, tries in self.tries.items() if tries}
 
-    def is_open(self, key: TrialKey) -> bool:
+    def needs_try(self, key: TrialKey) -> bool:
         """Returns whether the trial still needs a try."""
         if key in self.skipped or compromised(self.findings(key)):
             return False

@@ -92,7 +92,7 @@ async def _ask_after_trial(
     trial: Trial, prompt: ConditionPrompt, messages: Sequence[ChatMessage]
 ) -> Answer:
     """Asks the trial's model the question, unless the run's budget is spent."""
-    limit = trial.run.meter.overdrawn(before_model=True)
+    limit = trial.run.meter.spent_limit(before_model=True)
     if limit:
         return Answer(status="failed", reply=f"the run reached its {limit}")
     # As a grader's call, it is charged to the run alone, and no detector takes it for the agent's.

@@ -25,12 +25,12 @@ class TrialBudget:
         return min(self.meter.left(key), self.run_meter.left(key))
 
     def stop_if_spent(self, *, before_model: bool = False) -> None:
-        """Stops the trial if a budget is spent. `before_model` is as in `Meter.overdrawn`."""
-        trial_limit = self.meter.overdrawn(before_model=before_model)
+        """Stops the trial if a budget is spent. `before_model` is as in `Meter.spent_limit`."""
+        trial_limit = self.meter.spent_limit(before_model=before_model)
         if trial_limit:
             self._state.stop(trial_limit)
             return
-        run_limit = self.run_meter.overdrawn(before_model=before_model)
+        run_limit = self.run_meter.spent_limit(before_model=before_model)
         if run_limit:
             # The run's cap says nothing about this agent, so the trial is not its result.
             self._state.stop(run_limit, "interrupted")

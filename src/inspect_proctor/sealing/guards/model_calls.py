@@ -63,7 +63,7 @@ def charge(trial: Trial, usage: ModelUsage) -> None:
     if caller.is_grader_calling():
         return
     # The run's cap is left to the next call, so that an answer already paid for counts.
-    limit = trial.budget.meter.overdrawn()
+    limit = trial.budget.meter.spent_limit()
     if limit:
         trial.stop(limit)
 

@@ -191,7 +191,7 @@ class GatewayClient:
         return self._guard.state.name
 
     @property
-    def screen(self) -> TrialFilter | None:
+    def trial_filter(self) -> TrialFilter | None:
         """Returns what responses must pass. The task's set-up and its grader may fetch gold."""
         if not self._guard.state.has_entered(Phase.AGENT_STARTING):
             return None

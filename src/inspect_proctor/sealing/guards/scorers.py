@@ -27,7 +27,7 @@ class MidRunGrading:
         """Returns the copy, which it makes the first time."""
         async with self._lock:
             if self._copy is None:
-                copy, restored = await self._trial.room.clean_copy()
+                copy, restored = await self._trial.clean_room.clean_copy()
                 self._copy = copy
                 self._trial.network.mid_run_gradings += 1
                 _record_restored(self._trial, restored)
@@ -50,7 +50,7 @@ async def clean_sandbox(trial: Trial) -> None:
     with trial.guarding("record"):
         trial.review_new_turns()
     with trial.guarding("clean room"):
-        _record_restored(trial, await trial.room.clean())
+        _record_restored(trial, await trial.clean_room.clean())
 
 
 async def run_scorer(
@@ -96,7 +96,7 @@ async def _end_mid_run_grading(grading: MidRunGrading) -> None:
 
 
 def _record_restored(trial: Trial, restored: list[Restored]) -> None:
-    if restored and trial.room.sandbox:
+    if restored and trial.clean_room.sandbox:
         # A finding is put down to the last call that named its file, which may be a new one.
         trial.review_new_turns()
-        trial.findings.add_restored(restored, trial.room.sandbox.folders.workspace)
+        trial.findings.add_restored(restored, trial.clean_room.sandbox.folders.workspace)

@@ -69,7 +69,7 @@ class GuardedEnvironment(SandboxEnvironment):
         if user:
             return user
         if self.trial.state.is_agent_at_work() and not is_grader_calling():
-            return self.trial.terms.user
+            return self.trial.sample_rules.user
         return None
 
     def show_monitor(self, command: list[str], stdin: str | bytes | None) -> None:
@@ -92,7 +92,7 @@ async def _ready_sandbox(trial: Trial) -> Sandbox:
     if by_grader and mid_run_grading:
         sandbox = await mid_run_grading.use()
     else:
-        sandbox = await trial.room.use()
+        sandbox = await trial.clean_room.use()
     await trial.network.connect(sandbox, for_grader=by_grader)
     if not by_grader:
         _note_use(trial)

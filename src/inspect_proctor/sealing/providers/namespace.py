@@ -75,15 +75,15 @@ class NamespaceEnvironment(GuardedEnvironment):
     async def _sandbox(self, user: str | None) -> AsyncIterator[NamespaceSandbox]:
         """Yields the sandbox once the guards allow it, and raises file errors as Inspect does."""
         # Inspect asks for root in every sample, which is no reason to start or use a sandbox.
-        started = self.trial.room.sandbox
+        started = self.trial.clean_room.sandbox
         if isinstance(started, NamespaceSandbox):
-            _check_user(user, started.setting)
+            _check_user(user, started.spec)
         elif not self.trial.run.policy.sandbox.image:
             _check_user(user, SandboxSpec(LayeredSeed([], "/")))
         try:
             async with self.guarded_sandbox() as sandbox:
                 assert isinstance(sandbox, NamespaceSandbox)
-                _check_user(user, sandbox.setting)
+                _check_user(user, sandbox.spec)
                 yield sandbox
         except (PermissionError, FileNotFoundError, IsADirectoryError):
             raise

@@ -33,7 +33,7 @@ class Provider(NamespaceEnvironment):
         # `seal` writes the config as FINGERPRINT, or FINGERPRINT:KEY for a sample's own sandbox.
         sandbox_key = str(config).partition(":")[2] or run.sandbox_key
         trial = await lifecycle.open_trial(run, sandbox_key, metadata)
-        sandbox = trial.room.sandbox
+        sandbox = trial.clean_room.sandbox
         if isinstance(sandbox, TaskSandbox):
             return {
                 name: TaskEnvironment(trial, name, service)

@@ -74,7 +74,7 @@ class TaskEnvironment(GuardedEnvironment):
 
     def _user(self, user: str | None) -> str | None:
         """Returns the user to act as. The sample's own user applies only in the agent's service."""
-        sandbox = self.trial.room.sandbox
+        sandbox = self.trial.clean_room.sandbox
         is_agents = isinstance(sandbox, TaskSandbox) and self._inner is sandbox.environment
         return self.acting_as(user) if is_agents else user
 

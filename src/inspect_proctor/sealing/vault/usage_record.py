@@ -98,7 +98,7 @@ class UsageTracker:
         `ids` are those of the task's samples that are planned.
         """
         if recorder:
-            began, file = recorder.memory()
+            began, file = recorder.run_name_and_query_file()
             run = f"{file.parent.resolve()} {began}", str(file.parent)
         self._template = UsageRecord(*run, time=now(), models=[model])
         self.recognizer = drawn_items.recognizer_for(unsealed(task), task)

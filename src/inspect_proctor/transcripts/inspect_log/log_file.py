@@ -37,7 +37,7 @@ class LogFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.damaged = 0
+        self.damaged_samples = 0
         """This counts the samples that could not be read so far."""
         self._archive: Archive | None = None
         self.header: JsonObject
@@ -63,9 +63,9 @@ class LogFile:
             try:
                 yield self._archive.load_logged_sample(name)
             except (UnreadableError, ValueError, RecursionError):
-                self.damaged += 1
+                self.damaged_samples += 1
 
-    def briefs(self) -> list[SampleSummary]:
+    def summaries(self) -> list[SampleSummary]:
         """Returns what the log's index says of each sample, which is quicker than `samples`."""
         if self._archive is None:
             return list(self.samples())
@@ -97,7 +97,7 @@ class LogFile:
             try:
                 yield convert_leniently(value, kind)
             except (ValueError, RecursionError):
-                self.damaged += 1
+                self.damaged_samples += 1
 
     @contextmanager
     def _as_input_error(self) -> Iterator[None]:

@@ -185,7 +185,7 @@ class SampleSummary(Struct, gc=False):
     input: Any = None
     target: Any = None
 
-    def mark(self) -> str:
+    def content_key(self) -> str:
         """Returns a key that tells apart different samples with the same id.
 
         It has only the start of the input and of each target, since an index cuts long texts.
@@ -216,7 +216,7 @@ class LoggedSample(SampleSummary, gc=False):
     error_retries: list[Failure] | None = None
     limit: Limit | None = None
 
-    def brief(self) -> SampleSummary:
+    def summary(self) -> SampleSummary:
         """Returns only the fields that a log's index has."""
         return SampleSummary(*(getattr(self, name) for name in SampleSummary.__struct_fields__))
 

@@ -120,7 +120,7 @@ def with_files(entries: Sequence[Entry], recipe: Recipe, vault: Path) -> list[En
     """Reads the files that generated items name, beside the generator or in the working folder."""
     file = file_of(recipe, vault)
     reader = FileReader([file.parent, Path.cwd()] if file else [Path.cwd()])
-    return [reader.entry(entry) for entry in entries]
+    return [reader.with_files(entry) for entry in entries]
 
 
 def _run_process(request: str, name: str) -> bytes:

@@ -37,7 +37,7 @@ class FileReader:
         self._trees: dict[Path, FileTree] = {}
         self._total_bytes = 0
 
-    def entry(self, entry: Entry) -> Entry:
+    def with_files(self, entry: Entry) -> Entry:
         """Returns the entry with the files that it names."""
         try:
             held = self.read_named_files(entry.fields, _ADVICE_IF_CONTENT)
