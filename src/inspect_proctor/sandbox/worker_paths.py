@@ -1,6 +1,6 @@
 """Translates the paths of a cluster's worker back to the paths that the user gave.
 
-A worker keeps its copy of the driver's files under a folder that is named `DRIVER_FILES_FOLDER`. So the
+A worker keeps its copy of the driver's files under `DRIVER_FILES_FOLDER`. So the
 driver's `/data/task` is `.../_root_/data/task` there.
 """
 

@@ -49,7 +49,7 @@ StreamItem = Record | BrokenRecord | EndOfArray
 
 
 def read_records(stream: IO[str]) -> Iterator[StreamItem]:
-    """Yields the records in the text. Raises `UnreadableError` if it is not JSON, or passes a limit."""
+    """Yields the records in the text. Raises `UnreadableError` for no JSON, or past a limit."""
     window = JsonWindow(stream)
     if not window.text:
         raise NotATranscriptError("the file is empty")

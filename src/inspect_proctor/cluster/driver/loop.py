@@ -32,7 +32,7 @@ _RUN_ENDED_FIRST = "the run ended first"
 
 
 def on_workers(connect: Callable[[], Transport], progress: RunProgress) -> Executor:
-    """Returns a `Executor` that runs trials on workers. It connects only if there are any to run."""
+    """Returns an `Executor` that runs trials on workers. It connects only if any are owed."""
 
     def spread(launches: Iterable[Launch]) -> Generator[Launch, None, None]:
         with ExitStack() as cleanup:

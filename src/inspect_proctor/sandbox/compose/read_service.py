@@ -145,7 +145,10 @@ def _read_service(
         image=str(keys["image"]) if keys.get("image") else None,
         build=build,
         may_pull=not _is_set(keys.get("x-local")) and keys.get("pull_policy") != "never",
-        environment=tuple((require_passable_text(name), passable(value)) for name, value in environment.items()),
+        environment=tuple(
+            (require_passable_text(name), require_passable_text(value))
+            for name, value in environment.items()
+        ),
         working_dir=str(keys.get("working_dir") or ""),
         user=str(keys.get("user") or ""),
         entrypoint=_split_command(keys.get("entrypoint")),

@@ -18,7 +18,7 @@ def require_passable_text(text: str) -> str:
     return text
 
 
-_Argument = Annotated[str, AfterValidator(passable)]
+_Argument = Annotated[str, AfterValidator(require_passable_text)]
 # Docker writes null for a list or a text that is not set.
 _Arguments = Annotated[tuple[_Argument, ...], BeforeValidator(lambda words: words or ())]
 _Text = Annotated[_Argument, BeforeValidator(lambda text: text or "")]

@@ -103,7 +103,7 @@ class NamespaceFactory:
         await self.open()
         is_repeated = spec is not None and spec == self._last_spec
         self._last_spec = spec
-        if spec and self._spares and self._spares[-1].setting == spec:
+        if spec and self._spares and self._spares[-1].spec == spec:
             sandbox = self._spares.pop()
         else:
             sandbox = NamespaceSandbox(self._keeper, spec or self._default_spec)
@@ -136,7 +136,7 @@ class NamespaceFactory:
     async def _launch_spare(self, spec: SandboxSpec) -> None:
         """Launches the next trial's sandbox early, since trials on one image come in a row."""
         async with self._spare_lock:
-            if self._spares and self._spares[-1].setting != spec:
+            if self._spares and self._spares[-1].spec != spec:
                 await self._spares.pop().close()
             if not self._spares:
                 spare = NamespaceSandbox(self._keeper, spec)

@@ -62,7 +62,7 @@ class NamespaceSandbox:
     """Implements `Sandbox` with Linux namespaces. It runs from `start` until `close`."""
 
     def __init__(self, keeper: Channel, spec: SandboxSpec) -> None:
-        self.setting = spec
+        self.spec = spec
         self.seed = spec.seed
         self.folders = spec.folders
         self.limits_hit: set[str] = set()
@@ -81,8 +81,8 @@ class NamespaceSandbox:
         request: Message = {"do": "start", "beside": None, "root": None}
         if beside:
             request["beside"] = beside._id
-        if self.setting.root:
-            request["root"] = asdict(self.setting.root)
+        if self.spec.root:
+            request["root"] = asdict(self.spec.root)
         # If this were cancelled, the keeper would hold a sandbox whose id nobody knows.
         with anyio.CancelScope(shield=True):
             answer, _ = await self._keeper.ask(request, passing=[self._init.far_end])
@@ -111,7 +111,7 @@ class NamespaceSandbox:
         keep: int = 10 * 2**20,
     ) -> CommandResult:
         """Runs a command, and keeps the last `keep` bytes of each of its output streams."""
-        env = {**self.setting.environment, **self._proxy_environment, **(env or {})}
+        env = {**self.spec.environment, **self._proxy_environment, **(env or {})}
         if any("\0" in text for text in (*command, *env, *env.values())):
             raise ValueError("embedded null byte")
         request = {"command": list(command), "cwd": self._absolute(cwd or "."), "env": env}
@@ -168,7 +168,7 @@ class NamespaceSandbox:
             await self._remount({"grow": True})
 
     async def copy(self, *, beside: bool) -> Self:
-        other = type(self)(self._keeper, self.setting)
+        other = type(self)(self._keeper, self.spec)
         try:
             await other.start(self if beside else None)
             await self._copy_into(other)

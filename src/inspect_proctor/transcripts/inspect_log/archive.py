@@ -50,7 +50,7 @@ def sample_name(id: object, epoch: object) -> str:
 
 
 class Archive:
-    """Holds the index of an `.eval` file, and reads from it. Its methods raise `UnreadableError`."""
+    """Holds the index of an `.eval` file, and reads from it. It raises `UnreadableError`."""
 
     def __init__(self, file: IO[bytes], stored_size: int | None = None) -> None:
         """`stored_size` is the size of the file as it was found, if that was compressed again."""
