@@ -11,7 +11,7 @@ import typer
 from inspect_proctor.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_reference_is_what_the_code_gives():
@@ -50,3 +50,11 @@ def test_each_figure_has_its_benchmark():
     tables = "".join(re.findall(r"(?m)^\| Name \|.*\n((?:\|.*\n)+)", figures))
     names = set(re.findall(r"(?m)^\| `([\w-]+)`", tables))
     assert names and names <= set(benchmarks)
+
+
+def test_the_architecture_names_files_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    package = ROOT / "src/inspect_proctor"
+    paths = set(re.findall(r"`([\w/]+/\w+\.py)`", text))
+    assert len(paths) > 20
+    assert [path for path in paths if not (package / path).exists()] == []
