@@ -7,8 +7,8 @@ from rich.text import Text
 
 from inspect_proctor.report.sentences import NO_MODEL
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
-from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.labelled_rows import show_labelled_rows
 from inspect_proctor.terminal.layout import first_few
 
 _MAX_SAMPLES_NAMED = 4

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.garbage_collector import gc_paused
 from inspect_proctor.results.comparison import (
     Comparison,
     Contamination,
@@ -16,7 +17,6 @@ from inspect_proctor.results.comparison import (
 )
 from inspect_proctor.results.failures.groups import failure_groups
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import gc_paused
 from inspect_proctor.results.load.run_settings import DATASET_CONTENT, OPAQUE_SETTINGS
 from inspect_proctor.results.public_ids import is_pseudonym, pseudonym
 from inspect_proctor.results.scoring.estimates import epochs_of

@@ -7,12 +7,12 @@ from typing import NamedTuple, get_args
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Kind, Outcome
+from inspect_proctor.garbage_collector import gc_paused
 from inspect_proctor.policy.guarantees import guarantees
 from inspect_proctor.results.awareness_question import tally
 from inspect_proctor.results.failures.groups import failure_groups
 from inspect_proctor.results.failures.timeline import Timeline
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import gc_paused
 from inspect_proctor.results.scoring.estimates import Scoring, passes_of, range_of, scores_of
 from inspect_proctor.results.scoring.reducers import Reduction
 from inspect_proctor.results.scoring.score_values import has_score, score_of

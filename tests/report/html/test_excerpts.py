@@ -2,9 +2,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.html.excerpts import excerpt, span_of
-from inspect_proctor.report.html.find_tries import try_of_finding
-from inspect_proctor.report.html.try_steps import read_try_steps
+from inspect_proctor.report.tries.excerpts import excerpt, span_of
+from inspect_proctor.report.tries.find_tries import try_of_finding
+from inspect_proctor.report.tries.try_steps import read_try_steps
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.inspect_log.schema import sample_of
 from inspect_proctor.transcripts.transcript import Part

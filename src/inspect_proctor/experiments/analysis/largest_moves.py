@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from inspect_proctor.experiments.analysis.cells import CellResult, Turn
 from inspect_proctor.experiments.analysis.pairs import Pair
 from inspect_proctor.experiments.analysis.result import Move, MoveSide
-from inspect_proctor.report.html.find_tries import TryReader
+from inspect_proctor.report.tries.find_tries import TryReader
 from inspect_proctor.transcripts.transcript import Part
 
 MOVES_PER_INSTRUMENT = 5

@@ -20,8 +20,8 @@ from inspect_proctor.experiments.analysis.result import (
 from inspect_proctor.experiments.views import sentences
 from inspect_proctor.experiments.views.sentences import figure, signed
 from inspect_proctor.report.suggestions import page_flag
-from inspect_proctor.terminal.columns import show_labelled_rows
 from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.labelled_rows import show_labelled_rows
 from inspect_proctor.terminal.layout import align_columns, first_few, show_table
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from inspect_proctor.report.findings_list import list_findings
-from inspect_proctor.report.html.find_tries import TryReader, try_of_finding
 from inspect_proctor.report.html.page import embed_json
 from inspect_proctor.report.html.page_json import (
     Json,
@@ -18,7 +17,8 @@ from inspect_proctor.report.html.page_json import (
     transcript_json,
     trial_json,
 )
-from inspect_proctor.report.html.try_steps import TrySteps
+from inspect_proctor.report.tries.find_tries import TryReader, try_of_finding
+from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.summary import Summary, TrialResult
 from inspect_proctor.terminal.escape import counted
 

@@ -9,9 +9,9 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from inspect_proctor.report.findings_list import ListedFinding
-from inspect_proctor.report.html.excerpts import Passage, clip, excerpt, span_of
-from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.sentences import state_of
+from inspect_proctor.report.tries.excerpts import Passage, clip, excerpt, span_of
+from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.summary import Scores, TrialResult
 
 Json = dict[str, Any]

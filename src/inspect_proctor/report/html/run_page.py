@@ -4,13 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 from inspect_proctor.files import kinds
+from inspect_proctor.garbage_collector import gc_paused
 from inspect_proctor.report import sentences
 from inspect_proctor.report.html.page import render
 from inspect_proctor.report.html.page_data import build_page_data
 from inspect_proctor.report.html.time_chart import time_chart
 from inspect_proctor.report.open_report import OpenedReport, load_report
 from inspect_proctor.report.output_files import save
-from inspect_proctor.results.load.pause_gc import gc_paused
 
 _STATE_NAMES = {
     "passed": "Passed",

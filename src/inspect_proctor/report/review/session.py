@@ -10,10 +10,10 @@ from rich.text import Text
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.report.findings_list import ListedFinding
-from inspect_proctor.report.html.find_tries import TryReader, try_of_finding
-from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.review.select import Reviewer
 from inspect_proctor.report.review.views import show_finding
+from inspect_proctor.report.tries.find_tries import TryReader, try_of_finding
+from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.stored.reviews import Review, Verdict
 
 _PROMPT = "\nc confirm, d dismiss, x trial compromised, s skip, m more, b back, q quit > "

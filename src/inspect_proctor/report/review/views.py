@@ -8,9 +8,9 @@ from rich.text import Text
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.report.findings_list import ListedFinding, list_findings
-from inspect_proctor.report.html.excerpts import clip, span_of, text_of
-from inspect_proctor.report.html.try_steps import TrySteps
 from inspect_proctor.report.sentences import format_score
+from inspect_proctor.report.tries.excerpts import clip, span_of, text_of
+from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.stored.reviews import Review
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.terminal.escape import counted, printable

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.terminal.columns import labelled
 from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.labelled_rows import labelled
 from inspect_proctor.terminal.layout import show_table
 from inspect_proctor.vault.status import ItemStatus, Status
 

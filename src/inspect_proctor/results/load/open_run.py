@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from inspect_proctor.errors import InputError, describe, suggestion
 from inspect_proctor.files.stored import JOURNAL_NAME, check_format
+from inspect_proctor.garbage_collector import gc_paused
 from inspect_proctor.leaks.vault_labels import VAULT_FILE, Pins, VaultOrigin, label_of, origin_of
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.schema import stored_policy
@@ -23,7 +24,6 @@ from inspect_proctor.results.load.from_logs import (
 )
 from inspect_proctor.results.load.from_table import run_of_table
 from inspect_proctor.results.load.loaded_run import LoadedRun
-from inspect_proctor.results.load.pause_gc import gc_paused
 from inspect_proctor.results.load.run_settings import setting_text, settings_of
 from inspect_proctor.results.scoring.headline import (
     ScoreChoice,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspect_proctor.errors import describe
 from inspect_proctor.findings import Finding
-from inspect_proctor.report.html.try_steps import TrySteps, read_try_steps
+from inspect_proctor.report.tries.try_steps import TrySteps, read_try_steps
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.transcripts.detect_format import run_reader
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name

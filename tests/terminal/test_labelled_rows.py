@@ -3,7 +3,7 @@ import io
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.terminal.columns import (
+from inspect_proctor.terminal.labelled_rows import (
     DETAIL,
     ESSENTIAL,
     NORMAL,
