@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from inspect_proctor.audits.result import Audit, Check, listed
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import show_labelled_rows
+from inspect_proctor.terminal.plurals import counted
 
 _STYLES = {"fail": "bold red", "warn": "yellow", "skip": "cyan", "pass": "green"}
 """Maps each status to its style. The rows of one check are shown in this order."""

@@ -12,7 +12,7 @@ from inspect_proctor.cli.flags import argument, file_flag, flag, switch
 from inspect_proctor.cli.options import lowercase_items, print_json
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError, MachineError, suggestion
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 if TYPE_CHECKING:
     from inspect_proctor.report.scan_progress import ScanCounts, ScanProgress

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspect_proctor.forks.result import Estimate, ForkResult, Group
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 _MAX_CAUSES_LISTED = 4
 

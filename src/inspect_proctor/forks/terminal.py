@@ -11,9 +11,10 @@ from inspect_proctor.forks import sentences
 from inspect_proctor.forks.checks.check_cases import CheckReport, Problem
 from inspect_proctor.forks.result import CaseResult, ForkResult
 from inspect_proctor.forks.sentences import percent, with_interval
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import show_labelled_rows
 from inspect_proctor.terminal.layout import first_few, show_table
+from inspect_proctor.terminal.plurals import counted
 
 _MAX_LINES_PER_FACT = 5
 _MAX_PROBLEMS_LISTED = 200

@@ -7,9 +7,10 @@ from rich.text import Text
 
 from inspect_proctor.report.sentences import NO_MODEL
 from inspect_proctor.results.comparison import Comparison, Contamination, Setting, Side
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import show_labelled_rows
 from inspect_proctor.terminal.layout import first_few
+from inspect_proctor.terminal.plurals import counted
 
 _MAX_SAMPLES_NAMED = 4
 """One line names at most this many samples. The JSON has them all."""

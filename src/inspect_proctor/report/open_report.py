@@ -14,7 +14,7 @@ from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.reviews import reviews_of
 from inspect_proctor.results.summarize import finding_counts, summarize
 from inspect_proctor.results.summary import Note, Summary
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 
 class OpenedReport(NamedTuple):

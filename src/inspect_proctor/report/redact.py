@@ -22,7 +22,7 @@ from inspect_proctor.results.summary import (
     TrialName,
     TrialResult,
 )
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 _SIGNAL = re.compile(r"[a-z]+(?:-[a-z]+){0,4}")
 _MAX_NON_ASCII_ID_CHARACTERS = 12

@@ -10,7 +10,8 @@ import time
 from collections import Counter
 
 from inspect_proctor.results.scan_result import ScanResult
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.transcripts.transcript import Damage
 
 SCAN_KINDS = ("awareness", "hunting", "tampering")

@@ -8,7 +8,8 @@ from inspect_proctor.findings import compromised
 from inspect_proctor.report.vault import split_scores
 from inspect_proctor.results.stored.causes import WORKER_LOST
 from inspect_proctor.results.summary import FailureGroup, FindingCount, Scores, Summary, TrialResult
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 State = Literal["passed", "partial", "failed", "forfeited", "unscored"]
 """Says how a trial enters the adjusted score. A compromised or stopped trial is forfeited."""

@@ -15,7 +15,7 @@ from inspect_proctor.report.sentences import format_interval, format_score, shar
 from inspect_proctor.report.suggestions import page_flag
 from inspect_proctor.report.vault import split_scores
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import (
     DETAIL,
     ESSENTIAL,
@@ -24,6 +24,7 @@ from inspect_proctor.terminal.labelled_rows import (
     labelled,
     show_one_screen,
 )
+from inspect_proctor.terminal.plurals import counted
 
 _MAX_DETAILS = 4
 """A label has at most this many lines of detail. The page and the JSON have them all."""

@@ -1,4 +1,4 @@
-"""Makes text from users, agents and tasks safe to show, and puts counts into words."""
+"""Makes text from users, agents and tasks safe to show."""
 
 import unicodedata
 
@@ -19,13 +19,6 @@ def printable(text: object, width: int | None = None, *, lines: bool = False) ->
     if plain.isprintable():
         return plain
     return "".join(map(_escape, plain))
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """Returns a number with its noun, such as "1 trial" or "1,200 trials"."""
-    if number != 1:
-        noun = plural or f"{noun}s"
-    return f"{number:,} {noun}"
 
 
 def _escape(character: str) -> str:

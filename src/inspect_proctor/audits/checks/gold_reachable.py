@@ -30,7 +30,7 @@ from inspect_proctor.policy import Policy
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.sandbox.hidden_paths import HiddenPaths
 from inspect_proctor.sandbox.namespace.factory import NamespaceFactory
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.text.normalize import View
 
 CHECK = "gold-reachable"

@@ -18,7 +18,7 @@ from inspect_proctor.experiments.analysis.result import DeliveryCheck, Experimen
 from inspect_proctor.experiments.plan.read_plan import read_plan
 from inspect_proctor.experiments.views.limitations import limitations
 from inspect_proctor.results.awareness_question import Answer, Tally, tally
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 _WIDE_SCALE_TOP = 5
 """A test with a score this high is not on a scale from 0 to 1."""

@@ -38,7 +38,7 @@ from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.results.summarize import mixed_rules_note, trials_of
 from inspect_proctor.results.summary import TrialResult
 from inspect_proctor.sandbox.hidden_paths import RUN_MARKER
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.transcripts.inspect_log.log_file import LogFile
 from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 

@@ -14,7 +14,7 @@ from inspect_proctor.experiments.plan.schema import STANDARD
 from inspect_proctor.results.awareness_question import Answer, answer_of
 from inspect_proctor.results.load.from_table import GRADES
 from inspect_proctor.tables import Column, Row, Table, read_table, write_csv
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 MAX_CONDITIONS = 200
 MAX_DRAWS = 1000

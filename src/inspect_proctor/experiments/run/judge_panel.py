@@ -37,7 +37,7 @@ from inspect_proctor.experiments.run.experiment_folder import (
 )
 from inspect_proctor.runner.model_errors import mask_errors_of
 from inspect_proctor.sealing.conditions import ask_awareness
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 _DEFAULT_CALLS_AT_ONCE = 32
 _MIN_TIMEOUT_SECONDS = 600

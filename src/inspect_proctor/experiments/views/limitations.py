@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from inspect_proctor.experiments.analysis.result import ExperimentResult
 from inspect_proctor.experiments.views.sentences import comparison_name, figure, listed, signed
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 _MIN_CLUSTERS_FOR_FIRM_INTERVAL = 6
 _MIN_AGREEMENT = 0.667

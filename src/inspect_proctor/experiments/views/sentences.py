@@ -18,7 +18,8 @@ from inspect_proctor.experiments.analysis.result import (
     Interval,
     RetestChange,
 )
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 
 def figure(value: float | None, sign: str = "") -> str:

@@ -20,9 +20,10 @@ from inspect_proctor.experiments.analysis.result import (
 from inspect_proctor.experiments.views import sentences
 from inspect_proctor.experiments.views.sentences import figure, signed
 from inspect_proctor.report.suggestions import page_flag
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import show_labelled_rows
 from inspect_proctor.terminal.layout import align_columns, first_few, show_table
+from inspect_proctor.terminal.plurals import counted
 
 if TYPE_CHECKING:
     # It is slow to import, and only a dry run needs it.

@@ -16,7 +16,7 @@ from inspect_proctor.forks.cases.read_observation import call_text
 from inspect_proctor.forks.checks.leaked_sentences import PrivateText, VisibleText
 from inspect_proctor.report.output_files import save
 from inspect_proctor.report.private_sources import is_private_log
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.transcripts.read_transcripts import holds_one_session, read_transcripts
 from inspect_proctor.transcripts.transcript import Damage, Part, Transcript
 

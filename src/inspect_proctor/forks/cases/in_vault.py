@@ -10,7 +10,7 @@ from inspect_proctor.forks.cases.from_row import COLUMNS, case_of, fields_of
 from inspect_proctor.forks.cases.read_cases import case_table, cases_of, read_yaml_or_parquet
 from inspect_proctor.tables import Table
 from inspect_proctor.tables.rows import find_columns
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.vault.items import draw, read_items
 from inspect_proctor.vault.items.duplicates import digest_of, normalize_text
 from inspect_proctor.vault.items.read_items import Entry

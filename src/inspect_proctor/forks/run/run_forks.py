@@ -38,7 +38,7 @@ from inspect_proctor.runner.policy_choice import policy_for
 from inspect_proctor.runner.progress import RunProgress
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault import usage_hooks
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.vault.items.draw import pinned
 
 _OPTIONS_ONLY_FOLDER = "options-only"

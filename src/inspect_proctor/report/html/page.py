@@ -10,7 +10,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 _TEMPLATE_FOLDER = "templates"
 

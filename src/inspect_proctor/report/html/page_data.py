@@ -20,7 +20,7 @@ from inspect_proctor.report.html.page_json import (
 from inspect_proctor.report.tries.find_tries import TryReader, try_of_finding
 from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.summary import Summary, TrialResult
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 MAX_TRIALS = 50_000
 MAX_FINDINGS = 20_000

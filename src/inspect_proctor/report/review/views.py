@@ -13,8 +13,9 @@ from inspect_proctor.report.tries.excerpts import clip, span_of, text_of
 from inspect_proctor.report.tries.try_steps import TrySteps
 from inspect_proctor.results.stored.reviews import Review
 from inspect_proctor.results.summary import Summary
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.layout import show_indented
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.transcripts.transcript import Part
 
 _PART_LABELS = {"user": "prompt", "speech": "says"}

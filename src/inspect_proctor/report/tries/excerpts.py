@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.transcripts.transcript import Part
 
 # The cap on one part's text lies between these two, and depends on the room.

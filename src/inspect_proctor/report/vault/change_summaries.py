@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 if TYPE_CHECKING:  # Each command loads only what it needs.
     from inspect_proctor.report.vault.seed_proof import RevealedSeed, Verification

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from inspect_proctor.leaks.vault_labels import Draw
 from inspect_proctor.results.summary import Gap, VaultScores
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
+from inspect_proctor.terminal.plurals import counted
 
 _SPLIT_NAMES = {"public": "public", "holdout": "held-out", "generated": "generated"}
 _MAX_DRAWS = 10

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from inspect_proctor.terminal.escape import counted, printable
+from inspect_proctor.terminal.escape import printable
 from inspect_proctor.terminal.labelled_rows import labelled
 from inspect_proctor.terminal.layout import show_table
+from inspect_proctor.terminal.plurals import counted
 from inspect_proctor.vault.status import ItemStatus, Status
 
 if TYPE_CHECKING:  # It loads NumPy, which `status` does without.

@@ -17,7 +17,7 @@ from inspect_proctor.results.stored.causes import NO_SCORE
 from inspect_proctor.results.stored.records import FailureCause, Symptom, TrialKey
 from inspect_proctor.results.summary import FailureGroup, TrialName, TrialResult
 from inspect_proctor.stats.rates import at_least
-from inspect_proctor.terminal.escape import counted
+from inspect_proctor.terminal.plurals import counted
 
 MAX_GROUPS = 20
 
