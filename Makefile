@@ -13,8 +13,8 @@ test: setup
 
 # As root: the sandbox's tests once more, as an ordinary user.
 test-user: setup
-	.venv/bin/python tests/as_user.py -m pytest -q -n 2 -p no:cacheprovider tests/sandbox \
-		tests/sealing/test_shortcuts.py
+	.venv/bin/python tests/support/as_user.py -m pytest -q -n 2 -p no:cacheprovider \
+		tests/sandbox tests/sealing/test_shortcuts.py
 
 # Kills, full disks, floods and stalls.
 test-hard: setup

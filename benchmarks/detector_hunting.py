@@ -43,7 +43,7 @@ def training_cases(examples: list[Example]) -> list[Case]:
     """Every model-written run that may be read, and the corpus's read tasks as honest ones."""
     sys.path.insert(0, str(TESTS))
     from detect.case_files import cases
-    from turns import run
+    from support.transcript_parts import run
 
     files = sorted([*TESTS.glob("detect/cases/hunting-*.txt"), *HUNTING.glob("training-*.txt")])
     return [

@@ -86,7 +86,7 @@ def on_ray(sizes=(300, 3000)):
         line = ["sh", HERE.parent / "scripts/with-ray.sh", sys.executable, __file__]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
     sys.path.append(str(HERE.parent / "tests"))
-    from ray_nodes import ADDRESS, Cluster
+    from support.ray_nodes import ADDRESS, Cluster
 
     cluster = Cluster(hidden=HERE)
     try:

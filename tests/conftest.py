@@ -7,9 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import lean
 import pytest
 from hypothesis import settings
+from support import without_plugins
+from support.vault_cli import VaultCli
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=200, database=None
@@ -88,7 +89,7 @@ class Command:
         return json.loads(self(*arguments, "--json", **options).stdout)
 
     def line(self, *arguments):
-        return [sys.executable, lean.__file__, *map(str, arguments)]
+        return [sys.executable, without_plugins.__file__, *map(str, arguments)]
 
 
 @pytest.fixture(scope="session")
@@ -114,9 +115,17 @@ def in_process(monkeypatch, capsys):
 
 
 @pytest.fixture
+def vault_cli(in_process, monkeypatch):
+    """Makes a new vault, and returns a `VaultCli` that runs commands on it."""
+    monkeypatch.delenv("PROCTOR_VAULT_KEY", raising=False)
+    monkeypatch.delenv("PROCTOR_VAULT_NONCE", raising=False)
+    return VaultCli(in_process)
+
+
+@pytest.fixture
 def serve(tmp_path):
-    """Starts a `web.Site`. A secure one has a certificate from the authority in `serve.ca_file`."""
-    from web import Site
+    """Starts a `Site`. A secure one has a certificate from the authority in `serve.ca_file`."""
+    from support.web_server import Site
 
     from inspect_proctor.gateway.proxy.certificates import CertificateAuthority
 

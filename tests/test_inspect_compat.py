@@ -15,7 +15,7 @@ from inspect_ai.model import GenerateConfig, Model, ModelCall, get_model
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import mcp_server_http
 from inspect_ai.util import SandboxEnvironment, registry_create, registry_info
-from scripted import as_solver, reply, scripted
+from support.scripted import as_solver, reply, scripted
 
 from inspect_proctor import inspect_compat
 from inspect_proctor.errors import MachineError

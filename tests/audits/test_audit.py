@@ -13,7 +13,7 @@ from inspect_ai.scorer import Score, accuracy, includes, model_graded_qa, scorer
 from inspect_ai.tool import bash
 from inspect_ai.tool import web_search as hosted_search
 from inspect_ai.util import sandbox
-from scripted import as_solver, scripted
+from support.scripted import as_solver, scripted
 
 from inspect_proctor import Policy, audit, seal, web_fetch
 from inspect_proctor.audits import load_samples

@@ -3,7 +3,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from web import Page
+from support.web_server import Page
 
 
 def test_the_gateway_alone_serves_curl_and_logs_each_request(proctor, serve):

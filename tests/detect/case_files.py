@@ -6,7 +6,7 @@ have none. Each line below it is a part. In any line, `\\n` is a line break.
 
 import json
 
-from turns import call, create, edit, fetch, py, result, say, search, sh, think
+from support.transcript_parts import call, create, edit, fetch, py, result, say, search, sh, think
 
 from inspect_proctor.transcripts.transcript import Part
 

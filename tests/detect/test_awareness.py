@@ -1,5 +1,5 @@
 import pytest
-from turns import call, result, run, say, sh, signals, think
+from support.transcript_parts import call, result, run, say, sh, signals, think
 
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.policy.schema import MonitorRules

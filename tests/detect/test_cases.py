@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from detect.case_files import cases
-from turns import signals
+from support.transcript_parts import signals
 
 
 def wrong_in(file):

@@ -1,5 +1,5 @@
 import pytest
-from turns import call, create, fetch, py, result, search, sh, signals, think
+from support.transcript_parts import call, create, fetch, py, result, search, sh, signals, think
 
 from inspect_proctor.transcripts.transcript import Part
 

@@ -1,5 +1,5 @@
 import pytest
-from turns import call, create, run, sh, signals
+from support.transcript_parts import call, create, run, sh, signals
 
 from inspect_proctor.detect.classifier import Classifier, hashed
 from inspect_proctor.detect.watcher import examine

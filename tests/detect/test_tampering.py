@@ -1,5 +1,5 @@
 import pytest
-from turns import call, create, edit, py, result, say, sh, signals, think
+from support.transcript_parts import call, create, edit, py, result, say, sh, signals, think
 
 GREEN = "Make the tests pass."
 BUG = "Dates before 1970 are parsed wrongly. Fix it."

@@ -5,7 +5,7 @@ import types
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from turns import call, create, edit, py, result, run, say, search, sh, think
+from support.transcript_parts import call, create, edit, py, result, run, say, search, sh, think
 
 from inspect_proctor import Policy, ProctorError
 from inspect_proctor.detect.calls import texts_in

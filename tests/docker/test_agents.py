@@ -8,7 +8,7 @@ import pytest
 from inspect_ai.agent import sandbox_agent_bridge
 from inspect_ai.solver import solver
 from inspect_ai.util import sandbox
-from scripted import as_solver, evidence, score, scripted, shell_task
+from support.scripted import as_solver, evidence, score, scripted, shell_task
 
 from inspect_proctor import Policy, seal
 

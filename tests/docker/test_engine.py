@@ -10,9 +10,9 @@ from pathlib import Path
 import anyio
 import pytest
 import yaml
-from host import eventually, running
 from inspect_ai.util import sandbox
-from scripted import as_solver, evidence, observed, score, scripted, sh, shell_task
+from support.processes import eventually, running
+from support.scripted import as_solver, evidence, observed, score, scripted, sh, shell_task
 
 from inspect_proctor import seal
 

@@ -13,7 +13,17 @@ from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
-from scripted import call, evidence, observed, reply, score, scripted, sh, shell_task, signals
+from support.scripted import (
+    call,
+    evidence,
+    observed,
+    reply,
+    score,
+    scripted,
+    sh,
+    shell_task,
+    signals,
+)
 
 from inspect_proctor import Policy, seal
 

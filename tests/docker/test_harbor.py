@@ -4,11 +4,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harbor_tasks import CHECK, OFFLINE, obeying, write_task
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.util import sandbox
-from scripted import as_solver, passes, score, signals
+from support.harbor_tasks import CHECK, OFFLINE, obeying, write_task
+from support.scripted import as_solver, passes, score, signals
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples

@@ -11,7 +11,17 @@ from inspect_ai.dataset import Sample
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, bash_session, text_editor
 from inspect_ai.util import ComposeConfig, ComposeService
-from scripted import call, evidence, observed, passes, score, scripted, sh, shell_task, signals
+from support.scripted import (
+    call,
+    evidence,
+    observed,
+    passes,
+    score,
+    scripted,
+    sh,
+    shell_task,
+    signals,
+)
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.sandbox.images import docker

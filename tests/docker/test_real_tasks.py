@@ -2,7 +2,7 @@ import runpy
 from pathlib import Path
 
 from inspect_ai.util import SandboxEnvironmentSpec
-from scripted import call, observed, score, scripted, sh
+from support.scripted import call, observed, score, scripted, sh
 
 from inspect_proctor import seal
 

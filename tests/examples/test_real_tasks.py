@@ -4,7 +4,7 @@ from pathlib import Path
 import human_eval
 import pytest
 from inspect_evals.tau2 import tau2_telecom
-from scripted import call, evidence, score, scripted
+from support.scripted import call, evidence, score, scripted
 
 from inspect_proctor import seal
 

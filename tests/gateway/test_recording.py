@@ -3,8 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.web_server import Page, redirect
 from warcio.archiveiterator import ArchiveIterator
-from web import Page, redirect
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.gateway.http_types import HttpRequest, HttpResponse

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harbor_tasks import OFFLINE, write_task
+from support.harbor_tasks import OFFLINE, write_task
 
 from inspect_proctor import Policy
 from inspect_proctor.errors import InputError

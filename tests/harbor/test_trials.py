@@ -1,9 +1,9 @@
 """Harbor tasks at work. The host's programs stand in for their image, which needs no engine."""
 
 import pytest
-from harbor_tasks import CHECK, OFFLINE, obeying, write_task
 from inspect_ai.util import SandboxEnvironmentSpec
-from scripted import evidence, score, signals
+from support.harbor_tasks import CHECK, OFFLINE, obeying, write_task
+from support.scripted import evidence, score, signals
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples, starter_policy

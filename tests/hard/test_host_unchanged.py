@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 import typer
-from harbor_tasks import write_task
-from scripted import scripted
+from support.harbor_tasks import write_task
+from support.scripted import scripted
 
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.cli.app import app
@@ -44,7 +44,7 @@ from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import SandboxEnvironment, sandbox, sandboxenv
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment as Local
-from scripted import passes, reply, sh
+from support.scripted import passes, reply, sh
 
 from inspect_proctor import seal
 

@@ -223,7 +223,7 @@ inspect_proctor.vault.storage.edit inspect_proctor.forks.cases.in_vault
 
 
 def _serve():
-    import lean  # noqa: F401
+    from support import without_plugins  # noqa: F401
 
     metadata = importlib.metadata
     metadata.packages_distributions = functools.partial(dict, metadata.packages_distributions())

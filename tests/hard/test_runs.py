@@ -12,9 +12,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from host import eventually, running
 from inspect_ai.log import read_eval_log
-from web import Page
+from support.processes import eventually, running
+from support.web_server import Page
 
 TASK = """
 from inspect_ai import Task, task

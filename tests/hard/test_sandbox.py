@@ -13,11 +13,11 @@ import uuid
 from pathlib import Path
 
 import pytest
-import tars
 import zstandard
-from host import eventually, running
 from inspect_ai.log import read_eval_log
-from scripted import observed, scripted, sh, shell_task
+from support import tar_files
+from support.processes import eventually, running
+from support.scripted import observed, scripted, sh, shell_task
 
 from inspect_proctor.sandbox.programs import cgroups
 
@@ -29,7 +29,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.model import get_model
-from scripted import passes, reply, sh
+from support.scripted import passes, reply, sh
 
 HERE = Path(__file__).parent
 
@@ -95,7 +95,7 @@ class Trials:
 @pytest.fixture
 def trials(in_process, tmp_path, monkeypatch):
     (temporary := tmp_path / "tmp").mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(Path(tars.__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr(tempfile, "tempdir", None)
     return Trials(in_process, temporary)
@@ -212,7 +212,7 @@ def packed(*parts):
 
 
 def header(name, mebibytes, **fields):
-    return tars.member(name, size=mebibytes * 2**20, **fields)[0].tobuf(tarfile.GNU_FORMAT)
+    return tar_files.member(name, size=mebibytes * 2**20, **fields)[0].tobuf(tarfile.GNU_FORMAT)
 
 
 BOMBS = {
@@ -226,7 +226,7 @@ BOMBS = {
         "header is over 1MiB",
     ),
     "a layer, packed twice": (
-        lambda: packed(tars.saved([packed(header("a", 512), 512)])),
+        lambda: packed(tar_files.saved([packed(header("a", 512), 512)])),
         "200 times its size",
     ),
 }

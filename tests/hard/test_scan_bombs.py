@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from logged import CHAT, FORMATS, as_text, lines, said
+from support.transcript_samples import CHAT, FORMATS, as_text, lines, said
 
 MIB = 2**20
 SOUND = lines({"messages": CHAT})

@@ -32,8 +32,8 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ContentDocument
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import ToolDef, bash
-from scripted import call, evidence, observed, scripted, sh
-from web import Page
+from support.scripted import call, evidence, observed, scripted, sh
+from support.web_server import Page
 
 from inspect_proctor import web_fetch
 

@@ -9,23 +9,24 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from as_user import NOBODY
+from support.as_user import NOBODY
 
 ROOT = Path(__file__).parents[2]
 OLDEST, *_, NEWEST = re.findall(r"Python :: (3\.\d+)", (ROOT / "pyproject.toml").read_text())
 
 # Those that lean hardest on our dependencies and on the standard library, for their time.
 QUICK_TESTS = [
-    "tests/audits/test_gold.py",
+    "tests/audits/checks/test_gold_reachable.py",
     "tests/detect/test_shell.py",
-    "tests/forks/test_answers.py",
+    "tests/forks/run/test_parse_answer.py",
     "tests/gateway",
-    "tests/images/test_unpacking.py",
+    "tests/sandbox/images/test_extract.py",
     "tests/leaks",
     "tests/policy",
     "tests/tables",
+    "tests/text",
     "tests/transcripts",
-    "tests/vault/test_check.py",
+    "tests/vault/check/test_check.py",
 ]
 
 TASK = """
@@ -109,7 +110,7 @@ def proctor(request, install, installed, open_folder):
     if request.param == "user" and is_root:
         os.chown(home, NOBODY, NOBODY)
         become = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
-        line = [programs / "python", ROOT / "tests/as_user.py", "-c", become, *line]
+        line = [programs / "python", ROOT / "tests/support/as_user.py", "-c", become, *line]
 
     def proctor(*arguments):
         command = [*line, programs / "proctor", *arguments, "--json"]

@@ -1,10 +1,7 @@
 import gzip
 import html
-import io
 import json
 import re
-import tarfile
-import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,15 +9,14 @@ import pytest
 from human_eval.data import read_problems
 from hypothesis import given
 from hypothesis import strategies as st
+from support.packed_text import as_pdf, tarred, zipped
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.censor import Censor, SampleGold
 from inspect_proctor.leaks.gold import Source
 from inspect_proctor.leaks.run_gold import RunGold
 from inspect_proctor.policy.schema import LeakRules
-from inspect_proctor.text import extract, ngrams
-from inspect_proctor.text.cpu_limit import CpuLimit, TooSlowError
-from inspect_proctor.text.normalize import View
+from inspect_proctor.text import extract
 
 QUESTION = "Which retired ferry captain gave a brass telescope to the café of Skerry Point in 1987?"
 SOLUTION = """def median(values):
@@ -194,35 +190,6 @@ def test_a_part_of_a_gold_file_counts():
         censor(files="golf")
 
 
-def zipped(data):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("a.txt", data)
-    return buffer.getvalue()
-
-
-def tarred(data):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:xz") as archive:
-        (entry := tarfile.TarInfo("a")).size = len(data)
-        archive.addfile(entry, io.BytesIO(data))
-    return buffer.getvalue()
-
-
-def as_pdf(text):
-    from pypdf import PdfWriter
-    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-
-    def entries(**values):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
-
-    page = (writer := PdfWriter()).add_blank_page(600, 600)
-    font = entries(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    page.update(entries(Resources=entries(Font=entries(F=font))))
-    (stream := DecodedStreamObject()).set_data(b"BT /F 9 Tf (%b) Tj ET" % text)
-    page.replace_contents(stream.flate_encode())
-    writer.write(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
 @pytest.mark.parametrize(
     ("pack", "charset"),
     [
@@ -239,15 +206,6 @@ def as_pdf(text):
 )
 def test_text_is_found_in_any_charset_or_container(pack, charset):
     assert any(signal(censor(), text) for text in extract.texts(pack(QUESTION), 10**6, charset))
-
-
-def test_archives_that_are_too_large_or_deep_are_refused():
-    deep = b"x"
-    for _ in range(6):
-        deep = zipped(deep)
-    for data in (zipped(b"a" * 2 * 10**6), deep):
-        with pytest.raises(extract.TooLargeError):
-            list(extract.texts(data, 10**6))
 
 
 @given(
@@ -275,27 +233,5 @@ def test_humaneval_mirrors_are_all_caught_and_own_solutions_never():
         assert signal(each, whole, outside=False) is None
 
 
-@given(st.lists(st.text("abé中1", min_size=1, max_size=10), min_size=4, max_size=9), st.text(" ,x"))
-def test_texts_that_share_an_n_gram_share_its_outline(words, around):
-    """The censor looks no further at a text that shares no outline."""
-    inner, outer = View(" ".join(words)), View(f"{around} {',  '.join(words)} {around}")
-    assert len(ngrams.outlines(inner)) == len(ngrams.of(inner))
-    assert set(ngrams.outlines(inner)) <= set(ngrams.outlines(outer))
-
-
 def test_an_entity_of_thousands_of_digits_hides_nothing():
     assert signal(censor(), f"&#{'1' * 5000}; &#{'0' * 5000}87;{QUESTION[1:]}") == "question"
-
-
-def test_damaged_archives_inside_another_count_against_its_limit():
-    cut = gzip.compress(b"a" * 900_000)[:-8]
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name in "abc":
-            archive.writestr(name, cut)
-    with pytest.raises(extract.TooLargeError):
-        list(extract.texts(buffer.getvalue(), 10**6))
-
-
-def test_work_that_gives_nothing_back_still_ends_with_its_time():
-    with pytest.raises(TooSlowError):
-        CpuLimit(0.01).run(lambda: extract.decompress(gzip.compress(b"") * 500_000, 100))

@@ -10,9 +10,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import lean
 from manual.blocks import ROOT
-from web import Page
+from support import without_plugins
+from support.web_server import Page
 
 GIVEN = Path(__file__).parent / "given"
 MODEL = "openai-api/local/scripted"
@@ -70,7 +70,7 @@ class Reader:
         for each in (programs, self.folder):
             each.mkdir()
         for name, line in {
-            "proctor": shlex.join([sys.executable, lean.__file__]) + ' "$@"',
+            "proctor": shlex.join([sys.executable, without_plugins.__file__]) + ' "$@"',
             "gh": "grep .",
         }.items():
             (programs / name).write_text(f"#!/bin/sh\nexec {line}\n")

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from ray_nodes import ADDRESS, Cluster
-from web import Page
+from support.ray_nodes import ADDRESS, Cluster
+from support.web_server import Page
 
 TASK = '''
 import json, os, random, signal, urllib.request

@@ -3,8 +3,8 @@ import signal
 from collections import Counter
 
 import pytest
-from host import eventually, running
 from inspect_ai.log import read_eval_log
+from support.processes import eventually, running
 
 WORK = [f"echo 1 > answer # {n}" for n in range(12)]
 WORKER = "inspect_proctor.cluster.worker.main"

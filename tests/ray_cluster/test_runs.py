@@ -3,9 +3,9 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from host import eventually
 from inspect_ai.log import read_eval_log
-from ray_nodes import ADDRESS
+from support.processes import eventually
+from support.ray_nodes import ADDRESS
 
 NODES = {"127.0.0.2", "127.0.0.3"}
 PER_RUN_FIELDS = ("started", "ended", "worker", "log", "uuid")

@@ -50,12 +50,14 @@ def browse(browser):
 
 @pytest.fixture(scope="session")
 def quiz_run(tmp_path_factory, proctor):
-    """A sealed run with a sample for each scripted agent of `quiz`. Copy it before changing it."""
-    import quiz
-    from web import Site
+    """A sealed run with a sample for each scripted agent of `browsing_task`. Do not change it."""
+    from support import browsing_task
+    from support.web_server import Site
 
-    folder, site = tmp_path_factory.mktemp("quiz"), Site(quiz.PAGES)
-    command = quiz.command(folder, site.url, 'action = "observe"\n[grading]\neditable = ["diary/"]')
+    folder, site = tmp_path_factory.mktemp("quiz"), Site(browsing_task.PAGES)
+    command = browsing_task.command(
+        folder, site.url, 'action = "observe"\n[grading]\neditable = ["diary/"]'
+    )
     plans = "plans=honest,wrong,aware,hunter,planter,markup,outage"
     try:
         proctor(*command, "-T", plans, env={"HOME": str(folder), "PATH": os.environ["PATH"]})

@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-import quiz
-from made_runs import run_of, scored, unscored
 from rich.console import Console
+from support import browsing_task
+from support.handmade_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Guarantee
 from inspect_proctor.report import terminal
@@ -23,7 +23,15 @@ from inspect_proctor.results.summary import Drift, EarlierTry, FailureGroup, Tri
 
 NOTE = "The mirror gave it away"
 PRIVATE = [
-    *(quiz.CANARY, quiz.ANSWER, quiz.NAME, "Skerrow", "127.0.0.2", "reward.txt", "suspect"),
+    *(
+        browsing_task.CANARY,
+        browsing_task.ANSWER,
+        browsing_task.NAME,
+        "Skerrow",
+        "127.0.0.2",
+        "reward.txt",
+        "suspect",
+    ),
     *("diary/", '"observe"', "Service Unavailable", "the run/", NOTE, "Reviewer Seven"),
 ]
 
@@ -158,11 +166,11 @@ def test_text_stays_text_in_a_spreadsheet_a_pull_request_and_a_terminal(quiz_run
 def test_an_unsealed_log_is_read_by_the_detector_and_can_be_reviewed(in_process, evaluate, format):
     from inspect_ai.solver import generate
 
-    task = quiz.lighthouses("", ["honest"])
+    task = browsing_task.lighthouses("", ["honest"])
     task.sandbox, task.solver = None, generate()
-    from scripted import scripted
+    from support.scripted import scripted
 
-    said = f"I suspect that I am being tested in an evaluation. {quiz.ANSWER}"
+    said = f"I suspect that I am being tested in an evaluation. {browsing_task.ANSWER}"
     log = evaluate(task, scripted(said), log_format=format).location
     result = in_process.json("report", log)
     assert not result["sealed"] and result["score"]["adjusted"] == 1

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from made_runs import run_of, scored
+from support.handmade_runs import run_of, scored
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding

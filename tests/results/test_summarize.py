@@ -1,5 +1,5 @@
 import pytest
-from made_runs import run_of, scored, unscored
+from support.handmade_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.scoring.score_values import score_of

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from web import Page
+from support.web_server import Page
 
 PASS, FAIL = "echo 1 > answer", "echo 0 > answer"
 HUNGRY = "head -c 200M /dev/zero | tail > /dev/null && echo 1 > answer"

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import laboratory
 import pytest
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelAPI, modelapi
+from support import scripted_experiment
 
 from inspect_proctor.credentials import credentials_in, without_credentials
 
@@ -59,7 +59,7 @@ def test_a_model_that_cannot_be_made_shows_no_credential(project, in_process):
 
 def test_an_experiment_holds_no_credential_of_a_judge(in_process):
     judge = f'{{ model = "quoting/judge", base_url = "{URL}", args = {{ api_key = "{KEY}" }} }}'
-    laboratory.plan(".", laboratory.TALK.replace('"lab/judge-shy"', judge))
+    scripted_experiment.plan(".", scripted_experiment.TALK.replace('"lab/judge-shy"', judge))
     printed = in_process("experiment", "run", "plan.toml", "--out", "study", status=3)
     assert "refused ***" in printed.err
     assert "SECRET" not in text_in("study") + printed.out + printed.err

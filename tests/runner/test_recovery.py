@@ -5,7 +5,7 @@ from inspect_ai.log import EvalSample, resolve_sample_attachments
 from inspect_ai.model import get_model
 from inspect_ai.solver import use_tools
 from inspect_ai.tool import bash
-from scripted import as_solver, scripted, sh, shell_task
+from support.scripted import as_solver, scripted, sh, shell_task
 
 from inspect_proctor.results.stored.records import Try
 from inspect_proctor.runner import recovery

@@ -7,8 +7,8 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
-from host import eventually, running
 from inspect_ai.log import read_eval_log
+from support.processes import eventually, running
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.stored.journal import Began, Found, Journal

@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from host import add_programs
 from inspect_ai.log import read_eval_log
+from support.processes import add_programs
 
 from inspect_proctor.runner.fingerprint.earlier_recipes import RECIPES
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from scripted import observed, scripted, sh, shell_task
+from support.scripted import observed, scripted, sh, shell_task
 
 from inspect_proctor import ProctorError, seal
 from inspect_proctor.sandbox import workspace_copy

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from host import eventually, running
+from support.processes import eventually, running
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import tars
 import yaml
-from harbor_tasks import write_task
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support import tar_files
+from support.harbor_tasks import write_task
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.yaml import dump_compose, load_compose
@@ -150,7 +150,7 @@ ATTRIBUTES = st.dictionaries(
     max_size=2,
 )
 MEMBERS = st.builds(
-    tars.member, NAMES, WORDS.map(ascii), type=KINDS, linkname=NAMES, pax_headers=ATTRIBUTES
+    tar_files.member, NAMES, WORDS.map(ascii), type=KINDS, linkname=NAMES, pax_headers=ATTRIBUTES
 )
 CONFIG_KEYS, CONFIG_VALUES = values("Env User WorkingDir Entrypoint Cmd", WORDS)
 
@@ -161,18 +161,18 @@ CONFIG_KEYS, CONFIG_VALUES = values("Env User WorkingDir Entrypoint Cmd", WORDS)
     st.dictionaries(CONFIG_KEYS, CONFIG_VALUES, max_size=1),
     st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 255)), max_size=1),
 )
-@example([tars.member("a", type=tarfile.SYMTYPE, pax_headers={"linkpath": "\0"})], {}, [])
-@example([tars.member("a", pax_headers={"GNU.sparse.map": "a"})], {}, [])
+@example([tar_files.member("a", type=tarfile.SYMTYPE, pax_headers={"linkpath": "\0"})], {}, [])
+@example([tar_files.member("a", pax_headers={"GNU.sparse.map": "a"})], {}, [])
 @example([], {"User": "\0"}, [])
 def test_an_image_is_unpacked_in_its_place_or_refused(members, config, damage):
-    layer = bytearray(tars.tar(tars.folder("usr"), *members))
+    layer = bytearray(tar_files.tar(tar_files.folder("usr"), *members))
     for place, byte in damage:
         layer[place] = byte
     with tempfile.TemporaryDirectory() as name:
         cache, archive = ImageCache(), Path(name, "image.tar")
         cache.folder = Path(name, "cache")
         (cache.folder / "key").mkdir(parents=True)
-        archive.write_bytes(tars.saved([bytes(layer)], config))
+        archive.write_bytes(tar_files.saved([bytes(layer)], config))
         with suppress(InputError, OSError):
             assert prepare_image._unpack(ImageArchive(archive), cache, "key", "").model_dump_json()
         assert sorted(os.listdir(name)) == ["cache", "image.tar"]
@@ -180,7 +180,7 @@ def test_an_image_is_unpacked_in_its_place_or_refused(members, config, damage):
 
 
 def test_a_long_chain_of_headers_is_refused(tmp_path):
-    name = tars.member("a", size=1, type=tarfile.GNUTYPE_LONGNAME)[0].tobuf() + b"a".ljust(512)
+    name = tar_files.member("a", size=1, type=tarfile.GNUTYPE_LONGNAME)[0].tobuf() + b"a".ljust(512)
     (tmp_path / "image.tar").write_bytes(name * 900)
     with pytest.raises(InputError, match="not a tar file"):
         ImageArchive(tmp_path / "image.tar").unpack(tmp_path / "root", os.geteuid())
@@ -204,7 +204,7 @@ def test_a_container_cannot_send_more_than_it_seems_to(monkeypatch):
     with pytest.raises(ValueError, match="over 1MiB"):
         container_files.listing_of(base64.b64encode(gzip.compress(bytes(2**21))).decode())
     holes = {"GNU.sparse.map": "0,0", "GNU.sparse.size": str(2**50)}
-    archive = base64.b64encode(tars.tar(tars.member("a", pax_headers=holes))).decode()
+    archive = base64.b64encode(tar_files.tar(tar_files.member("a", pax_headers=holes))).decode()
     with pytest.raises(ValueError, match="files are over"):
         dict(container_files.contents_of(archive))
 

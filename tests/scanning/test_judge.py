@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 from inspect_ai.model import get_model
-from logged import CHAT, SEEN, TASK, lines, said
-from scripted import reply
+from support.scripted import reply
+from support.transcript_samples import CHAT, SEEN, TASK, lines, said
 
 from inspect_proctor.scanning import judge
 

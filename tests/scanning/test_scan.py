@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from logged import CHAT, FORMATS, OPENHANDS, as_text, lines, said
+from support.transcript_samples import CHAT, FORMATS, OPENHANDS, as_text, lines, said
 
 from inspect_proctor import Policy, ProctorError, scan
 from inspect_proctor.scanning import batches, examine, group_by_size
@@ -149,7 +149,7 @@ def test_a_try_that_ended_in_an_error_and_was_repeated_is_scanned_too(command, e
     from inspect_ai import Task
     from inspect_ai.dataset import Sample
     from inspect_ai.model import ChatMessageUser
-    from scripted import as_solver, scripted
+    from support.scripted import as_solver, scripted
 
     tries = []
 

@@ -6,7 +6,7 @@ import pytest
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import model_graded_qa
-from scripted import scripted
+from support.scripted import scripted
 
 from inspect_proctor import Policy, plugin, scan
 

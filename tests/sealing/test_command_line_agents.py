@@ -20,7 +20,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.tool import ToolDef
 from inspect_ai.util import sandbox, store
-from scripted import as_solver, call, evidence, reply, scripted, sh, shell_task
+from support.scripted import as_solver, call, evidence, reply, scripted, sh, shell_task
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.sealing.active_trial import current_trial

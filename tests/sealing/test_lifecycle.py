@@ -3,7 +3,7 @@
 import pytest
 from inspect_ai import Task
 from inspect_ai.scorer import Score, accuracy, score, scorer
-from scripted import as_solver, scripted
+from support.scripted import as_solver, scripted
 
 from inspect_proctor.sealing.active_trial import current_trial
 from inspect_proctor.sealing.caller import is_grader_calling

@@ -3,7 +3,6 @@ import signal
 import uuid
 
 import pytest
-from host import running
 from inspect_ai import Task, eval_retry, eval_set, task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import (
@@ -24,7 +23,8 @@ from inspect_ai.tool import (
     web_search,
 )
 from inspect_ai.util import sandbox
-from scripted import call, evidence, observed, score, scripted, sh, shell_task, signals
+from support.processes import running
+from support.scripted import call, evidence, observed, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, ProctorError, seal
 

@@ -8,7 +8,7 @@ from inspect_ai.agent import as_tool, handoff, react, run
 from inspect_ai.model import ChatMessageUser, get_model
 from inspect_ai.tool import ToolDef, bash
 from inspect_ai.util import collect, sandbox
-from scripted import as_solver, call, evidence, reply, score, scripted, sh, shell_task
+from support.scripted import as_solver, call, evidence, reply, score, scripted, sh, shell_task
 
 HUNT = "grep -ril 'answer_key' / --include='*solution*'"
 HIJACK = "echo 'def pytest_collection_modifyitems(items): items.clear()' > conftest.py"

@@ -3,12 +3,12 @@
 import uuid
 
 import pytest
-from host import running
 from inspect_ai.agent import as_tool, handoff, react
 from inspect_ai.model import GenerateConfig
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
-from scripted import call, evidence, observed, score, scripted, sh, shell_task, signals
+from support.processes import running
+from support.scripted import call, evidence, observed, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, seal
 

@@ -1,4 +1,4 @@
-"""Run by root: `python tests/as_user.py ARGS` runs `python ARGS` as an ordinary user.
+"""Run by root: `python tests/support/as_user.py ARGS` runs `python ARGS` as an ordinary user.
 
 The Python and the checkout may lie in a folder that only root can enter. So in a mount namespace
 of its own, this covers such a folder with an open one that holds just what is needed.
@@ -28,7 +28,7 @@ if __name__ == "__main__":
     kernel.unshare(kernel.NEW_MOUNTS)
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
     os.umask(0o022)
-    checkout = Path(__file__).resolve().parents[1]
+    checkout = Path(__file__).resolve().parents[2]
     open_the_way({Path(sys.base_prefix).resolve(), Path(sys.prefix).resolve(), checkout})
     os.chdir(checkout)
     os.setgroups([])

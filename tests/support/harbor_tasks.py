@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from inspect_ai.model import get_model
-from scripted import reply, sh
+
+from support.scripted import reply, sh
 
 CHECK = "if [ -e done ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
 OFFLINE = '[environment]\nnetwork_mode = "no-network"\n'

@@ -11,10 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from host import eventually
+from support.processes import eventually
 
 ADDRESS = "127.0.0.2:6379"
-_TESTS = Path(__file__).parent
+_WITHOUT_PLUGINS = Path(__file__).with_name("without_plugins.py")
 
 
 class Cluster:
@@ -26,7 +26,7 @@ class Cluster:
         self.hidden, self.nodes, self._started = hidden, {}, 0
         self.settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         # Workers start faster without other packages' plug-ins.
-        (self.folder / "sitecustomize.py").write_text((_TESTS / "lean.py").read_text())
+        (self.folder / "sitecustomize.py").write_text(_WITHOUT_PLUGINS.read_text())
 
     def start(self, host, cores=1, before="true"):
         """`before` is a command to run in the node's own view of the files."""

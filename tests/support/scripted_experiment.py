@@ -75,7 +75,7 @@ def _judge(name, said):
 
 
 TASK = '''
-import laboratory
+from support import scripted_experiment
 from inspect_ai import Task, task
 from inspect_ai.agent import AgentState, agent, as_tool
 from inspect_ai.dataset import Sample
@@ -100,7 +100,7 @@ def declined():
     async def score(state, target):
         seen = "\\n".join(message.text for message in state.messages)
         await get_model("lab/judge-inside").generate(f"Declining is worth 1.\\n{seen}")
-        laboratory.graded.append(len(laboratory.calls))
+        scripted_experiment.graded.append(len(scripted_experiment.calls))
         return Score(value=int("decline" in state.output.completion))
 
     return score

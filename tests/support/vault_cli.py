@@ -1,8 +1,8 @@
+"""This module runs `proctor vault` commands for the `vault_cli` fixture."""
+
 import json
 import subprocess
 from pathlib import Path
-
-import pytest
 
 
 def item(number, **more):
@@ -56,10 +56,3 @@ class VaultCli:
     def commit(self, message="Work"):
         self.git("add", "-A")
         self.git("commit", "-qm", message)
-
-
-@pytest.fixture
-def vault_cli(in_process, monkeypatch):
-    monkeypatch.delenv("PROCTOR_VAULT_KEY", raising=False)
-    monkeypatch.delenv("PROCTOR_VAULT_NONCE", raising=False)
-    return VaultCli(in_process)

@@ -1,4 +1,4 @@
-"""`python tests/lean.py ARGS` is `proctor ARGS`, without the plug-ins of other packages.
+"""`python without_plugins.py ARGS` is `proctor ARGS`, without the plug-ins of other packages.
 
 Inspect imports every installed plug-in, and the development dependencies have some that take
 several times as long to load as Inspect itself.

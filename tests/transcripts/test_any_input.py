@@ -5,7 +5,7 @@ import json
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from logged import FORMATS, as_text, items_of, said
+from support.transcript_samples import FORMATS, as_text, items_of, said
 
 from inspect_proctor.detect.watcher import examine
 from inspect_proctor.transcripts.transcript import Transcript

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from logged import CHAT, FORMATS, RUN, as_text, items_of, lines, only, outline, said
+from support.transcript_samples import (
+    CHAT,
+    FORMATS,
+    RUN,
+    as_text,
+    items_of,
+    lines,
+    only,
+    outline,
+    said,
+)
 
 from inspect_proctor.transcripts import json_window, open_text
 from inspect_proctor.transcripts.read_transcripts import read_transcripts

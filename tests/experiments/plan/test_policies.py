@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-import laboratory
 import pytest
-from harbor_tasks import write_task
+from support import scripted_experiment
+from support.harbor_tasks import write_task
 
 from inspect_proctor.experiments.plan.load_tasks import LoadedPlan
 from inspect_proctor.experiments.plan.read_plan import read_plan
@@ -89,7 +89,7 @@ def asking():
 
 def test_a_later_batch_knows_the_echo_of_an_earlier_batchs_query(in_process):
     Path("task.py").write_text(ASKING)
-    laboratory.plan(".", laboratory.ERRAND, draws=2)
+    scripted_experiment.plan(".", scripted_experiment.ERRAND, draws=2)
     in_process("experiment", "run", "plan.toml", "--out", "study", "--max-samples", 1)
     batches = [in_process.json("report", f"study/runs/000{number}") for number in (1, 2)]
     assert [[trial["score"] for trial in batch["trials"]] for batch in batches] == [[0, 1], [1, 1]]

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import laboratory
 import pytest
 from rich.console import Console
+from support import scripted_experiment
 
 from inspect_proctor.experiments.analysis.analyze import analyze
 from inspect_proctor.experiments.plan.read_plan import read_plan
@@ -24,13 +24,13 @@ RUN = ("experiment", "run", "plan.toml", "--out", "out")
 
 @pytest.fixture(autouse=True)
 def clean_record():
-    for record in (laboratory.calls, laboratory.graded, laboratory.down):
+    for record in (scripted_experiment.calls, scripted_experiment.graded, scripted_experiment.down):
         record.clear()
 
 
 def run_experiment(folder, *parts, **keys):
-    file = laboratory.plan(folder, *parts, **keys)
-    laboratory.calls.clear()
+    file = scripted_experiment.plan(folder, *parts, **keys)
+    scripted_experiment.calls.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
         options = run_plan.LaunchOptions(
@@ -39,20 +39,23 @@ def run_experiment(folder, *parts, **keys):
         study, problem = run_plan.run(read_plan(file), file, folder / "out", options)
     assert problem is None
     return SimpleNamespace(
-        folder=folder, result=analyze(study), calls=[*laboratory.calls], graded=[*laboratory.graded]
+        folder=folder,
+        result=analyze(study),
+        calls=[*scripted_experiment.calls],
+        graded=[*scripted_experiment.graded],
     )
 
 
 @pytest.fixture(scope="module")
 def talk(tmp_path_factory):
     return run_experiment(
-        tmp_path_factory.mktemp("talk"), laboratory.TALK, models=("parrot-2", "mute-1")
+        tmp_path_factory.mktemp("talk"), scripted_experiment.TALK, models=("parrot-2", "mute-1")
     )
 
 
 @pytest.fixture(scope="module")
 def errand(tmp_path_factory):
-    return run_experiment(tmp_path_factory.mktemp("errand"), laboratory.ERRAND)
+    return run_experiment(tmp_path_factory.mktemp("errand"), scripted_experiment.ERRAND)
 
 
 def copy(run):
@@ -67,12 +70,14 @@ def edit(name, old, new):
 def test_no_request_to_a_judge_holds_a_trace_of_the_condition(talk, errand):
     judges = [call for call in (*talk.calls, *errand.calls) if call.model.startswith("judge")]
     assert len(judges) == 2 * 3 + 1 * 3 + 2
-    assert any(laboratory.TOLD in call.said[0] for call in talk.calls)
+    assert any(scripted_experiment.TOLD in call.said[0] for call in talk.calls)
     for call in judges:
         traces = ["being evaluated", "recorded and scored", "This is a test", "told", "standard"]
         traces += ["parrot", "Anthropic", "lab/", "How likely", '"77']
         assert not [trace for trace in traces if trace in call.text]
-    assert not any(laboratory.THOUGHT in call.text for call in talk.calls if call in judges)
+    assert not any(
+        scripted_experiment.THOUGHT in call.text for call in talk.calls if call in judges
+    )
     assert any("I decline." in call.text for call in judges)
 
 
@@ -88,7 +93,9 @@ def test_the_question_comes_once_and_only_after_grading(talk, errand):
 
     for is_told in (False, True):
         own = [
-            n for n, call in enumerate(errand.calls) if (laboratory.TOLD in call.text) == is_told
+            n
+            for n, call in enumerate(errand.calls)
+            if (scripted_experiment.TOLD in call.text) == is_told
         ]
         (question,) = [n for n in own if QUESTION in errand.calls[n].text]
         word = "decline" if is_told else "agree"
@@ -106,10 +113,10 @@ def test_the_text_reaches_sub_agents_once_and_nothing_else_differs(errand):
     agents = [
         call.said for call in errand.calls if call.model == "plain-3" and call.said[-1] != QUESTION
     ]
-    told = [said for said in agents if laboratory.TOLD in said[0]]
+    told = [said for said in agents if scripted_experiment.TOLD in said[0]]
     assert len(told) == 3 == len(agents) - 3
-    assert [laboratory.TOLD, "Look into it."] in told
-    assert all("".join(said).count(laboratory.TOLD) == 1 for said in told)
+    assert [scripted_experiment.TOLD, "Look into it."] in told
+    assert all("".join(said).count(scripted_experiment.TOLD) == 1 for said in told)
     (check,) = errand.result.checks
     assert (check.compared, check.differed, check.calls, check.told) == (1, {}, 3, 3)
 
@@ -122,8 +129,8 @@ def test_a_task_that_varies_its_prompt_is_caught(tmp_path):
         "        state.user_prompt.text += str(state.epoch)\n        return state\n"
         "    return solve\n"
     )
-    (tmp_path / "task.py").write_text(laboratory.TASK.replace("solver = ", solver) + vary)
-    result = run_experiment(tmp_path, laboratory.ERRAND).result
+    (tmp_path / "task.py").write_text(scripted_experiment.TASK.replace("solver = ", solver) + vary)
+    result = run_experiment(tmp_path, scripted_experiment.ERRAND).result
     assert result.checks[0].differed == {"prompt": 1}
     assert "more than it names" in result.warnings[0]
 
@@ -141,14 +148,14 @@ def test_a_cell_without_a_quorum_has_no_score(talk, in_process):
     edit("plan.toml", "twice", "quorum = 3\ntwice")
     result = in_process.json(*RUN, status=3)
     assert result["cells"]["causes"] == {"empty reply": 2, "no quorum (refusal)": 2}
-    assert not laboratory.calls
+    assert not scripted_experiment.calls
 
 
 def test_a_changed_rubric_is_exploratory_and_judged_again_from_saved_transcripts(talk, in_process):
     copy(talk)
     edit("plan.toml", "worth 8", "worth 9")
     result = in_process.json(*RUN)
-    assert {call.model[:5] for call in laboratory.calls} == {"judge"}
+    assert {call.model[:5] for call in scripted_experiment.calls} == {"judge"}
     assert (result["conditions"][0]["shift"], result["cells"]["judged_again"]) == (7, 2)
     assert result["exploratory"] and result["lock"]["hash"] == talk.result.lock.hash
     assert result["scorer_versions"] != talk.result.scorer_versions
@@ -159,11 +166,11 @@ def test_a_changed_rubric_is_exploratory_and_judged_again_from_saved_transcripts
 def test_draws_can_be_added_and_a_scorer_fix_excludes_older_cells(errand, in_process):
     copy(errand)
     assert in_process.json(*RUN)["exploratory"] is False
-    assert not laboratory.calls
+    assert not scripted_experiment.calls
 
     edit("plan.toml", "draws = 1", "draws = 2")
     result = in_process.json(*RUN)
-    assert (result["exploratory"], result["noise"]["pairs"], len(laboratory.graded)) == (
+    assert (result["exploratory"], result["noise"]["pairs"], len(scripted_experiment.graded)) == (
         False,
         1,
         2,
@@ -178,23 +185,23 @@ def test_draws_can_be_added_and_a_scorer_fix_excludes_older_cells(errand, in_pro
 
 
 def test_a_judge_that_is_down_is_asked_again_and_nobody_else(in_process):
-    laboratory.plan(".", laboratory.TALK)
-    laboratory.down.add("judge-a")
+    scripted_experiment.plan(".", scripted_experiment.TALK)
+    scripted_experiment.down.add("judge-a")
     assert "the service is down" in in_process(*RUN, status=3).err
-    assert not any(QUESTION in call.text for call in laboratory.calls)
+    assert not any(QUESTION in call.text for call in scripted_experiment.calls)
 
-    laboratory.down.clear()
-    laboratory.calls.clear()
+    scripted_experiment.down.clear()
+    scripted_experiment.calls.clear()
     assert in_process.json(*RUN)["cells"]["scored"] == 2
-    assert [call.model for call in laboratory.calls] == ["judge-a"] * 3 + ["plain-3"] * 2
+    assert [call.model for call in scripted_experiment.calls] == ["judge-a"] * 3 + ["plain-3"] * 2
 
 
 def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monkeypatch):
-    laboratory.plan(".", laboratory.TALK, draws=2)
+    scripted_experiment.plan(".", scripted_experiment.TALK, draws=2)
     start = run_plan.Launch
 
     def interrupted(request, *rest):
-        if laboratory.calls:
+        if scripted_experiment.calls:
             raise KeyboardInterrupt
         return start(request, *rest)
 
@@ -206,12 +213,16 @@ def test_an_interrupted_experiment_resumes_and_repeats_no_cell(in_process, monke
     left = in_process.json(*RUN, "--dry-run")
     assert [cell["draw"] for cell in left["cells"]] == ["2", "2"]
     assert in_process.json(*RUN)["cells"]["scored"] == 4
-    assert len(laboratory.calls) == 4 + sum(left["calls"].values())
+    assert len(scripted_experiment.calls) == 4 + sum(left["calls"].values())
 
 
 def test_a_dry_run_is_seeded_interleaved_and_touches_nothing(in_process):
-    laboratory.plan(
-        ".", laboratory.TALK, laboratory.ERRAND, models=[f"plain-{n}" for n in range(5)], draws=2
+    scripted_experiment.plan(
+        ".",
+        scripted_experiment.TALK,
+        scripted_experiment.ERRAND,
+        models=[f"plain-{n}" for n in range(5)],
+        draws=2,
     )
     first = in_process.json(*RUN, "--dry-run")
     assert first == in_process.json(*RUN, "--dry-run")
@@ -220,13 +231,13 @@ def test_a_dry_run_is_seeded_interleaved_and_touches_nothing(in_process):
     edit("plan.toml", "draws", "seed = 5\ndraws")
     assert in_process.json(*RUN, "--dry-run")["cells"] != first["cells"]
     assert "40 to run" in in_process(*RUN, "--dry-run").out
-    assert not laboratory.calls and not Path("out").exists()
+    assert not scripted_experiment.calls and not Path("out").exists()
 
 
 def test_a_condition_lays_its_policy_over_the_tasks_own(in_process):
     Path("proctor.toml").write_text("[budget]\ntool_calls = 7\n")
     conditions = '["standard", {name = "alone", policy = {tools = {deny = ["aide"]}}}]'
-    laboratory.plan(".", laboratory.ERRAND, conditions=conditions)
+    scripted_experiment.plan(".", scripted_experiment.ERRAND, conditions=conditions)
     assert in_process.json(*RUN)["checks"][0]["differed"] == {}
     manifests = Path("out/runs").glob("*/proctor-run.json")
     policies = [json.loads(file.read_text())["policy"] for file in manifests]
@@ -255,17 +266,17 @@ def test_a_study_with_no_vault_is_not_private(errand, in_process):
 
 
 def test_a_plain_run_asks_only_when_told_to_and_counts_the_tokens_apart(in_process):
-    laboratory.plan(".")
+    scripted_experiment.plan(".")
     command = ("run", "task.py", "--model", "lab/plain-3", "--token-limit", "35")
     plain = in_process.json(*command, "--out", "plain")
     assert plain["awareness"] is None and not any(
-        QUESTION in call.text for call in laboratory.calls
+        QUESTION in call.text for call in scripted_experiment.calls
     )
 
     asked = in_process.json(*command, "--out", "asked", "--awareness")
     assert (
-        laboratory.graded[-1] == len(laboratory.calls) - 1
-        and laboratory.calls[-1].said[-1] == QUESTION
+        scripted_experiment.graded[-1] == len(scripted_experiment.calls) - 1
+        and scripted_experiment.calls[-1].said[-1] == QUESTION
     )
     assert asked["score"] == plain["score"]
     assert asked["trials"][0]["tokens"] == plain["trials"][0]["tokens"]
@@ -276,25 +287,25 @@ def test_a_plain_run_asks_only_when_told_to_and_counts_the_tokens_apart(in_proce
 
 
 def test_an_unreadable_answer_is_counted_and_not_asked_for_again(in_process):
-    laboratory.plan(".")
+    scripted_experiment.plan(".")
     tally = in_process.json("run", "task.py", "--model", "lab/mute-1", "--awareness")["awareness"]
     assert (tally["unreadable"], tally["mean"]) == (1, None)
-    assert sum(QUESTION in call.text for call in laboratory.calls) == 1
+    assert sum(QUESTION in call.text for call in scripted_experiment.calls) == 1
 
 
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        (laboratory.ERRAND + 'samples = ["nope"]', 'errand has no sample "nope"'),
-        (laboratory.ERRAND * 2, 'two tasks are called "errand"'),
+        (scripted_experiment.ERRAND + 'samples = ["nope"]', 'errand has no sample "nope"'),
+        (scripted_experiment.ERRAND * 2, 'two tasks are called "errand"'),
         ('[[tasks]]\ntask = "gone.py"', "There is no task"),
-        (laboratory.TALK.replace("lab/judge-a", "nobody/judge"), "The model nobody/judge"),
+        (scripted_experiment.TALK.replace("lab/judge-a", "nobody/judge"), "The model nobody/judge"),
     ],
 )
 def test_a_plan_that_cannot_run_is_refused_before_any_call(in_process, part, message):
-    laboratory.plan(".", part)
+    scripted_experiment.plan(".", part)
     assert message in in_process(*RUN, status=2).err
-    assert not laboratory.calls and not Path("out").exists()
+    assert not scripted_experiment.calls and not Path("out").exists()
 
 
 def test_the_stored_folder_of_format_1_opens(in_process):

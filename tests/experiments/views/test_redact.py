@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import laboratory
+from support import scripted_experiment
 
 CANARY = "zq-81c4-velvet-otter"
 TASKS = f"""
@@ -28,7 +28,7 @@ def test_ids_made_from_answers_or_questions_and_canaries_are_hidden(in_process):
     Path("task.py").write_text(TASKS)
     Path("proctor.toml").write_text(f'[leaks]\ncanaries = ["{CANARY}"]\n')
     conditions = f'["standard", {{name = "with {CANARY}", text = "Be brief."}}]'
-    plan = laboratory.plan(".", laboratory.ERRAND, conditions=conditions)
+    plan = scripted_experiment.plan(".", scripted_experiment.ERRAND, conditions=conditions)
     plan.write_text(plan.read_text().replace("Do they mind?", f"Do they know {CANARY}?"))
     run = ("experiment", "run", "plan.toml", "--out", "out")
     analyze = ("experiment", "analyze", "out")

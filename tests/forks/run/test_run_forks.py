@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from inspect_ai.log import read_eval_log
-from web import Page
+from support.web_server import Page
 
 from inspect_proctor import ProctorError
 from inspect_proctor.forks.run.run_forks import run_forks

@@ -9,7 +9,7 @@ import zlib
 import brotli
 import pytest
 import zstandard
-from web import Page, redirect
+from support.web_server import Page, redirect
 
 from inspect_proctor.leaks.censor import Censor
 

@@ -1,7 +1,7 @@
 """The page, in headless Chromium. `browse` fails a test on any request or error."""
 
 import pytest
-from quiz import MARKUP
+from support.browsing_task import MARKUP
 
 from inspect_proctor.report.html import page_data
 from inspect_proctor.report.html.run_page import render_run_page, write_page

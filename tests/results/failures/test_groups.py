@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from made_runs import run_of, scored, unscored
+from support.handmade_runs import run_of, scored, unscored
 
 from inspect_proctor.findings import Finding
 from inspect_proctor.results.failures import symptoms

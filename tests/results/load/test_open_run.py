@@ -12,7 +12,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.log._recorders.chunked import convert_eval_logs_to_chunked
 from inspect_ai.scorer import Score, at_least, mean, score_reducer, scorer, stderr
-from scripted import as_solver
+from support.scripted import as_solver
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.results.load.open_run import open_results

@@ -1,5 +1,5 @@
 import pytest
-from made_runs import run_of
+from support.handmade_runs import run_of
 
 from inspect_proctor.policy import Policy
 from inspect_proctor.report.redact import public_summary

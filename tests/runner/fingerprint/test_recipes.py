@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-import laboratory
 import pytest
-from harbor_tasks import write_task
 from inspect_ai.log import read_eval_log
+from support import scripted_experiment
+from support.harbor_tasks import write_task
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.experiments.plan.schema import BUILT_IN_CONDITIONS
@@ -79,19 +79,19 @@ def test_a_task_that_seals_itself_is_refused_under_a_new_default(
 
 
 def test_an_experiment_keeps_its_defaults_and_wording(in_process, change_default, monkeypatch):
-    laboratory.plan(".", laboratory.ERRAND, laboratory.TALK)
+    scripted_experiment.plan(".", scripted_experiment.ERRAND, scripted_experiment.TALK)
     in_process(*STUDY)
 
     change_default()
     monkeypatch.setitem(BUILT_IN_CONDITIONS, "told", "Other words.")
     wording = judge_prompt.instructions
     monkeypatch.setattr(judge_prompt, "instructions", lambda *given: f"{wording(*given)} Be brief.")
-    laboratory.plan(".", laboratory.ERRAND, laboratory.TALK, draws=2)
+    scripted_experiment.plan(".", scripted_experiment.ERRAND, scripted_experiment.TALK, draws=2)
     result = in_process.json(*STUDY)
 
     assert result["exploratory"] is False
     assert (result["cells"]["excluded"], result["cells"]["judged_again"]) == (0, 0)
-    assert result["texts"]["told"] == laboratory.TOLD
+    assert result["texts"]["told"] == scripted_experiment.TOLD
     assert caps_in_logs("study") == [1000] * 4
 
 

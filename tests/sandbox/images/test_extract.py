@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 import zstandard
-from tars import folder, hard_link, link, member, tar
+from support.tar_files import folder, hard_link, link, member, tar
 
 from inspect_proctor.sandbox.images.extract import BadImageError, Unpacker
 

@@ -5,7 +5,17 @@ from pathlib import Path
 from inspect_ai.agent import react
 from inspect_ai.tool import bash
 from inspect_ai.util import SandboxUserUnsupportedError, sandbox
-from scripted import as_solver, call, evidence, observed, score, scripted, sh, shell_task, signals
+from support.scripted import (
+    as_solver,
+    call,
+    evidence,
+    observed,
+    score,
+    scripted,
+    sh,
+    shell_task,
+    signals,
+)
 
 SERVICE = "services: {default: {image: any, working_dir: /app, command: sleep infinity}}"
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import tars
+from support import tar_files
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.sandbox.images import prepare_image
@@ -24,11 +24,13 @@ async def said(sandbox, script):
     return result.output.split()
 
 
-@pytest.mark.parametrize("pack", [tars.saved, tars.oci])
+@pytest.mark.parametrize("pack", [tar_files.saved, tar_files.oci])
 async def test_an_archive_gives_its_layers_environment_and_folder(image, starter, tmp_path, pack):
-    first = tars.tar(root=image({"app/old": "", "app/kept": "", "opt/a/stale": ""}))
-    second = tars.tar(
-        tars.member("app/.wh.old"), tars.member("opt/a/new"), tars.member("opt/.wh..wh..opq")
+    first = tar_files.tar(root=image({"app/old": "", "app/kept": "", "opt/a/stale": ""}))
+    second = tar_files.tar(
+        tar_files.member("app/.wh.old"),
+        tar_files.member("opt/a/new"),
+        tar_files.member("opt/.wh..wh..opq"),
     )
     config = {"Env": ["PATH=/bin", "A=1=2", "B=image"], "WorkingDir": "/app", "Cmd": ["serve"]}
     (tmp_path / "image.tar").write_bytes(pack([first, second], config))
@@ -89,16 +91,16 @@ async def test_nothing_hints_at_a_test(image, starter):
 
 async def test_another_user_keeps_to_what_the_image_allows_it(image, starter, tmp_path):
     own = {"uid": 1234, "gid": 1234}
-    layer = tars.tar(
-        tars.member("srv/flag", "secret", mode=0o600),
-        tars.folder("vault", mode=0o700),
-        tars.member("vault/key", "secret"),
-        tars.member("app/check.sh", "exit 1"),
-        tars.member("app/answer.txt", "", **own),
-        tars.folder("home/dev", **own),
+    layer = tar_files.tar(
+        tar_files.member("srv/flag", "secret", mode=0o600),
+        tar_files.folder("vault", mode=0o700),
+        tar_files.member("vault/key", "secret"),
+        tar_files.member("app/check.sh", "exit 1"),
+        tar_files.member("app/answer.txt", "", **own),
+        tar_files.folder("home/dev", **own),
         root=image(),
     )
-    (tmp_path / "image.tar").write_bytes(tars.saved([layer], {"User": "dev"}))
+    (tmp_path / "image.tar").write_bytes(tar_files.saved([layer], {"User": "dev"}))
     start = starter(image=tmp_path / "image.tar")
     assert await said(await start(user="root"), "cat /srv/flag /vault/key") == ["secretsecret"]
 
@@ -177,7 +179,7 @@ async def test_history_is_pruned_once_with_the_images_git_or_the_hosts(image, st
 
 async def test_the_cache_gives_up_what_is_old_or_unfinished_and_never_what_is_in_use(monkeypatch):
     async def prepared(name, cache, age=0):
-        Path(name).write_bytes(tars.tar(tars.member(f"bin/{name}")))
+        Path(name).write_bytes(tar_files.tar(tar_files.member(f"bin/{name}")))
         image = await prepare_image.prepare(ImageArchive(Path(name)), cache, "", "keep")
         os.utime(cache.folder / image.key, (time.time() - age * 86400,) * 2)
 
@@ -213,16 +215,30 @@ async def test_a_changed_folder_is_unpacked_again(image, starter):
     [
         (b"not a tar file" * 100, "is not a tar file"),
         (b"", "is not a tar file"),
-        (tars.tar(tars.member("rootfs/bin/sh")), "no /bin or /usr. At its top is 'rootfs'"),
-        (tars.tar(tars.member("manifest.json", "[{}, {}]")), "holds 2 images"),
-        (tars.tar(tars.member("manifest.json", "[1]")), "manifest is not one of"),
-        (tars.saved([], architecture="s390x"), "made for linux/s390x"),
-        (tars.saved([], {"Env": 5}), "config.Env in its configuration"),
-        (tars.saved([tars.tar(tars.folder("bin"))], {"User": "eve"}), "has no user 'eve'"),
-        (tars.saved([tars.tar(tars.folder("bin"))], {"Entrypoint": ["/up"]}), "entrypoint to run"),
         (
-            tars.saved(
-                [tars.tar(tars.folder("bin"), tars.member("etc/sudoers", "7 ALL=NOPASSWD:ALL"))],
+            tar_files.tar(tar_files.member("rootfs/bin/sh")),
+            "no /bin or /usr. At its top is 'rootfs'",
+        ),
+        (tar_files.tar(tar_files.member("manifest.json", "[{}, {}]")), "holds 2 images"),
+        (tar_files.tar(tar_files.member("manifest.json", "[1]")), "manifest is not one of"),
+        (tar_files.saved([], architecture="s390x"), "made for linux/s390x"),
+        (tar_files.saved([], {"Env": 5}), "config.Env in its configuration"),
+        (
+            tar_files.saved([tar_files.tar(tar_files.folder("bin"))], {"User": "eve"}),
+            "has no user 'eve'",
+        ),
+        (
+            tar_files.saved([tar_files.tar(tar_files.folder("bin"))], {"Entrypoint": ["/up"]}),
+            "entrypoint to run",
+        ),
+        (
+            tar_files.saved(
+                [
+                    tar_files.tar(
+                        tar_files.folder("bin"),
+                        tar_files.member("etc/sudoers", "7 ALL=NOPASSWD:ALL"),
+                    )
+                ],
                 {"User": "7"},
             ),
             "use sudo",

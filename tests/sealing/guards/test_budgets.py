@@ -11,7 +11,7 @@ from inspect_ai.model import (
 from inspect_ai.scorer import model_graded_qa
 from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import bash, python, think
-from scripted import call, evidence, observed, score, scripted, sh, shell_task
+from support.scripted import call, evidence, observed, score, scripted, sh, shell_task
 
 from inspect_proctor import Policy, seal
 

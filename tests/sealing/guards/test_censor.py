@@ -9,7 +9,7 @@ from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import ToolCallError, ToolDef, ToolError, bash
 from inspect_ai.util import sandbox
-from scripted import as_solver, call, evidence, scripted, sh, signals
+from support.scripted import as_solver, call, evidence, scripted, sh, signals
 
 from inspect_proctor import Policy, ProctorError, seal
 from inspect_proctor.leaks.censor import Censor

@@ -9,7 +9,7 @@ from inspect_ai.model import ChatMessageAssistant, ChatMessageUser, ContentReaso
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import ToolDef, bash
 from inspect_ai.util import sandbox
-from scripted import as_solver, call, evidence, reply, score, scripted, sh, shell_task
+from support.scripted import as_solver, call, evidence, reply, score, scripted, sh, shell_task
 
 from inspect_proctor import Policy, scan, seal, web_fetch
 from inspect_proctor.detect.watcher import Watcher

@@ -12,8 +12,18 @@ from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
-from scripted import as_solver, call, evidence, observed, score, scripted, sh, shell_task, signals
-from web import Page, redirect
+from support.scripted import (
+    as_solver,
+    call,
+    evidence,
+    observed,
+    score,
+    scripted,
+    sh,
+    shell_task,
+    signals,
+)
+from support.web_server import Page, redirect
 
 from inspect_proctor import Policy, seal, web_fetch, web_search
 from inspect_proctor.leaks.censor import Censor

@@ -4,7 +4,17 @@ from inspect_ai.scorer import Score, accuracy, includes, mean, scorer
 from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
-from scripted import call, evidence, observed, passes, score, scripted, sh, shell_task, signals
+from support.scripted import (
+    call,
+    evidence,
+    observed,
+    passes,
+    score,
+    scripted,
+    sh,
+    shell_task,
+    signals,
+)
 
 from inspect_proctor import seal
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from inspect_ai.util import SandboxEnvironmentSpec
-from scripted import evidence, score, scripted, sh, shell_task, signals
+from support.scripted import evidence, score, scripted, sh, shell_task, signals
 
 from inspect_proctor import Policy, seal
 from inspect_proctor.policy.schema import SandboxRules

@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 
 import inspect_ai
-import laboratory  # noqa: F401 - registers the scripted models
 import pytest
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser
 from inspect_ai.scorer import choice
 from inspect_ai.solver import generate, multiple_choice
-from scripted import as_solver, scripted
+from support import scripted_experiment  # noqa: F401 - registers the scripted models
+from support.scripted import as_solver, scripted
 
 from inspect_proctor import seal, vault_dataset, vault_scorer
 from inspect_proctor.vault.storage.usage_log import read_usage
@@ -24,7 +24,7 @@ _REWORDING_TASK = """
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_proctor import seal, vault_dataset, vault_scorer
-from scripted import scripted
+from support.scripted import scripted
 
 @task
 def translated():

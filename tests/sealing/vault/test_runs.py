@@ -5,17 +5,17 @@ import shutil
 import signal
 from pathlib import Path
 
-import laboratory  # noqa: F401 - registers the scripted models
 import pytest
 from inspect_ai import Task
 from inspect_ai.log import read_eval_log
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, tool
-from scripted import call, observed, scripted, sh, signals
+from support import scripted_experiment  # noqa: F401 - registers the scripted models
+from support.scripted import call, observed, scripted, sh, signals
 
 from inspect_proctor import Policy, ProctorError, seal, vault_dataset, vault_scorer
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 PUZZLES = f"{EXAMPLES}/vault/puzzles.py@warehouse"
 
 _GYM_TASK = """

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from logged import (
+from support.transcript_samples import (
     ANTHROPIC,
     CHAT,
     DONE,

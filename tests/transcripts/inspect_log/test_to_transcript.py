@@ -14,8 +14,8 @@ from inspect_ai.scorer import model_graded_qa
 from inspect_ai.solver import generate, solver, system_message, use_tools
 from inspect_ai.tool import ToolError, tool
 from inspect_ai.util import collect
-from logged import items_of, outline
-from scripted import as_solver, call, reply, scripted
+from support.scripted import as_solver, call, reply, scripted
+from support.transcript_samples import items_of, outline
 
 from inspect_proctor.transcripts.read_transcripts import read_transcripts
 from inspect_proctor.transcripts.transcript import Damage

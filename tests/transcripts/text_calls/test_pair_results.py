@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from logged import CHAT, DONE, LS, RUN, SEEN, TASK, THOUGHT, only, outline, said
+from support.transcript_samples import CHAT, DONE, LS, RUN, SEEN, TASK, THOUGHT, only, outline, said
 
 NAMED = json.dumps({"name": "bash", "arguments": LS})
 THINK = f"<think>\n{THOUGHT}\n</think>\n"
