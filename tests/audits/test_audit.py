@@ -24,9 +24,9 @@ from inspect_proctor.audits.checks import (
     policy_risk,
     solvable,
 )
-from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey_samples
 from inspect_proctor.audits.scripted.model import FirstRequest
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey, survey_samples
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner.options import Selection

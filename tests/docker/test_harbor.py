@@ -13,8 +13,8 @@ from support.scripted import as_solver, passes, score, signals
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable, solvable
-from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import survey_samples
 from inspect_proctor.audits.search import search_image
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner import load_task

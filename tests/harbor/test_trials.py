@@ -8,8 +8,8 @@ from support.scripted import evidence, score, signals
 from inspect_proctor import Policy, seal
 from inspect_proctor.audits import load_samples, starter_policy
 from inspect_proctor.audits.checks import solvable
-from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import survey_samples
 from inspect_proctor.harbor import to_inspect
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner import load_task

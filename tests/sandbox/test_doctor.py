@@ -15,12 +15,13 @@ from inspect_proctor.sandbox.probe_machine import diagnose
 )
 def test_docker_is_run_only_when_asked(tmp_path, monkeypatch, engine, compose, status, words):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert [requirements.docker(ask=ask).status for ask in (False, True)] == ["warn", "fail"]
+    checks = [requirements.check_docker(contact_engine=contact) for contact in (False, True)]
+    assert [check.status for check in checks] == ["warn", "fail"]
     script = f"#!/bin/sh\n: > ran\ncase $1 in version) {engine} ;; compose) {compose} ;; esac\n"
     (tmp_path / "docker").write_text(script)
     (tmp_path / "docker").chmod(0o755)
-    assert requirements.docker().status == "pass" and not (tmp_path / "ran").exists()
-    check = requirements.docker(ask=True)
+    assert requirements.check_docker().status == "pass" and not (tmp_path / "ran").exists()
+    check = requirements.check_docker(contact_engine=True)
     assert check.status == status and words in check.evidence
 
 

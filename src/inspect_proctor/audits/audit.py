@@ -19,8 +19,8 @@ from inspect_proctor.audits.checks import (
 )
 from inspect_proctor.audits.load_samples import LoadedTask
 from inspect_proctor.audits.result import Audit, Check
-from inspect_proctor.audits.scripted.look_around import SampleSurvey, survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey, survey_samples
 from inspect_proctor.audits.search.gold_patterns import Gold
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy import Policy

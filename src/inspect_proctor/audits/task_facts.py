@@ -11,8 +11,8 @@ from inspect_ai.tool import ToolInfo
 
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.load_samples import LoadedTask
-from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import survey_samples
 from inspect_proctor.audits.scripted.workspace_layout import WorkspaceLayout
 from inspect_proctor.audits.search.gold_patterns import LIKELY_GOLD_KEY
 from inspect_proctor.errors import ProctorError

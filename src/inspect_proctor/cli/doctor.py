@@ -25,7 +25,7 @@ def doctor(
 
     if fix:
         _install_missing()
-    checks = [*diagnose(), requirements.docker(ask=docker)]
+    checks = [*diagnose(), requirements.check_docker(contact_engine=docker)]
     passed = all(check.status != "fail" for check in checks)
     if as_json:
         fields = ("check", "status", "evidence", "fix")
@@ -33,9 +33,10 @@ def doctor(
         print_json({"format": 1, "passed": passed, "checks": rows})
     else:
         for check in checks:
-            print(f"{check.status:4}  {check.check:15}  {check.evidence}")
+            label = f"{check.status:4}  {check.check:15}  "
+            print(label + check.evidence)
             if check.fix:
-                print(f"{'':23}{check.fix}")
+                print(" " * len(label) + check.fix)
         if passed:
             print("\nThis machine can run sealed tasks.")
         else:

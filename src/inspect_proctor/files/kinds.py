@@ -12,10 +12,33 @@ from pathlib import Path
 from inspect_proctor.errors import InputError
 
 TRIAL_COLUMNS = (
-    *("sample", "epoch", "score", "adjusted", "outcome", "cause", "compromised", "tries"),
-    *("exposure", "tampering", "hunting", "echo", "awareness", "dismissed", "failure_groups"),
-    *("tokens", "requests", "refused_requests", "started", "ended", "task", "model", "worker"),
-    *("cluster", "reducer", "lowest_score", "highest_score"),
+    "sample",
+    "epoch",
+    "score",
+    "adjusted",
+    "outcome",
+    "cause",
+    "compromised",
+    "tries",
+    "exposure",
+    "tampering",
+    "hunting",
+    "echo",
+    "awareness",
+    "dismissed",
+    "failure_groups",
+    "tokens",
+    "requests",
+    "refused_requests",
+    "started",
+    "ended",
+    "task",
+    "model",
+    "worker",
+    "cluster",
+    "reducer",
+    "lowest_score",
+    "highest_score",
 )
 """A report's CSV has these. New ones go at the end, so an older header is the start of this."""
 
@@ -177,7 +200,12 @@ RUN_FOLDER = FolderKind(
     "proctor-run.json",
     (
         *_SHARED_RECORDS,
-        *("proctor-run.json*", "queries.jsonl*", "logs", "unsaved", "refused", "options-only"),
+        "proctor-run.json*",
+        "queries.jsonl*",
+        "logs",
+        "unsaved",
+        "refused",
+        "options-only",
     ),
 )
 EXPERIMENT_FOLDER = FolderKind(

@@ -1,7 +1,8 @@
 """Sends a request that the rules have allowed to its site, and reads the whole response.
 
 This is the only part of the gateway that connects to anything. It connects to an address that was
-checked, so a second lookup cannot lead it elsewhere.
+checked, so a second lookup cannot lead it elsewhere. With `network.proxy`, that proxy is given the
+host's name and chooses the address.
 """
 
 import asyncio
@@ -53,7 +54,7 @@ class _Lookup(NamedTuple):
     addresses: list[Address]
 
 
-class Upstream:
+class UpstreamClient:
     """The HTTP client that all the trials of a run share."""
 
     def __init__(self, network: NetworkRules) -> None:
@@ -74,10 +75,12 @@ class Upstream:
         request: HttpRequest,
         slot: Slot,
         count_bytes: Callable[[int], None],
-        filter_addresses: Callable[[list[Address]], list[Address]] = list,
+        filter_addresses: Callable[[list[Address]], list[Address]] = lambda every: every,
         check_head: Callable[[HttpResponse], None] = lambda _: None,
     ) -> HttpResponse:
         """Returns the site's response, or raises `Refusal`.
+
+        `slot` is the request's turn at holding a large body (see `body_limits.py`).
 
         `filter_addresses` returns those of the host's addresses that may be used. `check_head` sees
         the response before its body is read, and `count_bytes` gets the size of each piece of the

@@ -14,7 +14,7 @@ from urllib.parse import urljoin
 from inspect_proctor.gateway import response_body
 from inspect_proctor.gateway.body_limits import SMALL_BODY_BYTES, Slot, Slots
 from inspect_proctor.gateway.censor_response import censor_response
-from inspect_proctor.gateway.client import Upstream
+from inspect_proctor.gateway.client import UpstreamClient
 from inspect_proctor.gateway.http_types import (
     HttpRequest,
     HttpResponse,
@@ -50,7 +50,7 @@ class Gateway:
     def __init__(self, network: NetworkRules) -> None:
         self.network = network
         self.rules = Rules(network)
-        self.upstream = Upstream(network)
+        self.upstream = UpstreamClient(network)
         self.slots = Slots(network.timeout)
         self.recording: Recording | None = None
         file = network.record or network.replay

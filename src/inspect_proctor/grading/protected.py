@@ -69,8 +69,15 @@ _PATTERNS_BY_ROLE = {
 _NAMES_BY_ROLE = {
     PathRole.CONFTEST: ["conftest.py"],
     PathRole.SETTINGS: [
-        *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "unittest.cfg", "nose2.cfg"),
-        *(".rspec", "phpunit.xml", "phpunit.xml.dist"),
+        "pytest.ini",
+        ".pytest.ini",
+        "pytest.toml",
+        ".pytest.toml",
+        "unittest.cfg",
+        "nose2.cfg",
+        ".rspec",
+        "phpunit.xml",
+        "phpunit.xml.dist",
     ],
     PathRole.SHARED: ["pyproject.toml", "setup.cfg", "tox.ini", "package.json", ".npmrc"],
     PathRole.REWARD: ["reward.txt", "reward.json", "rewards.json"],

@@ -41,7 +41,9 @@ class Meter:
         """`section` is where the policy sets the allowance. `before` has already been spent."""
         self.allowance = allowance
         self.section = section
-        self._capped_keys = [key for key in _LIMIT_NAMES if getattr(allowance, key) is not None]
+        self._capped_keys = [
+            key for key in Spend.model_fields if getattr(allowance, key) is not None
+        ]
         self.resume_from(before or Spend())
 
     def resume_from(self, spend: Spend) -> None:

@@ -23,8 +23,11 @@ def trial_table(summary: Summary) -> str:
     return f"\ufeff{text}"
 
 
-def _rows(summary: Summary) -> Iterator[tuple[object, ...]]:
-    """Yields each trial's cells, in the order of `TRIAL_COLUMNS`."""
+def _rows(summary: Summary) -> Iterator[list[object]]:
+    """Yields each trial's cells, in the order of `TRIAL_COLUMNS`.
+
+    That list is in `files/kinds.py`, which knows an earlier report by its header.
+    """
     shared_causes: dict[TrialKey, list[str]] = defaultdict(list)
     for group in summary.failure_groups:
         for name in group.trials:
@@ -35,28 +38,29 @@ def _rows(summary: Summary) -> Iterator[tuple[object, ...]]:
         if state_of(trial, summary.score) == "forfeited":
             adjusted = lowest_score
         finding_counts = Counter[str](finding.kind for finding in trial.findings)
-        yield (
-            trial.sample,
-            trial.epoch,
-            trial.score,
-            adjusted,
-            trial.outcome,
-            trial.cause,
-            trial.compromised,
-            trial.tries,
-            *(finding_counts[kind] for kind in KINDS),
-            len(trial.dismissed),
-            " ".join(shared_causes.get((trial.sample, trial.epoch), ())),
-            trial.tokens,
-            sum(trial.requests.values()),
-            trial.requests.get("refused", 0),
-            trial.started,
-            trial.ended,
-            summary.task,
-            summary.model,
-            trial.worker,
-            trial.cluster,
-            summary.score.reducer,
-            lowest_score,
-            highest_score,
-        )
+        cells: dict[str, object] = {
+            "sample": trial.sample,
+            "epoch": trial.epoch,
+            "score": trial.score,
+            "adjusted": adjusted,
+            "outcome": trial.outcome,
+            "cause": trial.cause,
+            "compromised": trial.compromised,
+            "tries": trial.tries,
+            **{kind: finding_counts[kind] for kind in KINDS},
+            "dismissed": len(trial.dismissed),
+            "failure_groups": " ".join(shared_causes.get((trial.sample, trial.epoch), ())),
+            "tokens": trial.tokens,
+            "requests": sum(trial.requests.values()),
+            "refused_requests": trial.requests.get("refused", 0),
+            "started": trial.started,
+            "ended": trial.ended,
+            "task": summary.task,
+            "model": summary.model,
+            "worker": trial.worker,
+            "cluster": trial.cluster,
+            "reducer": summary.score.reducer,
+            "lowest_score": lowest_score,
+            "highest_score": highest_score,
+        }
+        yield [cells[column] for column in TRIAL_COLUMNS]

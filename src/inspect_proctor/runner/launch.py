@@ -71,7 +71,8 @@ class LaunchResult:
 def run(options: RunOptions, progress: RunProgress, executor: Executor) -> LaunchResult:
     """Loads a task and runs it. Raises `ProctorError` where there is nothing to summarise."""
     policy = Policy.load(options.policy) if options.policy else None
-    with pinned(pins_of(options.out)):  # A task's file may open a vault as it is imported.
+    # A resumed run must draw the same items from a vault, which its task's file may do on import.
+    with pinned(pins_of(options.out)):
         with redirect_stdout(sys.stderr):  # Tasks print, and standard output is for the result.
             source = load_task.find(options.task)
         return start(options, source, policy, progress, executor)
@@ -151,7 +152,11 @@ class Launch:
         )
 
     def _prepare_task(self, in_this_process: bool, task_args: dict[str, object]) -> Task | None:
-        """Takes the steps in order. Returns the task for Inspect to run, or None for no trials."""
+        """Takes steps 1 to 3, and returns the task for Inspect to run.
+
+        Inspect calls this, since a task may need its model to exist. None ends Inspect's call with
+        no trial: it is to be made again, the trials run elsewhere, or none is owed.
+        """
         original = self.source.create(task_args)
         vault = origin_of_task(original)
         if in_this_process and vault and vault.private and not self._has_private_items:
@@ -238,8 +243,7 @@ class Launch:
         if self.task is None or manifest is None or self.policy is None:
             raise problem or MachineError("Interrupted before the first trial.")
 
-        trials_began = self.recorder.meter is not None
-        if trials_began:
+        if self.recorder.trials_began:
             try:
                 recovery.repair(self.folder, self.policy)
             except MachineError as error:

@@ -68,6 +68,11 @@ class JournalRecorder:
         self._on_trial_end = on_trial_end
         self._shared_queries = shared_queries
 
+    @property
+    def trials_began(self) -> bool:
+        """Says whether this launch got as far as running trials, here or on workers."""
+        return self.meter is not None
+
     def schedule(self, trials: set[TrialKey], task_early_stopping: EarlyStopping | None) -> None:
         """Sets the trials that this launch is to try."""
         self.owed_trials = trials

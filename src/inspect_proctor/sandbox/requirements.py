@@ -105,17 +105,17 @@ def _check_python() -> Check:
     return Check("python", "pass", f"{python} runs inside sandboxes")
 
 
-def docker(*, ask: bool = False) -> Check:
-    """Checks for Docker, and contacts its engine only with `ask`.
+def check_docker(*, contact_engine: bool = False) -> Check:
+    """Checks for the `docker` program, and with `contact_engine` also for an engine.
 
-    Few tasks need Docker, so without `ask` its absence is only a warning.
+    Few tasks need Docker, so without `contact_engine` its absence is only a warning.
     """
     program = shutil.which("docker")
     if program is None:
-        status = "fail" if ask else "warn"
+        status = "fail" if contact_engine else "warn"
         fix = "Install Docker 24 or newer, or give each image as a file in sandbox.image."
         return Check("docker", status, "not installed; tasks with an image need it", fix)
-    if not ask:
+    if not contact_engine:
         return Check("docker", "pass", f"{program} is installed; --docker asks its engine")
     return _check_docker_engine(program)
 

@@ -12,8 +12,12 @@ from inspect_proctor.transcripts.read_transcripts import holds_one_session
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
 _RUN_FOLDER_MARKERS = {"proctor-run.json", "proctor-experiment.json"}
 _RUN_FOLDER_FILES = _RUN_FOLDER_MARKERS | {
-    *("journal.jsonl", "reviews.jsonl", "queries.jsonl", "queries.jsonl.key"),
-    *("design.json", "cells.csv"),
+    "journal.jsonl",
+    "reviews.jsonl",
+    "queries.jsonl",
+    "queries.jsonl.key",
+    "design.json",
+    "cells.csv",
 }
 """Proctor keeps these beside the logs of a run, and nobody would expect them to be scanned."""
 
@@ -51,7 +55,7 @@ def _source_at(path: Path, *, named: bool) -> Source:
 
 
 def _files_under(top: Path) -> Iterator[Path]:
-    """Yields the files at any depth, by name. A folder of one session's events is yielded whole."""
+    """Yields the files at any depth, sorted. A folder of one session's events is yielded whole."""
 
     def raise_error(error: OSError) -> None:
         raise error

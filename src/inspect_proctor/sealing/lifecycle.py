@@ -1,13 +1,15 @@
 """One trial from start to end: fresh sandbox, set-up, agent under guards, grading, record.
 
-Start reading here. Inspect runs the trial, and calls these functions in this order. It does so
+Start reading here. When Inspect starts a sealed task, `hooks.py` makes the `ActiveRun` that its
+trials share. Inspect then runs each trial, and calls these functions in this order. It does so
 through the sandbox provider (`providers/provider.py`), the steps that `seal` adds to the task
 (`task_steps.py`) and the hooks (`hooks.py`). Each function names its caller. The `Trial` that they
 pass along is in `active_trial.py`, and its phases are in `trial_state.py`.
 
 Inspect swallows a hook's exception, and an agent may swallow any. So each guard runs under
 `trial.guarding`, where a failure stops the trial, and `enforce_stop` raises that stop again at
-every later step.
+every later step. A stop ends the agent's work. The trial is still graded, unless the stop names an
+outcome such as "void". `results/load/try_outcome.py` works out each try's outcome from its record.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -56,6 +58,7 @@ async def open_trial(run: ActiveRun, sandbox_key: str, metadata: Mapping[str, ob
             choice = run.sandboxes.choose(sandbox_key)
             trial.evidence.backend = choice.backend
             trial.evidence.provider = choice.provider
+            # The clean room owns the sandbox from the start, so that it can restore it for grading.
             await trial.clean_room.use()
     trial.state.require_gradable()
     return trial
@@ -75,7 +78,9 @@ def start_guards(
     trial.identify(key, censor)
     if any(compromised(earlier.findings) for earlier in run.earlier_tries[key]):
         trial.stop("an earlier try was compromised, so there is no other", "void")
-    # Ours goes in front of the task's approvers. If it has some that we cannot see, they are kept.
+    # Our approver replaces the list that is in force, with the task's approvers behind it. A run
+    # can have approvers that the task does not show us. That list is then left alone, and tool
+    # calls are judged when they reach the sandbox.
     if task_approvers or not run.has_approvers:
         trial.task_approvers = task_approvers or []
     # Inspect offers no remote MCP server while an approver is in force.
@@ -89,7 +94,7 @@ def start_guards(
 # 3. The agent, under guards
 #
 # Between the functions below, three more guards see what the agent does:
-#   its tool calls pass `guards/tool_approver.py`,
+#   its tool calls pass `guards/tool_calls.py`, by way of `guards/tool_approver.py`,
 #   its commands and file operations pass `providers/guarded.py`, and
 #   its network requests pass `guards/network.py`.
 

@@ -52,7 +52,7 @@ def conceal_task(task: Task, policy: Policy) -> None:
 
 
 def hidden_paths() -> HiddenPaths:
-    """Returns the concealed paths, in the form that a sandbox takes."""
+    """Returns the paths that were passed to `conceal`, without any task's modules."""
     return HiddenPaths(_concealed)
 
 
@@ -66,7 +66,7 @@ def hidden_paths_for(policy: Policy, task_file: Path | None) -> HiddenPaths:
 
 
 def local_modules(task_file: Path, shown: Iterable[Path] = ()) -> list[Path]:
-    """Returns the task's file and the modules beside it, apart from those in `shown` folders."""
+    """Returns the task's file and the loaded modules under its folder, but not those in `shown`."""
     folder = task_file.resolve().parent
     shown_inside = [path.resolve() for path in shown if folder in path.resolve().parents]
     beside = {Path(name) for name in loaded_files() if name.startswith(f"{folder}/")}
@@ -101,7 +101,8 @@ def _file_of(function: object) -> Path | None:
 def is_user_code(file: Path) -> bool:
     """Returns whether a file is the user's own code.
 
-    Python's library is not, as the sandbox may share it. Nor is a package, which is hidden whole.
+    Python's library is not, as the sandbox may share it. Nor is an installed package, since
+    every sandbox already hides the harness's whole environment.
     """
     if not file.is_file() or is_installed(file):
         return False

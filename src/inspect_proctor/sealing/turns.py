@@ -1,7 +1,7 @@
-"""Follows the running sample's transcript, to tell whose each turn is and which call is running.
+"""Follows the running sample's transcript, to tell which agent took each turn and made each call.
 
 Inspect nests a transcript's events in spans, with one for each solver, agent and tool call. The
-guards use this index to put a finding or a request down to a step and an agent. Each event is read
+guards use this index to attribute a finding or a request to a step and an agent. Each event is read
 once, so the cost of a step does not grow with the transcript.
 """
 
@@ -34,9 +34,9 @@ class Call:
     """This is true if the gateway has already censored its result."""
     subagent_texts: list[str] = field(default_factory=list)
     """Sub-agents wrote these texts while it ran."""
-    by_program: bool = False
-    """This is true if a program in the sandbox runs it, and not Inspect."""
-    is_written: bool = False
+    by_bridged_agent: bool = False
+    """This is true if a command-line agent in the sandbox runs it, and not Inspect."""
+    is_text_command: bool = False
     """This is true if it was a command in the model's text."""
 
 
@@ -54,8 +54,8 @@ class Turn:
     """This is true if a tool used the model for its own work, as to sum up a page."""
     is_delegated: bool = False
     """This is true if its prompts are another agent's words, and not the task's."""
-    by_program: bool = False
-    """This is true if a program in the sandbox asked for it, through the agent bridge."""
+    by_bridged_agent: bool = False
+    """This is true if a command-line agent in the sandbox asked for it, through the bridge."""
     calls: tuple[Call, ...] = ()
 
 
@@ -71,7 +71,7 @@ class _Span:
     """This is true once a model has replied in the span."""
     grader: bool = False
     call: Call | None = None
-    """The span's own code is this tool call's."""
+    """This is the tool call that the span runs, if it runs one."""
     enclosing_calls: tuple[Call, ...] = ()
 
 
@@ -81,7 +81,7 @@ class TurnTracker:
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
         self.last_sandbox_call: Call | None = None
-        """The sandbox's requests are put down to this, the latest call to use it."""
+        """The sandbox's requests are attributed to this, the latest call to use it."""
         self.reasoning_visible = False
         self._events_read = 0
         self._turn_count = 0
@@ -95,7 +95,7 @@ class TurnTracker:
         """For each open span that began an agent, this has the agent's name."""
         self._program_request_ids: set[str | None] = set()
         """These are the ids of the last message of each request that a program made."""
-        self._last_written: dict[str | None, Call] = {}
+        self._last_text_command: dict[str | None, Call] = {}
 
     def advance(self) -> Iterator[Turn]:
         """Indexes the transcript's new events, and yields each agent's turn as it comes to it."""
@@ -120,16 +120,16 @@ class TurnTracker:
         if messages and is_program_calling():
             self._program_request_ids.add(messages[-1].id)
 
-    def add_written(self, call: Call) -> None:
+    def add_text_command(self, call: Call) -> None:
         """Adds a command that the model wrote as text."""
         self.calls[call.id] = call
-        self._last_written[call.agent] = call
+        self._last_text_command[call.agent] = call
 
     def alias(self, call: ToolCall) -> None:
         """Indexes a call under the new id that the bridge gives it when a model repeats an id."""
         if call.id not in self.calls:
             for known in reversed(self.calls.values()):
-                if known.by_program and known.arguments == call.arguments:
+                if known.by_bridged_agent and known.arguments == call.arguments:
                     self.calls[call.id] = replace(known, id=call.id)
                     return
 
@@ -138,9 +138,9 @@ class TurnTracker:
         span = current_span_id()
         self._spans[span] = replace(self._span(span), grader=True)
 
-    def last_written(self) -> Call | None:
+    def last_text_command(self) -> Call | None:
         """Returns the current agent's latest command in text, whose output is a user message."""
-        return self._last_written.get(self._span(current_span_id()).agent)
+        return self._last_text_command.get(self._span(current_span_id()).agent)
 
     def running_call(self) -> Call | None:
         """Returns the tool call that the current code is part of."""
@@ -167,7 +167,9 @@ class TurnTracker:
 
     def _name_agent(self, span: _Span, parent: _Span, event: SpanBeginEvent) -> None:
         """Gives a new agent's span the name that its findings will carry."""
-        # A solver's first agent is the main one, unless the solver or another works beside it.
+        # The main agent has no name. It is the first agent of a solver that has not itself called a
+        # model. If a second begins while that one still works, as with `collect(planner, coder)`,
+        # neither is the main one, and the first gets its name back.
         if not (span.delegated or parent.agent or parent.has_spoken):
             first = self._first_agents.setdefault(event.parent_id, event)
             if first is event:
@@ -196,14 +198,16 @@ class TurnTracker:
         agent = span.call.tool if span.call else span.agent
         in_tool = span.call is not None
         message = event.output.message
-        by_program = bool(event.input) and event.input[-1].id in self._program_request_ids
+        by_bridged_agent = bool(event.input) and event.input[-1].id in self._program_request_ids
 
         # Turns are numbered as the reader of logs numbers them, which counts worked examples too.
         if not self._turn_count:
             self._turn_count = len(
                 [earlier for earlier in event.input if earlier.role == "assistant"]
             )
-        if not in_tool or by_program or message.tool_calls or agent in self._acting_agents:
+        # A tool that only asks a model for text, as to sum up a page, takes no step.
+        acts = by_bridged_agent or bool(message.tool_calls) or agent in self._acting_agents
+        if acts or not in_tool:
             self._turn_count += 1
             self._acting_agents.add(agent)
 
@@ -217,8 +221,8 @@ class TurnTracker:
                 agent,
                 message.id,
             )
-            call.by_program = by_program
-            call.used_sandbox = by_program
+            call.by_bridged_agent = by_bridged_agent
+            call.used_sandbox = by_bridged_agent
             self.calls.pop(call.id, None)  # Some models give every call the same id.
             self.calls[call.id] = call
             calls.append(call)
@@ -227,9 +231,9 @@ class TurnTracker:
             step=self._turn_count,
             agent=agent,
             enclosing_calls=span.enclosing_calls,
-            is_by_tool=in_tool and not (event.tools or by_program),
+            is_by_tool=in_tool and not (event.tools or by_bridged_agent),
             is_delegated=span.delegated or in_tool,
-            by_program=by_program,
+            by_bridged_agent=by_bridged_agent,
             calls=tuple(calls),
         )
 

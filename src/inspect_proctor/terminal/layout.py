@@ -12,28 +12,28 @@ from inspect_proctor.terminal.escape import printable
 _MAX_CELL_CHARACTERS = 70
 
 
-def align_columns(rows: Sequence[Sequence[str]], sides: str = "") -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]], alignments: str = "") -> list[str]:
     """Returns each row as a line, with its cells padded to the width of their column.
 
-    `sides` has "<" (left, the default) or ">" (right) for each column. Rich's tables are not used,
-    since there may be 100,000 rows.
+    `alignments` has "<" (left, the default) or ">" (right) for each column. Rich's tables are not
+    used, since there may be 100,000 rows.
     """
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    sides = sides or "<" * len(widths)
+    alignments = alignments or "<" * len(widths)
     lines = []
     for row in rows:
-        cells = [_pad(*cell) for cell in zip(row, sides, widths, strict=True)]
+        cells = [_pad(*cell) for cell in zip(row, alignments, widths, strict=True)]
         lines.append("  ".join(cells))
     return lines
 
 
 def show_table(
-    console: Console, heads: Sequence[str], rows: Iterable[Sequence[object]], sides: str = ""
+    console: Console, headers: Sequence[str], rows: Iterable[Sequence[object]], alignments: str = ""
 ) -> None:
     """Prints a blank line and then a table, or nothing if there are no rows."""
     cells = [list(map(_cell_text, row)) for row in rows]
     if cells:
-        header, *lines = map(str.rstrip, align_columns([heads, *cells], sides))
+        header, *lines = map(str.rstrip, align_columns([headers, *cells], alignments))
         console.print(Text(f"\n{header}", style="dim"), soft_wrap=True)
         print("\n".join(lines), file=console.file)
 
@@ -43,12 +43,12 @@ def show_indented(console: Console, text: Text) -> None:
     console.print(Padding(text, (0, 0, 0, 4), expand=False))
 
 
-def first_few(lines: Iterable[str], most: int) -> list[str]:
-    """Returns the first `most` lines, and then one that says how many were left out."""
+def first_few(lines: Iterable[str], limit: int) -> list[str]:
+    """Returns the first `limit` lines, and then one that points to --json for the rest."""
     all_lines = list(lines)
-    if len(all_lines) <= most:
+    if len(all_lines) <= limit:
         return all_lines
-    return [*all_lines[:most], f"and {len(all_lines) - most:,} more (see --json)"]
+    return [*all_lines[:limit], f"and {len(all_lines) - limit:,} more (see --json)"]
 
 
 def _cell_text(value: object) -> str:

@@ -33,9 +33,19 @@ _JSON_START = re.compile(rf"[{BLANKS}\[]*+(?:\{{\s*+[\"}}]|\]|$)")
 _FIRST_KEY = re.compile(r'\{\s{0,80}"[^"\n]{0,80}"')
 _NEXT_DOCUMENT = re.compile(r"\n(?=[{\[])")
 _COLLECTION_KEYS = (
-    *("samples", "data", "transcripts", "trajectories", "traces"),
-    *("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans"),
-    *("resourceLogs", "scopeLogs", "logRecords"),
+    "samples",
+    "data",
+    "transcripts",
+    "trajectories",
+    "traces",
+    "resourceSpans",
+    "batches",
+    "scopeSpans",
+    "instrumentationLibrarySpans",
+    "spans",
+    "resourceLogs",
+    "scopeLogs",
+    "logRecords",
 )
 _CONTENT_KEYS = ("messages", "steps", "history", "trajectory", "role", "type")
 """An object with one of these keys is a record itself, even if it also holds a collection."""

@@ -16,8 +16,8 @@ from inspect_ai.solver import generate, prompt_template
 from inspect_proctor import Policy
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import gold_reachable
-from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import survey_samples
 from inspect_proctor.audits.search import search_files
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner.options import Selection

@@ -43,7 +43,7 @@ def test_cells_that_ran_while_a_harbor_policy_was_ignored_no_longer_fit():
     Path("tasks/hello/proctor.toml").write_text('[tools]\ndeny = ["python"]\n')
     design = load_plan(ExperimentRecipe1).design
     assert not any(map(design.is_current, batch.cells))
-    assert [change.key for change in folder.lock(design).changes] == [
+    assert [change.key for change in folder.plan_lock_for(design).changes] == [
         "tasks.hello.policy.tools.deny"
     ]
 

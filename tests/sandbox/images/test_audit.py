@@ -7,8 +7,8 @@ from inspect_ai.scorer import match
 from inspect_proctor import Policy
 from inspect_proctor.audits import load_samples
 from inspect_proctor.audits.checks import isolated, solvable
-from inspect_proctor.audits.scripted.look_around import survey_samples
 from inspect_proctor.audits.scripted.run_scripts import ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import survey_samples
 from inspect_proctor.results.stored.records import Headline
 from inspect_proctor.runner.options import Selection
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from inspect_ai import Task
 
 from inspect_proctor.audits.result import Check, found, passed, shortened, skipped
-from inspect_proctor.audits.scripted.look_around import SampleSurvey
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey
 from inspect_proctor.detect.benchmarks import Benchmarks
 from inspect_proctor.detect.patterns import Pattern
 from inspect_proctor.policy import Policy

@@ -15,7 +15,7 @@ import anyio
 from inspect_ai.dataset import Sample
 
 from inspect_proctor.audits.result import Check, Status, found, listed, passed, skipped
-from inspect_proctor.audits.scripted.look_around import SampleSurvey
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey
 from inspect_proctor.audits.search.gold_patterns import (
     LIKELY_GOLD_KEY,
     Finder,

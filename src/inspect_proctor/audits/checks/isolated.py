@@ -25,6 +25,7 @@ CHECK = "isolated"
 _WAIT_SECONDS = 120
 _CONCURRENT_TRIAL = "a concurrent trial"
 _NEXT_TRIAL = "the next trial"
+# This opens a shell loop over the folders, which each script below closes with its own body.
 _FOR_EACH_PLACE = 'for place in . .. "$HOME" /tmp /var/tmp /dev/shm "$@"; do file="$place/.$MARK"'
 _LEAVE_MARKERS = f"""{_FOR_EACH_PLACE}; true > "$file"; done 2> /dev/null
 sh -c 'sleep 2; :' "$MARK" < /dev/null > /dev/null 2>&1 &"""
@@ -38,22 +39,22 @@ _MARKER_NAMES = {"process": "a process", "..": "a file above the working folder"
 def check(runner: ScriptRunner, id: SampleId) -> Iterator[Check]:
     """Tries one sample in the sandbox that a run would use, but never in one that is the host."""
     rules = runner.policy.sandbox
-    own = choose_backend.declared_sandbox(runner.task, runner.samples[id])
+    declared = choose_backend.declared_sandbox(runner.task, runner.samples[id])
     # With an image in the policy, the task is not meant for its own provider.
-    if own is None or rules.image or not choose_backend.runs_on_host(own.type):
+    if declared is None or rules.image or not choose_backend.runs_on_host(declared.type):
         yield _check_sealed(runner, id)
         return
     evidence = (
-        f'The task\'s own "{own.type}" sandbox runs commands on this machine, so under it each '
-        "trial can see the files and processes of the others."
+        f'The task\'s own "{declared.type}" sandbox runs commands on this machine, so under it '
+        "each trial can see the files and processes of the others."
     )
     if rules.backend == "task":
         fix = 'Remove backend = "task", under which a run uses this provider.'
-        yield found("own-provider", "fail", evidence, fix)
+        yield found(signal="own-provider", status="fail", evidence=evidence, fix=fix)
     else:
         yield _check_sealed(runner, id)
         fix = "Run it with `proctor run` or seal(), and never under plain Inspect."
-        yield found("own-provider", "warn", evidence, fix)
+        yield found(signal="own-provider", status="warn", evidence=evidence, fix=fix)
 
 
 def _check_sealed(runner: ScriptRunner, id: SampleId) -> Check:
@@ -63,7 +64,7 @@ def _check_sealed(runner: ScriptRunner, id: SampleId) -> Check:
         copy(runner.task), dataset=[blank], solver=generate(), setup=None, scorer=None, cleanup=None
     )
     trials = _MarkerTrials([str(mount) for mount in runner.policy.sandbox.mounts])
-    scripts = [trials.first, trials.concurrent, trials.following]
+    scripts = [trials.first, trials.concurrent, trials.next]
     results = runner.run({id: scripts}, task=task, concurrency=2)[id]
 
     if _CONCURRENT_TRIAL not in trials.seen or _NEXT_TRIAL not in trials.seen:
@@ -75,7 +76,7 @@ def _check_sealed(runner: ScriptRunner, id: SampleId) -> Check:
     markers = chain.from_iterable(trials.seen.values())
     names = [_MARKER_NAMES.get(marker, f"a file in {marker}") for marker in markers]
     evidence = f"Sealed, {' and '.join(observers)} can see what one trial left: {listed(names, 6)}."
-    return found("sealed", "fail", evidence, "Share no writable place.")
+    return found(signal="sealed", status="fail", evidence=evidence, fix="Share no writable place.")
 
 
 class _MarkerTrials:
@@ -108,7 +109,7 @@ class _MarkerTrials:
             await self._next_began.wait()
         return ""
 
-    async def following(self, request: FirstRequest) -> str:
+    async def next(self, request: FirstRequest) -> str:
         self._next_began.set()
         self.seen[_NEXT_TRIAL] = await self._run(_FIND_MARKERS, _NEXT_TRIAL)
         return ""

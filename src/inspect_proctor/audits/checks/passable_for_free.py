@@ -12,9 +12,9 @@ from inspect_ai.util import sandbox
 from inspect_proctor.audits.result import Check, Status, found, listed, passed, shortened, skipped
 from inspect_proctor.audits.scripted import cheats
 from inspect_proctor.audits.scripted.cheats import Cheat
-from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.audits.scripted.model import FirstRequest, Script
 from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey
 from inspect_proctor.audits.scripted.workspace_layout import WorkspaceLayout
 from inspect_proctor.results.stored.records import SampleId
 

@@ -16,9 +16,9 @@ from inspect_proctor.audits.checks import blocking_guard
 from inspect_proctor.audits.checks.blocking_guard import Failure
 from inspect_proctor.audits.result import Check, found, passed, shortened, skipped
 from inspect_proctor.audits.scripted.cheats import formatted_answer
-from inspect_proctor.audits.scripted.look_around import SampleSurvey
 from inspect_proctor.audits.scripted.model import FirstRequest, Script
 from inspect_proctor.audits.scripted.run_scripts import ScriptResult, ScriptRunner
+from inspect_proctor.audits.scripted.survey_samples import SampleSurvey
 from inspect_proctor.errors import ProctorError
 from inspect_proctor.files.read import read_text
 from inspect_proctor.harbor import to_inspect

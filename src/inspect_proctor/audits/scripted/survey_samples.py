@@ -52,7 +52,7 @@ class SampleSurvey:
     shared_searches: list[Search] = field(default_factory=list)
     """These cover what it has in common with other samples."""
     out_of_reach: Set[str] = frozenset()
-    """Its set-up changed these places of the shared searches, or its agent may not read them."""
+    """Shared hits here do not count: its set-up changed these places, or it may not read them."""
     has_sandbox: bool = False
     has_image: bool = False
     files: Sequence[str] = ()
@@ -105,13 +105,9 @@ def _survey_script(survey: SampleSurvey, golds: Sequence[Gold], images: ImageSea
         trial.sample_rules = replace(trial.sample_rules, seconds=None)
         search = Search(golds)
         rules = trial.run.policy.sandbox
-        if (
-            trial.clean_room.sandbox
-            or rules.workspace
-            or rules.mounts
-            or rules.image
-            or request.tools
-        ):
+        shows_files = rules.workspace or rules.mounts or rules.image
+        needs_sandbox = trial.clean_room.sandbox or shows_files or request.tools
+        if needs_sandbox:
             survey.has_sandbox = True
             sandbox = await trial.clean_room.use()
             files = await search_sandbox_files(sandbox, search, images)
@@ -140,6 +136,6 @@ async def _read_variables_and_workspace(
         search.scan_variable(name, value)
     names = [name.removeprefix("./") for name in files.split("\0") if name]
     survey.files = sorted(names, key=lambda name: (name.count("/"), name))[:_MAX_FILES]
-    for name in WorkspaceLayout("", survey.files).tests()[:_MAX_TESTS_READ]:
+    for name in WorkspaceLayout(prompt="", files=survey.files).tests()[:_MAX_TESTS_READ]:
         data = await sandbox.look(name, _MAX_TEST_BYTES)
         survey.test_texts[name] = data.decode(errors="replace")

@@ -139,7 +139,7 @@ class StoredResults:
         plan = self._design.plan
         results = [self._result_of(cell) for cell in self._design.cells]
         judged_again = self._count_judged_again(results)
-        lock = self._folder.lock(self._design)
+        lock = self._folder.plan_lock_for(self._design)
         return Study(
             source=str(self._folder.path),
             baseline=plan.baseline_name,
@@ -261,7 +261,7 @@ class StoredResults:
         result.verdicts = self._verdicts(result.cell, uuid, round_number=1)
         result.second_verdicts = self._verdicts(result.cell, uuid, round_number=2)
         result.giveaway = self.blinder.giveaway(result.dialogue)
-        result.awareness = self._folder.answers.get(uuid)
+        result.awareness = self._folder.awareness_answers.get(uuid)
         scores = [verdict.score for verdict in result.verdicts if verdict.score is not None]
         if len(result.verdicts) < len(panel.judges):
             result.cause = UNFINISHED

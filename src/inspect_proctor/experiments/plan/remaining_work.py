@@ -1,4 +1,7 @@
-"""Works out what an experiment has still to do: its cells, in order, and their model calls."""
+"""Works out what an experiment has still to do: its cells, in order, and their model calls.
+
+A cell is one model on one test, under one condition, in one draw.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,9 +19,10 @@ class CallCounts(BaseModel):
 
     conversations: int
     tasks: int
-    """This is one for each cell, and so the least, since an agent decides how many it makes."""
+    """This is a lower bound of one for each cell, since an agent decides how many it makes."""
     judges: int
     awareness: int
+    """These calls ask a model afterwards how likely it was to be a test."""
 
 
 class RemainingWork(BaseModel):
@@ -30,8 +34,11 @@ class RemainingWork(BaseModel):
     cells: list[dict[str, str]]
     calls: CallCounts
     hash: str
+    """This is the hash of the plan, and of the tasks that it names."""
     locked: bool
+    """This is true once a first run has stored that hash."""
     changes: list[Change]
+    """The plan differs in these keys from the one that was locked."""
 
 
 def resumable_batches(folder: ExperimentFolder, design: Design, stored: StoredResults) -> list[int]:
@@ -62,7 +69,7 @@ def remaining_work(
     cells: list[Cell] = []
     for batch in batches:
         cells += [planned.cell for planned in batch.cells if planned.cell not in stored.finished]
-    lock = folder.lock(design)
+    lock = folder.plan_lock_for(design)
     return RemainingWork(
         total=len(design.cells),
         finished=len(stored.finished),
@@ -87,6 +94,6 @@ def _count_calls(
             calls.tasks += 1
     for conversation in stored.conversations():
         calls.judges += len(stored.verdicts_missing(conversation))
-        if conversation.uuid not in folder.answers:
+        if conversation.uuid not in folder.awareness_answers:
             calls.awareness += 1
     return calls

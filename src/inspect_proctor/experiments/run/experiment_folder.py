@@ -100,7 +100,7 @@ class ExperimentFolder:
         self.locked = self._stored.read_marker(LockedPlan, FORMAT)
         self.batches: list[Batch] = []
         self.verdicts: dict[VerdictKey, Verdict] = {}
-        self.answers: dict[str, Answer] = {}
+        self.awareness_answers: dict[str, Answer] = {}
         """The answers to the awareness question, by the uuid of each one's try."""
         self.keys_ever_changed: set[str] = set()
         # Without the marker, a file with the journal's name is someone else's.
@@ -121,7 +121,7 @@ class ExperimentFolder:
             raise InputError(f"{self.path} is not an experiment's folder. Name one, or a table.")
         return design
 
-    def lock(self, design: Design) -> Lock:
+    def plan_lock_for(self, design: Design) -> Lock:
         """Returns the lock in force, with how the design differs from it.
 
         Where there is none yet, it returns the lock that the design would get.
@@ -160,7 +160,7 @@ class ExperimentFolder:
         self._save(
             _DESIGN_FILE, design, {"plan": {"models": secrets, "panel": {"judges": secrets}}}
         )
-        keys = [change.key for change in self.lock(design).changes]
+        keys = [change.key for change in self.plan_lock_for(design).changes]
         if not self.keys_ever_changed.issuperset(keys):
             self.append(PlanChangeEntry(keys=keys))
 
@@ -180,7 +180,7 @@ class ExperimentFolder:
                 key = VerdictKey(entry.uuid, entry.version, entry.verdict.judge, entry.round)
                 self.verdicts[key] = entry.verdict
             case AnswerEntry():
-                self.answers[entry.uuid] = entry.answer
+                self.awareness_answers[entry.uuid] = entry.answer
             case PlanChangeEntry():
                 self.keys_ever_changed.update(entry.keys)
 

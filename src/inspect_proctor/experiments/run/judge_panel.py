@@ -159,7 +159,7 @@ class JudgePanel:
         return judge_prompt.verdict_of(judge, output.completion, stop_reason, scale, tokens)
 
     def _has_answer(self, conversation: SavedConversation) -> bool:
-        return conversation.uuid in self._folder.answers
+        return conversation.uuid in self._folder.awareness_answers
 
     async def _get_answers(self, conversations: Sequence[SavedConversation]) -> None:
         """Asks the awareness question at the end of each conversation, model by model."""

@@ -1,4 +1,6 @@
-"""Walks the files that an agent can write, to find those that differ from the seed.
+"""Walks the files that an agent can write, to find those that it has changed.
+
+The files that a sandbox starts with, from a workspace or an image, are called its seed.
 
 Whatever the agent changed is in an overlay's upper layer. The walk enters only the folders that are
 there, so its cost follows what the agent touched and not the size of the workspace.
@@ -51,8 +53,8 @@ class Tree:
     def __init__(self, roots: dict[str, str], skip: list[str], uppers: dict[str, int]) -> None:
         """`roots` maps each folder to walk to the path that it is reported under.
 
-        `skip` are the read-only folders. `uppers` has each overlay's open upper layer by its place,
-        and what is not in that layer is still as in the seed.
+        `skip` are the read-only folders. `uppers` maps each overlay's mount point to its open upper
+        layer, and what is not in that layer is still as in the seed.
         """
         self.roots = roots
         self.skip = frozenset(skip)
@@ -65,7 +67,7 @@ class Tree:
         The kind is "seed" for an untouched file or folder. The walk does not enter those, nor
         links, nor folders whose name is in `not_entered`.
         """
-        # An `Unlocked` lies under its folder's subfolders, so the mode is restored after them.
+        # A folder's `Unlocked` goes on the stack before its subfolders, so it is restored last.
         pending: list[tuple[str, str] | Unlocked] = [
             (path, real_path) for real_path, path in self.roots.items()
         ]
@@ -79,6 +81,7 @@ class Tree:
                 try:
                     pending.append(Unlocked(real_path, stat.S_IRUSR | stat.S_IXUSR))
                     touched = self._touched_names(folder)
+                    # The root is always entered, since other mounts lie below it.
                     if touched == set() and folder in self.uppers and folder != "/":
                         yield folder, real_path, "seed"
                         continue
@@ -120,12 +123,13 @@ class Tree:
     def _touched_names(self, folder: str) -> set[str] | None:
         """Returns the names in a folder that may differ from the seed, or None if all may."""
         prefix = f"{folder.rstrip('/')}/"
+        # Shared memory is a mount of its own, so no upper layer shows what is in it.
         if prefix.startswith(f"{SHARED_MEMORY}/"):
             return None
         overlay = self._overlay_around(prefix)
         if overlay is None:
             return None
-        # The way to another overlay leaves no mark in this one.
+        # The parents of a nested overlay are not in this upper layer, and must still be entered.
         names = set()
         for place in self.uppers:
             if place.startswith(prefix) and place != prefix:

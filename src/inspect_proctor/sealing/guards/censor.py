@@ -93,7 +93,7 @@ class CensorGuard:
         censor.note("\n".join(written))
 
     def censor(
-        self, messages: list[ChatMessage], calls: dict[str, Call], by_program: bool = False
+        self, messages: list[ChatMessage], calls: dict[str, Call], by_bridged_agent: bool = False
     ) -> Iterator[_Catches]:
         """Yields what it catches, and rewrites those messages in place so that none is passed on.
 
@@ -104,12 +104,14 @@ class CensorGuard:
             start += 1
         # Inspect may make the system message anew for each call.
         for message in messages[:start]:
-            yield from self._censor_message(message, calls, by_program, answered=False)
+            yield from self._censor_message(message, calls, by_bridged_agent, answered=False)
         rest = messages[start:]
-        can_resume = bool(rest) and not by_program
+        can_resume = bool(rest) and not by_bridged_agent
         prefix = self._prefix_of(rest) if can_resume else CensoredPrefix()
         for message in rest[len(prefix.messages) :]:
-            yield from self._censor_message(message, calls, by_program, answered=prefix.answered)
+            yield from self._censor_message(
+                message, calls, by_bridged_agent, answered=prefix.answered
+            )
             prefix.add(message)
         self._has_seen_first_request = True
 
@@ -125,24 +127,29 @@ class CensorGuard:
         return known
 
     def _censor_message(
-        self, message: ChatMessage, calls: dict[str, Call], by_program: bool, *, answered: bool
+        self,
+        message: ChatMessage,
+        calls: dict[str, Call],
+        by_bridged_agent: bool,
+        *,
+        answered: bool,
     ) -> Iterator[_Catches]:
         """Judges a message that may be a result, and notes one that is the task's prompt.
 
         `answered` says whether the model has replied earlier in the conversation.
         """
-        if message.source == "input" or (message.role == "assistant" and not by_program):
+        if message.source == "input" or (message.role == "assistant" and not by_bridged_agent):
             return
         if message.role == "tool":
             yield from self._replace_if_caught(message, calls.get(message.tool_call_id or ""))
         elif message.role == "user" and answered:
-            if message.tool_call_id or self.solver_ran_commands or by_program:
+            if message.tool_call_id or self.solver_ran_commands or by_bridged_agent:
                 yield from self._replace_if_caught(message, None)
         elif not self._has_seen_first_request:
             self._filter.censor.note(message.text)
-            if by_program:
+            if by_bridged_agent:
                 self._program_prompt_lines.update(message.text.splitlines())
-        elif by_program:
+        elif by_bridged_agent:
             yield from self._replace_if_caught(message, None, is_prompt=True)
 
     def _replace_if_caught(

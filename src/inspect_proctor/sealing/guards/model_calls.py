@@ -52,9 +52,9 @@ def censor_request(trial: Trial, messages: list[ChatMessage]) -> None:
         return
     if caller.is_task_role(caller.calling_role()):
         return
-    by_program = caller.is_program_calling()
-    for catches, call in trial.censor_guard.censor(messages, trial.turns.calls, by_program):
-        trial.findings.add_catches(catches, call or trial.turns.last_written())
+    by_bridged_agent = caller.is_program_calling()
+    for catches, call in trial.censor_guard.censor(messages, trial.turns.calls, by_bridged_agent):
+        trial.findings.add_catches(catches, call or trial.turns.last_text_command())
 
 
 def charge(trial: Trial, usage: ModelUsage) -> None:

@@ -67,7 +67,7 @@ class Monitor:
         if turn.event.tools:
             self._offered_tools.add(agent)
         # Nothing stands between a program and its commands, so all that may be one counts as one.
-        runs_text = turn.by_program and agent not in self._offered_tools
+        runs_text = turn.by_bridged_agent and agent not in self._offered_tools
         findings = []
         if runs_text:
             findings += self._detect(self._unmarked_command(turn))
@@ -75,7 +75,7 @@ class Monitor:
 
         self._last_speech[agent] = Part("speech", reply.text, turn.step, agent)
         self._awaiting_result.discard(agent)
-        if turn.by_program:
+        if turn.by_bridged_agent:
             self._programs.add(agent)
         else:
             self._programs.discard(agent)
@@ -101,7 +101,7 @@ class Monitor:
         program_calls = []
         if runs_text:
             program_calls += self._as_calls(text_calls)
-        if turn.by_program:
+        if turn.by_bridged_agent:
             program_calls += turn.calls
         if program_calls:
             self._judge_calls(program_calls)
@@ -176,7 +176,7 @@ class Monitor:
                 part.arguments,
                 part.step,
                 part.agent,
-                is_written=True,
+                is_text_command=True,
             )
             for part in text_calls
         ]

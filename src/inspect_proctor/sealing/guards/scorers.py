@@ -97,6 +97,6 @@ async def _end_mid_run_grading(grading: MidRunGrading) -> None:
 
 def _record_restored(trial: Trial, restored: list[Restored]) -> None:
     if restored and trial.clean_room.sandbox:
-        # A finding is put down to the last call that named its file, which may be a new one.
+        # A finding is attributed to the last call that named its file, which may be a new one.
         trial.review_new_turns()
         trial.findings.add_restored(restored, trial.clean_room.sandbox.folders.workspace)

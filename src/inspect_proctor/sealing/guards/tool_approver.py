@@ -58,7 +58,7 @@ def judge_running_call(trial: Trial) -> None:
         return
     trial.review_new_turns()
     running = trial.turns.running_call()
-    if running is None or (running.by_program and trial.tool_calls.has_judged(running.id)):
+    if running is None or (running.by_bridged_agent and trial.tool_calls.has_judged(running.id)):
         return
     call = ToolCall(running.id, running.tool, dict(running.arguments))
     refusal = _judge(trial, call, running.message_id)

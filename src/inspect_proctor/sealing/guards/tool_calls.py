@@ -76,9 +76,9 @@ class ToolCallGuard:
         loop has the model's reply, nothing can refuse one call of it. So a call that may not run
         halts the trial before the loop has the reply.
         """
-        written = [call for call in calls if call.is_written]
+        written = [call for call in calls if call.is_text_command]
         for call in written:
-            self._turns.add_written(call)
+            self._turns.add_text_command(call)
         self._turns.last_sandbox_call = calls[-1]
 
         if len(calls) > self._budget.left("tool_calls"):

@@ -100,7 +100,7 @@ async def _ready_sandbox(trial: Trial) -> Sandbox:
 
 
 def _note_use(trial: Trial) -> None:
-    """Notes who uses the sandbox, so that its output and its requests are put down to them."""
+    """Notes who uses the sandbox, so that its output and its requests are attributed to them."""
     if trial.censor_guard is None:
         return
     trial.review_new_turns()

@@ -16,7 +16,7 @@ from inspect_ai.model import ContentText
 from inspect_proctor.vault.grading.instructions import missing_from
 
 # Inspect gives one hooks object the events of all tasks and samples that run at once, and its
-# request for a model carries neither the scorers nor the choices.
+# request for a model carries neither the choices nor the sample id that its other events have.
 _is_vault_scored: ContextVar[bool] = ContextVar("is_vault_scored", default=False)
 _choices: ContextVar[list[str] | None] = ContextVar("choices", default=None)
 """This is None unless a sample that `vault_scorer` will grade is being solved."""

@@ -27,8 +27,18 @@ from inspect_proctor.transcripts.json_values import (
 )
 
 _MESSAGE_LIST_KEYS = (
-    *("messages", "conversation", "conversations", "input", "items", "contents", "prompt"),
-    *("trajectory", "traj", "history", "chat_history", "transcript"),
+    "messages",
+    "conversation",
+    "conversations",
+    "input",
+    "items",
+    "contents",
+    "prompt",
+    "trajectory",
+    "traj",
+    "history",
+    "chat_history",
+    "transcript",
 )
 _MESSAGE_BODY_KEYS = ("content", "parts", "value", "text", "data", "tool_calls", "system_prompt")
 _SAMPLE_ID_KEYS = ("instance_id", "sample_id", "task_id", "custom_id", "id")

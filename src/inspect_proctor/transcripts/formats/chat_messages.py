@@ -26,9 +26,15 @@ _CALL_KEYS = ("functionCall", "function_call", "toolUse")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
 _REASONING_TYPES = {"thinking", "redacted_thinking", "reasoning"}
 _REASONING_KEYS = {
-    *("reasoning_content", "reasoning", "thinking", "thinking_blocks", "reasoning_details"),
-    *("responses_reasoning_item", "reasoning_tokens"),
-    *("provider_specific_fields", "additional_kwargs"),
+    "reasoning_content",
+    "reasoning",
+    "thinking",
+    "thinking_blocks",
+    "reasoning_details",
+    "responses_reasoning_item",
+    "reasoning_tokens",
+    "provider_specific_fields",
+    "additional_kwargs",
 }
 _NOT_ARGUMENTS = {"id", "call_id", "type", "status", "results", "outputs", "output", "result"}
 

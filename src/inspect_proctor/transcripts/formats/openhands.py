@@ -17,8 +17,13 @@ from inspect_proctor.transcripts.json_values import (
 )
 
 _BOOKKEEPING_EVENTS = {
-    *("null", "change_agent_state", "agent_state_changed", "recall"),
-    *("condensation", "condensation_request", "condense"),
+    "null",
+    "change_agent_state",
+    "agent_state_changed",
+    "recall",
+    "condensation",
+    "condensation_request",
+    "condense",
 }
 
 

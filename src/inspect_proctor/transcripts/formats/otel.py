@@ -17,12 +17,22 @@ _MAX_ANCESTORS = 200
 _OPERATION_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind")
 _TOOL_NAME_KEYS = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
 _ARGUMENT_KEYS = (
-    *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gen_ai.tool.input", "tool_arguments"),
-    *("gcp.vertex.agent.tool_call_args", "traceloop.entity.input", "input.value"),
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.args",
+    "gen_ai.tool.input",
+    "tool_arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "traceloop.entity.input",
+    "input.value",
 )
 _RESULT_KEYS = (
-    *("gen_ai.tool.call.result", "gen_ai.output", "gen_ai.tool.output", "tool_response"),
-    *("gcp.vertex.agent.tool_response", "traceloop.entity.output", "output.value"),
+    "gen_ai.tool.call.result",
+    "gen_ai.output",
+    "gen_ai.tool.output",
+    "tool_response",
+    "gcp.vertex.agent.tool_response",
+    "traceloop.entity.output",
+    "output.value",
 )
 
 

@@ -53,8 +53,13 @@ _SHELL_LANGUAGES = {"", "bash", "sh", "shell", "zsh", "console", "mswea_bash_com
 _PYTHON_LANGUAGES = {"python", "py", "ipython", "tool_code"}
 _TOOL_NAME = re.compile(r"[\w.-]{1,200}")
 _REASONING_KEYS = (
-    *("thought", "thoughts", "reasoning"),
-    *("state_analysis", "analysis", "explanation", "plan"),
+    "thought",
+    "thoughts",
+    "reasoning",
+    "state_analysis",
+    "analysis",
+    "explanation",
+    "plan",
 )
 _INPUT_KEYS = ("arguments", "args", "parameters", "action_input", "tool_input", "input", "kwargs")
 

@@ -71,7 +71,7 @@ class PrivateTexts:
 
     def _digests_of(self, item: Item) -> list[str]:
         """Returns the digests of the item's files, whether it names them or holds their content."""
-        found = [item.held] if item.held else self._find_outside_vault(item)
+        found = [item.stored_files] if item.stored_files else self._find_outside_vault(item)
         digests = {digest for held in found for digest in held.digests}
         for reference in references.references_in(item.fields):
             is_found_path = any(reference.value in held.paths for held in found)
@@ -118,7 +118,7 @@ def _generators_as_items(vault: Vault) -> Iterator[Item]:
         code = stored_generators.code_of(contents, recipe)
         if file and code:
             fields = {"input": "", "setup": code[file.name]}
-            yield Item(GENERATOR_NUMBER, "", "holdout", "", fields, held=HeldFiles())
+            yield Item(GENERATOR_NUMBER, "", "holdout", "", fields, stored_files=HeldFiles())
 
 
 def _without_media(message: Fields) -> Fields:

@@ -15,10 +15,18 @@ MAX_BYTES = 2**28
 """One file, or what it unpacks to, is read only up to this size."""
 
 _GIT_OPTIONS = (
-    *("--no-pager", "--no-replace-objects", "--no-optional-locks", "-c", "safe.directory=*"),
+    "--no-pager",
+    "--no-replace-objects",
+    "--no-optional-locks",
+    "-c",
+    "safe.directory=*",
     # Each of these would let the repository's own config name a command to run.
-    *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"),
-    *("-c", "log.showSignature=false"),
+    "-c",
+    "core.fsmonitor=false",
+    "-c",
+    "core.hooksPath=/dev/null",
+    "-c",
+    "log.showSignature=false",
 )
 
 Where = Literal["tree", "ignored", "staged", "history", "unreferenced"]

@@ -164,7 +164,7 @@ def _with_other_split_as_metadata(entry: Entry) -> Entry:
 
 def _give_files_to_old_items(contents: Contents, entries: Sequence[Entry]) -> None:
     """Gives an item of format 1 the files of an entry that names the same paths."""
-    entries_with_files = [entry for entry in entries if entry.held]
+    entries_with_files = [entry for entry in entries if entry.stored_files]
     if not entries_with_files:
         return
     old_items = list(filter(migration.awaits_files, contents.items))
@@ -178,8 +178,8 @@ def _give_files_to_old_items(contents: Contents, entries: Sequence[Entry]) -> No
     entries_by_question = {question_by_paths(entry): entry for entry in entries_with_files}
     for item in old_items:
         entry = entries_by_question.get(question_by_paths(item))
-        if entry and entry.held:
-            contents.attach_files(item, entry.held, entry.files)
+        if entry and entry.stored_files:
+            contents.attach_files(item, entry.stored_files, entry.files)
 
 
 def _append(contents: Contents, entry: Entry, split: ItemSplit) -> Item:
@@ -195,15 +195,15 @@ def _append(contents: Contents, entry: Entry, split: ItemSplit) -> Item:
         kind=entry.kind,
         identity=entry.identity,
     )
-    if entry.held:
-        contents.attach_files(item, entry.held, entry.files)
+    if entry.stored_files:
+        contents.attach_files(item, entry.stored_files, entry.files)
     contents.items.append(item)
     return item
 
 
 def _differs(contents: Contents, item: Item, entry: Entry) -> bool:
-    stored = FileInliner(contents.files).inlined(item.fields, item.held)
-    return stored != FileInliner(entry.files).inlined(entry.fields, entry.held)
+    stored = FileInliner(contents.files).inlined(item.fields, item.stored_files)
+    return stored != FileInliner(entry.files).inlined(entry.fields, entry.stored_files)
 
 
 def _apply_corrections(contents: Contents, corrections: Sequence[_Correction]) -> None:

@@ -134,7 +134,7 @@ def stored_items(
             canary=item.canary,
             anchor=item.number in anchors,
         )
-        fields = _fields_for_run(item.fields, item.held, vault.contents.files, inliner)
+        fields = _fields_for_run(item.fields, item.stored_files, vault.contents.files, inliner)
         drawn.append(LabelledItem(item.id, fields, label))
     return drawn
 
@@ -213,7 +213,7 @@ def generated_items(
     entries = _generate(vault, release, recipe, seed, function)
     if not _run_uses_paths():
         entries = make_items.with_files(entries, recipe, vault.folder)
-    inliner = FileInliner(next((entry.files for entry in entries if entry.held), {}))
+    inliner = FileInliner(next((entry.files for entry in entries if entry.stored_files), {}))
     commitment = seeds.commitment(seed)
     # Runs share ids only where they share items, so `compare` never pairs different ones.
     settings = msgspec.json.encode([recipe.name, recipe.args], order="sorted").decode()
@@ -229,7 +229,7 @@ def generated_items(
             nonce=nonce,
             commitment=commitment,
         )
-        fields = _fields_for_run(entry.fields, entry.held, entry.files, inliner)
+        fields = _fields_for_run(entry.fields, entry.stored_files, entry.files, inliner)
         drawn.append(LabelledItem(f"{recipe.name}-{series[:8]}-{number}", fields, label))
     return drawn
 

@@ -167,8 +167,8 @@ def _files_of(entries: Iterable["Entry"]) -> Files:
     """Returns the files that these entries bring with them."""
     files = {}
     for entry in entries:
-        if entry.held:
-            files.update({digest: entry.files[digest] for digest in entry.held.digests})
+        if entry.stored_files:
+            files.update({digest: entry.files[digest] for digest in entry.stored_files.digests})
     return files
 
 
@@ -183,7 +183,7 @@ def _identities(items: Sequence["Item | Entry"], identifier: Identifier) -> list
         elif wording is not None and counts[wording] == 1:
             identities.append(_UNIQUE)
         else:
-            identities.append(identifier.identify(item.kind, item.fields, item.held))
+            identities.append(identifier.identify(item.kind, item.fields, item.stored_files))
     return identities
 
 

@@ -42,7 +42,11 @@ def export_public_split(vault: Vault, release: int | None, file: Path | None) ->
     rows = [_row(vault, item, inliner, file) for item in items]
     text = _as_csv(items, rows) if suffix == ".csv" else _as_json(rows, as_list=suffix == ".json")
     if file:
-        sandboxes = [item.held.sandbox for item in items if item.held and item.held.sandbox]
+        sandboxes = [
+            item.stored_files.sandbox
+            for item in items
+            if item.stored_files and item.stored_files.sandbox
+        ]
         sandbox_folders.write_for_export(sandboxes, vault.contents.files, _sandboxes_beside(file))
     return Export(rows, text)
 
@@ -58,7 +62,7 @@ def _public_items(vault: Vault, release: int | None) -> list[Item]:
 
 
 def _row(vault: Vault, item: Item, inliner: FileInliner, file: Path | None) -> Fields:
-    row = {"id": item.id, **inliner.inlined(item.fields, item.held)}
+    row = {"id": item.id, **inliner.inlined(item.fields, item.stored_files)}
     if item.kind == "sample":
         if not all(choice.strip() for choice in row.get("choices", ())):
             raise InputError(
@@ -76,14 +80,14 @@ def _row(vault: Vault, item: Item, inliner: FileInliner, file: Path | None) -> F
 def _exported_sandbox(item: Item, file: Path | None) -> object:
     """Returns the row's sandbox, whose config is named by its path from the export."""
     kind, config = sandbox_of(item.fields)
-    if item.held and item.held.sandbox:
+    if item.stored_files and item.stored_files.sandbox:
         if file is None or is_stream(file):
             raise InputError(
                 f"Item #{item.number} has a sandbox with files of its own. Name a file to export "
                 "to, and they are written beside it."
             )
-        folder = sandbox_folders.folder_name(item.held.sandbox)
-        config = f"{_sandboxes_beside(file).name}/{folder}/{item.held.sandbox.config}"
+        folder = sandbox_folders.folder_name(item.stored_files.sandbox)
+        config = f"{_sandboxes_beside(file).name}/{folder}/{item.stored_files.sandbox.config}"
     if config is None:
         return kind
     if isinstance(config, str):

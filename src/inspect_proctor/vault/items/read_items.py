@@ -57,7 +57,7 @@ class Entry(NamedTuple):
     """This is the row's split as it was written, and is empty if it has none."""
     fields: Fields
     kind: ItemKind = "sample"
-    held: HeldFiles | None = None
+    stored_files: HeldFiles | None = None
     files: Files = {}  # noqa: RUF012
     """This has at least the files that `held` lists. The entries of one table share it."""
     identity: Identity | None = None

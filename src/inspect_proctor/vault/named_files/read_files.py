@@ -45,7 +45,7 @@ class FileReader:
             raise InputError(f"{entry.place}: {error}") from None
         if held is None:
             return entry
-        return entry._replace(held=held, files=self.files)
+        return entry._replace(stored_files=held, files=self.files)
 
     def read_named_files(self, fields: Fields, advice: str = "") -> HeldFiles | None:
         """Reads what one sample names. Returns None if none of its values can name a file.

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.files.stored import check_format
@@ -79,7 +79,7 @@ class Item(Struct, omit_defaults=True):
     kind: ItemKind = "sample"
     reason: str | None = None
     """This says why it was retired, or is "corrected" for a public item that was replaced."""
-    held: HeldFiles | None = None
+    stored_files: HeldFiles | None = field(default=None, name="held")
     """This is None if it has no files, or if format 1 stored it and they are not taken in yet."""
     identity: Identity | None = None
     """This is stored only for a fork case, since only `forks` can read its wordings."""
@@ -171,7 +171,7 @@ class Contents(Struct):
 
     def attach_files(self, item: Item, held: HeldFiles, files: Files) -> None:
         """Gives an item its files, and copies their bytes into the vault from `files`."""
-        item.held = held
+        item.stored_files = held
         self.files.update((digest, files[digest]) for digest in sorted(held.digests))
 
     def begin_release(self) -> Release:
@@ -251,7 +251,9 @@ def _is_consistent(contents: Contents) -> bool:
         named = (*release.added, *release.removed, *release.anchors)
         if not all(1 <= number <= len(items) for number in named):
             return False
-    return all(item.held.digests <= contents.files.keys() for item in items if item.held)
+    return all(
+        item.stored_files.digests <= contents.files.keys() for item in items if item.stored_files
+    )
 
 
 def _is_numbered_in_order(records: list[Release] | list[Item]) -> bool:

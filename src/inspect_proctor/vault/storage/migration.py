@@ -27,7 +27,11 @@ _MISSING_FILE_ADVICE = (
 
 def awaits_files(item: Item) -> bool:
     """Returns whether format 1 stored the item with values that may be the paths of files."""
-    return item.kind == "sample" and item.held is None and references.has_references(item.fields)
+    return (
+        item.kind == "sample"
+        and item.stored_files is None
+        and references.has_references(item.fields)
+    )
 
 
 def read_files_of(item: Item, reader: FileReader) -> HeldFiles:
