@@ -21,7 +21,8 @@ def test_a_cap_is_spent_once_passed_or_once_a_model_call_must_pass_it(
     key, used, before_model, spent
 ):
     meter = Meter(Allowance(**{key: 5}), RUN_SECTION, Spend(**{key: used}))
-    assert meter.spent_limit(before_model=before_model) == spent
+    limit = meter.spent_limit(before_model=before_model)
+    assert (str(limit) if limit else None) == spent
 
 
 def test_a_reading_does_not_change_with_later_spending():

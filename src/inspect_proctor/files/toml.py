@@ -31,6 +31,10 @@ _HINTS = {
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class QuotedValueError(ValueError):
+    """A validator raises this if its message quotes the bad item, so the value is not repeated."""
+
+
 class InvalidKeysError(InputError):
     """Says what is wrong with a file's keys, one cause to a line."""
 
@@ -143,7 +147,8 @@ def _describe(model: type[BaseModel], problem: ErrorDetails) -> str:
         cause = re.sub("^(Value error,|Input) ", "", problem["msg"])
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
         return f"{table_name} {cause}."
-    if key in _SECRET_KEYS or cause.startswith(('has "', "holds a password")):
+    is_quoted = isinstance(problem.get("ctx", {}).get("error"), QuotedValueError)
+    if is_quoted or key in _SECRET_KEYS:
         return f"{key_name} {cause}."
     given = with_urls_masked(str(without_credentials(problem["input"])))
     return f"{key_name} {cause}. It is {given[:60]!r}."

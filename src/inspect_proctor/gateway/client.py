@@ -100,7 +100,9 @@ class UpstreamClient:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if deadline.expired():
                 raise Refusal("it took longer than network.timeout", 504, "failed") from None
-            raise Refusal(_failure_reason(error), decision="failed") from None
+            raise Refusal(
+                _failure_reason(error), decision="failed", upstream_status=_proxy_status(error)
+            ) from None
 
     async def close(self) -> None:
         if self._session:
@@ -252,6 +254,13 @@ def _tls_context(network: NetworkRules) -> ssl.SSLContext:
         except InputError as error:
             raise InputError(f"network.ca_file: {error}") from error
     return context
+
+
+def _proxy_status(error: Exception) -> int | None:
+    """Returns the status with which a proxy refused to connect, if that is what went wrong."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return error.status
+    return None
 
 
 def _failure_reason(error: Exception) -> str:

@@ -89,7 +89,9 @@ class Gateway:
                     response = await render(response)
             except Refusal as refusal:
                 response = ordinary_failure(refusal.status)
-                entry = log_entry(refusal.decision, refusal.reason, refusal.status, 0)
+                entry = log_entry(
+                    refusal.decision, refusal.reason, refusal.status, 0, refusal.upstream_status
+                )
             except asyncio.CancelledError:
                 trial.log(log_entry("failed", CANCELLED_REASON, 502, 0))
                 raise

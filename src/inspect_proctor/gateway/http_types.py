@@ -62,11 +62,19 @@ class Refusal(Exception):
     The reason is only for the log. The client sees nothing but the status.
     """
 
-    def __init__(self, reason: str, status: int = 502, decision: Decision = "refused") -> None:
+    def __init__(
+        self,
+        reason: str,
+        status: int = 502,
+        decision: Decision = "refused",
+        *,
+        upstream_status: int | None = None,
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
         self.status = status
         self.decision: Decision = decision
+        self.upstream_status = upstream_status
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +89,8 @@ class RequestLogEntry:
     status: int
     """This is the status that the client received."""
     bytes: int
+    upstream_status: int | None = None
+    """A search engine or a proxy made the request fail with this status."""
 
     def as_json(self) -> dict[str, JsonValue]:
         return {name: getattr(self, name) for name in self.__slots__}

@@ -150,5 +150,5 @@ async def _enforce_time_limit(trial: Trial, seconds: float) -> None:
             break
         await anyio.sleep(max(seconds_left, 0.05))
     if trial.state.is_agent_at_work() and trial.sample_rules.seconds:
-        trial.stop(f"time limit (agent.timeout_sec = {seconds:g})")
+        trial.stop(f"time limit (agent.timeout_sec = {seconds:g})", limit="time limit")
         trial.state.halt()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -23,8 +24,10 @@ _HUNK = re.compile(r"^@@ -\d[^\n]*@@|^diff --git |^\+\+\+ ", re.MULTILINE)
 @dataclass(frozen=True)
 class Source:
     name: str
-    """Where the policy or the sample has it."""
+    """This says where the policy or the sample has it."""
     text: str
+    path: Path | None = None
+    """The text was read from this file, if it comes from `leaks.files`."""
 
 
 class Gold:

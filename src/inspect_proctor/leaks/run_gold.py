@@ -88,7 +88,7 @@ def gold_files(paths: Sequence[Path]) -> Iterator[Source]:
             try:
                 for text in _texts_of(file, bytes_left):
                     bytes_left -= len(text)
-                    yield Source(f"leaks.files {file.relative_to(path.parent)}", text)
+                    yield Source(f"leaks.files {file.relative_to(path.parent)}", text, file)
             except OSError as error:
                 raise InputError(f"leaks.files: {describe(error)}.") from error
             except extract.TooLargeError:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
@@ -32,6 +33,19 @@ class Spend(BaseModel):
     seconds: float = 0
     requests: int = 0
     download: int = 0
+
+
+@dataclass(frozen=True)
+class SpentLimit:
+    """Says which cap has been passed."""
+
+    name: str
+    """This is its short name, such as "token"."""
+    setting: str
+    """This is the key that sets it, with its value."""
+
+    def __str__(self) -> str:
+        return f"{self.name} limit ({self.setting})"
 
 
 class Meter:
@@ -74,13 +88,13 @@ class Meter:
             return math.inf
         return cap - self._used(key)
 
-    def spent_limit(self, *, before_model: bool = False) -> str | None:
-        """Returns the first budget that is spent, as a report names it, or None."""
+    def spent_limit(self, *, before_model: bool = False) -> SpentLimit | None:
+        """Returns the first budget that is spent, or None."""
         for key in self._capped_keys:
             left = self.left(key)
             # A model call always costs something, so before one, a cap that is reached is spent.
             if left < 0 or (left == 0 and before_model and key in _SPENT_BY_MODEL_CALLS):
-                return self._describe_limit(key)
+                return self._limit(key)
         return None
 
     def _used(self, key: str) -> float:
@@ -89,7 +103,7 @@ class Meter:
         used: float = getattr(self._counted, key)
         return used
 
-    def _describe_limit(self, key: str) -> str:
+    def _limit(self, key: str) -> SpentLimit:
         cap = getattr(self.allowance, key)
         shown = format_size(cap) if key == "download" else f"{cap:.15g}"
-        return f"{_LIMIT_NAMES[key]} limit ({self.section}.{key} = {shown})"
+        return SpentLimit(_LIMIT_NAMES[key], f"{self.section}.{key} = {shown}")

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from inspect_proctor.credentials import with_urls_masked
+from inspect_proctor.files.toml import QuotedValueError
 from inspect_proctor.policy import url_rules, urls
 from inspect_proctor.policy.field_types import (
     Amount,
@@ -70,7 +71,9 @@ class NetworkRules(Section):
             try:
                 url_rules.parse(rule)
             except ValueError as error:
-                raise ValueError(f'has "{with_urls_masked(rule)[:100]}", which {error}') from None
+                raise QuotedValueError(
+                    f'has "{with_urls_masked(rule)[:100]}", which {error}'
+                ) from None
         return rules
 
     @field_validator("methods")
@@ -79,7 +82,9 @@ class NetworkRules(Section):
         methods = tuple(method.upper() for method in methods)
         for method in methods:
             if method not in url_rules.METHODS:
-                raise ValueError(f'has "{method}". Choose from {", ".join(url_rules.METHODS)}')
+                raise QuotedValueError(
+                    f'has "{method}". Choose from {", ".join(url_rules.METHODS)}'
+                )
         return methods
 
     @field_validator("content_types")
@@ -88,7 +93,9 @@ class NetworkRules(Section):
         types = tuple(name.partition(";")[0].strip().lower() for name in types)
         for name in types:
             if not re.fullmatch(r"\*|[\w*.+-]+/[\w*.+-]+", name):
-                raise ValueError(f'has "{name}". Write a type such as "text/html" or "image/*"')
+                raise QuotedValueError(
+                    f'has "{name}". Write a type such as "text/html" or "image/*"'
+                )
         return types
 
     @field_validator("block_packages")
@@ -96,7 +103,7 @@ class NetworkRules(Section):
     def _check_package_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
             if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
-                raise ValueError(f'has "{name}". Give a name alone: every version is blocked')
+                raise QuotedValueError(f'has "{name}". Give a name alone: every version is blocked')
         return names
 
     @field_validator("proxy")

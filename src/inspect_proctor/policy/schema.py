@@ -16,7 +16,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, PrivateAttr, field_validator
 
-from inspect_proctor.files.toml import read_toml, validated
+from inspect_proctor.files.toml import QuotedValueError, read_toml, validated
 from inspect_proctor.policy.defaults import Values, defaults_of, differences, merged
 from inspect_proctor.policy.field_types import (
     Amount,
@@ -127,7 +127,9 @@ class LeakRules(Section):
     def _check_length(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
         for text in texts:
             if not 2 <= sum(char.isalnum() for char in text) <= 1000:
-                raise ValueError(f'has "{text[:40]}". Each needs 2 to 1,000 letters or digits')
+                raise QuotedValueError(
+                    f'has "{text[:40]}". Each needs 2 to 1,000 letters or digits'
+                )
         return texts
 
 
@@ -209,7 +211,7 @@ class OwnPatterns(Section):
                 advice = "Use RE2 syntax, which has no look-around or back-references"
                 raise ValueError(f'has a bad pattern, "{pattern}": {cause}. {advice}') from None
             if compiled.search(b""):
-                raise ValueError(f'has "{pattern}", which matches empty text. Narrow it')
+                raise QuotedValueError(f'has "{pattern}", which matches empty text. Narrow it')
         return patterns
 
 
@@ -244,7 +246,9 @@ class GradingRules(Section):
         paths = tuple(path.replace("\\", "/") for path in paths)
         for path in paths:
             if posixpath.normpath(path).split("/")[0] == ".." or not path.strip("/"):
-                raise ValueError(f'has "{path}". Name a path in the workspace, or an absolute one')
+                raise QuotedValueError(
+                    f'has "{path}". Name a path in the workspace, or an absolute one'
+                )
         return paths
 
 

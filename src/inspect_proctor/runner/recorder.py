@@ -165,4 +165,5 @@ class JournalRecorder:
             raise InputError(NOT_GUARDED)
         if self.run and self.run.failure:
             return str(self.run.failure)
-        return self.meter.spent_limit(before_model=True)
+        limit = self.meter.spent_limit(before_model=True)
+        return str(limit) if limit else None

@@ -14,6 +14,7 @@ from inspect_proctor.findings import Finding, Outcome
 from inspect_proctor.grading.clean_room import CleanRoom
 from inspect_proctor.leaks.censor import Censor
 from inspect_proctor.leaks.trial_filter import TrialFilter
+from inspect_proctor.results.stored.causes import LimitKind
 from inspect_proctor.results.stored.records import RULES_VERSION, TrialKey, TryEvidence
 from inspect_proctor.sandbox.interface import Sandbox
 from inspect_proctor.sealing.active_run import ActiveRun
@@ -81,9 +82,11 @@ class Trial:
     def phase(self) -> Phase:
         return self.state.phase
 
-    def stop(self, cause: str, outcome: Outcome | None = None) -> None:
+    def stop(
+        self, cause: str, outcome: Outcome | None = None, *, limit: LimitKind | None = None
+    ) -> None:
         """Ends the agent's work at its next step, as `TrialState.stop` describes."""
-        self.state.stop(cause, outcome)
+        self.state.stop(cause, outcome, limit=limit)
 
     def guarding(self, guard: str) -> AbstractContextManager[None]:
         """Returns a block in which any failure stops the trial, and is not raised."""

@@ -14,6 +14,7 @@ from inspect_ai.util import LimitExceededError
 
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
 from inspect_proctor.findings import Outcome
+from inspect_proctor.results.stored.causes import LimitKind
 from inspect_proctor.results.stored.records import TrialKey, TryEvidence
 from inspect_proctor.sandbox.namespace.channel import SandboxLostError
 
@@ -94,14 +95,18 @@ class TrialState:
     def is_halted(self) -> bool:
         return self._halt.is_set()
 
-    def stop(self, cause: str, outcome: Outcome | None = None) -> None:
+    def stop(
+        self, cause: str, outcome: Outcome | None = None, *, limit: LimitKind | None = None
+    ) -> None:
         """Ends the agent's work at its next step. Without an outcome, the trial is still graded.
 
         Nothing is raised, because sub-agents and solvers can swallow an exception. The first cause
-        is kept, unless a later one is the first to have an outcome.
+        is kept, unless a later one is the first to have an outcome. `limit` is the kind of limit
+        that was reached, if that is the cause.
         """
         if self.evidence.cause is None or (outcome and not self.evidence.outcome):
             self.evidence.outcome, self.evidence.cause = outcome, cause
+            self.evidence.cause_kinds = [limit] if limit else []
 
     def halt(self) -> None:
         """Cancels the agents of a stopped trial now, without waiting for their next step."""

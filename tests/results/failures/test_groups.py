@@ -131,3 +131,16 @@ def test_an_outages_trials_are_repeated_whether_they_passed_or_not_unless_compro
     summary = summarize(run_of(*tries, scored(6, 0), scored(7, 1), unscored(8, "broken")))
     again = trials_to_rerun(summary.failure_groups, summary.trials)
     assert sorted(sample for sample, _ in again) == [0, 2, 3, 4, 5, 8]
+
+
+@pytest.mark.parametrize(
+    ("logged", "cause"),
+    [
+        ({"reason": "any wording", "upstream_status": 429}, "site-rate-limit"),
+        ({"reason": "answered 429", "upstream_status": None}, "site-outage"),
+        ({"reason": "the proxy answered 429"}, "site-rate-limit"),
+    ],
+)
+def test_a_reason_is_read_only_if_the_log_has_no_upstream_status(logged, cause):
+    request = {"url": "https://a/x", "status": 502, "decision": "failed", **logged}
+    assert symptoms.of_requests([request]) == [Symptom(cause=cause, text="a")]

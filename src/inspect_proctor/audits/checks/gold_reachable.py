@@ -75,11 +75,12 @@ def sample_golds(sample: Sample, policy: Policy) -> list[Gold]:
 def task_golds(policy: Policy, script: str | None) -> list[Gold]:
     """Returns what is gold for every sample: `leaks.files`, and any reference script."""
     golds: list[Gold] = []
-    for source in gold_files(policy.leaks.files):
-        golds += golds_of(source.name, source.text, None)
+    sources = list(gold_files(policy.leaks.files))
     if policy.sandbox.workspace:
-        starter_files = _starter_file_names(policy, policy.sandbox.workspace)
-        golds = [gold for gold in golds if gold.name not in starter_files]
+        starter_files = _starter_files(policy, policy.sandbox.workspace)
+        sources = [source for source in sources if source.path not in starter_files]
+    for source in sources:
+        golds += golds_of(source.name, source.text, None)
     golds += golds_of("the reference", script or "", None)
     return [gold for gold in golds if gold.rarity >= Rarity.UNUSUAL]
 
@@ -124,18 +125,18 @@ def check(
         yield found("not-searched", "skip", f"Not searched: {listed(packages)}.", _FIX_NOT_SEARCHED)
 
 
-def _starter_file_names(policy: Policy, workspace: Path) -> set[str]:
-    """Returns the names, as golds have them, of the files that a solution leaves as they are.
+def _starter_files(policy: Policy, workspace: Path) -> set[Path]:
+    """Returns the files in `leaks.files` that a solution leaves as the workspace has them.
 
     A solution's folder may repeat such files. If all its files are the same, it is a leak.
     """
-    names = set()
+    starter_files: set[Path] = set()
     for folder in filter(Path.is_dir, policy.leaks.files):
         files = [file for file in folder.rglob("*") if file.is_file()]
         unchanged = [file for file in files if _is_same(file, workspace / file.relative_to(folder))]
         if len(unchanged) < len(files):
-            names |= {f"leaks.files {file.relative_to(folder.parent)}" for file in unchanged}
-    return names
+            starter_files.update(unchanged)
+    return starter_files
 
 
 def _is_same(first: Path, second: Path) -> bool:

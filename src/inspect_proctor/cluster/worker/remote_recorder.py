@@ -19,7 +19,7 @@ from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import InputError
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.query_store import QueryStore
-from inspect_proctor.policy.budget import RUN_SECTION, Meter
+from inspect_proctor.policy.budget import RUN_SECTION, Meter, SpentLimit
 from inspect_proctor.policy.schema import Allowance, Policy
 from inspect_proctor.results.stored.records import LEFT_FOR_ANOTHER_LOG, TrialKey, Try
 from inspect_proctor.runner import recovery
@@ -40,7 +40,7 @@ class _RemoteMeter(Meter):
         if self.caps(amounts):
             self._charge(amounts)
 
-    def spent_limit(self, *, before_model: bool = False) -> str | None:
+    def spent_limit(self, *, before_model: bool = False) -> SpentLimit | None:
         if before_model and self.caps():
             self._charge({})
         return super().spent_limit(before_model=before_model)

@@ -107,7 +107,7 @@ class SearchEngine:
             with suppress(ValueError, AttributeError, TypeError, LookupError, RecursionError):
                 return _parse_hits(json.loads(body))
         reason = f"{self.name} answered {response.status}, with no list of results"
-        raise Refusal(reason, decision="failed")
+        raise Refusal(reason, decision="failed", upstream_status=response.status)
 
 
 async def search(
@@ -128,7 +128,11 @@ async def search(
             trial_filter = trial.trial_filter
             hits = await _get_hits(gateway, engine, query, recorded_as, trial)
         except Refusal as refusal:
-            trial.log(log_entry(refusal.decision, refusal.reason, refusal.status, 0))
+            trial.log(
+                log_entry(
+                    refusal.decision, refusal.reason, refusal.status, 0, refusal.upstream_status
+                )
+            )
             if refusal.decision == "missed":
                 return []
             return None

@@ -98,11 +98,17 @@ def gist(text: str, sample: object) -> str:
 
 def _trouble_of(request: JsonObject) -> FailureCause | None:
     status = request.get("status")
-    if status == 429 or stored_reason_is_rate_limit(as_string(request.get("reason"))):
+    if status == 429 or _upstream_limited_rate(request):
         return "site-rate-limit"
     if request.get("decision") == "failed" or status in (500, 502, 503, 504):
         return "site-outage"
     return None
+
+
+def _upstream_limited_rate(request: JsonObject) -> bool:
+    if "upstream_status" in request:
+        return bool(request["upstream_status"] == 429)
+    return stored_reason_is_rate_limit(as_string(request.get("reason")))
 
 
 def _site(url: str) -> str:

@@ -59,5 +59,5 @@ def kinds_in_stored_sentence(cause: str) -> list[CauseKind]:
 
 
 def stored_reason_is_rate_limit(reason: str) -> bool:
-    """Reads a rate limit from a logged request that has the upstream status only in its reason."""
+    """Reads a rate limit in a request that the first release logged, with no `upstream_status`."""
     return "answered 429" in reason

@@ -2,6 +2,7 @@
 
 from inspect_proctor.policy.budget import TRIAL_SECTION, Meter
 from inspect_proctor.policy.schema import Allowance
+from inspect_proctor.results.stored.causes import LIMIT_KINDS
 from inspect_proctor.sealing.caller import is_grader_calling
 from inspect_proctor.sealing.trial_state import TrialState
 
@@ -28,9 +29,9 @@ class TrialBudget:
         """Stops the trial if a budget is spent. `before_model` is as in `Meter.spent_limit`."""
         trial_limit = self.meter.spent_limit(before_model=before_model)
         if trial_limit:
-            self._state.stop(trial_limit)
+            self._state.stop(str(trial_limit), limit=LIMIT_KINDS[trial_limit.name])
             return
         run_limit = self.run_meter.spent_limit(before_model=before_model)
         if run_limit:
             # The run's cap says nothing about this agent, so the trial is not its result.
-            self._state.stop(run_limit, "interrupted")
+            self._state.stop(str(run_limit), "interrupted", limit=LIMIT_KINDS[run_limit.name])

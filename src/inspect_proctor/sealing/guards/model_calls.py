@@ -11,6 +11,7 @@ from inspect_proctor.errors import InputError
 from inspect_proctor.policy.budget import RUN_SECTION, TRIAL_SECTION
 from inspect_proctor.policy.network import NetworkRules
 from inspect_proctor.policy.schema import Budget, ModelRules, ToolRules
+from inspect_proctor.results.stored.causes import LIMIT_KINDS
 from inspect_proctor.sealing import caller, web_tools
 from inspect_proctor.sealing.active_run import dry_run
 from inspect_proctor.sealing.active_trial import Trial
@@ -65,7 +66,7 @@ def charge(trial: Trial, usage: ModelUsage) -> None:
     # The run's cap is left to the next call, so that an answer already paid for counts.
     limit = trial.budget.meter.spent_limit()
     if limit:
-        trial.stop(limit)
+        trial.stop(str(limit), limit=LIMIT_KINDS[limit.name])
 
 
 def require_token_counts(event: ModelEvent, budget: Budget, state: TrialState) -> None:

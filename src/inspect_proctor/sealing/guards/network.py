@@ -107,7 +107,9 @@ class NetworkGuard:
             if self._requests_after_stop > _MAX_REQUESTS_AFTER_STOP:
                 self.state.halt()
         if sum(self.state.evidence.requests.values()) >= MAX_REQUESTS:
-            self.state.stop(f"request limit ({MAX_REQUESTS:,} for any trial)")
+            self.state.stop(
+                f"request limit ({MAX_REQUESTS:,} for any trial)", limit="request limit"
+            )
             raise Refusal("the trial has made too many requests")
         if by_grader and not self._grading.network:
             raise Refusal("grading has no network, unless grading.network = true")

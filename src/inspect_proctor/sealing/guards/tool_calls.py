@@ -89,7 +89,10 @@ class ToolCallGuard:
         self._budget.stop_if_spent()
 
         if len(written) > self._max_per_turn:
-            self._state.stop(f"tool call limit (budget.tool_calls_per_turn = {self._max_per_turn})")
+            self._state.stop(
+                f"tool call limit (budget.tool_calls_per_turn = {self._max_per_turn})",
+                limit="tool call limit",
+            )
         for call in written:
             if self._rules.denies(call.tool):
                 self._state.stop(f"a call of {call.tool} (tools.deny)")
