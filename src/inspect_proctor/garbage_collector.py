@@ -1,8 +1,14 @@
-"""Keeps Python's cycle collector out of the way while many records are made."""
+"""Keeps Python's cycle collector from slowing a run or a report."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def collect_less_often() -> None:
+    """Raises the collector's thresholds. Only a process that is Proctor's own should call it."""
+    # At the usual thresholds, a sixth of a run's time goes on walking Inspect's modules and events.
+    gc.set_threshold(50_000, 20, 20)
 
 
 @contextmanager

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ATTACHMENT_PREFIX = "attachment://"
+_ATTACHMENT_PREFIXES = ("attachment://", "tc://")
+"""Early versions of Inspect wrote the second."""
 _EXCEPTION_REPR = re.compile(r"(?P<type>\w+)\((?P<literal>['\"].*['\"])\)", re.DOTALL)
 _MAX_POOLED_PER_EVENT = 4
 
@@ -216,11 +217,19 @@ def readable_error(error: str) -> str:
 # The layout of a log
 
 
+def attachment_key(text: str) -> str | None:
+    """Returns the key of the attachment that a logged text refers to, or None for plain text."""
+    if text.startswith(_ATTACHMENT_PREFIXES):
+        return text.partition("//")[2]
+    return None
+
+
 def resolve_attachment(text: str, attachments: dict[str, str]) -> str:
     """Returns the long text that a log has replaced with a reference, or else `text` itself."""
-    if not text.startswith(_ATTACHMENT_PREFIX):
+    key = attachment_key(text)
+    if key is None:
         return text
-    return attachments.get(text.removeprefix(_ATTACHMENT_PREFIX), text)
+    return attachments.get(key, text)
 
 
 def pool_messages(sample: "EvalSample") -> "EvalSample | None":

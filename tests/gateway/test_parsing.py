@@ -14,6 +14,7 @@ from inspect_proctor.gateway.http_types import HttpResponse, Refusal
 from inspect_proctor.gateway.proxy import http_parser
 from inspect_proctor.gateway.web import html, response_text
 from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import UnreadableError
 
 REQUEST = b"POST http://a.test/b HTTP/1.1\r\nHost: a.test\r\nContent-Length: 5\r\n\r\nhello"
 STARTS = [
@@ -61,13 +62,13 @@ def test_no_header_of_a_site_can_split_a_response(headers, body):
 
 @given(BODIES, st.sampled_from(["gzip", "br", "deflate", "zstd", "lzw", ""]), CHARSETS)
 def test_any_body_is_read_or_refused(body, encoding, charset):
-    with suppress(Refusal, extract.UnreadableError):
+    with suppress(Refusal, UnreadableError):
         body = response_body.decode(body, encoding, 1000)
         assert len(body) <= 1000
         response_body.check_type("text/html", charset, body, ["*/*"])
         assert all(isinstance(text, str) for text in extract.texts(body, 1000, charset))
     head = [("Content-Type", f"text/html; charset={charset}")]
-    with suppress(extract.UnreadableError):
+    with suppress(UnreadableError):
         text = response_text.text_of(HttpResponse(200, head, body), "http://a/", 1000)
         assert isinstance(text, str | None)
 

@@ -1,6 +1,5 @@
 """Lists the commands, runs the one that was asked for, and turns errors into exit statuses."""
 
-import gc
 import io
 import sys
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from inspect_proctor.cli.help_layout import lazy_group
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
+from inspect_proctor.garbage_collector import collect_less_often
 from inspect_proctor.terminal.escape import printable
 
 COMMANDS = {
@@ -64,8 +64,7 @@ _CTRL_C_STATUS = 130
 
 def main() -> None:
     """Runs the `proctor` command, and exits."""
-    # At the usual thresholds, a sixth of a run's time goes on walking Inspect's modules and events.
-    gc.set_threshold(50_000, 20, 20)
+    collect_less_often()
     # Python sets it to None if the process was started with standard output closed.
     sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())
     if isinstance(sys.stdout, io.TextIOWrapper):

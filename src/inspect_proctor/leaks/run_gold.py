@@ -14,6 +14,7 @@ from inspect_proctor.leaks.canaries_and_names import Marks
 from inspect_proctor.leaks.gold import Gold, Source
 from inspect_proctor.policy.schema import LeakRules
 from inspect_proctor.text import extract, ngrams
+from inspect_proctor.text.cpu_limit import TooLargeError, UnreadableError
 from inspect_proctor.text.ngrams import Grams
 from inspect_proctor.text.normalize import View
 
@@ -91,12 +92,12 @@ def gold_files(paths: Sequence[Path]) -> Iterator[Source]:
                     yield Source(f"leaks.files {file.relative_to(path.parent)}", text, file)
             except OSError as error:
                 raise InputError(f"leaks.files: {describe(error)}.") from error
-            except extract.TooLargeError:
+            except TooLargeError:
                 raise InputError(
                     f"leaks.files: {file} takes the gold over the limit of 64MiB of text. "
                     "Keep it outside the workspace and mounts, and use leaks.metadata."
                 ) from None
-            except extract.UnreadableError as error:
+            except UnreadableError as error:
                 raise InputError(f"leaks.files: cannot read {file}: {error}.") from None
 
 
@@ -107,7 +108,7 @@ def _texts_of(file: Path, limit: int) -> Iterator[str]:
             return
         data += stream.read(max(limit, 0))
     if len(data) > limit:
-        raise extract.TooLargeError
+        raise TooLargeError
     if extract.is_packed(data):
         # A single word is the name of an archive's member, which is no secret.
         yield from (text for text in extract.texts(data, limit) if len(text.split()) > 1)

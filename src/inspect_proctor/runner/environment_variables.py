@@ -20,6 +20,20 @@ def temporary_environment(variables: Mapping[str, str]) -> Iterator[None]:
         _replace_environment(earlier)
 
 
+@contextmanager
+def temporary_variable(name: str, value: str) -> Iterator[None]:
+    """Sets one variable, and puts only that one back, so what the block itself sets is kept."""
+    earlier = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if earlier is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = earlier
+
+
 def _replace_environment(variables: Mapping[str, str]) -> None:
     for name in os.environ.keys() - variables.keys():
         del os.environ[name]

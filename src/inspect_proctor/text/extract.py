@@ -15,9 +15,7 @@ from typing import IO
 from inspect_proctor.files import compression
 from inspect_proctor.files.compression import zipfile
 from inspect_proctor.files.encoding import page_text
-from inspect_proctor.text.cpu_limit import TooLargeError as TooLargeError
-from inspect_proctor.text.cpu_limit import TooSlowError, spend
-from inspect_proctor.text.cpu_limit import UnreadableError as UnreadableError
+from inspect_proctor.text.cpu_limit import TooLargeError, TooSlowError, UnreadableError, spend
 
 MAX_DEPTH = 4
 MAX_MEMBERS = 200_000

@@ -26,8 +26,9 @@ from inspect_proctor.transcripts.formats.chat import (
 )
 from inspect_proctor.transcripts.formats.otel import Trace
 from inspect_proctor.transcripts.formats.otel_spans import trace_id_of
-from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem
+from inspect_proctor.transcripts.json_stream import StreamItem
 from inspect_proctor.transcripts.json_values import JsonObject, as_object
+from inspect_proctor.transcripts.json_window import BrokenRecord, Record
 from inspect_proctor.transcripts.limits import (
     MAX_MESSAGES,
     MAX_UNREADABLE_RECORDS,

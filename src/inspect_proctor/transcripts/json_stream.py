@@ -25,8 +25,6 @@ from inspect_proctor.transcripts.limits import (
     UnreadableError,
 )
 
-__all__ = ["BrokenRecord", "EndOfArray", "Record", "StreamItem", "read_records"]
-
 _MAX_COLLECTION_DEPTH = 8
 _LINES_TO_RECOGNISE_BY = 200
 _JSON_START = re.compile(rf"[{BLANKS}\[]*+(?:\{{\s*+[\"}}]|\]|$)")

@@ -14,8 +14,9 @@ from typing import IO
 from inspect_proctor.files.compression import ZIP_SIGNATURE
 from inspect_proctor.transcripts.formats.openhands import OpenHandsSession
 from inspect_proctor.transcripts.group_records import group_records
-from inspect_proctor.transcripts.json_stream import BrokenRecord, Record, StreamItem, read_records
+from inspect_proctor.transcripts.json_stream import StreamItem, read_records
 from inspect_proctor.transcripts.json_values import as_object, loads
+from inspect_proctor.transcripts.json_window import BrokenRecord, Record
 from inspect_proctor.transcripts.limits import UNKNOWN_FORMAT, NotATranscriptError, UnreadableError
 from inspect_proctor.transcripts.open_text import DecompressedFile
 from inspect_proctor.transcripts.transcript import Damage, Transcript

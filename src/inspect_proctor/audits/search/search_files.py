@@ -13,7 +13,7 @@ from pathlib import Path
 
 from inspect_proctor.audits.search.gold_patterns import Finder, Gold, Rarity
 from inspect_proctor.sandbox.programs.layout import WORKSPACE
-from inspect_proctor.text import extract
+from inspect_proctor.text.cpu_limit import UnreadableError
 from inspect_proctor.text.encodings import readings
 from inspect_proctor.text.git_objects import GitObject, objects_in
 
@@ -128,7 +128,7 @@ class Search:
                         continue
                     is_bare = len(value or text) <= 3 * gold.size + 20
                     self._add(Hit(gold, signal, place, encoding, is_bare))
-        except extract.UnreadableError as error:
+        except UnreadableError as error:
             if signal != "package":  # Libraries ship damaged archives as test data.
                 self.leave_out(place, str(error))
 
@@ -147,7 +147,7 @@ class Search:
                     self.leave_out(place, "over 64MiB")
                 else:
                     self.scan_content(git_object.data, place, "git-object")
-        except extract.UnreadableError as error:
+        except UnreadableError as error:
             self.leave_out(repository, str(error))
 
     def scan_folder(

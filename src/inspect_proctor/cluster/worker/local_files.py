@@ -3,7 +3,6 @@
 The node's workers share the folder, and it is deleted when the last of them has ended.
 """
 
-import fcntl
 import os
 import subprocess
 import sys
@@ -16,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from inspect_proctor.errors import MachineError
+from inspect_proctor.files.locks import lock_file
 from inspect_proctor.sandbox.worker_paths import DRIVER_FILES_FOLDER
 
 UNPACK_LOCK = "unpacking"
 
 # This program deletes the folder once no worker holds its lock, however each worker ended. It
-# forks so that it is no worker's child.
+# forks so that it is no worker's child. It has no site-packages, and so no `lock_file`.
 _CLEANUP_PROGRAM = """
 import fcntl, os, subprocess, sys
 if not os.fork():
@@ -48,7 +48,7 @@ class LocalFiles:
     def node_lock(self, name: str) -> Iterator[Path]:
         """Admits one of the node's workers at a time. Yields a path for a marker of its work."""
         with (self.folder / f"{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            lock_file(lock)
             yield self.folder / name
 
     def unpack(self, bundle_id: int, fetch: Callable[[int], bytes]) -> None:
@@ -78,7 +78,7 @@ class LocalFiles:
             is_new = False
         try:
             descriptor = os.open(self.folder, os.O_RDONLY | os.O_NOFOLLOW)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            lock_file(descriptor, shared=True)
             status = self.folder.stat()
         except FileNotFoundError:
             return False

@@ -1,6 +1,5 @@
 """Runs a worker's process: one share of trials after another, each as one call of Inspect."""
 
-import gc
 import signal
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.cluster.worker.match_samples import SampleMatcher
 from inspect_proctor.cluster.worker.remote_recorder import RemoteRecorder
 from inspect_proctor.errors import InputError, MachineError, ProctorError, describe
+from inspect_proctor.garbage_collector import collect_less_often
 from inspect_proctor.policy.schema import Policy
 from inspect_proctor.results.stored.records import STORE_KEY
 from inspect_proctor.runner import load_task, manifest
@@ -135,7 +135,7 @@ class _ShareRunner:
 
 def main(socket_fd: int, driver_token: str) -> None:
     """Runs the shares that the driver sends, until the driver stops this worker or is gone."""
-    gc.set_threshold(50_000, 20, 20)  # `cli/app.py` sets the same thresholds, and says why.
+    collect_less_often()
     # The process that started this one may have had Ctrl-C ignored or blocked.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

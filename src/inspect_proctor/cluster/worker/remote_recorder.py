@@ -3,7 +3,6 @@
 It stores nothing. Each start, charge, finding and result goes to the driver, which records it.
 """
 
-import fcntl
 from pathlib import Path
 
 from inspect_ai.dataset import Sample
@@ -17,6 +16,7 @@ from inspect_proctor.cluster.protocol import Share
 from inspect_proctor.cluster.worker.connection import DriverConnection
 from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.locks import lock_file
 from inspect_proctor.findings import Finding
 from inspect_proctor.leaks.query_store import QueryStore
 from inspect_proctor.policy.budget import RUN_SECTION, Meter, SpentLimit
@@ -125,7 +125,7 @@ class RemoteRecorder:
             return
         file = self._files.local_path(record)
         with self._files.node_lock("recording"), file.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH)
+            lock_file(stream, shared=True)
             offset_file = file.with_name(f"{file.name}.sent")
             if offset_file.exists():
                 stream.seek(int(offset_file.read_text() or 0))

@@ -4,7 +4,6 @@ import glob
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from inspect_proctor.experiments.run.conversation_task import ConversationSource
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.schema import changed_keys
 from inspect_proctor.runner import load_task
+from inspect_proctor.runner.environment_variables import temporary_variable
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.runner.fingerprint.recipe import (
     Recipe,
@@ -165,7 +165,8 @@ class LoadedPlan:
             )
 
     def _add_task(self, entry: TaskEntry, source: load_task.TaskSource) -> None:
-        with _without_a_model():
+        # Some tasks ask for the current model while they are made, and there is none yet.
+        with temporary_variable("INSPECT_EVAL_MODEL", "none/none"):
             task = source.create(entry.args)
             second_copy = source.create(entry.args)
         self.is_private |= holds_private_items(task)
@@ -330,20 +331,6 @@ class LoadedPlan:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{self._file}: {cause}")
-
-
-@contextmanager
-def _without_a_model() -> Iterator[None]:
-    """Some tasks ask for the current model while they are made, and there is none yet."""
-    before = os.environ.get("INSPECT_EVAL_MODEL")
-    os.environ["INSPECT_EVAL_MODEL"] = "none/none"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ["INSPECT_EVAL_MODEL"]
-        else:
-            os.environ["INSPECT_EVAL_MODEL"] = before
 
 
 def _flattened(key: str, value: object) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import date
 
-from inspect_proctor.errors import suggestion
+from inspect_proctor.errors import InputError, suggestion
+from inspect_proctor.files.stored import check_format
 from inspect_proctor.forks.cases.case import FORMAT, MAX_WORDINGS, Case, Message, Vote, Wording
 from inspect_proctor.forks.cases.read_observation import merge_turns, messages_of, times_of
 from inspect_proctor.forks.cases.read_options import (
@@ -79,10 +80,18 @@ def split_name(text: str) -> str:
     return _SPLIT_ALIASES.get(re.sub(r"[\s_-]", "", name), name)
 
 
-def _read_case(row: Row, number: int) -> Case:
+def _check_format(row: Row) -> None:
     version = row.text("format")[:9]
-    if version.isdecimal() and int(version) > FORMAT:
-        raise ValueError(f"the case has format {version}. Upgrade Proctor to read it")
+    if not version.isdecimal():
+        return
+    try:
+        check_format("the case", int(version), FORMAT)
+    except InputError as error:
+        raise row.error(str(error)) from None
+
+
+def _read_case(row: Row, number: int) -> Case:
+    _check_format(row)
     if row.has("options"):
         options = read_options(json_value_of_cell(row, "options"))
     else:

@@ -9,8 +9,9 @@ from inspect_ai.scorer import Score
 from inspect_proctor.forks.cases.case import Case
 from inspect_proctor.forks.result import Presentation
 from inspect_proctor.forks.run.prompts import AnswerKey
-from inspect_proctor.forks.run.task import SCORER_NAME, PresentationPlan
+from inspect_proctor.forks.run.task import PresentationPlan
 from inspect_proctor.forks.summarize import AskedCase
+from inspect_proctor.results.stored.records import FORKS_SCORER
 from inspect_proctor.results.summary import Summary, TrialResult
 
 
@@ -34,8 +35,8 @@ def _scores_by_uuid(run_folder: Path) -> dict[str | None, Score]:
     scores = {}
     for log in (run_folder / "logs").glob("*.eval"):
         for sample in read_eval_log_sample_summaries(log):
-            if sample.scores and SCORER_NAME in sample.scores:
-                scores[sample.uuid] = sample.scores[SCORER_NAME]
+            if sample.scores and FORKS_SCORER in sample.scores:
+                scores[sample.uuid] = sample.scores[FORKS_SCORER]
     return scores
 
 

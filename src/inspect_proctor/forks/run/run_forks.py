@@ -28,6 +28,7 @@ from inspect_proctor.forks.summarize import AskedCase
 from inspect_proctor.policy import Policy
 from inspect_proctor.policy.schema import with_keys
 from inspect_proctor.report.vault import split_scores
+from inspect_proctor.results.stored.records import FORKS_OPTIONS_ONLY_TASK, FORKS_TASK
 from inspect_proctor.results.stored.run_folder import RunFolder, pins_of, read_run
 from inspect_proctor.results.summary import Summary
 from inspect_proctor.runner import launch
@@ -76,7 +77,7 @@ def run_forks(
         model, function = None, candidate
     else:
         raise InputError("run_forks() takes a model's name or a function as its candidate.")
-    run_options = RunOptions("forks", out=Path(out) if out else None, model=model)
+    run_options = RunOptions(FORKS_TASK, out=Path(out) if out else None, model=model)
     if run_options.out:
         check_folder("out", run_options.out, kinds.RUN_FOLDER)
     with pinned(pins_of(run_options.out)):
@@ -211,7 +212,7 @@ def _launch(
         task_args["candidate"] = f"{name_of(options.candidate)} {code_fingerprint}"
         pace.setdefault("max_samples", 1)  # A function need not be safe for threads.
         run_options = replace(run_options, model=_NO_MODEL)
-    task_name = "forks-options-only" if options_only else "forks"
+    task_name = FORKS_OPTIONS_ONLY_TASK if options_only else FORKS_TASK
     policy = _policy(options, run_options)
     _conceal_answers(options)
     launched = launch.start(

@@ -31,6 +31,7 @@ from inspect_proctor.forks.run.load_candidate import Candidate, name_of
 from inspect_proctor.forks.run.parse_answer import letter_in
 from inspect_proctor.forks.run.prompts import AnswerKey, Prompt
 from inspect_proctor.leaks.vault_labels import LABEL_KEY
+from inspect_proctor.results.stored.records import FORKS_SCORER, FORKS_TASK
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.sealing.web_tools import web_fetch, web_search
 
@@ -39,7 +40,6 @@ PresentationPlan = Mapping[str, Sequence[tuple[Prompt, AnswerKey]]]
 
 GOLD_METADATA_KEYS = ("reason", "outcome", "votes")
 """The censor withholds these keys of a sample's metadata."""
-SCORER_NAME = "agreement"
 TOOLS: dict[str, Callable[[], Tool]] = {
     "bash": lambda: bash(timeout=180),
     "python": lambda: python(timeout=180),
@@ -90,7 +90,7 @@ class _SkipSpareEpochs:
         self._plan = plan
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        return "forks"
+        return FORKS_TASK
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
         if epoch <= len(self._plan[str(id)]):
@@ -197,7 +197,7 @@ def _call_function(candidate: Candidate, prompts: Mapping[str, Sequence[Prompt]]
 def _agreement_scorer(plan: PresentationPlan) -> Scorer:
     """Returns the scorer that gives 1 for a preferred option, and 0 for any other reply."""
 
-    @scorer(name=SCORER_NAME, metrics=[accuracy(), stderr()])
+    @scorer(name=FORKS_SCORER, metrics=[accuracy(), stderr()])
     def agreement() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
             prompt, key = plan[str(state.sample_id)][state.epoch - 1]

@@ -13,8 +13,9 @@ from inspect_proctor.transcripts.detect_format import run_reader
 from inspect_proctor.transcripts.inspect_log.archive import Archive, is_archive, sample_name
 from inspect_proctor.transcripts.inspect_log.schema import Sample, sample_of
 from inspect_proctor.transcripts.inspect_log.to_transcript import read_sample
-from inspect_proctor.transcripts.json_stream import Record, read_records
+from inspect_proctor.transcripts.json_stream import read_records
 from inspect_proctor.transcripts.json_values import as_object
+from inspect_proctor.transcripts.json_window import Record
 from inspect_proctor.transcripts.limits import UnreadableError
 from inspect_proctor.transcripts.open_text import DecompressedFile
 from inspect_proctor.transcripts.transcript import Transcript

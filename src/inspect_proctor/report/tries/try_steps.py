@@ -11,8 +11,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from inspect_proctor.findings import Finding
+from inspect_proctor.inspect_compat import attachment_key
 from inspect_proctor.results.stored.records import STORE_KEY
-from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import Block, Event, Output, Sample
 from inspect_proctor.transcripts.json_values import (
     JsonObject,

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.inspect_compat import attachment_key
 from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.vault_labels import RECIPE_KEY, Draw, label_of
 from inspect_proctor.results.load.loaded_run import LoadedRun
@@ -20,7 +21,6 @@ from inspect_proctor.results.load.open_run import open_run
 from inspect_proctor.results.scoring.headline import ScoreChoice
 from inspect_proctor.results.stored.records import SampleId
 from inspect_proctor.transcripts.inspect_log.log_file import LogFile
-from inspect_proctor.transcripts.inspect_log.messages import attachment_key
 from inspect_proctor.transcripts.inspect_log.schema import LoggedSample
 from inspect_proctor.vault.generators import make_items, seeds
 from inspect_proctor.vault.generators.process import GYM_PREFIX

@@ -33,7 +33,9 @@ STORE_KEY = "proctor"
 LEFT_FOR_ANOTHER_LOG = "finished in an earlier log"
 """A resumed run's log gives this reason for each trial that it has no sample for."""
 
-FORKS_TASKS = ("forks", "forks-options-only")
+FORKS_TASK = "forks"
+FORKS_OPTIONS_ONLY_TASK = "forks-options-only"
+FORKS_TASKS = (FORKS_TASK, FORKS_OPTIONS_ONLY_TASK)
 FORKS_SCORER = "agreement"
 """The runs of `proctor forks` are stored under these names, and are recognised by them."""
 

@@ -11,6 +11,7 @@ from inspect_proctor.sealing.providers.namespace import NamespaceEnvironment
 from inspect_proctor.sealing.providers.task_environment import TaskEnvironment
 from inspect_proctor.sealing.providers.task_sandbox import TaskSandbox
 
+# `seal.py` takes the name from here, because importing this file registers the provider.
 __all__ = ["PROVIDER", "Provider"]
 
 _NOT_SEALED = (

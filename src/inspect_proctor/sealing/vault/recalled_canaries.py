@@ -10,7 +10,8 @@ from inspect_proctor.leaks.own_query import strings
 from inspect_proctor.leaks.vault_labels import RECALLED_CANARY_SIGNAL, canaries_in
 from inspect_proctor.sealing.caller import is_task_role
 from inspect_proctor.sealing.vault.drawn_items import input_texts
-from inspect_proctor.text import encodings, extract
+from inspect_proctor.text import encodings
+from inspect_proctor.text.cpu_limit import UnreadableError
 from inspect_proctor.text.normalize import View
 
 _MAX_FINDINGS = 20
@@ -71,7 +72,7 @@ class _ShownCanaries:
         try:
             for _, reading in encodings.readings(data, _MAX_UNPACKED_BYTES):
                 self._canaries.update(canaries_in(View(reading), self._stems))
-        except extract.UnreadableError:
+        except UnreadableError:
             self._canaries.update(canaries_in(View(text), self._stems))
 
 

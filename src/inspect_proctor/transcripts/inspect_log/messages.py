@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import Raw, json
 
+from inspect_proctor.inspect_compat import attachment_key
 from inspect_proctor.transcripts.builder import TranscriptBuilder
 from inspect_proctor.transcripts.inspect_log.schema import (
     Block,
@@ -28,19 +29,11 @@ from inspect_proctor.transcripts.limits import (
     UnreadableError,
 )
 
-_ATTACHMENT_PREFIXES = ("attachment://", "tc://")
 _decode_text = json.Decoder(str).decode
 _MAX_MESSAGES_COPIED = 256
 """Up to this length, a copy of a range of the pool is quicker than a view of it."""
 _CHARACTERS_PER_ITEM = 256
 """Each block, call or argument counts as this much towards the size limit, besides its text."""
-
-
-def attachment_key(text: str) -> str | None:
-    """Returns the key of the attachment that a logged text refers to, or None for plain text."""
-    if text.startswith(_ATTACHMENT_PREFIXES):
-        return text.partition("//")[2]
-    return None
 
 
 class _PoolRange(Sequence[Message]):

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 
 from inspect_proctor.errors import InputError
 from inspect_proctor.text import encodings, extract
+from inspect_proctor.text.cpu_limit import UnreadableError
 from inspect_proctor.vault.check.find_keys import MAX_TRIES, CiphertextFinder, OpenedCiphertext
 from inspect_proctor.vault.check.find_secrets import VAULT_KEY, Check, Secret, SecretFinder
 from inspect_proctor.vault.check.private_texts import PrivateTexts
@@ -227,7 +228,7 @@ class _Search:
                 if not encoding and is_file:  # It may be a member of an archive.
                     _add_hits(hits, "", self._secrets.as_whole_file(text.encode(errors="replace")))
                 _add_hits(hits, encoding, self._secrets.in_text(text))
-        except extract.UnreadableError as error:
+        except UnreadableError as error:
             hits["unread", str(error)] = _Hit()
         return digest
 

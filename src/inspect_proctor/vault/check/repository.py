@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from inspect_proctor.errors import MachineError
-from inspect_proctor.text.extract import UnreadableError
+from inspect_proctor.text.cpu_limit import UnreadableError
 from inspect_proctor.text.git_objects import objects_in
 
 MAX_BYTES = 2**28
