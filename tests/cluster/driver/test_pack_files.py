@@ -10,6 +10,7 @@ from inspect_proctor.cluster.driver.ray_client import check_address
 from inspect_proctor.cluster.protocol import MessageDecoder, encode
 from inspect_proctor.cluster.worker.local_files import LocalFiles
 from inspect_proctor.errors import InputError
+from inspect_proctor.vault.named_files import sandbox_folders
 
 
 def write(folder, *names):
@@ -80,3 +81,9 @@ def test_a_dockerfile_in_a_home_folder_is_refused_however_the_home_is_reached(
     assert _build_contexts({tmp_path / "real/project/Dockerfile"}) == {tmp_path / "real/project"}
     with pytest.raises(InputError, match="a home or temporary folder is never sent"):
         _build_contexts({tmp_path / "real/Dockerfile"})
+
+
+def test_a_sandbox_decrypted_from_a_vault_is_not_sent(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    decrypted = sandbox_folders.cache_folder() / "0123/env/compose.yaml"
+    assert _build_contexts({decrypted, tmp_path / "own/Dockerfile"}) == {tmp_path / "own"}

@@ -11,8 +11,11 @@ from inspect_ai.dataset import FieldSpec, json_dataset
 from inspect_ai.solver import solver
 from inspect_ai.util import sandbox
 
-from inspect_proctor import ProctorError, vault_dataset
+from inspect_proctor import Policy, ProctorError, seal, vault_dataset
 from inspect_proctor.leaks.vault_labels import Pins
+from inspect_proctor.policy.defaults import defaults_of
+from inspect_proctor.runner import load_task
+from inspect_proctor.runner.fingerprint.recipe import Recipe
 from inspect_proctor.vault.items import draw
 from inspect_proctor.vault.named_files import read_files as named_files
 from inspect_proctor.vault.named_files.references import Reference, bytes_of, reads_as_path
@@ -76,6 +79,13 @@ vault = vault_file.open_vault(Path(sys.argv[1]), None)
 top = Path(drawn.fields["sandbox"][1]).parents[1]
 modes = {str(x.relative_to(top)): x.stat().st_mode & 0o777 for x in top.rglob("*") if x.is_file()}
 print(json.dumps([str(top), top.parent.stat().st_mode & 0o777, modes]))
+"""
+_VAULT_TASK = """from inspect_ai import Task, task
+from inspect_proctor import vault_dataset
+
+@task
+def held():
+    return Task(dataset=vault_dataset({vault!r}, split="public"))
 """
 SANDBOX = {
     "own/env/compose.yaml": "services: {default: {build: ../image, volumes: ['./data:/data']}}",
@@ -296,3 +306,19 @@ def test_an_export_neither_replaces_nor_relies_on_an_edited_sandbox(vault_cli, p
     needs.write_text("scipy")
     assert "needs.txt differs" in vault_cli("export", "public.jsonl", status=2).err
     assert needs.read_text() == "scipy"
+
+
+def test_a_held_sandbox_has_the_same_fingerprints_under_another_home(vault_cli, monkeypatch):
+    write(SANDBOX | {"task.py": _VAULT_TASK.format(vault=str(vault_cli.path))})
+    vault_cli.add([{"question": "Look.", "sandbox": ["docker", "own/env/compose.yaml"]}], "public")
+
+    def fingerprints(cache):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(Path(cache).absolute()))
+        source = load_task.find("task.py")
+        task = source.create({})
+        assert cache in task.dataset[0].sandbox.config
+        sealed = seal(task, Policy())
+        recipe = Recipe(source, {}, Policy(), defaults_of(Policy))
+        return recipe.of_sample(sealed.dataset[0]), recipe.of_sandbox_files(sealed)
+
+    assert fingerprints("first-cache") == fingerprints("second-cache")

@@ -30,6 +30,7 @@ from inspect_proctor.runner.load_task import HarborSource, TaskSource
 from inspect_proctor.runner.options import RunOptions
 from inspect_proctor.sealing import private_files
 from inspect_proctor.sealing.vault import usage_hooks
+from inspect_proctor.vault.named_files import sandbox_folders
 
 _PROCTOR_PACKAGE = Path(__file__).parents[2]
 
@@ -147,7 +148,8 @@ def _task_contents(
     mounts = [folder for folder in policy.sandbox.mounts if not _holds_any(folder, task_paths)]
     named |= set(policy.sandbox.mounts) - set(mounts)
 
-    excluded = filter(None, (*mounts, policy.network.record, policy.leaks.queries))
+    decrypted = sandbox_folders.cache_folder()
+    excluded = filter(None, (*mounts, decrypted, policy.network.record, policy.leaks.queries))
     contents = BundleContents(
         named=frozenset(path.absolute() for path in named),
         code_folders=frozenset(filter(_is_project_folder, code_folders)),
@@ -197,7 +199,8 @@ def _build_contexts(sandbox_files: set[Path]) -> set[Path]:
     """Returns the folders of Dockerfiles and Compose files, which may name anything beside them."""
     folders = set()
     for file in sandbox_files:
-        if private_files.is_installed(file):
+        # A worker decrypts a vault's sandboxes for itself.
+        if private_files.is_installed(file) or sandbox_folders.path_in_cache(file):
             continue
         if not _is_project_folder(file.parent):
             raise InputError(

@@ -24,6 +24,7 @@ from inspect_proctor import inspect_compat
 from inspect_proctor.errors import InputError
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox import requirements
+from inspect_proctor.vault.named_files.sandbox_folders import path_in_cache
 
 Backend = Literal["namespace", "image", "task"]
 
@@ -35,12 +36,22 @@ def key_of(spec: SandboxEnvironmentSpec | None) -> str:
     """Registers a declared sandbox, and returns a key to it that is the same in every process."""
     if spec is None:
         return ""
-    config = spec.config
-    if not isinstance(config, str | None):
-        config = config.model_dump_json()
-    key = hashlib.sha256(f"{spec.type} {config}".encode()).hexdigest()[:16]
+    key = hashlib.sha256(f"{spec.type} {_config_text(spec)}".encode()).hexdigest()[:16]
     _declared[key] = spec
     return key
+
+
+def _config_text(spec: SandboxEnvironmentSpec) -> str | None:
+    """Returns what identifies a config. A sample's fingerprint covers it, through the key."""
+    if spec.config is None:
+        return None
+    if not isinstance(spec.config, str):
+        return str(spec.config.model_dump_json())
+    # A vault's sandbox is written out under the user's home, which may differ on a resume.
+    from_vault = path_in_cache(spec.config)
+    if from_vault:
+        return f"vault:{from_vault}"
+    return spec.config
 
 
 def spec_of(key: str, folder: Path) -> SandboxEnvironmentSpec | None:

@@ -24,12 +24,25 @@ from inspect_proctor.vault.storage.contents import Files, SandboxFiles
 _EXPORTED_SANDBOXES = FolderKind("a folder of sandboxes", marker="", records=())
 
 
-def config_for_run(sandbox: SandboxFiles, files: Files) -> Path:
-    """Writes the sandbox to the user's cache, and returns the path of its config.
+def cache_folder() -> Path:
+    """Returns the folder in which this user's runs keep their decrypted sandboxes."""
+    return user_cache_path("proctor") / "sandboxes"
 
-    That path is the same in every process, so that a run can resume.
+
+def path_in_cache(config: str | Path) -> Path | None:
+    """Returns a config's path within the cache, or None if it did not come from a vault.
+
+    That path follows from the sandbox's content, so it is the same for every user and machine.
     """
-    root = user_cache_path("proctor") / "sandboxes"
+    root = cache_folder()
+    if Path(config).is_relative_to(root):
+        return Path(config).relative_to(root)
+    return None
+
+
+def config_for_run(sandbox: SandboxFiles, files: Files) -> Path:
+    """Writes the sandbox to the user's cache, and returns the path of its config."""
+    root = cache_folder()
     folder = root / folder_name(sandbox)
     try:
         _use_until_exit(root)
