@@ -270,7 +270,7 @@ def _other_headlines(run: LoadedRun, last_tries: Iterable[Try | None]) -> list[H
 def _notes(run: LoadedRun, trials: Sequence[TrialResult], score: Scores) -> Iterator[Note]:
     mixed_rules = mixed_rules_note(trials)
     if mixed_rules:
-        yield Note(mixed_rules)
+        yield Note(mixed_rules, is_public=True)
     if score.range != run.headline.range:
         low, high = score.range
         yield Note(

@@ -42,7 +42,7 @@ class EarlierTry(BaseModel):
     log: str | None
     uuid: str | None
     worker: str | None = None
-    rules_version: int | None = None
+    rules_version: Public[int | None] = None
     cause_kinds: Public[list[CauseKind]] = Field(default_factory=list, exclude=True)
 
 
@@ -74,7 +74,7 @@ class TrialResult(BaseModel):
     log: str | None = None
     """This is the path of the Inspect log that holds the try."""
     uuid: str | None = None
-    rules_version: int | None = None
+    rules_version: Public[int | None] = None
     """This version of the rules graded the trial. It is None if it was not tried, or not sealed."""
     earlier: list[EarlierTry] = Field(default_factory=list)
     dismissed: list[Finding] = Field(default_factory=list)
@@ -248,7 +248,7 @@ class Summary(BaseModel):
     epochs: Public[int] = 1
     logs: list[str] = []
     versions: PublicName[dict[str, str]] = {}
-    rules_versions: list[int] = []
+    rules_versions: Public[list[int]] = []
     """These versions of the rules graded the trials."""
     other_scores: Public[list[Scores]] = []
     """These are for the other scorers, and for the other keys of a scorer that gives a dict."""

@@ -143,6 +143,11 @@ def test_a_report_says_when_a_run_mixes_two_versions_of_the_rules(project, in_pr
     assert mixed["rules_versions"] == [version, 99]
     assert f"1 under version {version}, 1 under version 99" in mixed["notes"][0]
 
+    public = in_process.json("report", project.out, "--public")
+    assert public["rules_versions"] == [version, 99]
+    assert [trial["rules_version"] for trial in public["trials"]] == [99, version]
+    assert mixed["notes"][0] in public["notes"]
+
 
 def harbor_marks(kind, policy):
     source = load_task.find("task")

@@ -20,11 +20,14 @@ FORMAT = 1
 MANIFEST_FORMAT = 2
 """Format 2 added `recipe` and `defaults`, without which a run cannot be resumed."""
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """This is the version of the rules that grade a try: the guards, the detector and the clean room.
 
 Raise it with any change that can give the same work another score, outcome or finding. A report
 says when a run's tries were graded under more than one version.
+
+1. The rules of the first release.
+2. `vault_scorer` reads and compares answers differently.
 """
 
 STORE_KEY = "proctor"
