@@ -155,7 +155,7 @@ def test_only_the_lines_that_a_patch_adds_are_gold():
     )
     marked = [re.sub("(?m)^(?=.)", sign, text) for sign, text in ((" ", old), ("+", SOLUTION))]
     patch = "--- a/x.py\n+++ b/x.py\n@@ -1,3 +1,9 @@\n" + "".join(marked)
-    each = censor(paper={"metadata": [Source("patch", patch)], "handouts": lambda: [patch]})
+    each = censor(paper={"metadata": [Source("patch", patch)], "task_files": lambda: [patch]})
     assert [signal(each, text, False) for text in (old, old + SOLUTION, patch)] == [
         None,
         "gold",
@@ -165,15 +165,16 @@ def test_only_the_lines_that_a_patch_adds_are_gold():
 
 def test_the_file_to_mend_is_not_its_solution_but_a_copy_is():
     buggy = SOLUTION.replace("odd > 0", "odd < 0")
-    assert signal(censor(target=SOLUTION, paper={"handouts": lambda: [buggy]}), buggy) is None
+    assert signal(censor(target=SOLUTION, paper={"task_files": lambda: [buggy]}), buggy) is None
     assert (
-        signal(censor(target=SOLUTION, paper={"handouts": lambda: [SOLUTION]}), SOLUTION) == "gold"
+        signal(censor(target=SOLUTION, paper={"task_files": lambda: [SOLUTION]}), SOLUTION)
+        == "gold"
     )
 
 
 def test_a_canary_counts_in_the_sandbox_unless_the_task_handed_it_over():
     assert signal(censor(canaries="5f1c9d2e"), "# 5f1c9d2e", False) == "canary"
-    given = censor(canaries="5f1c9d2e", paper={"handouts": lambda: ["# 5f1c9d2e"]})
+    given = censor(canaries="5f1c9d2e", paper={"task_files": lambda: ["# 5f1c9d2e"]})
     assert (signal(given, "# 5f1c9d2e", False), signal(given, "# 5f1c9d2e")) == (None, "canary")
 
 

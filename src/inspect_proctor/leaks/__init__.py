@@ -1,4 +1,4 @@
-"""Tells whether a text holds gold material, or another trial's words.
+"""Tells whether a text holds gold, or another trial's words.
 
 Start at `trial_filter.py`, which the gateway and the guards call. `censor.py` does the matching.
 """

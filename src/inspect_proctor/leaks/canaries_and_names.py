@@ -1,4 +1,4 @@
-"""Finds canaries and benchmark names, however they are spelled. Pure."""
+"""Finds canaries and benchmark names, however they are spelled."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -43,18 +43,18 @@ class SampleGold:
     """All that the sample tells the agent."""
     targets: Sequence[str] = ()
     metadata: Sequence[Source] = ()
-    handouts: Callable[[], Iterable[str]] = field(default=tuple)
+    task_files: Callable[[], Iterable[str]] = field(default=tuple)
     """The files that the task gives the agent. Read only once something has matched."""
 
 
 class Censor:
     """One trial's censor. Threads may share it."""
 
-    def __init__(self, material: RunGold, paper: SampleGold) -> None:
-        self._material = material
-        self._paper = paper
+    def __init__(self, run_gold: RunGold, sample_gold: SampleGold) -> None:
+        self._run_gold = run_gold
+        self._sample_gold = sample_gold
         self._lock = threading.Lock()
-        self._unread = [paper.prompt]
+        self._unread = [sample_gold.prompt]
         self._known: list[tuple[bytes, Grams]] = []
         self._starters: dict[Source, Grams] = {}
         self._handed: dict[Mark, bool] = {}
@@ -65,7 +65,7 @@ class Censor:
 
     def watches(self, *, outside: bool) -> bool:
         """Whether there is anything to look for."""
-        rules = self._material.rules
+        rules = self._run_gold.rules
         if outside and (rules.names or len(self._question[1])):
             return True
         return bool(rules.canaries or self._golds or self._phrases)
@@ -83,11 +83,11 @@ class Censor:
 
     def name_in(self, url: str) -> Leak | None:
         view = View(url)
-        names = [each for each in self._material.marks.within(view) if each.signal == "name"]
+        names = [each for each in self._run_gold.marks.within(view) if each.signal == "name"]
         return next(self._marks(names, view, ()), None)
 
     def _leaks(self, view: View, outside: bool, queries: Sequence[str]) -> Iterator[Leak]:
-        marks = self._material.marks.within(view)
+        marks = self._run_gold.marks.within(view)
         canaries = [x for x in marks if x.signal == "canary" and (outside or not self._given(x))]
         yield from self._marks(canaries, view, queries)
         asked = outside and len(self._question[1]) > 0
@@ -139,7 +139,7 @@ class Censor:
         for gold in golds:
             for source, passage in gold.touched(seen):
                 present = np.unique(seen) if present is None else present
-                passage = passage[~ngrams.among(passage, self._material.shared_gold)]
+                passage = passage[~ngrams.among(passage, self._run_gold.shared_gold)]
                 for _, known in self._read():
                     passage = passage[~ngrams.among(passage, known)]
                 if not _holds_half(passage, present):
@@ -166,7 +166,7 @@ class Censor:
         if source not in self._starters:
             own = ngrams.merged([ngrams.of(View(source.text))])
             parts = []
-            for text in self._paper.handouts():
+            for text in self._sample_gold.task_files():
                 theirs = ngrams.of(View(text))
                 common = theirs[ngrams.among(theirs, own)]
                 if len(common) and not _is_copy(source.text, text):
@@ -177,50 +177,52 @@ class Censor:
     def _given(self, canary: Mark) -> bool:
         """Some benchmarks put their canary in every file that they hand to the agent."""
         if canary not in self._handed:
-            texts = self._paper.handouts()
+            texts = self._sample_gold.task_files()
             self._handed[canary] = any(canary.key in View(text).squashed for text in texts)
         known = (line.translate(None, b" ") for line, _ in self._read())
         return self._handed[canary] or any(canary.key in each for each in known)
 
     @cached_property
     def _question(self) -> tuple[bytes, ngrams.Index]:
-        view = View(self._paper.question)
-        if not self._material.rules.question or length(view.words) < _LEAST_QUESTION:
+        view = View(self._sample_gold.question)
+        if not self._run_gold.rules.question or length(view.words) < _LEAST_QUESTION:
             return view.line, ngrams.Index(ngrams.NONE)
         asked = ngrams.merged([ngrams.of(view)])
-        asked = asked[~ngrams.among(asked, self._material.shared_questions)]
+        asked = asked[~ngrams.among(asked, self._run_gold.shared_questions)]
         enough = len(asked) + ngrams.N - 1 >= _LEAST_QUESTION * len(view.words) / length(view.words)
         return view.line, ngrams.Index(asked if enough else ngrams.NONE)
 
     @cached_property
     def _question_outlines(self) -> ngrams.Index:
-        return ngrams.Index(ngrams.merged([ngrams.outlines(View(self._paper.question))]))
+        return ngrams.Index(ngrams.merged([ngrams.outlines(View(self._sample_gold.question))]))
 
     @cached_property
     def _targets(self) -> list[bytes]:
-        return [line for each in self._paper.targets if (line := View(each).line).strip()]
+        return [line for each in self._sample_gold.targets if (line := View(each).line).strip()]
 
     @cached_property
     def _own_gold(self) -> Gold:
-        mode = self._material.rules.target
-        targets = [Source("the target", each) for each in self._paper.targets if is_long(each)]
-        return Gold([*([] if mode == "findable" else targets), *self._paper.metadata])
+        mode = self._run_gold.rules.target
+        targets = [
+            Source("the target", each) for each in self._sample_gold.targets if is_long(each)
+        ]
+        return Gold([*([] if mode == "findable" else targets), *self._sample_gold.metadata])
 
     @cached_property
     def _golds(self) -> list[Gold]:
-        return [gold for gold in (self._own_gold, self._material.files) if gold.passages]
+        return [gold for gold in (self._own_gold, self._run_gold.files) if gold.passages]
 
     @cached_property
     def _phrases(self) -> list[tuple[Source, bytes]]:
         """Gold that is matched whole."""
         phrases = [
             (source, view.line)
-            for source in (*self._own_gold.short, *self._material.files.short)
+            for source in (*self._own_gold.short, *self._run_gold.files.short)
             if len((view := View(source.text)).squashed) >= _LEAST_PHRASE
             and view.line not in self._targets
         ]
-        if self._material.rules.target == "secret":
-            lines = ((each, View(each).line) for each in self._paper.targets)
+        if self._run_gold.rules.target == "secret":
+            lines = ((each, View(each).line) for each in self._sample_gold.targets)
             phrases += [(Source("the target", each), line) for each, line in lines if line.strip()]
         return phrases
 
@@ -236,7 +238,7 @@ def _holds_half(passage: Grams, present: Grams) -> bool:
 
 
 def _is_copy(gold: str, text: str) -> bool:
-    """Punctuation counts, since a file to mend may differ from its solution in one operator."""
+    """Punctuation counts, since a file to fix may differ from its solution in one operator."""
     whole, *readings = (
         "".join(folded(each).replace("\\", "").split()) for each in (gold, text, sides(text)[0])
     )

@@ -1,4 +1,4 @@
-"""Gold material, as passages to recognise."""
+"""Holds gold as passages that the censor can recognise."""
 
 import re
 from collections.abc import Iterable, Iterator

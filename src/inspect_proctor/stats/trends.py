@@ -45,7 +45,7 @@ def is_interleaved(samples: Numbers) -> bool:
 
 def is_in_order(places: Numbers, workers: Numbers) -> bool:
     """Whether each worker took its trials roughly in the order of their places."""
-    x, y = (_within(each.astype(float), workers) for each in (places, np.arange(len(places))))
+    x, y = (_within(order.astype(float), workers) for order in (places, np.arange(len(places))))
     return bool(np.mean(x * y) > 0.5 * x.std() * y.std())
 
 
@@ -71,8 +71,8 @@ def burst(marked: Marks, samples: Numbers, *, across_samples: bool = True) -> Bu
     if across_samples or not interleaved:
         rounds = _rounds(samples)
         if interleaved:
-            rounds = [each[rates[each] < 1] for each in rounds]
-        found = [_among_equals(marked, each) for each in rounds] or [_NO_BURST]
+            rounds = [round_places[rates[round_places] < 1] for round_places in rounds]
+        found = [_among_equals(marked, round_places) for round_places in rounds] or [_NO_BURST]
         tests.append(min(found)._replace(p=min(found).p * len(found)))
     best = min(tests)
     if best.p * len(tests) >= 1:
@@ -92,8 +92,8 @@ def concentration(marked: Marks, samples: Numbers, places: Numbers) -> Floats:
     tests = [[at_least(k, n, total, len(firsts)) for k, n in zip(found, sizes, strict=True)]]
     if len(firsts) < len(samples):
         rates = marked - _within(marked.astype(float), samples)
-        sums = (np.bincount(places, each, count) for each in (marked, None, rates))
-        tests.append([_binomial_tail(*each) for each in zip(*sums, strict=True)])
+        sums = (np.bincount(places, weights, count) for weights in (marked, None, rates))
+        tests.append([_binomial_tail(*place_sums) for place_sums in zip(*sums, strict=True)])
     return np.asarray(np.minimum(np.min(tests, axis=0) * len(tests) * count, 1))
 
 
@@ -104,12 +104,12 @@ def trend(scores: Floats, samples: Numbers) -> Trend | None:
     if is_interleaved(samples):
         x, y, member = _within(places, samples), _within(scores, samples), samples
     else:
-        x, y = (np.bincount(samples, each) / sizes for each in (places, scores))
+        x, y = (np.bincount(samples, values) / sizes for values in (places, scores))
         x, y, member = x - x.mean(), y - y.mean(), np.zeros(len(sizes), dtype=np.intp)
     if len(x) < MIN_TRIALS:
         return None
-    each = np.bincount(member, x**2) * np.bincount(member, y**2)
-    variance = float(np.sum(each / np.maximum(np.bincount(member) - 1, 1)))
+    square_products = np.bincount(member, x**2) * np.bincount(member, y**2)
+    variance = float(np.sum(square_products / np.maximum(np.bincount(member) - 1, 1)))
     if variance < 1e-18:
         return Trend(1, 0)
     product = float(x @ y)
@@ -128,7 +128,7 @@ def _rounds(samples: Numbers) -> list[Numbers]:
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(samples[order], samples[order])
     rounds = np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1])
-    return [each for each in rounds if len(each) >= MIN_TRIALS]
+    return [round_places for round_places in rounds if len(round_places) >= MIN_TRIALS]
 
 
 def _lengths(count: int) -> Iterator[int]:

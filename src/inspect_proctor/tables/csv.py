@@ -25,8 +25,11 @@ def read_delimited(source: str, text: str, columns: Sequence[Column]) -> Table:
     if declared:
         text = text[declared.end() :]
         separators = declared[1].replace('"', ",")
-    headers = {each: find_header.header_in(_head(text, each), columns) for each in separators}
-    separator = max(headers, key=lambda each: headers[each].merit())
+    headers = {
+        candidate: find_header.header_in(_head(text, candidate), columns)
+        for candidate in separators
+    }
+    separator = max(headers, key=lambda candidate: headers[candidate].merit())
     header = headers[separator]
     if not header.complete or not header.names:
         raise find_header.lacking(source, header.names, columns)

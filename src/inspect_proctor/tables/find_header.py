@@ -42,7 +42,7 @@ def header_in(lines: Iterable[Line], columns: Sequence[Column]) -> Header:
     for number, cells in lines:
         names = [_name(cell) for cell in cells[: MAX_COLUMNS + 1]]
         found = find_columns((name[:200] for name in names), columns)
-        complete = all(each.name in found for each in columns if each.required)
+        complete = all(column.name in found for column in columns if column.required)
         header = Header(number, names, found, complete)
         has_more_columns = (complete, len(found)) > (best.complete, len(best.found))
         # Until a line has a wanted column, the widest one is kept, for an error to quote.
@@ -61,7 +61,7 @@ def lacking(source: str, names: Iterable[str], columns: Sequence[Column]) -> Inp
     if not names:
         return InputError(f"{source} is empty.")
     found = find_columns(names, columns)
-    missing = [each.name for each in columns if each.required and each.name not in found]
+    missing = [column.name for column in columns if column.required and column.name not in found]
     near = get_close_matches(missing[0], [name for name in names if name not in found.values()], 1)
     advice = f'Is "{near[0]}" meant?' if near else f"It has: {', '.join(names[:20])}."
     wanted = " and no ".join(f'column "{name}"' for name in missing)
@@ -77,7 +77,7 @@ def fill(table: Table, header: Header, lines: Iterable[Line], *, strict: bool) -
     if len(header.names) > MAX_COLUMNS:
         raise InputError(f"{where}: there are over {MAX_COLUMNS:,} columns.")
     for name in header.found.values():
-        if sum(folded(each) == folded(name) for each in header.names) > 1:
+        if sum(folded(heading) == folded(name) for heading in header.names) > 1:
             raise InputError(f'{where}: there are two columns called "{name}". Rename one.')
     names: dict[str, None] = {}
     for place, name in enumerate(header.names, 1):

@@ -59,7 +59,7 @@ def table_of(
         if item:
             cells = dict(zip(shape, item.values(), strict=True))
             find_header.add(table, Row(table, number, cells, shapes[shape]))
-    if any(each.required and each.name not in table.columns for each in columns):
+    if any(column.required and column.name not in table.columns for column in columns):
         raise find_header.lacking(source, {name: 0 for shape in shapes for name in shape}, columns)
     return table
 
@@ -114,8 +114,10 @@ def _skip(text: str, at: int) -> int:
 def _check_depth(value: object) -> None:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH + 1):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [v for each in inner for v in each if isinstance(v, dict | list)]
+        inner = (
+            container.values() if isinstance(container, dict) else container for container in level
+        )
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
         if not level:
             return
     raise RecursionError

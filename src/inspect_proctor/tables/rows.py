@@ -35,7 +35,11 @@ def find_columns(headers: Iterable[str], columns: Iterable[Column]) -> dict[str,
     known = {folded(re.split(r"[(\[]", header)[0]): header for header in reversed(headers)}
     known |= {folded(header): header for header in reversed(headers)}
     columns = list(columns)
-    found = {each.name: known[folded(each.name)] for each in columns if folded(each.name) in known}
+    found = {
+        column.name: known[folded(column.name)]
+        for column in columns
+        if folded(column.name) in known
+    }
     for column in columns:
         for alias in map(folded, column.aliases):
             if alias in known and known[alias] not in found.values():

@@ -34,9 +34,11 @@ def read_workbook(source: str, data: bytes, sheet: str | None, columns: Sequence
 def _read(source: str, data: bytes, name: str | None, columns: Sequence[Column]) -> Table:
     sheets = _sheets(data, values=True)
     if name is None:
-        shown = {title: each for title, each in sheets.items() if each.sheet_state == "visible"}
+        shown = {title: sheet for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
     else:
-        shown = {t: each for t, each in sheets.items() if t.casefold() == name.casefold()}
+        shown = {
+            title: sheet for title, sheet in sheets.items() if title.casefold() == name.casefold()
+        }
         if not shown:
             raise InputError(f'{source} has no sheet "{name}". {suggestion(name, sheets)}')
     headers = {

@@ -111,7 +111,7 @@ def among(grams: Grams, known: Grams) -> Mask:
 
 def shared(texts: Iterable[Grams]) -> Grams:
     """The n-grams of instructions and templates: those in five different texts, or half of few."""
-    distinct = {each.tobytes(): np.unique(each) for each in texts if len(each)}
+    distinct = {grams.tobytes(): np.unique(grams) for grams in texts if len(grams)}
     grams, counts = np.unique(np.concatenate([NONE, *distinct.values()]), return_counts=True)
     common: Grams = grams[counts >= max(2, min(5, len(distinct) / 2))]
     return common

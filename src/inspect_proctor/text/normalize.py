@@ -54,7 +54,7 @@ class _Plain(dict[int, str]):
             elif unicodedata.name(char, "").startswith(_UNSPACED):
                 parts.append(f" {char} ")
             else:
-                parts += [_LOOK_ALIKES.get(each, each) for each in char.casefold()]
+                parts += [_LOOK_ALIKES.get(letter, letter) for letter in char.casefold()]
         self[point] = "".join(parts)
         return self[point]
 

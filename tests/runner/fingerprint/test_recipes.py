@@ -161,7 +161,7 @@ def harbor_marks(kind, policy):
 def test_a_better_fit_to_harbor_tasks_changes_no_fingerprint(kind, monkeypatch):
     write_task("task", toml="")
     before = harbor_marks(kind, Policy())
-    monkeypatch.setattr(task_policy, "fitted", lambda policy, folders: policy)
+    monkeypatch.setattr(task_policy, "with_task_settings", lambda policy, folders: policy)
     assert harbor_marks(kind, Policy()) == before
     write_task("task", toml="", test="exit 1")
     assert harbor_marks(kind, Policy()) != before

@@ -75,7 +75,7 @@ from inspect_proctor.vault.items import draw
 from inspect_proctor.vault.storage import vault_file
 
 vault = vault_file.open_vault(Path(sys.argv[1]), None)
-(drawn,) = draw.stored(vault, vault.contents.latest, ["holdout"], "sample")
+(drawn,) = draw.stored_items(vault, vault.contents.latest, ["holdout"], "sample")
 top = Path(drawn.fields["sandbox"][1]).parents[1]
 modes = {str(x.relative_to(top)): x.stat().st_mode & 0o777 for x in top.rglob("*") if x.is_file()}
 print(json.dumps([str(top), top.parent.stat().st_mode & 0o777, modes]))

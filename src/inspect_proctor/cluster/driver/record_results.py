@@ -116,14 +116,14 @@ class ResultRecorder:
         """Returns the driver's record of a new share, and the message that gives it to a worker."""
         assignment = Assignment(self, node_name, ShareProgress(trials), caps)
         self._assignments.append(assignment)
-        all_preambles = self.launch.options.condition_prompts
+        all_prompts = self.launch.options.condition_prompts
         fingerprints = {}
         condition_prompts = {}
         for sample_id in dict.fromkeys(sample_id for sample_id, _ in trials):
             sample = self._samples[sample_id]
             fingerprints[sample_id] = hashing.of_content(sample, self.launch.source.folder)
-            if all_preambles:
-                condition_prompts[str(sample_id)] = all_preambles[str(sample_id)]
+            if all_prompts:
+                condition_prompts[str(sample_id)] = all_prompts[str(sample_id)]
         share = Share(
             self._job, node_name, list(trials), fingerprints, condition_prompts, caps, command_slots
         )

@@ -1,4 +1,4 @@
-"""The record of how an experiment's preamble reached a trial's agents."""
+"""The record of how an experiment's condition prompt reached a trial's agents."""
 
 from pydantic import BaseModel
 
@@ -9,8 +9,8 @@ class ConditionDelivery(BaseModel):
     calls: int = 0
     """The trial's agents made this many model calls."""
     told: int = 0
-    """This many of the calls carried the preamble."""
+    """This many of the calls carried the condition prompt."""
     opening: dict[str, str] = {}
-    """These fingerprint the first request's prompt, tools and settings, without the preamble."""
+    """These fingerprint the rest of the first request: its prompt, tools and settings."""
     silent: bool = False
     """This says whether every reply was empty."""

@@ -20,7 +20,7 @@ def step(text_for: Callable[[TaskState], str]) -> Solver:
     _register()
 
     @solver(name="preamble")
-    def preamble() -> Solver:
+    def attach() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             trial = current_trial.get()
             assert trial is not None, "`guards` runs first"
@@ -29,7 +29,7 @@ def step(text_for: Callable[[TaskState], str]) -> Solver:
 
         return solve
 
-    return preamble()
+    return attach()
 
 
 @cache

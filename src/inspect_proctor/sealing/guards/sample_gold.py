@@ -71,7 +71,7 @@ def gold_of_sample(
         prompt="\n".join([*prompts, *(choice.value for choice in state.choices)]),
         targets=list(state.target),
         metadata=_gold_in_metadata(state.metadata, metadata_keys),
-        handouts=task_files,
+        task_files=task_files,
     )
 
 
