@@ -191,3 +191,11 @@ def test_a_guard_that_crashes_keeps_the_call_from_the_model(sealed, monkeypatch)
     )
     sample = sealed(shell_task(), scripted(seen=seen))
     assert (seen, sample.scores or None, evidence(sample)["outcome"]) == ([], None, "void")
+
+
+@pytest.mark.parametrize(
+    ("budget", "kind"), [({"tool_calls": 2}, "tool call limit"), ({"tokens": 50}, "token limit")]
+)
+def test_the_kind_of_a_spent_budget_is_recorded_as_data(sealed, budget, kind):
+    sample = sealed(shell_task(), scripted(TICK, forever=True), budget=budget)
+    assert evidence(sample)["cause_kinds"] == [kind]

@@ -271,3 +271,12 @@ def git_server(folder):
         return Page(body, head.decode().partition("Content-Type: ")[2].split("\r\n")[0])
 
     return page
+
+
+def test_a_search_engines_status_is_logged_as_data(serve, sealed):
+    api = serve({"*": Page("{}", "application/json", 429)})
+    task = web_task(web_search("searxng", url=api.url))
+    sample = sealed(task, scripted(call("web_search", query=QUERY)), network={"allow": "docs.test"})
+    logged = [event.data for event in sample.events if event.event == "info"]
+    (request,) = [request for data in logged for request in data.get("requests", [])]
+    assert (request["decision"], request["upstream_status"]) == ("failed", 429)
