@@ -65,7 +65,7 @@ def test_ctrl_c_is_named_and_counts_as_not_finished(in_process, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("inspect_proctor.report.open_report.open_subject", interrupted)
+    monkeypatch.setattr("inspect_proctor.report.open_report.load_report", interrupted)
     assert in_process("report", RUN, status=3).err == "proctor: Interrupted.\n"
 
 

@@ -34,9 +34,9 @@ def screens(**rules):
 def test_a_label_that_repeats_a_query_names_its_trial_to_others_only(label):
     queries = QueryStore("run")
     queries.remember("A", f'"{QUERY}" site:shop.test')
-    assert (queries.source("B", label), queries.source("A", label)) == ("A", None)
-    assert queries.source("B", label, asked=[QUERY]) is None
-    assert queries.source("B", "The lighthouse museum and its brass telescope") is None
+    assert (queries.echoed_trial("B", label), queries.echoed_trial("A", label)) == ("A", None)
+    assert queries.echoed_trial("B", label, asked=[QUERY]) is None
+    assert queries.echoed_trial("B", "The lighthouse museum and its brass telescope") is None
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_queries_last_across_runs_as_keyed_hashes(tmp_path):
     file = tmp_path / "queries.jsonl"
     QueryStore("first", file).remember("A", QUERY)
     assert "ferry" not in file.read_text()
-    assert QueryStore("second", file).source("A", SLUG) == "A of the run first"
+    assert QueryStore("second", file).echoed_trial("A", SLUG) == "A of the run first"
     (tmp_path / "queries.jsonl.key").write_text("another")
     with pytest.raises(InputError, match="another key"):
         QueryStore("third", file)
@@ -101,4 +101,4 @@ def test_queries_last_across_runs_as_keyed_hashes(tmp_path):
 def test_queries_of_format_1_are_still_known(tmp_path):
     for file in (Path(__file__).parents[1] / "formats").glob("queries-1.*"):
         shutil.copy(file, tmp_path)
-    assert "sample q1" in QueryStore("later", tmp_path / "queries-1.jsonl").source("B", SLUG)
+    assert "sample q1" in QueryStore("later", tmp_path / "queries-1.jsonl").echoed_trial("B", SLUG)

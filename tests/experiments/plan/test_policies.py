@@ -74,7 +74,7 @@ QUERY = "which purple walrus juggled seventeen frozen turnips yesterday"
 def knows_an_echo():
     async def score(state, target):
         queries = current_trial.get().run.queries
-        is_known = queries.source("a reader", QUERY) is not None
+        is_known = queries.echoed_trial("a reader", QUERY) is not None
         queries.remember("an asker", QUERY)
         return Score(value=int(is_known))
 
