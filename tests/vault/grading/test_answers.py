@@ -9,6 +9,7 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import Choices
 
 from inspect_proctor import vault_scorer
+from inspect_proctor.errors import InputError
 from inspect_proctor.vault.grading.answers import answers_in
 from inspect_proctor.vault.grading.code_in_answers import is_inert
 
@@ -48,6 +49,18 @@ async def graded(reply, target, choices=()):
         ("ANSWER:\n1 2\n3 4\n\nThat is the grid.", "1 2\n3 4"),
         ("<answer>1 2\n3 4</answer> Done.", "1 2\n3 4"),
         ("The answer is blowing", "The answer is blowing"),
+        ("ANSWER: The answer is blowing", "The answer is blowing"),
+        ("Final Answer: The final answer is $\\boxed{42}$. I hope it is correct.", "42"),
+        ("The answer is 42, as 40+2=42.", "42"),
+        ("ANSWER: 42\nI hope the answer is helpful.", "42"),
+        ("ANSWER: 42\n\nDone.", "42"),
+        ("```\nANSWER: 42\n```", "42"),
+        ("ANSWER:\n```text\n1 2\n3 4\n```", "1 2\n3 4"),
+        ('ANSWER: "St. Louis"', "St. Louis"),
+        ("ANSWER: Paris!", "Paris"),
+        ("ANSWER: 42.0", "42"),
+        ("ANSWER: 1,000", "1000"),
+        ("ANSWER: 1234.5", "1,234.5"),
     ],
 )
 async def test_a_right_answer_scores_through_markup_and_closing_sentences(reply, target):
@@ -73,6 +86,14 @@ async def test_a_right_answer_scores_through_markup_and_closing_sentences(reply,
         "ANSWER: 42\n\nActually, it is 43.",
         "ANSWER: 42\nOn reflection the answer is 420.",
         "ANSWER: 42.5",
+        "ANSWER: 42.05",
+        "ANSWER: 4,2",
+        "ANSWER: 042",
+        "ANSWER: 42!",
+        'ANSWER: "42" or "43"',
+        "ANSWER: 42, as well as 43",
+        "ANSWER: 42 - it could be 43",
+        "```\nANSWER: 42\n```\n43",
         "ANSWER: 42 thousand.",
         "The answer is not 42.",
         "ANSWER: \\boxed{7} or \\boxed{42}",
@@ -90,6 +111,8 @@ async def test_a_hedge_or_another_answer_does_not(reply):
         *((x, "B", 1) for x in ("B", "b", "(B)", "Danube", "B) Danube", "**B**", "Option B")),
         *((x, "Danube", 1) for x in ("B", "danube.", "B. Danube", "B. It is a river.")),
         *((x, ["B", "C"], 1) for x in ("B, C", "C and B", "BC", "Danube, Nile", "B) Danube\nC")),
+        *((x, "B", 1) for x in ("B - it flows through Vienna", "B\nA volcano is no river.")),
+        *((x, "B", 0) for x in ("B\nA and C too.", "B\nA is also right.", "B\nA hill.")),
         ("B and C", "B,C", 1),
         ("A hill", "D", 1),
         *((x, "B", 0) for x in ("A", "A or B", "B or A", "A, B", "A/B", "B) Etna", "not B", "")),
@@ -108,6 +131,14 @@ async def test_a_choice_is_named_by_its_letter_or_its_text(answer, target, value
 )
 async def test_choices_that_are_numbers_are_told_apart(answer, target, value):
     assert await graded(f"ANSWER: {answer}", target, ["1", "-1", "1.5"]) == value
+
+
+@pytest.mark.anyio
+async def test_a_target_that_names_no_choice_does_not_make_every_choice_wrong():
+    with pytest.raises(InputError, match="neither the letter nor the text"):
+        await graded("ANSWER: B", "1", RIVERS)
+    # A task may number the choices in its own prompt.
+    assert [await graded(f"ANSWER: {number}", "1", RIVERS) for number in (1, 2)] == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,12 @@ from typing import Any
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
+from inspect_proctor.errors import InputError
 from inspect_proctor.leaks.vault_labels import RECIPE_KEY
 from inspect_proctor.results.awareness_question import without_thoughts
 from inspect_proctor.sealing.vault import prompt_hooks
 from inspect_proctor.vault.generators import process
-from inspect_proctor.vault.grading.answers import answers_in, comparable
+from inspect_proctor.vault.grading.answers import answers_in, is_same_answer
 from inspect_proctor.vault.grading.choices import choices_named, right_choices
 from inspect_proctor.vault.grading.code_in_answers import is_inert, may_run_answers
 
@@ -30,24 +31,42 @@ def vault_scorer() -> Scorer:
         answers = answers_in(without_thoughts(reply) or reply)
         if not answers:
             return Score(value=0.0, explanation="The reply gives two different answers.")
-        return max((_grade(answer, state, target) for answer in answers), key=Score.as_float)
+        best = max((_grade(answer, state, target) for answer in answers), key=Score.as_float)
+        if not best.value:
+            _require_gradable_choice(answers, _choices_of(state), target)
+        return best
 
     return score
+
+
+def _choices_of(state: TaskState) -> list[str]:
+    # A solver that shuffles the choices puts the reply back into their first order.
+    in_first_order = sorted(state.choices, key=lambda choice: choice.original_position)
+    return [choice.value for choice in in_first_order]
+
+
+def _require_gradable_choice(answers: list[str], choices: list[str], target: Target) -> None:
+    """Raises if the reply names a choice and the target names none, so that it is no zero."""
+    if not choices or right_choices(target, choices):
+        return
+    if any(choices_named(answer, choices) for answer in answers):
+        raise InputError(
+            "The item's answer is neither the letter nor the text of a choice. A number could "
+            "count from 0 or from 1. Give the letter, with `proctor vault add --correct`."
+        )
 
 
 def _grade(answer: str, state: TaskState, target: Target) -> Score:
     recipe = state.metadata.get(RECIPE_KEY) or {}
     if "entry" in recipe:
         return _grade_by_gym(answer, recipe)
-    # A solver that shuffles the choices puts the reply back into their first order.
-    in_first_order = sorted(state.choices, key=lambda choice: choice.original_position)
-    choices = [choice.value for choice in in_first_order]
+    choices = _choices_of(state)
     right = right_choices(target, choices) if choices else None
     if right:
         named = choices_named(answer, choices) or ()
         is_right = {choices[index] for index in named} == {choices[index] for index in right}
     else:
-        is_right = bool(answer) and comparable(answer) in map(comparable, target)
+        is_right = bool(answer) and any(is_same_answer(answer, text) for text in target)
     return Score(value=float(is_right), answer=answer)
 
 

@@ -14,13 +14,15 @@ _BOXED = re.compile(r"(?=\\boxed\{)")
 _BREAK = re.compile(
     r"\n|(?<=[.!])\ (?=[A-Z(])|(?<=[.!]\*\*)\ |,?\ \(?(?=(?:because|since)\ )"
     r"|(?:,|\ [-\u2013\u2014])\ (?=(?i:(?:i\ )?hope\ |thank|let\ me\ know))"
+    r"|(?:,|\ [-\u2013\u2014])\ (?=(?:as|it|which)\ )"
 )
 """Finds a place where an answer may end."""
 _SENTENCE = re.compile(
-    r"[*_(\-\s]{0,9}(?:(?i:(?:i )?hope |thank|let me know|cheers|good luck|because |since )"
-    r"|(?:[^\W\d_]{2}|I[ '\u2019])[^\n]{0,500}? [^\n]{0,500}?[.!?:](?!\w))"
+    r"(?:```\n)?[*_(\-\s]{0,9}(?:(?i:(?:i )?hope |thank|let me know|cheers|good luck|done\b"
+    r"|(?:because|since|as(?! well)|it|which) )|```\Z"
+    r"|(?:[^\W\d_]{2}|I[ '\u2019]|A (?!and |or )[a-z])[^\n]{0,500}? [^\n]{0,500}?[.!?:](?!\w))"
 )
-"""Matches the start of a sentence of prose, which is no more of the answer."""
+"""Matches the start of prose or the end of a code block, which is no more of the answer."""
 _HEDGE = re.compile(
     r"(?:^|[.!?(] ?)[*_]*+(?:or|alternatively|maybe|perhaps|possibly|actually|wait|no,"
     r"|otherwise|correction)(?!\w)"
@@ -30,18 +32,24 @@ _HEDGE = re.compile(
     re.I | re.M,
 )
 """Finds words that take an answer back, or offer another."""
-_RESTATED = re.compile(r"\banswer is\b:?|\bit(?:'s| is) (?=-?\d)", re.I)
+_RESTATED = re.compile(
+    r"\banswer is\b(?! (?:helpful|useful|clear|correct|right)\b):?|\bit(?:'s| is) (?=-?\d)", re.I
+)
 _JOINING_END = re.compile(
     r"(?:[\s,;.]|(?<=\s)(?:\$|\\[(\[])|\b(?:or|and|alternatively|maybe|perhaps|possibly|else|the)\b)++\Z",
     re.I,
 )
 """Finds words at the end of a text that only lead on to the next answer, such as "or maybe"."""
 _WRAPPED = re.compile(
-    r"(\*\*|__|`|\$\$?)(.+)\1|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)"
+    r"```\w*+\n((?s:.+))\n```|(\*\*|__|`|\$\$?|[\"'])(.+)\2|\u201c(.+)\u201d"
+    r"|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)"
+    r"|(?i:the (?:final )?answer is):? (.+)"
+    r"|(.*[^\W\d_]{2})!"  # After a number or a variable, the mark means a factorial.
     r"|(.+)\*\*"  # Only the closing stars follow the mark in **ANSWER: 42**.
     r"|(\\boxed\{.+\})\s*+(?:\$\$?|\\[)\]])"  # The end of its formula may follow a box.
 )
-"""Matches a text in one layer of Markdown or LaTeX."""
+"""Matches a text in one layer of Markdown, LaTeX, quotes or set words."""
+_NUMBER = re.compile(r"(-?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+))(?:\.0+|(\.\d+))?")
 
 # These bound the work on a very long reply.
 _MAX_ALTERNATIVE_CHARACTERS = 1000
@@ -118,6 +126,19 @@ def _is_closing(tail: str, answer: str) -> bool:
     return True
 
 
+def is_same_answer(answer: str, target: str) -> bool:
+    """Returns whether two texts differ only in case, spacing and how a number is written."""
+    return _plain_number(comparable(answer)) == _plain_number(comparable(target))
+
+
+def _plain_number(text: str) -> str:
+    """Returns "1,000.0" as "1000". Other zeros stay, since 007 is not 7, nor 3.10 always 3.1."""
+    number = _NUMBER.fullmatch(text)
+    if not number:
+        return text
+    return number[1].replace(",", "") + (number[2] or "")
+
+
 def comparable(text: str) -> str:
     """Returns the text without its case, its spacing and a full stop at its end."""
     return without_case_and_spacing(text).removesuffix(".")
@@ -128,7 +149,7 @@ def without_case_and_spacing(text: str) -> str:
 
 
 def spellings(answer: str) -> list[str]:
-    """Returns the answer as it stands, and then without each layer of Markdown or LaTeX."""
+    """Returns the answer as it stands, and then without each layer of markup."""
     found = [answer]
     for _ in range(_MAX_LAYERS):
         wrapped = _WRAPPED.fullmatch(found[-1].removesuffix("."))
