@@ -142,6 +142,7 @@ def test_items_are_told_from_their_template_and_from_short_answers():
         ({"input": "What is 552 + 119?", "target": "671"}, "holdout"),
         ({"input": "What is 552 - 119?", "target": "433"}, "public"),
         ({"input": long, "target": "Paris"}, "retired"),
+        ({"input": "Capital of Peru?", "target": "Lima"}, "holdout"),
     ]
     items = [Item(n, f"quiz-{n}", split, "", x) for n, (x, split) in enumerate(fields, 1)]
     passages = Passages(items)
@@ -151,6 +152,8 @@ def test_items_are_told_from_their_template_and_from_short_answers():
         f"As we message: {long[:70]}": {4},
         long[:30]: set(),
         "quiz-4,Paris": {4},
+        "question,answer\nCapital of Peru?,Lima": {5},
+        "What is the capital of Peru? Many have been to Lima.": set(),
         "": set(),
     }.items():
         assert passages.items_in(View(text)) == numbers, text

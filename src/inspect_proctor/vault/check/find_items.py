@@ -226,8 +226,12 @@ def _texts(value: object) -> list[str]:
 
 def _question_passages(value: object) -> Iterator[_Passage]:
     for view in map(View, _texts(value)):
-        if _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= ngrams.N):
+        if _is_telling_question(view):
             yield _Passage(view.line, False)
+
+
+def _is_telling_question(view: View) -> bool:
+    return _is_rare(view.squashed) or (len(view.squashed) >= 8 and len(view.words) >= ngrams.N)
 
 
 def _other_passages(name: str, value: object) -> Iterator[_Passage]:
@@ -252,12 +256,22 @@ def _answer_passages(item: Item) -> Iterator[_Passage]:
             shown = _texts([item.fields.get("input"), item.fields.get("choices")])
             is_offered = any(text.casefold() in other.casefold() for other in shown)
             yield _Passage(view.line, not is_offered)
-        elif view.squashed and not item.id.isdecimal():
-            # A short answer tells nothing, unless it stands beside its item's id.
-            id = View(item.id)
-            if id.words and len(id.line) + len(view.squashed) >= 8:
-                for between in (b"", b" answer", b" target"):
-                    yield _Passage(id.line[:-1] + between + view.line, True)
+        elif view.squashed:
+            for name in _short_names_of(item):
+                if len(name.line) + len(view.squashed) >= 8:
+                    for between in (b"", b" answer", b" target"):
+                        yield _Passage(name.line[:-1] + between + view.line, True)
+
+
+def _short_names_of(item: Item) -> Iterator[View]:
+    """Yields the texts that tell nothing alone, but give a short answer away beside it."""
+    id = View(item.id)
+    if id.words and not item.id.isdecimal():
+        yield id
+    if isinstance(item.fields["input"], str):
+        question = View(item.fields["input"])
+        if len(question.words) > 1 and not _is_telling_question(question):
+            yield question
 
 
 def _is_rare(letters: bytes) -> bool:
