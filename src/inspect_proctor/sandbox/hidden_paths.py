@@ -39,6 +39,7 @@ def harness_paths() -> set[Path]:
         Path(__file__).parents[1],
         user_cache_path(),
         user_config_path("proctor"),
+        user_data_path("proctor"),
         user_data_path("inspect_ai"),
         user_data_path("inspect_scout"),
         *(Path(entry) for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))),
