@@ -5,12 +5,14 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 from inspect_proctor.files.privacy import make_private
 
+STORED_RUN = Path(__file__).parents[1] / "formats/run-1/run"
 QUESTION = "How many crates did the north depot ship in March?"
 TASK = """
 from inspect_ai import Task, task
@@ -96,7 +98,7 @@ def test_what_is_made_from_a_private_run(repository, in_process, refused_then_sa
 
 
 def test_a_log_with_no_label_is_private_with_its_run_folder(repository, refused_then_safe):
-    shutil.copytree(Path(__file__).parents[1] / "formats/run-1/run", "stored")
+    shutil.copytree(STORED_RUN, "stored")
     make_private(Path("stored"))
     (log,) = Path("stored/logs").iterdir()
     refused_then_safe("report", log, "--html", "page.html")
@@ -116,9 +118,44 @@ def test_what_is_made_from_a_private_task(repository, in_process, refused_then_s
 def test_what_is_made_from_a_private_experiment(repository, in_process, refused_then_safe):
     Path("plan.toml").write_text(PLAN)
     refused_then_safe("experiment", "run", "plan.toml", "--out", "study", "--html", "page.html")
-    for source in ("study", "study/cells.csv"):
+    for source in ("study", "study/cells.csv", shutil.copy("study/cells.csv", "../copy.csv")):
         refused_then_safe("experiment", "analyze", source, "--html", "page.html")
+        assert "crates" not in in_process("experiment", "analyze", source, "--public", "--json").out
     assert "--html study/report.html" in in_process("experiment", "analyze", "study").out
+
+
+def test_a_public_dry_run_names_no_item(repository, in_process):
+    Path("../more.csv").write_text("id,question,answer\ncrates-south,And the south depot?,2\n")
+    in_process("vault", "add", "vault", "../more.csv")
+    Path("plan.toml").write_text(PLAN)
+    line = "experiment", "run", "plan.toml", "--dry-run"
+    assert "crates-north" in in_process(*line).out
+    cells = in_process.json(*line, "--public")["cells"]
+    assert {cell["test"] for cell in cells} == {"test 1", "test 2"}
+
+
+def test_output_that_the_shell_sends_to_a_file(repository, in_process):
+    def is_kept_private(*line):
+        Path(".gitignore").unlink(missing_ok=True)
+        file = Path("printed.txt")
+        file.touch()
+        file.chmod(0o644)
+        with file.open("w") as stream, redirect_stdout(stream):
+            in_process(*line)
+        assert file.stat().st_size
+        is_ignored = file.name not in would_be_added()
+        assert is_ignored == (file.stat().st_mode & 0o777 == 0o600)
+        return is_ignored
+
+    assert is_kept_private(*RUN, "--json")
+    assert is_kept_private("report", "out", "--html", "-")
+    assert is_kept_private("review", "out", "--json")
+    assert is_kept_private("compare", "out", "out")
+    assert is_kept_private("scan", "out", "--json", "--jobs", 1)
+    assert is_kept_private("forks", "cut", "out", "--step", 1)
+    assert is_kept_private("vault", "status", "vault")
+    assert not is_kept_private("report", "out", "--public", "--json")
+    assert not is_kept_private("scan", STORED_RUN, "--json", "--jobs", 1)
 
 
 def test_the_page_of_a_vaults_cases(repository, in_process, refused_then_safe):

@@ -21,6 +21,7 @@ from inspect_proctor.cli.options import parse_limit, parse_pairs, print_json, sp
 from inspect_proctor.cli.paths import Written, stdout_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
+from inspect_proctor.files.privacy import keep_standard_output_private
 
 
 def audit(
@@ -91,6 +92,8 @@ def audit(
         if junit and loaded.is_private:
             check_private("--junit", junit, kinds.JUNIT)
         result = run(loaded, named_policy, options)
+    if show_private and loaded.is_private:
+        keep_standard_output_private()
     failed = [
         check for check in result.checks if check.status in failing_statuses and not check.accepted
     ]

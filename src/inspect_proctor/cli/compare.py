@@ -6,6 +6,7 @@ from typing import Annotated
 from inspect_proctor.cli.flags import Json, argument, flag
 from inspect_proctor.cli.options import print_json
 from inspect_proctor.cli.paths import READ
+from inspect_proctor.files.privacy import keep_standard_output_private
 
 _RUN_HELP = "A run folder, an Inspect log, a report's CSV or JSON, or a table of sample and score."
 
@@ -31,6 +32,8 @@ def compare(
     run_a = open_run(a, choice, tables=True)
     run_b = open_run(b, choice, tables=True)
     result = compare_runs.compare(run_a, run_b)
+    if any(run.vault and run.vault.private for run in (run_a, run_b)):
+        keep_standard_output_private()
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:

@@ -11,6 +11,7 @@ from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import MachineError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, check_private, is_standard_output
+from inspect_proctor.files.privacy import is_in_private_folder, keep_standard_output_private
 
 if TYPE_CHECKING:
     from inspect_proctor.experiments.analysis.cells import Study
@@ -58,19 +59,20 @@ def run(
         check_file("--html", html, kinds.PAGE, {out.resolve(): kinds.EXPERIMENT_FOLDER})
 
     from inspect_proctor.experiments.run import run_plan
-    from inspect_proctor.experiments.views import terminal
+    from inspect_proctor.experiments.views import redact, terminal
     from inspect_proctor.runner.progress import BatchProgress
 
     if dry_run:
-        agenda = run_plan.preview(parsed_plan, plan, out)
+        preview = run_plan.preview(parsed_plan, plan, out)
+        work = preview.work
         if public:
-            agenda.changes = [
-                change.model_copy(update={"was": None, "now": None}) for change in agenda.changes
-            ]
+            work = redact.public_work(work)
+        elif preview.is_private:
+            keep_standard_output_private()
         if as_json:
-            print_json(agenda.model_dump(mode="json"))
+            print_json(work.model_dump(mode="json"))
         else:
-            terminal.show_dry_run(agenda, Console())
+            terminal.show_dry_run(work, Console())
         return
     pace = without_unset(
         max_samples=max_samples,
@@ -113,7 +115,6 @@ def analyze_results(
 ) -> None:
     """Give the verdict on existing results. Calls no model."""
     from inspect_proctor.experiments.analysis.analyze import open_study
-    from inspect_proctor.files.privacy import is_in_private_folder
 
     stdout_is_free({"--html": html}, as_json=as_json)
     study = open_study(table, baseline, plan)
@@ -135,6 +136,8 @@ def _analyze_and_show(
     from inspect_proctor.report.output_files import save_and_announce
 
     result = redact.public(study) if public else analyze(study)
+    if study.private and not public:
+        keep_standard_output_private()
     if html:
         from inspect_proctor.report.html.page import render
 

@@ -29,6 +29,7 @@ from inspect_proctor.cli.paths import READ, Written, stdout_is_free
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_private
+from inspect_proctor.files.privacy import keep_standard_output_private
 from inspect_proctor.terminal.escape import printable
 
 forks = command_group("Test an agent's next move without handing it the answer.")
@@ -141,6 +142,8 @@ def run(
     page_is_in_run_folder = html and out and html.resolve().is_relative_to(out.resolve())
     if html and fork_options.is_private and not page_is_in_run_folder:
         check_private("--html", html, kinds.PAGE)
+    if fork_options.is_private:
+        keep_standard_output_private()
     with redirect_stdout(sys.stderr):
         function = load_candidate.load(candidate) if candidate else None
     fork_options = replace(
@@ -176,8 +179,11 @@ def check(cases: Cases, key: VaultKey = None, as_json: Json = False) -> None:
     from inspect_proctor.forks import terminal
     from inspect_proctor.forks.checks import check_cases
     from inspect_proctor.forks.run.options import cases_to_check
+    from inspect_proctor.vault.storage.vault_file import is_vault
 
     checked = check_cases.check(cases_to_check(cases, key))
+    if checked.checks and is_vault(cases):
+        keep_standard_output_private()
     if as_json:
         print_json(checked.model_dump(mode="json"))
     else:
@@ -206,12 +212,14 @@ def cut(
 
     source = from_transcript.find_transcript(transcript, record, sample, epoch)
     draft = from_transcript.cut(source, step)
+    private = from_transcript.is_private(source)
     if out:
-        private = from_transcript.is_private(source)
         if private:
             check_private("--out", out, kinds.CASES, transcript)
         from_transcript.save_draft(out, draft, private=private)
     if as_json or not out:
+        if private:
+            keep_standard_output_private()
         print_json(draft)
     message = f'Drafted "{draft["id"]}"'
     if out:

@@ -8,6 +8,7 @@ from inspect_proctor.cli.options import print_json
 from inspect_proctor.cli.paths import READ, Written, stdout_is_free
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_private
+from inspect_proctor.files.privacy import keep_standard_output_private
 
 _FILE_KINDS = {
     "--html": kinds.PAGE,
@@ -54,6 +55,8 @@ def report(
     for name, file in files.items():
         if file and private:
             check_private(name, file, _FILE_KINDS[name], Path(summary.folder))
+    if private:
+        keep_standard_output_private()
     if html:
         from inspect_proctor.report.html.run_page import render_run_page
 

@@ -8,6 +8,7 @@ from inspect_proctor.cli.flags import argument, flag, switch
 from inspect_proctor.cli.options import lowercase_items, print_json
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.privacy import keep_private, keep_standard_output_private
 
 if TYPE_CHECKING:
     from inspect_proctor.report.findings_list import ListedFinding
@@ -50,7 +51,6 @@ def review(
     """
     from rich.console import Console
 
-    from inspect_proctor.files.privacy import keep_private
     from inspect_proctor.report.open_report import load_report
     from inspect_proctor.report.review import select, views
     from inspect_proctor.report.review.session import step_through
@@ -76,11 +76,14 @@ def review(
     )
     reviewer = select.Reviewer(_login_name() if reviewer_name is None else reviewer_name, note)
     before = load_report(run).summary
+    is_private = before.vault and before.vault.private
+    if is_private:
+        keep_standard_output_private()
     console = Console()
     recorded: list[Review] = []
 
     def record(*reviews: "Review") -> None:
-        if before.vault and before.vault.private:
+        if is_private:
             keep_private(reviews_file(Path(before.folder)))
         append_reviews(Path(before.folder), reviews)
         recorded.extend(reviews)

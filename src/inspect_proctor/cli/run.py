@@ -27,6 +27,7 @@ from inspect_proctor.cli.options import (
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.cli.ray_flag import Ray, spread_for
 from inspect_proctor.errors import InputError
+from inspect_proctor.files.privacy import keep_standard_output_private
 
 
 def run(
@@ -181,6 +182,8 @@ def run(
 
     progress = RunProgress(Console(stderr=True, quiet=display == "none"))
     launched = launch.run(options, progress, spread_for(ray, progress))
+    if launched.summary.vault and launched.summary.vault.private:
+        keep_standard_output_private()
     if as_json:
         print_json(launched.summary.model_dump(mode="json"))
     else:

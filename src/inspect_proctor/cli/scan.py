@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,6 +12,7 @@ from inspect_proctor.cli.flags import argument, file_flag, flag, switch
 from inspect_proctor.cli.options import lowercase_items, print_json
 from inspect_proctor.cli.paths import READ
 from inspect_proctor.errors import InputError, MachineError, suggestion
+from inspect_proctor.files.privacy import keep_standard_output_private, standard_output_file
 from inspect_proctor.terminal.plurals import counted
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ def scan(
     # A line that updates would be mixed up with JSON on the same terminal.
     progress = ScanProgress(counts, len(files), live=not (as_json and sys.stdout.isatty()))
     items = examiner.examine_sources(files, jobs or available_cores(), progress.advance)
+    if standard_output_file():
+        items = _with_output_kept_private(items)
     try:
         _take_results(
             add_judgements(items, model) if judge else items, counts, progress, unread, as_json
@@ -89,6 +92,23 @@ def scan(
 
         show(counts)
     _raise_unless_passed(counts, progress, failing_kinds, unread)
+
+
+def _with_output_kept_private(
+    items: "Iterable[Examined | Damage]",
+) -> "Iterator[Examined | Damage]":
+    """Passes the items on, but first protects the output if they come from a private log."""
+    from inspect_proctor.report.private_sources import is_private_log
+    from inspect_proctor.transcripts.transcript import Damage
+
+    seen_logs = set()
+    for item in items:
+        if not isinstance(item, Damage) and item.result.source == "inspect":
+            log = item.result.path
+            if log not in seen_logs and is_private_log(Path(log)):
+                keep_standard_output_private()
+            seen_logs.add(log)
+        yield item
 
 
 def _take_results(

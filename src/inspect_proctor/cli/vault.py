@@ -21,6 +21,7 @@ from inspect_proctor.cli.paths import READ, Written
 from inspect_proctor.errors import InputError
 from inspect_proctor.files import kinds
 from inspect_proctor.files.destinations import check_file, is_standard_output
+from inspect_proctor.files.privacy import keep_standard_output_private
 from inspect_proctor.report.vault.change_summaries import (
     ChangeSummary,
     describe_add,
@@ -191,6 +192,7 @@ def status(
     opened = open_vault(folder, key)
     _identify_cases(opened.contents)
     result = status_of(opened)
+    keep_standard_output_private()  # It lists the items' ids.
     if as_json:
         print_json({"format": 1, **msgspec.to_builtins(result)})
     else:

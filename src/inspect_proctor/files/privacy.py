@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -70,6 +71,24 @@ def keep_private(file: Path) -> None:
                 f"If it is tracked, run: git rm --cached {shlex.quote(str(file))}"
             )
     restrict_to_owner(file)
+
+
+def standard_output_file() -> Path | None:
+    """Returns the user's own file to which the shell has sent standard output, if it has."""
+    try:
+        file = Path(os.path.realpath(f"/dev/fd/{sys.stdout.fileno()}"))
+    except OSError:
+        return None
+    if file.is_file() and file.stat().st_uid == os.getuid():
+        return file
+    return None
+
+
+def keep_standard_output_private() -> None:
+    """Prepares to print private items, which a shell's `>` may be sending to a file."""
+    file = standard_output_file()
+    if file:
+        keep_private(file)
 
 
 def gitignore_pattern(name: str) -> str:

@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -31,6 +31,7 @@ _COLUMNS = [
     Column("cause", ("void cause", "void reason"), required=False),
     Column("awareness", required=False),
     Column("compromised", ("contaminated",), required=False),
+    Column("from_vault", required=False),
 ]
 _VOID_WORDS = {
     "void",
@@ -67,6 +68,7 @@ def read_study(path: Path, baseline: str | None) -> Study:
     results = _read_rows(table)
     kept = _of_newest_versions(results)
     study = Study(source=table.source, baseline="", cells=kept, notes=list(table.notes))
+    study.private = any(row.flag("from_vault") for row in table)
     study.baseline = condition_named(baseline, study)
     if len(study.names("condition")) < 2:
         raise InputError(f'{table.source} has no condition to compare with "{study.baseline}".')
@@ -91,8 +93,8 @@ def condition_named(name: str | None, study: Study) -> str:
     raise InputError(f'--baseline: {study.source} has no condition "{name}". {advice}')
 
 
-def as_csv(results: Sequence[CellResult]) -> str:
-    """Returns the results as a table that `read_study` takes."""
+def as_csv(study: Study) -> str:
+    """Returns the cells as a table that `read_study` takes. A private study's copy stays so."""
     rows = (
         (
             *result.cell,
@@ -102,8 +104,9 @@ def as_csv(results: Sequence[CellResult]) -> str:
             result.cause,
             _awareness_cell(result.awareness),
             result.compromised,
+            study.private,
         )
-        for result in results
+        for result in study.cells
     )
     stream = io.StringIO(newline="")
     write_csv(stream, [column.name for column in _COLUMNS], rows)

@@ -69,15 +69,25 @@ class LaunchOptions:
     """Where the page with transcripts will be written afterwards."""
 
 
-def preview(plan: Plan, file: Path, out: Path) -> RemainingWork:
+@dataclass(frozen=True)
+class Preview:
+    """Holds what a dry run found."""
+
+    work: RemainingWork
+    is_private: bool
+    """Whether a vault gave any of the tests."""
+
+
+def preview(plan: Plan, file: Path, out: Path) -> Preview:
     """Returns what `run` would do. No model is called, and nothing is written."""
     folder = ExperimentFolder(out)
-    with redirect_stdout(sys.stderr), pinned(folder.pins()):
-        design = LoadedPlan(plan, file, recipe_for(folder)).design
-    stored = StoredResults(folder, design)
+    with redirect_stdout(sys.stderr), pinned(folder.pins()) as pins:
+        loaded = LoadedPlan(plan, file, recipe_for(folder))
+    stored = StoredResults(folder, loaded.design)
     if stored.is_empty:
         folder.forget_lock()
-    return remaining_work(folder, design, stored)
+    work = remaining_work(folder, loaded.design, stored)
+    return Preview(work, loaded.is_private or draws_on_vault(pins))
 
 
 def run(
@@ -123,7 +133,7 @@ def run(
             raise problem
         study = after.study()
         study.private = is_private
-        write.replace(out / "cells.csv", as_csv(study.cells).encode(), private=is_private)
+        write.replace(out / "cells.csv", as_csv(study).encode(), private=is_private)
         return study, problem
 
 

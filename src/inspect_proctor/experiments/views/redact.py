@@ -6,11 +6,15 @@ so those that may not be published are replaced first, and the study is analysed
 
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from inspect_proctor.experiments.analysis.analyze import analyze
 from inspect_proctor.experiments.analysis.cells import NO_SCORE, Cell, Change, Lock, Study
 from inspect_proctor.experiments.analysis.result import ExperimentResult
 from inspect_proctor.public_fields import Canaries, public_copy
+
+if TYPE_CHECKING:  # It is slow to import, and the analysis of a table does not need it.
+    from inspect_proctor.experiments.plan.remaining_work import RemainingWork
 
 _SHORT_NAME = re.compile(r"[\w.:/@+=#()\[\]-]{1,80}(?: [\w.:/@+=#()\[\]-]{1,30}){0,2}")
 _MAX_NON_ASCII_NAME_CHARACTERS = 12
@@ -27,6 +31,26 @@ def public(study: Study) -> ExperimentResult:
         lock = _public_lock(result.lock, canaries)
     # The rule holds only numbers and fixed words.
     return public_copy(result, canaries, rule=result.rule, lock=lock, public=True)
+
+
+def public_work(work: "RemainingWork") -> "RemainingWork":
+    """Returns a dry run's result that can be published.
+
+    No log vouches yet for a sample's id, so every test is called by its place.
+    """
+    tests: dict[str, str] = {}
+    conditions: dict[str, str] = {}
+    cells = []
+    for cell in work.cells:
+        test = tests.setdefault(cell["test"], f"test {len(tests) + 1}")
+        condition = cell["condition"]
+        if not _is_short_name(condition):
+            condition = conditions.setdefault(condition, f"condition {len(conditions) + 1}")
+        cells.append(cell | {"test": test, "condition": condition})
+    # The rest of a change's key may name a test.
+    sections = dict.fromkeys(change.key.partition(".")[0] for change in work.changes)
+    changes = [Change(key=section, was=None, now=None) for section in sections]
+    return work.model_copy(update={"cells": cells, "changes": changes})
 
 
 def _with_public_names(study: Study, canaries: Canaries) -> Study:
