@@ -84,10 +84,10 @@ def test_a_dockerfile_is_exported_once_and_pruned(sealed, calls, monkeypatch, tm
 def test_a_killed_export_leaves_the_images_of_the_users_own_project():
     build = ["docker", "build", "-q", "-t", "shop-web", "--label=com.docker.compose.project=shop"]
     subprocess.run([*build, "-"], input=b"FROM debian-base", check=True)
-    with docker._container_of("shop-web") as container:
+    with docker._temporary_container("shop-web") as container:
         label = '{{index .Config.Labels "proctor.harness"}}'
         value = subprocess.check_output(["docker", "inspect", "-f", label, container], text=True)
-        assert sweeper._sweep(f"proctor.harness={value.strip()}")
+        assert sweeper._remove_labelled(f"proctor.harness={value.strip()}")
     subprocess.run(["docker", "image", "rm", "shop-web"], check=True)
 
 
