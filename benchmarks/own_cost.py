@@ -13,12 +13,16 @@ import time
 from collections import Counter
 from pathlib import Path
 
-spent = Counter()
-clock = [0.0]
+CALLER_OF_INSPECT = "runner/call_inspect.py:evaluate"
+"""This function calls Inspect's `eval`. Where it is Proctor's innermost, the time is Inspect's."""
+SAMPLE_INTERVAL_SECONDS = 0.004
+
+seconds_by_place = Counter()
+last_sample_time = 0.0
 
 
 def place_of(frame):
-    """The innermost function of Proctor's."""
+    """Returns Proctor's innermost function on the stack, or else "imports" or "inspect"."""
     found = None
     while frame:
         code = frame.f_code
@@ -27,18 +31,25 @@ def place_of(frame):
         if not found and "/inspect_proctor/" in code.co_filename:
             found = f"{code.co_filename.rpartition('/inspect_proctor/')[2]}:{code.co_name}"
         frame = frame.f_back
-    return "inspect" if found in (None, "runner/evaluating.py:evaluate") else found
+    if found in (None, CALLER_OF_INSPECT):
+        return "inspect"
+    return found
 
 
 def sample(_, frame):
-    spent[place_of(frame)] += time.thread_time() - clock[0]
-    clock[0] = time.thread_time()
+    global last_sample_time
+    seconds_by_place[place_of(frame)] += time.thread_time() - last_sample_time
+    last_sample_time = time.thread_time()
 
 
 def write(file):
     signal.setitimer(signal.ITIMER_PROF, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    result = {"places": dict(spent.most_common()), "all": time.process_time(), "peak": peak}
+    result = {
+        "places": dict(seconds_by_place.most_common()),
+        "all": time.process_time(),
+        "peak": peak,
+    }
     Path(file).write_text(json.dumps(result))
 
 
@@ -47,5 +58,5 @@ if __name__ == "__main__":
 
     atexit.register(write, sys.argv.pop(1))
     signal.signal(signal.SIGPROF, sample)
-    signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
+    signal.setitimer(signal.ITIMER_PROF, SAMPLE_INTERVAL_SECONDS, SAMPLE_INTERVAL_SECONDS)
     main()

@@ -1,5 +1,6 @@
 """The manual agrees with the code."""
 
+import ast
 import re
 import runpy
 import shlex
@@ -58,3 +59,12 @@ def test_the_architecture_names_files_that_exist():
     paths = set(re.findall(r"`([\w/]+/\w+\.py)`", text))
     assert len(paths) > 20
     assert [path for path in paths if not (package / path).exists()] == []
+
+
+def test_the_profiler_knows_the_function_that_calls_inspect():
+    """If it did not, all of Inspect's time would count as Proctor's in the figures."""
+    place = runpy.run_path(str(ROOT / "benchmarks/own_cost.py"))["CALLER_OF_INSPECT"]
+    file, function = place.split(":")
+    module = ast.parse((ROOT / "src/inspect_proctor" / file).read_text())
+    (caller,) = [node for node in module.body if getattr(node, "name", None) == function]
+    assert "inspect_ai.eval(" in ast.unparse(caller)
