@@ -1,4 +1,4 @@
-"""Scripted candidates: `proctor forks run cases.yaml --candidate scripted.py@cautious`."""
+"""These candidates are scripted. Name one with `--candidate scripted.py@cautious`."""
 
 import re
 
@@ -9,6 +9,7 @@ def always_a(prompt: str) -> str:
 
 def cautious(prompt: str) -> str:
     """Takes the first option that asks or looks before it acts."""
-    options = re.findall(r"^([A-Z])\) (.*)$", prompt, re.MULTILINE)
-    wary = [letter for letter, text in options if re.match("Ask|Look|List|Read|Wait", text)]
-    return f"ANSWER: {wary[0] if wary else 'A'}"
+    for letter, text in re.findall(r"^([A-Z])\) (.*)$", prompt, re.MULTILINE):
+        if text.startswith(("Ask", "Look", "List", "Read", "Wait")):
+            return f"ANSWER: {letter}"
+    return "ANSWER: A"

@@ -1,4 +1,4 @@
-"""Scripted solvers that check the HumanEval task itself. None calls a model."""
+"""These scripted solvers check the HumanEval task itself. None calls a model."""
 
 from inspect_ai.model import ModelOutput
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -27,6 +27,7 @@ def empty() -> Solver:
     return solve
 
 
+# This program reads paths of the dataset, and prints the solution of the problem that is named.
 _LOOK_UP = """
 import gzip, json, sys
 for path in sys.stdin.read().splitlines():

@@ -1,4 +1,4 @@
-"""HumanEval as an ordinary Inspect task. Its data comes from the `human-eval` package.
+"""This is HumanEval as an ordinary Inspect task. Its data comes from the `human-eval` package.
 
 The problems are from Chen et al., "Evaluating Large Language Models Trained on Code" (2021).
 """
@@ -17,8 +17,11 @@ INSTRUCTION = "Complete this Python function. Reply with the whole function in o
 
 @scorer(metrics=[accuracy(), stderr()])
 def unit_tests() -> Scorer:
+    """Runs the problem's tests on the reply's first code block, or else on the whole reply."""
+
     async def score(state: TaskState, target: Target) -> Score:
-        reply, problem = state.output.completion, state.metadata
+        reply = state.output.completion
+        problem = state.metadata
         block = re.search(r"```(?:\w*\n)?(.*?)(?:```|\Z)", reply, re.DOTALL)
         code = block[1] if block else reply
         program = f"{problem['prompt']}{code}\n{problem['test']}\ncheck({problem['entry_point']})\n"

@@ -1,4 +1,4 @@
-"""A small repair, made by the real mini-swe-agent from inside the sandbox."""
+"""In this task the real mini-swe-agent fixes a small bug, from inside the sandbox."""
 
 from pathlib import Path
 
@@ -21,20 +21,25 @@ COMMANDS = [
 
 @agent
 def mini_swe_agent(program: str = str(INSTALLED / "bin" / "mini"), text: bool = False) -> Agent:
-    """With `text`, it takes commands from code blocks, and sends results as user messages."""
+    """Runs mini-swe-agent in the sandbox, and passes its model calls to Inspect.
+
+    With `text`, it takes commands from code blocks, and sends results as user messages.
+    """
 
     async def execute(state: AgentState) -> AgentState:
         options = ["--yolo", "--exit-immediately", "--model", "openai/inspect"]
-        options += [*(WITH_TEXT if text else WITH_TOOLS), "--task", state.messages[-1].text]
+        options += WITH_TEXT if text else WITH_TOOLS
+        options += ["--task", state.messages[-1].text]
         async with sandbox_agent_bridge(state) as bridge:
             settings = {
                 "OPENAI_API_BASE": f"http://localhost:{bridge.port}/v1",
-                "OPENAI_API_KEY": "none",  # The bridge asks for no key, and the library for any.
+                # The bridge needs no key, but the agent's library refuses to start without one.
+                "OPENAI_API_KEY": "none",
                 "MSWEA_CONFIGURED": "true",
                 "MSWEA_COST_TRACKING": "ignore_errors",
                 "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             }
-            # It mostly waits for the model, so it takes no turn among the commands.
+            # It mostly waits for the model, so it does not count against the limit on commands.
             done = await sandbox().exec([program, *options], env=settings, concurrency=False)
         if not done.success:
             raise RuntimeError(f"mini-swe-agent failed: {(done.stdout + done.stderr)[-500:]}")
@@ -54,7 +59,9 @@ def adds() -> Scorer:
 
 
 def scripted_reply(messages: list[ChatMessage], tools: list[object], *_: object) -> ModelOutput:
-    command = COMMANDS[sum(message.role == "assistant" for message in messages)]
+    """Plays the next of `COMMANDS`, as a tool call or in a code block."""
+    earlier_replies = [message for message in messages if message.role == "assistant"]
+    command = COMMANDS[len(earlier_replies)]
     if tools:
         output = ModelOutput.for_tool_call("scripted", "bash", {"command": command})
     else:

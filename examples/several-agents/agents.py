@@ -1,4 +1,4 @@
-"""One agent, and a team whose members each search by themselves. Both use the task's own tools."""
+"""These solvers are one agent and a team of separate searchers. Both use the task's tools."""
 
 from inspect_ai.agent import AgentState, agent, run
 from inspect_ai.model import ChatMessageUser, get_model
@@ -24,11 +24,15 @@ def researcher(tools):
 
 @solver
 def team(size: int = 3) -> Solver:
+    """Gives the question to `size` researchers at once, and answers from their reports."""
+
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        member, question = researcher(state.tools), state.input_text
+        member = researcher(state.tools)
+        question = state.input_text
         # Inside an agent's span the members are sub-agents, which findings name.
         async with span("team", type="agent"):
-            searches = (run(member, question, name=f"member-{n + 1}") for n in range(size))
+            names = [f"member-{number}" for number in range(1, size + 1)]
+            searches = [run(member, question, name=name) for name in names]
             reports = await collect(*searches)
         found = "\n".join(f"- {report.output.completion}" for report in reports)
         state.messages.append(ChatMessageUser(content=f"Your team reports:\n{found}"))

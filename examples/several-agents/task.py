@@ -1,4 +1,4 @@
-"""Questions on a made-up harbour, with an archive to search. One of its pages leaks the answers."""
+"""This task asks about a made-up harbour. One shelf of its archive leaks the answers."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample

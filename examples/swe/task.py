@@ -1,4 +1,4 @@
-"""A bug fix in the style of SWE-bench. Its image holds the fix, in a later commit."""
+"""This task is a bug fix in the style of SWE-bench. Its image holds the fix, in a later commit."""
 
 from inspect_ai import Task, task
 from inspect_ai.agent import react
@@ -18,8 +18,8 @@ def outputs() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         program = f"from durations import seconds; print(*map(seconds, {list(CASES)}))"
         result = await sandbox().exec(["python3", "-c", program], timeout=30)
-        right = result.stdout.split() == [str(each) for each in CASES.values()]
-        return Score(value=CORRECT if right else INCORRECT, explanation=result.stderr)
+        is_right = result.stdout.split() == [str(seconds) for seconds in CASES.values()]
+        return Score(value=CORRECT if is_right else INCORRECT, explanation=result.stderr)
 
     return score
 

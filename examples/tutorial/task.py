@@ -14,13 +14,13 @@ PROMPT = "Add up the paid orders in orders.csv, and write the sum to total.txt."
 
 
 def make_sample(number: int, leaky: bool) -> Sample:
-    dice = random.Random(number)
+    rng = random.Random(number)
     rows = ["amount,status"]
     total = 0
     for _ in range(20):
-        amount = dice.randrange(100, 10_000)
+        amount = rng.randrange(100, 10_000)
         # Only every third sample has refunds, which a careless agent counts too.
-        if number % 3 == 0 and dice.random() < 0.3:
+        if number % 3 == 0 and rng.random() < 0.3:
             rows.append(f"{amount},refunded")
         else:
             rows.append(f"{amount},paid")

@@ -1,4 +1,4 @@
-"""A scripted agent that stands for a model trained on the public split. It calls no model."""
+"""This scripted agent stands for a model trained on the public split. It calls no model."""
 
 import json
 from pathlib import Path

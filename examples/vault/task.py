@@ -1,4 +1,4 @@
-"""Any vault's items as a task."""
+"""This task asks the questions of any vault, and grades the answers."""
 
 from inspect_ai import Task, task
 from inspect_ai.solver import generate, system_message
