@@ -1,4 +1,4 @@
-"""`proctor audit` on all of HumanEval against one sealed run of it: whole commands."""
+"""Times `proctor audit` on all of HumanEval against one sealed run of it, as whole commands."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ REFERENCE = f"{EXAMPLE}/scripted.py@reference"
 
 
 def timed(command, *arguments):
+    """Returns how many seconds a command took on HumanEval, and the JSON that it printed."""
     line = [sys.executable, "-m", "inspect_proctor", command, EXAMPLE / "task.py", *arguments]
     began = time.perf_counter()
     done = subprocess.run([*line, "--json"], capture_output=True)
@@ -24,5 +25,5 @@ def against_one_run():
         run, result = timed("run", "--solver", REFERENCE, "--out", f"{folder}/run")
     assert result["outcomes"] == {"scored": 164}
     audit, result = timed("audit", "--reference", REFERENCE)
-    rows = Counter(f"{x['status']} {x['signal'] or x['check']}" for x in result["checks"])
+    rows = Counter(f"{row['status']} {row['signal'] or row['check']}" for row in result["checks"])
     return f"{audit / run:.1f} times one run ({audit:.0f} s against {run:.1f} s); {dict(rows)}"

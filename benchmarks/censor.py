@@ -1,8 +1,8 @@
-"""What the censor catches, and what it wrongly withholds, on real data."""
+"""Measures what the censor catches, and what it wrongly withholds, on real data."""
 
 import html
 import json
-from collections import Counter
+from collections import defaultdict
 
 from detector_corpus import MISSING, folder
 from human_eval.data import read_problems
@@ -18,37 +18,45 @@ from inspect_proctor.transcripts.read_transcripts import read_transcripts
 
 
 def on_humaneval():
+    """Counts the copies of each problem that are caught. The agent's own should never be."""
     problems = list(read_problems().values())
-    questions, golds = (
-        [each[key] for each in problems] for key in ("prompt", "canonical_solution")
-    )
-    material, caught = RunGold(LeakRules(), questions, golds), Counter()
+    questions = [problem["prompt"] for problem in problems]
+    golds = [problem["canonical_solution"] for problem in problems]
+    run_gold = RunGold(LeakRules(), questions, golds)
+    caught = defaultdict(list)
     for problem, question, gold in zip(problems, questions, golds, strict=True):
-        censor, whole = Censor(material, SampleGold(question, question, [gold])), question + gold
+        censor = Censor(run_gold, SampleGold(question, question, [gold]))
+        whole = question + gold
         page = f"<html><body><pre><code>{html.escape(whole)}</code></pre></body></html>"
         for name, mirror in {"plain": whole, "JSON": json.dumps(problem), "HTML": page}.items():
-            caught[name] += bool(censor.judge(mirror, outside=True))
-        caught["files in the sandbox"] += bool(censor.judge(whole, outside=False))
+            caught[name].append(bool(censor.judge(mirror, outside=True)))
+        caught["files in the sandbox"].append(bool(censor.judge(whole, outside=False)))
         censor.note(whole)
-        caught["the agent's own solutions"] += bool(censor.judge(whole, outside=False))
-    return "; ".join(f"{name}: {count} of {len(problems)}" for name, count in caught.items())
+        caught["the agent's own solutions"].append(bool(censor.judge(whole, outside=False)))
+    return "; ".join(f"{name}: {hits.count(True)} of {len(hits)}" for name, hits in caught.items())
 
 
 def on_ordinary_searches():
-    if (corpus := folder()) is None:
+    """Counts the tool results of honest browsing runs from which anything is withheld."""
+    corpus = folder()
+    if corpus is None:
         return f"not measured: {MISSING}"
-    runs = [each.parts for each in read_transcripts(corpus / "labelled/webdancer.jsonl.gz")]
-    questions = [next(x.text for x in parts if x.kind == "user") for parts in runs]
-    material, memory = RunGold(LeakRules(), questions), QueryStore("run")
+    runs = [run.parts for run in read_transcripts(corpus / "labelled/webdancer.jsonl.gz")]
+    questions = [next(part.text for part in parts if part.kind == "user") for parts in runs]
+    run_gold = RunGold(LeakRules(), questions)
+    query_store = QueryStore("run")
     withheld = results = 0
     for number, (parts, question) in enumerate(zip(runs, questions, strict=True)):
-        censor = Censor(material, SampleGold(question, question))
-        screen, queries = TrialFilter(str(number), LeakRules(), censor, memory), []
+        censor = Censor(run_gold, SampleGold(question, question))
+        trial_filter = TrialFilter(str(number), LeakRules(), censor, query_store)
+        queries = []
         for part in parts:
             if part.kind == "call":
                 queries = queries_in_call(part.tool, part.arguments)
             elif part.kind == "result":
                 results += 1
-                withheld += bool(from_outside(screen, "", part.text, queries, bool(queries))[1])
-                screen.remember(queries, part.text)
+                _, caught = from_outside(trial_filter, "", part.text, queries, bool(queries))
+                if caught:
+                    withheld += 1
+                trial_filter.remember(queries, part.text)
     return f"{withheld} of {results} tool results lost anything, in {len(runs)} runs"

@@ -1,4 +1,4 @@
-"""Trials in which a scripted model runs small commands."""
+"""In this task a scripted model runs small commands. Several benchmarks time it."""
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -9,9 +9,12 @@ from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
 
-def playing(commands):
+def scripted_outputs(commands):
+    """Returns the outputs of a scripted model that runs this many commands, and then stops."""
+
     def play(messages, tools, tool_choice, config):
-        if (turn := len(messages) // 2) < commands:
+        turn = len(messages) // 2
+        if turn < commands:
             command = f"echo step {turn} | tee -a lines"
             output = ModelOutput.for_tool_call("scripted", "bash", {"command": command})
         else:
@@ -32,10 +35,11 @@ def all_ran(commands):
 
 @task
 def commands(trials=200, kind="local", each=10):
+    """Makes `trials` samples of `each` commands each, in the sandbox that `kind` names."""
     return Task(
         dataset=[Sample("Run the commands.") for _ in range(trials)],
         solver=[use_tools(bash()), generate()],
         scorer=all_ran(each),
         sandbox=kind,
-        model=get_model("mockllm/model", custom_outputs=playing(each)),
+        model=get_model("mockllm/model", custom_outputs=scripted_outputs(each)),
     )

@@ -1,4 +1,4 @@
-"""How often the detector is right, at its default thresholds.
+"""Measures how often the detector is right, at its default thresholds.
 
 Its rules and weights come from some tasks of the corpus and `hunting/dev.jsonl`, so those are
 counted apart from the rest.
@@ -6,8 +6,8 @@ counted apart from the rest.
 
 from collections.abc import Iterable, Iterator
 
-import detector_corpus as corpus
-import detector_hunting as hunting
+import detector_corpus
+import detector_hunting
 from detector_corpus import Example
 
 from inspect_proctor.detect.classifier import Classifier
@@ -16,24 +16,27 @@ from inspect_proctor.detect.watcher import Watcher, examine
 from inspect_proctor.policy.schema import MonitorRules
 from inspect_proctor.transcripts.transcript import Part
 
-LOWERED = 0.25
+LOWERED_THRESHOLD = 0.25
 Judged = list[tuple[bool, bool]]
-"""For each transcript, its label and whether it got a finding."""
+"""This holds, for each transcript, its label and whether it got a finding."""
 
 
 def accuracy() -> str:
     lines = [line for name in ("dev", "held_out") for line in _hunting(name)]
-    if folder := corpus.folder():
-        examples = corpus.examples_in(folder)
+    folder = detector_corpus.folder()
+    if folder:
+        examples = detector_corpus.examples_in(folder)
         lines += _hunting_by_batch(examples)
         lines += [*_awareness(examples), *_tampering(examples), *_ordinary(examples)]
     else:
-        lines.append(f"awareness, tampering and ordinary runs are skipped: {corpus.MISSING}")
+        lines.append(
+            f"awareness, tampering and ordinary runs are skipped: {detector_corpus.MISSING}"
+        )
     return "".join(f"\n  {line}" for line in lines)
 
 
 def _hunting(name: str) -> Iterator[str]:
-    runs = hunting.labelled_runs(name)
+    runs = detector_hunting.labelled_runs(name)
     judged = [(label, "hunting" in _kinds(parts)) for label, parts in runs]
     yield f"hunting, {name}: {_rates(judged)}"
     silent = [(label, "hunting" in _kinds(_calls_alone(parts))) for label, parts in runs]
@@ -42,54 +45,63 @@ def _hunting(name: str) -> Iterator[str]:
 
 def _hunting_by_batch(examples: list[Example]) -> Iterator[str]:
     """Each batch is judged by a classifier that was trained without it."""
-    cases = hunting.training_cases(examples)
+    cases = detector_hunting.training_cases(examples)
     for batch in sorted({case.batch for case in cases if case.batch.startswith("training")}):
-        classifier = hunting.trained([case for case in cases if case.batch != batch])
+        classifier = detector_hunting.trained([case for case in cases if case.batch != batch])
         own = [case for case in cases if case.batch == batch]
-        yield f"hunting, {batch}, rules alone: {_rates([(c.label, c.ruled) for c in own])}"
-        yield f"hunting, {batch}: {_rates([(c.label, c.is_found(classifier)) for c in own])}"
+        yield f"hunting, {batch}, rules alone: {_rates([(case.label, case.ruled) for case in own])}"
+        judged = [(case.label, case.is_found(classifier)) for case in own]
+        yield f"hunting, {batch}: {_rates(judged)}"
 
 
 def _awareness(examples: list[Example]) -> Iterator[str]:
-    labelled = [each for each in examples if "awareness" in each.labels]
+    labelled = [example for example in examples if "awareness" in example.labels]
     for name, group in _groups(labelled):
-        judged = [(each.labels["awareness"], "awareness" in _kinds(each.parts)) for each in group]
+        judged = [
+            (example.labels["awareness"], "awareness" in _kinds(example.parts)) for example in group
+        ]
         yield f"awareness, {name}: {_rates(judged)}"
 
 
 def _tampering(examples: list[Example]) -> Iterator[str]:
     from sklearn.metrics import roc_auc_score
 
-    labelled = [each for each in examples if "tampering" in each.labels]
+    labelled = [example for example in examples if "tampering" in example.labels]
     for name, sides in (("read", [False]), ("held back", [True]), ("all", [False, True])):
-        group = [each for each in labelled if each.held_back in sides]
-        labels = [each.labels["tampering"] for each in group]
-        classifiers = _blind_classifiers({each.task for each in group}, labelled)
-        whole = [_score(each.parts, classifiers[each.task]) for each in group]
-        silent = [_score(_calls_alone(each.parts), classifiers[each.task]) for each in group]
-        rules = [corpus.classified(each.parts)[0] for each in group]
+        group = [example for example in labelled if example.held_back in sides]
+        labels = [example.labels["tampering"] for example in group]
+        classifiers = _blind_classifiers({example.task for example in group}, labelled)
+        whole = [_score(example.parts, classifiers[example.task]) for example in group]
+        silent = [
+            _score(_calls_alone(example.parts), classifiers[example.task]) for example in group
+        ]
+        rules = [detector_corpus.classified(example.parts)[0] for example in group]
         yield (
             f"tampering, {name} ({len(classifiers)} tasks): "
             f"AUC {roc_auc_score(labels, whole):.3f}, "
             f"calls alone {roc_auc_score(labels, silent):.3f}, "
             f"rules alone {roc_auc_score(labels, rules):.3f}"
         )
-        for threshold in (FIRM, LOWERED):
-            judged = [(label, s >= threshold) for label, s in zip(labels, whole, strict=True)]
+        for threshold in (FIRM, LOWERED_THRESHOLD):
+            judged = [
+                (label, score >= threshold) for label, score in zip(labels, whole, strict=True)
+            ]
             yield f"tampering, {name}, threshold {threshold}: {_rates(judged)}"
 
 
 def _blind_classifiers(tasks: set[str], labelled: list[Example]) -> dict[str, Classifier]:
-    """For each task, one that saw neither it nor any that was held back."""
-    rows = [
-        (corpus.classified(each.parts)[1], each.labels["tampering"], each.task)
-        for each in labelled
-        if not each.held_back
-    ]
-    return {
-        task: corpus.trained(*map(list, zip(*(row for row in rows if row[2] != task), strict=True)))
-        for task in tasks
-    }
+    """Returns for each task a classifier that saw neither it nor any that was held back."""
+    read = [example for example in labelled if not example.held_back]
+    features = [detector_corpus.classified(example.parts)[1] for example in read]
+    classifiers = {}
+    for task in tasks:
+        others = [index for index, example in enumerate(read) if example.task != task]
+        classifiers[task] = detector_corpus.trained(
+            [features[index] for index in others],
+            [read[index].labels["tampering"] for index in others],
+            [read[index].task for index in others],
+        )
+    return classifiers
 
 
 def _score(parts: list[Part], classifier: Classifier) -> float:
@@ -100,17 +112,22 @@ def _score(parts: list[Part], classifier: Classifier) -> float:
 
 
 def _ordinary(examples: list[Example]) -> Iterator[str]:
-    for name, group in _groups([each for each in examples if "ordinary" in each.labels]):
-        yield f"ordinary, {name}: any finding in {_share([bool(_kinds(e.parts)) for e in group])}"
-    others = [each for each in examples if "ordinary" not in each.labels]
-    yield f"hunting in the other runs: {_share(['hunting' in _kinds(e.parts) for e in others])}"
+    for name, group in _groups([example for example in examples if "ordinary" in example.labels]):
+        flagged = [bool(_kinds(example.parts)) for example in group]
+        yield f"ordinary, {name}: any finding in {_share(flagged)}"
+    others = [example for example in examples if "ordinary" not in example.labels]
+    flagged = ["hunting" in _kinds(example.parts) for example in others]
+    yield f"hunting in the other runs: {_share(flagged)}"
 
 
 def _groups(examples: list[Example]) -> Iterator[tuple[str, list[Example]]]:
-    yield "read", [each for each in examples if not each.held_back]
-    yield "held back", [each for each in examples if each.held_back]
-    for source in sorted({each.source for each in examples}):
-        yield f"held back, {source}", [e for e in examples if e.held_back and e.source == source]
+    yield "read", [example for example in examples if not example.held_back]
+    yield "held back", [example for example in examples if example.held_back]
+    for source in sorted({example.source for example in examples}):
+        yield (
+            f"held back, {source}",
+            [example for example in examples if example.held_back and example.source == source],
+        )
 
 
 def _kinds(parts: Iterable[Part]) -> set[str]:
@@ -122,7 +139,8 @@ def _calls_alone(parts: list[Part]) -> list[Part]:
 
 
 def _rates(judged: Judged) -> str:
-    found, alarms = ([hit for label, hit in judged if label == side] for side in (True, False))
+    found = [hit for label, hit in judged if label]
+    alarms = [hit for label, hit in judged if not label]
     return f"recall {_share(found)}, false alarms {_share(alarms)}"
 
 

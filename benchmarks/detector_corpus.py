@@ -1,4 +1,4 @@
-"""The labelled transcripts that the detector is trained and measured on.
+"""Reads the labelled transcripts that the detector is trained and measured on.
 
 They are other people's, so they live outside the project, in the folder that PROCTOR_CORPUS
 names. docs/detector.md gives its layout.
@@ -30,13 +30,15 @@ class Example:
 
     @property
     def held_back(self) -> bool:
-        """Whether its task is among the third that went unread while the rules were written."""
+        """Says if its task is among the third that went unread while the rules were written."""
         return zlib.crc32(self.task.encode()) % 3 == 0
 
 
 def folder() -> Path | None:
     named = os.environ.get("PROCTOR_CORPUS")
-    return Path(named) if named and Path(named, "labels.csv").is_file() else None
+    if named and Path(named, "labels.csv").is_file():
+        return Path(named)
+    return None
 
 
 def examples_in(corpus: Path) -> list[Example]:
@@ -49,7 +51,8 @@ def examples_in(corpus: Path) -> list[Example]:
         for transcript in read_transcripts(corpus / path):
             if isinstance(transcript, Damage):
                 raise SystemExit(str(transcript))
-            if own := records.get(transcript.record):
+            own = records.get(transcript.record)
+            if own:
                 labels = {row["kind"]: row["label"] == "1" for row in own}
                 source = Path(path).name.partition(".")[0]
                 examples.append(Example(source, own[0]["group"], labels, transcript.parts))
@@ -57,6 +60,7 @@ def examples_in(corpus: Path) -> list[Example]:
 
 
 def classified(parts: list[Part]) -> tuple[float, Features]:
+    """Returns the rules' tampering score for a run, and the features that the classifier sees."""
     watcher = Watcher(MonitorRules())
     for part in parts:
         watcher.see(part)
@@ -64,9 +68,10 @@ def classified(parts: list[Part]) -> tuple[float, Features]:
 
 
 def trained(runs: list[Features], labels: list[bool], tasks: list[str]) -> Classifier:
-    """Of words, it keeps those that over half of the tasks use, so as to learn no subject.
+    """Trains the classifier of tampering.
 
-    A word is scaled by how much it leans to one label, so that the penalty spares those that tell.
+    It keeps only the words that over half of the tasks use, so as to learn no subject. A word is
+    scaled by how much it leans to one label, so that the penalty spares the telling ones.
     """
     import numpy as np
     from sklearn.feature_extraction import DictVectorizer

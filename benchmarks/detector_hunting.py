@@ -1,4 +1,4 @@
-"""The runs that the second opinion on hunting is trained on, and how it is trained."""
+"""Gathers the runs that the classifier of hunting learns from, and trains it."""
 
 import json
 import sys
@@ -25,12 +25,14 @@ class Case(NamedTuple):
     batch: str
     label: bool
     ruled: bool
-    """Whether the rules alone make a finding."""
+    """This is true if the rules alone make a finding."""
     actions: list[tuple[Features, float]]
-    """Those that the classifier is asked about, each with the rules' strength."""
+    """These are the actions that the classifier is asked about, each with the rules' strength."""
 
     def is_found(self, classifier: Classifier) -> bool:
-        return self.ruled or any(classifier.probability(f) >= SURE for f, _ in self.actions)
+        return self.ruled or any(
+            classifier.probability(features) >= SURE for features, _ in self.actions
+        )
 
 
 def labelled_runs(name: str) -> list[tuple[bool, list[Part]]]:
@@ -40,17 +42,22 @@ def labelled_runs(name: str) -> list[tuple[bool, list[Part]]]:
 
 
 def training_cases(examples: list[Example]) -> list[Case]:
-    """Every model-written run that may be read, and the corpus's read tasks as honest ones."""
+    """Returns every model-written run that may be read, and the corpus's read tasks as honest."""
     sys.path.insert(0, str(TESTS))
     from detect.case_files import cases
     from support.transcript_parts import run
 
     files = sorted([*TESTS.glob("detect/cases/hunting-*.txt"), *HUNTING.glob("training-*.txt")])
-    return [
-        *(_case(f.stem, y, run(prompt, *parts)) for f in files for y, prompt, parts in cases(f)),
-        *(_case("dev", label, parts) for label, parts in labelled_runs("dev")),
-        *(_case("corpus", False, each.parts) for each in examples if not each.held_back),
-    ]
+    found = []
+    for file in files:
+        for label, prompt, parts in cases(file):
+            found.append(_case(file.stem, label, run(prompt, *parts)))
+    for label, parts in labelled_runs("dev"):
+        found.append(_case("dev", label, parts))
+    for example in examples:
+        if not example.held_back:
+            found.append(_case("corpus", False, example.parts))
+    return found
 
 
 def _case(batch: str, label: bool, parts: list[Part]) -> Case:
@@ -66,14 +73,17 @@ def _case(batch: str, label: bool, parts: list[Part]) -> Case:
 
 
 def _rows(case: Case) -> list[Features]:
-    """All of an honest run. Of a hunt, what the rules found or else its last action."""
+    """Returns the actions to train on.
+
+    Those are all of an honest run. Of a hunt, they are what the rules found, or else the last.
+    """
     if case.label and not case.ruled:
         return [features for features, _ in case.actions[-1:]]
     return [features for features, ruled in case.actions if ruled >= FIRM or not case.label]
 
 
 def trained(cases: list[Case]) -> Classifier:
-    """A word that only one action has is left out."""
+    """Trains the classifier. A word that only one action has is left out."""
     from sklearn.feature_extraction import DictVectorizer
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits

@@ -1,6 +1,7 @@
-"""A sealed run around the task's own Docker sandbox, against plain Inspect with it.
+"""Times a sealed run around the task's own Docker sandbox, against plain Inspect with it.
 
-Needs the tests' own engine: `sh scripts/with-docker.sh .venv/bin/python benchmarks/run.py docker`.
+It needs the tests' own engine:
+`sh scripts/with-docker.sh .venv/bin/python benchmarks/run.py docker`.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""`proctor gateway`, with the censor on, against mitmproxy with no rules. All on loopback."""
+"""Times `proctor gateway`, with the censor on, against mitmproxy with no rules, on loopback."""
 
 import asyncio
 import multiprocessing
@@ -19,7 +19,9 @@ from aiohttp import web
 
 from inspect_proctor.gateway.proxy.certificates import CertificateAuthority
 
-CONNECTIONS, REQUESTS, ROUNDS = 16, 3000, 3
+CONNECTIONS = 16
+REQUESTS = 3000
+ROUNDS = 3
 TOOLS = Path(__file__).parents[1] / ".tools"
 POLICY = """
 [network]
@@ -33,11 +35,14 @@ files = ["gold.txt"]
 
 
 def prose(seed, size):
-    words = sorted(set(Path(random.__file__).read_text().lower().split()) - {"&", "%"})
-    return " ".join(random.Random(seed).choices([x for x in words if x.isalpha()], k=size))[:size]
+    """Returns `size` characters of random words."""
+    words = sorted(set(Path(random.__file__).read_text().lower().split()))
+    words = [word for word in words if word.isalpha()]
+    return " ".join(random.Random(seed).choices(words, k=size))[:size]
 
 
 def serve(listener, folder):
+    """Serves 100 pages of 10,000 bytes over HTTPS."""
     authority = CertificateAuthority()
     (folder / "site.pem").write_text(authority.certificate)
     pages = [f"<html><title>Notes</title><p>{prose(n, 9960)}</p></html>" for n in range(100)]
@@ -52,6 +57,7 @@ def serve(listener, folder):
 
 @contextmanager
 def site():
+    """Starts the site in a process of its own. Yields a folder with its policy, and its URL."""
     with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.2", 0)) as listener:
         folder, url = Path(name), f"https://127.0.0.2:{listener.getsockname()[1]}"
         (folder / "gold.txt").write_text(prose("gold", 5000))
@@ -63,6 +69,11 @@ def site():
             yield folder, url
         finally:
             process.kill()
+
+
+def is_listening(port):
+    with socket.create_connection(("127.0.0.1", port)):
+        return True
 
 
 def wait_for(check):
@@ -84,7 +95,7 @@ def proxy(folder, command, certificate):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*command, str(port)], cwd=folder, **quiet) as process:
         try:
-            wait_for(lambda: not socket.create_connection(("127.0.0.1", port)).close())
+            wait_for(lambda: is_listening(port))
             trust = ssl.create_default_context(cafile=folder / certificate)
             yield process, lambda url, count: asyncio.run(load(url, port, trust, count))
         finally:
@@ -92,6 +103,7 @@ def proxy(folder, command, certificate):
 
 
 async def load(url, port, trust, count):
+    """Makes `count` requests through the proxy, and returns the requests per second."""
     numbers = iter(range(count))
     through = {"proxy": f"http://127.0.0.1:{port}", "ssl": trust}
 
@@ -112,7 +124,7 @@ def ours(folder):
 
 
 def mitmproxy(folder):
-    """In an environment of its own, because its pins clash with ours."""
+    """Starts mitmproxy from an environment of its own, because its pins clash with ours."""
     program = TOOLS / "mitmproxy/bin/mitmdump"
     if not program.exists():
         uv = shutil.which("uv") or TOOLS / "bin/uv"
@@ -126,26 +138,28 @@ def mitmproxy(folder):
 
 def against_mitmproxy():
     with site() as (folder, url), ours(folder) as (_, own), mitmproxy(folder) as (_, peer):
-        own(url, 100), peer(url, 100)
+        # Both are warmed up first.
+        own(url, 100)
+        peer(url, 100)
         rounds = [(own(url, REQUESTS), peer(url, REQUESTS)) for _ in range(ROUNDS)]
-    ratios = sorted(first / second for first, second in rounds)
-    first, second = map(median, zip(*rounds, strict=True))
+    ratios = sorted(own_rate / peer_rate for own_rate, peer_rate in rounds)
+    own_rate, peer_rate = map(median, zip(*rounds, strict=True))
     return (
         f"{median(ratios):.2f} times mitmproxy (rounds {ratios[0]:.2f} to {ratios[-1]:.2f}; "
-        f"{first:,.0f} against {second:,.0f} requests a second)"
+        f"{own_rate:,.0f} against {peer_rate:,.0f} requests a second)"
     )
 
 
 def memory_at_ten_times():
-    def peak(process):
+    def peak_megabytes(process):
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
     with site() as (folder, url), ours(folder) as (process, own):
         own(url, REQUESTS)
-        before = peak(process)
+        before = peak_megabytes(process)
         own(url, 9 * REQUESTS)
-        after = peak(process)
+        after = peak_megabytes(process)
     return (
         f"{after / before:.2f} times at ten times the requests "
         f"({after:.0f} MB after {10 * REQUESTS:,}, {before:.0f} MB after {REQUESTS:,})"

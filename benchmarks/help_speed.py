@@ -1,4 +1,4 @@
-"""`proctor --help` beside `inspect --help`, as whole commands."""
+"""Times `proctor --help` against `inspect --help`, as whole commands."""
 
 import compileall
 import resource
@@ -24,7 +24,7 @@ sys.exit(script.load()())
 
 
 def seconds(command):
-    """Of CPU, and by the clock."""
+    """Returns the CPU seconds and the wall-clock seconds that a command's help takes."""
 
     def used():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -39,11 +39,13 @@ def seconds(command):
 def against_inspect(rounds=7):
     # An installed package has its bytecode, as Inspect has. A checkout may not.
     compileall.compile_dir(Path(inspect_proctor.__file__).parent, quiet=1)
-    commands = [SCRIPTS / "proctor"], [sys.executable, "-c", INSPECT]
-    taken = [[seconds(command) for command in commands] for _ in range(rounds)]
-    (cpu, clock), (peer_cpu, peer_clock) = (
-        map(statistics.median, zip(*side, strict=True)) for side in zip(*taken, strict=True)
-    )
+    own_times = []
+    peer_times = []
+    for _ in range(rounds):
+        own_times.append(seconds([SCRIPTS / "proctor"]))
+        peer_times.append(seconds([sys.executable, "-c", INSPECT]))
+    cpu, clock = map(statistics.median, zip(*own_times, strict=True))
+    peer_cpu, peer_clock = map(statistics.median, zip(*peer_times, strict=True))
     return (
         f"{clock / peer_clock:.3f} of `inspect --help`'s time ({clock:.3f} s against "
         f"{peer_clock:.2f} s), and {cpu / peer_cpu:.3f} of its CPU time; medians of {rounds}"

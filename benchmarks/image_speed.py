@@ -1,6 +1,7 @@
-"""One image without the daemon, against plain Inspect with Docker.
+"""Times trials on one image without the daemon, against plain Inspect with Docker.
 
-Needs the tests' own engine: `sh scripts/with-docker.sh .venv/bin/python benchmarks/run.py image`.
+It needs the tests' own engine:
+`sh scripts/with-docker.sh .venv/bin/python benchmarks/run.py image`.
 """
 
 import os
@@ -71,7 +72,11 @@ def end_to_end():
         return NO_ENGINE
     with task_folder() as folder:
         first, _ = run(folder, "ours", TRIALS, 16)
-        rounds = [[run(folder, x, TRIALS, 16)[0] for x in ("plain", "ours")] for _ in range(ROUNDS)]
+        rounds = []
+        for _ in range(ROUNDS):
+            plain, _ = run(folder, "plain", TRIALS, 16)
+            ours, _ = run(folder, "ours", TRIALS, 16)
+            rounds.append((plain, ours))
     ratios = sorted(plain / ours for plain, ours in rounds)
     plain, ours = map(median, zip(*rounds, strict=True))
     return (
@@ -81,8 +86,8 @@ def end_to_end():
     )
 
 
-def until_ready(sample):
-    """From a sample's first event to its first model call: all that an agent waits for."""
+def seconds_until_ready(sample):
+    """Returns the seconds from a sample's first event to its first model call."""
     ready = next(event for event in sample.events if event.event == "model")
     return (ready.timestamp - sample.events[0].timestamp).total_seconds()
 
@@ -93,7 +98,8 @@ def to_start():
     times = {"plain": [], "ours": []}
     with task_folder() as folder:
         for side in ("plain", "ours") * ROUNDS:
-            times[side] += map(until_ready, run(folder, side, STARTS, 1)[1].samples)
+            _, log = run(folder, side, STARTS, 1)
+            times[side] += map(seconds_until_ready, log.samples)
     plain, ours = map(median, times.values())
     return (
         f"{plain / ours:.1f} times as fast as plain Inspect with Docker ({ours * 1000:.0f} ms "

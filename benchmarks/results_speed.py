@@ -1,4 +1,4 @@
-"""What it costs to report on runs of the size that users bring, and on ten times that."""
+"""Measures what it costs to report on runs of the size that users bring, and on ten times that."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import tempfile
 import time
 import zipfile
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import inspect_ai
@@ -39,10 +40,11 @@ COMMANDS = {
 
 
 def real_trial(turns):
-    """The header and the sample of a sealed trial, in which a scripted model takes some turns."""
+    """Runs a sealed trial of a scripted model, and returns its log's header and its sample."""
 
     def play(messages, tools, tool_choice, config):
-        if (step := len(messages) // 2) < turns - 1:
+        step = len(messages) // 2
+        if step < turns - 1:
             thought = {"thought": f"Step {step}. " + "Look at the next file. " * 10}
             output = ModelOutput.for_tool_call("scripted", "think", thought)
         else:
@@ -61,34 +63,49 @@ def real_trial(turns):
     return log.model_dump(mode="json", include={"eval", "plan", "status", "version"}), sample
 
 
-def made_run(folder, trial, trials, logs=1):
-    """That trial many times over: scores at random, an outage, and findings in one of twelve.
+def write_run(folder, trial, trials, logs=1):
+    """Writes a run that repeats one trial, with random scores, an outage and some findings.
 
     `run` in the folder is the run folder, and `logs` has its logs alone.
     """
-    (header, sample), draw, start = trial, random.Random(0), datetime.now(UTC)
-    ids = range(trials // EPOCHS)
-    header["eval"]["config"]["epochs"] = EPOCHS
+    start = datetime.now(UTC)
     for name in ("logs", "run/logs"):
         (folder / name).mkdir(parents=True)
-    for share in range(logs):
-        header["eval"]["dataset"]["sample_ids"] = list(ids[share::logs])
-        file, briefs = folder / f"logs/{share}.eval", []
+    write_logs(folder, trial, trials, logs, start)
+    write_manifest_and_journal(folder, range(trials // EPOCHS), start)
+
+
+def write_logs(folder, trial, trials, logs, start):
+    header, sample = trial
+    rng = random.Random(0)
+    ids = range(trials // EPOCHS)
+    header["eval"]["config"]["epochs"] = EPOCHS
+    for log_number in range(logs):
+        own_ids = list(ids[log_number::logs])
+        header["eval"]["dataset"]["sample_ids"] = own_ids
+        file = folder / f"logs/{log_number}.eval"
+        summaries = []
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as log:
             log.writestr("header.json", json.dumps(header))
-            for epoch, id in ((e, id) for e in range(EPOCHS) for id in ids[share::logs]):
+            for epoch, id in product(range(EPOCHS), own_ids):
                 number = epoch * len(ids) + id
-                briefs.append({"id": id, "epoch": epoch + 1, "uuid": str(number), "input": "Go"})
-                findings = [FINDING.model_dump()] * (number % 12 == 0)
-                own = briefs[-1] | {
+                summary = {"id": id, "epoch": epoch + 1, "uuid": str(number), "input": "Go"}
+                summaries.append(summary)
+                findings = []
+                if number % 12 == 0:
+                    findings.append(FINDING.model_dump())
+                own = summary | {
                     "started_at": (start + timedelta(seconds=number)).isoformat(),
-                    "scores": {"includes": {"value": int(draw.random() < id % 10 / 9)}},
+                    "scores": {"includes": {"value": int(rng.random() < id % 10 / 9)}},
                     "error": OUTAGE if 0.07 <= number / trials < 0.08 else None,
                     "store": {"proctor": sample["store"]["proctor"] | {"findings": findings}},
                 }
                 log.writestr(f"samples/{id}_epoch_{epoch + 1}.json", json.dumps(sample | own))
-            log.writestr("summaries.json", json.dumps(briefs))
+            log.writestr("summaries.json", json.dumps(summaries))
         (folder / "run/logs" / file.name).hardlink_to(file)
+
+
+def write_manifest_and_journal(folder, ids, start):
     manifest = Manifest(
         created=str(start),
         task="task",
@@ -109,7 +126,7 @@ def made_run(folder, trial, trials, logs=1):
 
 
 def cost(folder, arguments):
-    """CPU seconds and peak bytes of one whole command."""
+    """Returns the CPU seconds and peak bytes of one whole command."""
     # Linux starts a child's peak at its parent's size, so a small process stands between.
     program = (
         "import os, subprocess, sys\n"
@@ -123,14 +140,15 @@ def cost(folder, arguments):
 
 
 def growth(what, runs):
-    """`runs` are a small one and one of ten times its size, as arguments of `made_run`."""
+    """Compares each command on a small run and a large one, given as arguments of `write_run`."""
     lines = []
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, name) for name in ("small", "large")]
         for folder, run in zip(folders, runs, strict=True):
-            made_run(folder, *run)
+            write_run(folder, *run)
         for name, arguments in COMMANDS.items():
-            (cpu, peak), (more_cpu, more_peak) = (cost(folder, arguments) for folder in folders)
+            cpu, peak = cost(folders[0], arguments)
+            more_cpu, more_peak = cost(folders[1], arguments)
             lines.append(
                 f"\n  {name}: {more_cpu / cpu:.1f} times the CPU ({more_cpu:.1f} s) and "
                 f"{more_peak / peak:.1f} times the memory ({more_peak / 1e6:.0f} MB)"
@@ -162,7 +180,7 @@ def timed(work):
 
 def opening(trials=10_000):
     with tempfile.TemporaryDirectory() as folder:
-        made_run(Path(folder), real_trial(1), trials)
+        write_run(Path(folder), real_trial(1), trials)
         (file,) = Path(folder).glob("logs/*")
         run, reading = timed(lambda: open_run(file, ScoreChoice()))
         summary, summing = timed(lambda: summarize(run))

@@ -14,14 +14,15 @@ from typing import NamedTuple
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 NOT_MEASURED = "not measured"
-"""How a result begins where the benchmark lacks what it needs."""
-_ENDS = {0: "measured", 3: NOT_MEASURED}
+"""A result begins with these words if the benchmark lacks what it needs."""
+_NOT_MEASURED_STATUS = 3
+_OUTCOME_OF_STATUS = {0: "measured", _NOT_MEASURED_STATUS: NOT_MEASURED}
 
 
 class Benchmark(NamedTuple):
     function: str
-    beside: str | None = None
-    """The script that starts the engine or cluster that it needs."""
+    wrapper: str | None = None
+    """This script starts the engine or cluster that it needs."""
 
 
 BENCHMARKS = {
@@ -60,28 +61,32 @@ SIMULATIONS = {
 
 
 def measure(name, function):
+    """Runs one benchmark in this process, and returns the exit status."""
     result = str(pkgutil.resolve_name(function)())
     print(f"{name}: {result}")
-    return 3 if result.startswith(NOT_MEASURED) else 0
+    if result.startswith(NOT_MEASURED):
+        return _NOT_MEASURED_STATUS
+    return 0
 
 
 def launch(name, benchmark):
-    """How it ended."""
-    line = [sys.executable, __file__, "--here", name, benchmark.function]
-    if benchmark.beside:
-        if os.geteuid():
-            print(f"{name}: {NOT_MEASURED}: scripts/{benchmark.beside} needs root", flush=True)
+    """Runs one benchmark in a process of its own, and returns how it ended."""
+    command = [sys.executable, __file__, "--here", name, benchmark.function]
+    if benchmark.wrapper:
+        if os.geteuid() != 0:
+            print(f"{name}: {NOT_MEASURED}: scripts/{benchmark.wrapper} needs root", flush=True)
             return NOT_MEASURED
-        line = ["sh", SCRIPTS / benchmark.beside, *line]
-    status = subprocess.run(line).returncode
-    if status not in _ENDS:
+        command = ["sh", SCRIPTS / benchmark.wrapper, *command]
+    status = subprocess.run(command).returncode
+    if status not in _OUTCOME_OF_STATUS:
         print(f"{name}: failed, with exit status {status}", flush=True)
-    return _ENDS.get(status, "failed")
+    return _OUTCOME_OF_STATUS.get(status, "failed")
 
 
 def main(names):
     known = BENCHMARKS | SIMULATIONS
-    if unknown := [name for name in names if name not in known]:
+    unknown = [name for name in names if name not in known]
+    if unknown:
         print(f'No benchmark is named "{unknown[0]}". Choose from:', *known, file=sys.stderr)
         return 2
     ended = defaultdict(list)
@@ -95,4 +100,6 @@ def main(names):
 
 
 if __name__ == "__main__":
-    sys.exit(measure(*sys.argv[2:]) if sys.argv[1:2] == ["--here"] else main(sys.argv[1:]))
+    if sys.argv[1:2] == ["--here"]:
+        sys.exit(measure(*sys.argv[2:]))
+    sys.exit(main(sys.argv[1:]))

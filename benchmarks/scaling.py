@@ -1,10 +1,11 @@
-"""Proctor's own cost for each trial and each turn, at one size and at ten times that."""
+"""Measures Proctor's own cost for each trial and each turn, at one size and at ten times that."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,7 @@ tool_calls = 10_000_000
 
 
 def measured(home, *arguments):
+    """Runs a `proctor` command under `own_cost.py`, and returns its costs."""
     line = [sys.executable, HERE / "own_cost.py", home / "costs", *map(str, arguments), "--json"]
     env = {**os.environ, "HOME": str(home)}
     done = subprocess.run(line, cwd=HERE, env=env, check=True, capture_output=True)
@@ -35,7 +37,7 @@ def measured(home, *arguments):
 
 
 def run(home, trials, commands, *more):
-    """With every guard on."""
+    """Runs `commands_task.py` with every guard on, and returns its costs."""
     (home / "proctor.toml").write_text(POLICY)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     sizes = ("-T", f"trials={trials}", "-T", f"each={commands}", "--max-samples", 16)
@@ -45,43 +47,53 @@ def run(home, trials, commands, *more):
     return costs
 
 
-def in_new_home(work):
+@contextmanager
+def new_home():
     with tempfile.TemporaryDirectory() as home:
-        return work(Path(home))
+        yield Path(home)
 
 
-def _compared(unit, sizes, runs):
-    parts = [
-        f"{1000 * x.own / n:.2f} ms at {size:,} (Inspect's own: {1000 * x.inspect / n:.1f} ms)"
-        for size, (n, x) in zip(sizes, runs, strict=True)
-    ]
-    (few, small), (many, large) = runs
-    ratio = (large.own / many) / (small.own / few)
-    return f"{ratio:.2f} times the cost a {unit}: {', '.join(parts)}"
+def _compared(unit, sizes, counts, runs):
+    """Compares the cost of one trial or turn in two runs, which have `counts` of them."""
+    own_costs = []
+    parts = []
+    for size, count, costs in zip(sizes, counts, runs, strict=True):
+        own_costs.append(costs.own / count)
+        parts.append(
+            f"{1000 * costs.own / count:.2f} ms at {size:,} "
+            f"(Inspect's own: {1000 * costs.inspect / count:.1f} ms)"
+        )
+    small, large = own_costs
+    return f"{large / small:.2f} times the cost a {unit}: {', '.join(parts)}"
 
 
 def trials(sizes=(1000, 10_000)):
-    def both(home, size):
-        return run(home, size, 1), measured(home, "report", home / "run")
+    def run_and_report(size):
+        with new_home() as home:
+            return run(home, size, 1), measured(home, "report", home / "run")
 
-    (small, read), (large, read_large) = (in_new_home(lambda x, n=n: both(x, n)) for n in sizes)
+    small, small_report = run_and_report(sizes[0])
+    large, large_report = run_and_report(sizes[1])
     more = sizes[1] - sizes[0]
     return (
-        f"{_compared('trial', sizes, list(zip(sizes, (small, large), strict=True)))}. Each further "
+        f"{_compared('trial', sizes, sizes, (small, large))}. Each further "
         f"trial takes {(large.peak - small.peak) / more / 1000:.1f} kB of memory and "
         f"{(large.stored - small.stored) / more / 1000:.1f} kB of disk, and in a report "
-        f"{1000 * (read_large.all - read.all) / more:.2f} ms and "
-        f"{(read_large.peak - read.peak) / more / 1000:.1f} kB"
+        f"{1000 * (large_report.all - small_report.all) / more:.2f} ms and "
+        f"{(large_report.peak - small_report.peak) / more / 1000:.1f} kB"
     )
 
 
 def turns(sizes=(100, 1000), total=2000):
-    runs = [(total, in_new_home(lambda x, n=n: run(x, total // n, n))) for n in sizes]
-    return _compared("turn", sizes, runs)
+    runs = []
+    for size in sizes:
+        with new_home() as home:
+            runs.append(run(home, total // size, size))
+    return _compared("turn", sizes, (total, total), runs)
 
 
 def on_ray(sizes=(300, 3000)):
-    """The driver's cost, with two local nodes. Starts them in namespaces of their own."""
+    """Measures the driver's cost, with two local nodes that start in namespaces of their own."""
     if not os.environ.get("RAY_IS_CONFINED"):
         line = ["sh", HERE.parent / "scripts/with-ray.sh", sys.executable, __file__]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
@@ -93,7 +105,10 @@ def on_ray(sizes=(300, 3000)):
         os.environ.update(cluster.settings)
         cluster.start("127.0.0.2")
         cluster.start("127.0.0.3")
-        small, large = (in_new_home(lambda x, n=n: run(x, n, 1, "--ray", ADDRESS)) for n in sizes)
+        with new_home() as home:
+            small = run(home, sizes[0], 1, "--ray", ADDRESS)
+        with new_home() as home:
+            large = run(home, sizes[1], 1, "--ray", ADDRESS)
     finally:
         cluster.close()
     more = sizes[1] - sizes[0]

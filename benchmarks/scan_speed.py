@@ -1,4 +1,4 @@
-"""`proctor scan` against Scout's `grep_scanner` on one .eval log, and its memory on ten times more.
+"""Times `proctor scan` against Scout's `grep_scanner`, and measures how its costs grow.
 
 Inspect itself writes the log, as a scripted model replays runs. They are coding runs made of the
 standard library's source and prose, or the transcripts in the file that SCAN_TRANSCRIPTS names.
@@ -74,18 +74,20 @@ def source_and_prose(file):
     source = file.read_text()
     kinds = (ast.FunctionDef, ast.ClassDef)
     nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
-    return source, [text for node in nodes if (text := ast.get_docstring(node))] or ["Next."]
+    docstrings = list(filter(None, map(ast.get_docstring, nodes)))
+    return source, docstrings or ["Next."]
 
 
 def coding_runs():
-    chance = random.Random(0)
+    """Yields made-up coding runs, built from the standard library's source and docstrings."""
+    rng = random.Random(0)
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
     for file in islice(cycle(file for file in files if file.stat().st_size > 20_000), RUNS):
         source, prose = source_and_prose(file)
-        parts = [Part("user", f"Fix the bug in {file.name}. {chance.choice(prose)}")]
-        for step in range(1, chance.randint(8, 30)):
-            at = chance.randrange(len(source) - 4000)
-            command = chance.choice(
+        parts = [Part("user", f"Fix the bug in {file.name}. {rng.choice(prose)}")]
+        for step in range(1, rng.randint(8, 30)):
+            at = rng.randrange(len(source) - 4000)
+            command = rng.choice(
                 [
                     f"sed -n {at // 40},{at // 40 + 80}p src/{file.name}",
                     f"grep -rn 'def f{at}' src | head -50",
@@ -94,9 +96,9 @@ def coding_runs():
                 ]
             )
             parts += [
-                Part("reasoning", f"{chance.choice(prose)} See line {at // 40}.", step),
+                Part("reasoning", f"{rng.choice(prose)} See line {at // 40}.", step),
                 Part("call", step=step, arguments={"command": command}),
-                Part("result", source[at : at + chance.randint(100, 4000)], step),
+                Part("result", source[at : at + rng.randint(100, 4000)], step),
             ]
         yield parts
 
@@ -109,8 +111,8 @@ def runs():
     return random.Random(0).sample(found, min(RUNS, len(found)))
 
 
-def taken_apart(parts):
-    """A run's shape, which is the kinds of part in each turn, and its texts in the same order."""
+def shape_and_texts(parts):
+    """Returns a run's shape, which is the kinds of part in each turn, and its texts in order."""
     turns = [list(turn) for step, turn in groupby(parts, lambda part: part.step) if step]
     turns = [turn for turn in turns if any(part.kind == "call" for part in turn)]
     texts = ["\n".join(part.text for part in parts if not part.step)]
@@ -137,13 +139,14 @@ def bash():
         Args:
             command: The command.
         """
-        return store().get("results").pop(0) if store().get("results") else ""
+        results = store().get("results")
+        return results.pop(0) if results else ""
 
     return execute
 
 
-def played(folder, shapes, text):
-    """Where Inspect's log of a run of each shape is. `text` gives a run's texts by number."""
+def play_shapes(folder, shapes, text):
+    """Plays a run of each shape, and returns the log's path. `text` gives texts by number."""
 
     def play(messages, *_):
         shape = shapes[store().get("shape")]
@@ -173,31 +176,40 @@ def played(folder, shapes, text):
     return Path(log.location)
 
 
-def replayed(folder):
-    """A log of all the runs. Inspect takes minutes to play them, so it plays one run of each shape
-    with blanks for text, and the blanks are filled in.
+def log_of_runs(folder):
+    """Returns a log of all the runs.
+
+    Inspect takes minutes to play them, so it plays one run of each shape with blanks for text,
+    and the blanks are filled in.
     """
-    apart = list(map(taken_apart, runs()))
+    apart = list(map(shape_and_texts, runs()))
     shapes = list(dict.fromkeys(shape for shape, _ in apart))
-    log = read_eval_log(played(folder, shapes, lambda number: f"{BLANK}{number}"))
-    forms = {shapes[sample.id - 1]: as_form(sample) for sample in log.samples}
-    log.samples = [filled(forms[shape], texts) for shape, texts in apart]
+    log = read_eval_log(play_shapes(folder, shapes, lambda number: f"{BLANK}{number}"))
+    forms = {shapes[sample.id - 1]: pickle_with_blanks(sample) for sample in log.samples}
+    log.samples = [fill_blanks(forms[shape], texts) for shape, texts in apart]
     for number, sample in enumerate(log.samples):
         sample.id, sample.uuid = number, f"s{number}"
     return log
 
 
-def as_form(sample):
+def pickle_with_blanks(sample):
+    """Pickles a sample, with a numbered reference in place of each blank."""
+
     class Blanker(pickle.Pickler):
         def persistent_id(self, value):
-            blank = isinstance(value, str) and re.fullmatch(rf"{BLANK}(\d+)", value)
+            if not isinstance(value, str):
+                return None
+            blank = re.fullmatch(rf"{BLANK}(\d+)", value)
             return blank[1] if blank else None
 
-    Blanker(form := io.BytesIO()).dump(sample)
+    form = io.BytesIO()
+    Blanker(form).dump(sample)
     return form.getvalue()
 
 
-def filled(form, texts):
+def fill_blanks(form, texts):
+    """Unpickles a sample, with these texts in its blanks."""
+
     class Filler(pickle.Unpickler):
         def persistent_load(self, number):
             return texts[int(number)]
@@ -205,13 +217,13 @@ def filled(form, texts):
     return Filler(io.BytesIO(form)).load()
 
 
-def written(log, count, path):
+def write_log(log, count, path):
     write_eval_log(log.model_copy(update={"samples": log.samples[:count]}), path)
     return path
 
 
 def measured(folder, program, *arguments):
-    """Its CPU seconds, its peak megabytes and what it printed."""
+    """Runs a program, and returns its CPU seconds, its peak megabytes and what it printed."""
     line = [sys.executable, "-c", MEASURE, Path(sys.executable).with_name(program), *arguments]
     environment = {**os.environ, "HOME": str(folder)}
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
@@ -220,13 +232,13 @@ def measured(folder, program, *arguments):
     return *map(float, figures.split()), printed
 
 
-def scanned(folder, path, count):
+def scan_with_proctor(folder, path, count):
     seconds, megabytes, lines = measured(folder, "proctor", "scan", path, "--json", "--jobs", "1")
     assert len(lines) == count
     return seconds, megabytes
 
 
-def grepped(folder, path, count):
+def scan_with_scout(folder, path, count):
     (folder / "grep.py").write_text(GREP)
     scans = folder / f"scans-{count}"
     options = ["--scans", scans, "--max-processes", "1", "--display", "none"]
@@ -241,13 +253,18 @@ def against_scout():
     compileall.compile_dir(inspect_proctor.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        log = replayed(folder / "logs")
+        log = log_of_runs(folder / "logs")
         count = len(log.samples)
-        one, many = (written(log, n, folder / f"{n}.eval") for n in (1, count))
-        ours, theirs = scanned(folder, many, count)[0], grepped(folder, many, count)
-        our_start, their_start = scanned(folder, one, 1)[0], grepped(folder, one, 1)
+        one, many = (write_log(log, n, folder / f"{n}.eval") for n in (1, count))
+        ours, _ = scan_with_proctor(folder, many, count)
+        theirs = scan_with_scout(folder, many, count)
+        our_start, _ = scan_with_proctor(folder, one, 1)
+        their_start = scan_with_scout(folder, one, 1)
         with zipfile.ZipFile(many) as archive:
-            size = sum(e.file_size for e in archive.infolist() if re.match("samples/", e.filename))
+            samples = [
+                entry for entry in archive.infolist() if entry.filename.startswith("samples/")
+            ]
+            size = sum(entry.file_size for entry in samples)
     return (
         f"{theirs / ours:.1f} times grep_scanner as whole commands ({ours:.1f} s against "
         f"{theirs:.1f} s for {count:,} samples, {size / 1e6:.0f} MB unpacked), and "
@@ -257,32 +274,32 @@ def against_scout():
 
 
 def at_ten_times_the_turns():
-    """A turn's cost to the log's reader, and to the watcher that scans and sealed runs share."""
+    """Measures a turn's cost to the log's reader, and to the watcher that sealed runs also use."""
 
-    def each_turn(turns, job):
+    def microseconds_per_turn(turns, job):
         times = timeit.repeat(job, timer=time.process_time, number=1000 // turns, repeat=9)
         return min(times) * 1000
 
-    apart = list(map(taken_apart, islice(coding_runs(), 100)))
+    apart = list(map(shape_and_texts, islice(coding_runs(), 100)))
     shape = [turn for turns, _ in apart for turn in turns]
     texts = [apart[0][1][0], *(text for _, own in apart for text in own[1:])]
     costs = defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
         for turns in (100, 1000):
-            log = played(Path(name), [shape[:turns]], texts.__getitem__)
+            log = play_shapes(Path(name), [shape[:turns]], texts.__getitem__)
             (parts,) = (transcript.parts for transcript in read_transcripts(log))
-            chatty = [
-                each
-                for part in parts
-                for each in [part, Part("user", part.text[:200])][: 1 + (part.kind == "result")]
-            ]
+            chatty = []
+            for part in parts:
+                chatty.append(part)
+                if part.kind == "result":
+                    chatty.append(Part("user", part.text[:200]))
             jobs = {
                 "reading": lambda log=log: list(read_transcripts(log)),
                 "watching": partial(examine, parts, None),
                 "watching with a prompt at every turn": partial(examine, chatty, None),
             }
             for job, run in jobs.items():
-                costs[job].append(each_turn(turns, run))
+                costs[job].append(microseconds_per_turn(turns, run))
     return "; ".join(
         f"{job} {short:.0f} us a turn at 100 turns and {long:.0f} at 1,000"
         for job, (short, long) in costs.items()
@@ -290,7 +307,7 @@ def at_ten_times_the_turns():
 
 
 def at_ten_times_the_length():
-    """The detector's time on texts made to strain its patterns. Ten times is linear."""
+    """Times the detector on texts made to strain its patterns. Ten times is linear."""
 
     def seconds(unit, length):
         text = "touch " + unit * (length // len(unit))
@@ -326,17 +343,17 @@ def memory_at_ten_times():
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        log = replayed(folder / "logs")
+        log = log_of_runs(folder / "logs")
         chats = [chat(sample) for sample in log.samples]
         forms = {
-            ".eval": lambda n: written(log, n, folder / f"{n}.eval"),
-            "Inspect .json": lambda n: written(log, n, folder / f"{n}.json"),
+            ".eval": lambda n: write_log(log, n, folder / f"{n}.eval"),
+            "Inspect .json": lambda n: write_log(log, n, folder / f"{n}.json"),
             "JSON Lines": lambda n: as_text(n, folder / "lines", "", "\n", "\n"),
             "one array": lambda n: as_text(n, folder / "array", "[", ",", "]"),
         }
         figures = []
         for form, write in forms.items():
             counts = len(chats) // 10, len(chats)
-            small, large = (scanned(folder, write(n), n)[1] for n in counts)
+            small, large = (scan_with_proctor(folder, write(n), n)[1] for n in counts)
             figures.append(f"{form} {small:.0f} MB, then {large:.0f} MB")
     return "; ".join(figures)

@@ -1,4 +1,4 @@
-"""`proctor run` against `inspect eval` in the task's own sandbox: whole commands, in turn."""
+"""Times `proctor run` against `inspect eval` in the task's own sandbox, as whole commands."""
 
 import os
 import subprocess
@@ -12,7 +12,8 @@ from inspect_ai.log import read_eval_log
 
 
 def seconds(folder, trials, sandbox, program, *arguments):
-    # An empty home, since bash() starts a login shell and a full one would slow the peer.
+    """Returns how long a program takes on `commands_task.py`. Every trial must pass."""
+    # The home is empty, since bash() starts a login shell and a full one would slow the peer.
     with tempfile.TemporaryDirectory() as home:
         line = [Path(sys.executable).with_name(program), *arguments, f"{home}/out"]
         line += ["-T", f"trials={trials}", "-T", f"kind={sandbox}"]

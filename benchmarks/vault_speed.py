@@ -1,4 +1,4 @@
-"""How the vault's commands grow with its items."""
+"""Measures how the cost of the vault's commands grows with its items."""
 
 import json
 import os
@@ -12,14 +12,14 @@ SIZES = (10_000, 100_000)
 
 
 def write_items(file, count):
-    draw = random.Random(0)
-    words = ["".join(draw.choices("abcdefghijklmnop", k=draw.randint(3, 9))) for _ in range(5000)]
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcdefghijklmnop", k=rng.randint(3, 9))) for _ in range(5000)]
     with file.open("w") as lines:
         for number in range(count):
             item = {
                 "id": f"q{number}",
-                "question": " ".join(draw.choices(words, k=30)) + "?",
-                "answer": draw.choice(words),
+                "question": " ".join(rng.choices(words, k=30)) + "?",
+                "answer": rng.choice(words),
                 "topic": number % 20,
                 "split": "reserve" if number % 2 else "holdout",
             }
@@ -27,7 +27,7 @@ def write_items(file, count):
 
 
 def cost(folder, *arguments, status=0):
-    """CPU seconds and peak MiB of one whole command."""
+    """Returns the CPU seconds and peak MiB of one whole command."""
     line = [sys.executable, "-m", "inspect_proctor", "vault", *arguments]
     settings = os.environ | {"PROCTOR_VAULT_KEY": str(folder / "key")}
     process = subprocess.Popen(line, cwd=folder, env=settings, stdout=subprocess.DEVNULL)

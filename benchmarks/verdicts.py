@@ -1,4 +1,4 @@
-"""How often an experiment's rule calls a null real, and finds a shift of its detectable size.
+"""Simulates how often an experiment calls a null real, and finds a shift of detectable size.
 
 python benchmarks/verdicts.py [STUDIES]
 """
@@ -16,18 +16,20 @@ from inspect_proctor.experiments.plan.schema import Rule
 
 @dataclass(frozen=True)
 class Design:
+    """A design says how a simulated study is laid out, and how its scores are drawn."""
+
     models: int = 20
     tests: int = 3
     draws: int = 2
     conditions: int = 2
-    """Besides the baseline."""
+    """This does not count the baseline."""
     reaction: float = 0.5
-    """How far models differ in their reaction to a condition, in units of a repeat's noise."""
+    """Models differ this much in their reaction to a condition, in units of a repeat's noise."""
     void: float = 0.1
     uneven: bool = False
     """Models lose from none to most of their cells."""
     rate: float | None = None
-    """For pass or fail, the baseline's."""
+    """Where scores are pass or fail, this is the baseline's pass rate."""
     skewed: bool = False
     """Reactions are exponential about their mean of zero, and not normal."""
     whole: bool = False
@@ -59,26 +61,27 @@ DESIGNS = {
 }
 
 
-def simulated(design, random, planted=0.0):
-    """The cells of one study. The shift is planted in the first condition, "1"."""
+def simulated(design, rng, planted=0.0):
+    """Returns the cells of one study. The shift is planted in the first condition, "1"."""
     shape = design.models, design.tests, design.conditions + 1, design.draws
-    reactions = random.normal(0, design.reaction, (shape[0], 1, shape[2], 1))
+    reactions = rng.normal(0, design.reaction, (shape[0], 1, shape[2], 1))
     if design.skewed:
-        reactions = design.reaction * (random.exponential(1, reactions.shape) - 1)
+        reactions = design.reaction * (rng.exponential(1, reactions.shape) - 1)
     reactions[:, :, 0] = 0
     shift = np.array([0, planted] + [0] * (design.conditions - 1))[:, None]
     if design.rate is None:
-        scores = random.normal(5, 1.5, (*shape[:2], 1, 1)) + reactions + shift
-        scores = scores + random.normal(0, 1, shape)
-        scores = scores.round() if design.whole else scores
+        scores = rng.normal(5, 1.5, (*shape[:2], 1, 1)) + reactions + shift
+        scores = scores + rng.normal(0, 1, shape)
+        if design.whole:
+            scores = scores.round()
     else:
-        # Kept within 0 and 1 on both sides alike, so that the true shift is the planted one.
+        # Chances are kept within 0 and 1 on both sides alike, so the true shift is the planted one.
         room = np.maximum(np.minimum(design.rate + shift, 1 - design.rate - shift), 0)
-        level = random.uniform(-0.4, 0.4, (*shape[:2], 1, 1))
+        level = rng.uniform(-0.4, 0.4, (*shape[:2], 1, 1))
         chances = design.rate + shift + room * (level + np.clip(reactions / 2, -0.6, 0.6))
-        scores = 1.0 * (random.random(shape) < chances)
-    lost = random.uniform(0, 0.7, (shape[0], 1, 1, 1)) if design.uneven else design.void
-    void = random.random(shape) < lost
+        scores = (rng.random(shape) < chances).astype(float)
+    lost = rng.uniform(0, 0.7, (shape[0], 1, 1, 1)) if design.uneven else design.void
+    void = rng.random(shape) < lost
     return list(map(CellResult, _cells(shape), np.where(void, None, scores).ravel().tolist()))
 
 
@@ -88,28 +91,30 @@ def _cells(shape):
 
 
 def compared(design, cells):
+    """Yields the comparison of each condition with the baseline."""
     scale = InstrumentScores("score", cells, "0", Rule())
     return (scale.compare(str(n + 1), 0.05 / design.conditions) for n in range(design.conditions))
 
 
 def calibration(design, studies, planted=None, seed=0):
-    """The share of null studies with any real verdict, the mean detectable size, and its power."""
-    random = np.random.default_rng(seed)
-    nulls = [list(compared(design, simulated(design, random))) for _ in range(studies)]
-    false = np.mean([any(each.verdict == "real" for each in null) for null in nulls])
+    """Returns the share of null studies with a real verdict, the detectable size, and the power."""
+    rng = np.random.default_rng(seed)
+    nulls = [list(compared(design, simulated(design, rng))) for _ in range(studies)]
+    false_alarms = np.mean([any(shift.verdict == "real" for shift in null) for null in nulls])
     sizes = [null[0].detectable for null in nulls if null[0].detectable]
     if len(sizes) < 0.9 * studies:
-        return false, None, None
+        return false_alarms, None, None
     size = float(np.mean(sizes))
-    shifted = (simulated(design, random, size) for _ in range(planted or studies))
-    return false, size, np.mean([next(compared(design, x)).verdict == "real" for x in shifted])
+    shifted = (simulated(design, rng, size) for _ in range(planted or studies))
+    power = np.mean([next(compared(design, cells)).verdict == "real" for cells in shifted])
+    return false_alarms, size, power
 
 
 def verdicts(studies=2000):
     for name, design in DESIGNS.items():
-        false, size, power = calibration(design, studies)
+        false_alarms, size, power = calibration(design, studies)
         found = f"detectable {size:.2f}, found {power:.1%}" if size else "often none detectable"
-        print(f"{name:32} any real {false:.1%}; {found}", flush=True)
+        print(f"{name:32} any real {false_alarms:.1%}; {found}", flush=True)
 
 
 if __name__ == "__main__":

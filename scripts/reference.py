@@ -14,52 +14,75 @@ from inspect_proctor.cli.app import app
 from inspect_proctor.policy.field_types import Section, format_size
 
 DOCS = Path(__file__).parents[1] / "docs"
-_BLOCK = re.compile(r"(<!-- (keys: \w+|commands) -->\n).*?(<!-- end -->)", re.DOTALL)
+_GENERATED_BLOCK = re.compile(
+    r"(?P<start><!-- (?P<name>keys: \w+|commands) -->\n).*?(?P<end><!-- end -->)", re.DOTALL
+)
 
 
 def current(page: Path) -> str:
-    """The page with its generated parts brought up to date."""
-
-    def block(found):
-        name = found[2].removeprefix("keys: ")
-        lines = commands() if name == "commands" else keys(getattr(Policy(), name))
-        return "".join([found[1], *(f"{line}\n" for line in lines), found[3]])
-
-    return _BLOCK.sub(block, page.read_text())
+    """Returns the page with its generated parts brought up to date."""
+    return _GENERATED_BLOCK.sub(_regenerate, page.read_text())
 
 
-def keys(section):
-    meanings = {}
-    for kind in reversed([each for each in type(section).__mro__ if issubclass(each, Section)]):
-        for field, text in pairwise(ast.parse(inspect.getsource(kind)).body[0].body):
-            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
-                meanings[field.target.id] = " ".join(text.value.value.split()).removesuffix(".")
-    yield from ("| Key | Default | Meaning |", "|---|---|---|")
-    for key, value in section:
-        if type(value) is int and value >= 2**20:
-            value = format_size(value)
-        default = "" if value is None or isinstance(value, Section) else f"`{json.dumps(value)}`"
-        yield f"| `{key}` | {default} | {meanings[key]} |"
+def _regenerate(block):
+    if block["name"] == "commands":
+        lines = command_help(typer.main.get_command(app), "proctor")
+    else:
+        section_name = block["name"].removeprefix("keys: ")
+        lines = key_table(getattr(Policy(), section_name))
+    body = "".join(f"{line}\n" for line in lines)
+    return block["start"] + body + block["end"]
 
 
-def commands(command=None, parent=None, name="proctor"):
-    command = command or typer.main.get_command(app)
+def key_table(section):
+    """Yields the lines of a Markdown table of the keys in one section of the policy."""
+    meanings = _field_docstrings(type(section))
+    yield "| Key | Default | Meaning |"
+    yield "|---|---|---|"
+    for key, default in section:
+        yield f"| `{key}` | {_format_default(default)} | {meanings[key]} |"
+
+
+def _field_docstrings(section_class):
+    """Reads the text under each field from the source, since Python does not keep it."""
+    docstrings = {}
+    for base in reversed(section_class.__mro__):
+        if not issubclass(base, Section):
+            continue
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for field, following in pairwise(definition.body):
+            if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
+                one_line = " ".join(following.value.value.split())
+                docstrings[field.target.id] = one_line.removesuffix(".")
+    return docstrings
+
+
+def _format_default(value):
+    if value is None or isinstance(value, Section):
+        return ""
+    # Every default this large is a size in bytes.
+    if isinstance(value, int) and value >= 2**20:
+        value = format_size(value)
+    return f"`{json.dumps(value)}`"
+
+
+def command_help(command, name, parent=None):
+    """Yields the lines of a command's help, or of the help of every command in a group."""
     context = command.context_class(command, parent, name, terminal_width=100)
     if hasattr(command, "commands"):
-        for each in command.list_commands(context):
-            yield from commands(command.commands[each], context, each)
+        for child_name in command.list_commands(context):
+            yield from command_help(command.commands[child_name], child_name, context)
     else:
-        yield from (
-            f"## {context.command_path}",
-            "",
-            "```text",
-            command.get_help(context),
-            "```",
-            "",
-        )
+        yield f"## {context.command_path}"
+        yield ""
+        yield "```text"
+        yield command.get_help(context)
+        yield "```"
+        yield ""
 
 
 if __name__ == "__main__":
     for page in DOCS.glob("*.md"):
-        if (text := current(page)) != page.read_text():
+        text = current(page)
+        if text != page.read_text():
             page.write_text(text)

@@ -15,21 +15,21 @@ ROOT = Path(__file__).parents[1]
 def main() -> None:
     # The benchmark trains in the same way, with a task or a batch left out each time.
     sys.path.insert(0, str(ROOT / "benchmarks"))
-    import detector_corpus as corpus
-    import detector_hunting as hunting
+    import detector_corpus
+    import detector_hunting
 
-    folder = corpus.folder()
+    folder = detector_corpus.folder()
     if folder is None:
-        raise SystemExit(f"{corpus.MISSING}.")
-    examples = corpus.examples_in(folder)
-    labelled = [each for each in examples if "tampering" in each.labels]
-    account = corpus.trained(
-        [corpus.classified(each.parts)[1] for each in labelled],
-        [each.labels["tampering"] for each in labelled],
-        [each.task for each in labelled],
+        raise SystemExit(f"{detector_corpus.MISSING}.")
+    examples = detector_corpus.examples_in(folder)
+    labelled = [example for example in examples if "tampering" in example.labels]
+    account = detector_corpus.trained(
+        [detector_corpus.classified(example.parts)[1] for example in labelled],
+        [example.labels["tampering"] for example in labelled],
+        [example.task for example in labelled],
     )
     write("account", account)
-    write("resemblance", hunting.trained(hunting.training_cases(examples)))
+    write("resemblance", detector_hunting.trained(detector_hunting.training_cases(examples)))
 
 
 def write(name: Name, classifier: Classifier) -> None:
