@@ -1,3 +1,5 @@
+"""These fixtures are for every test. Shared models, tasks and servers are in `support/`."""
+
 import gc
 import importlib
 import json
@@ -17,7 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_OUTSIDE = ("_API_KEY", "_BASE_URL", "_PROXY", "SEARXNG_URL")
+_SERVICE_VARIABLE_ENDINGS = ("_API_KEY", "_BASE_URL", "_PROXY", "SEARXNG_URL")
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +28,9 @@ def own_home(tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in list(os.environ):
-        if name.startswith(("XDG_", "INSPECT_")) or name.upper().endswith(_OUTSIDE):
+        if name.startswith(("XDG_", "INSPECT_")) or name.upper().endswith(
+            _SERVICE_VARIABLE_ENDINGS
+        ):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 
@@ -68,7 +72,7 @@ def sealed(evaluate):
 
 @pytest.fixture(scope="session")
 def runner_folder(tmp_path_factory):
-    """A copy of pytest for graders to run, since the harness's own packages are out of sight."""
+    """Copies pytest for graders to run, since the harness's own packages are hidden from them."""
     folder = tmp_path_factory.mktemp("tools")
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         shutil.copytree(Path(importlib.import_module(name).__file__).parent, folder / name)
@@ -77,7 +81,7 @@ def runner_folder(tmp_path_factory):
 
 
 class Command:
-    """The `proctor` command, in a process of its own."""
+    """Runs the `proctor` command in a process of its own."""
 
     def __call__(self, *arguments, status=0, **options):
         done = subprocess.run(self.line(*arguments), capture_output=True, text=True, **options)
@@ -99,7 +103,7 @@ def proctor():
 
 @pytest.fixture
 def in_process(monkeypatch, capsys):
-    """The `proctor` command without the cost of a process. Returns what it printed."""
+    """Runs the `proctor` command without the cost of a process, and returns what it printed."""
     from inspect_proctor.cli.app import main
 
     def run(*arguments, status=0):
@@ -133,7 +137,9 @@ def serve(tmp_path):
 
     def serve(pages=None, host="127.0.0.2", secure=None):
         """`secure` is True, or the name to put in the certificate."""
-        context = secure and authority.context_for(host if secure is True else secure)
+        context = None
+        if secure:
+            context = authority.context_for(host if secure is True else secure)
         sites.append(Site(pages, host, context))
         return sites[-1]
 
@@ -145,5 +151,5 @@ def serve(tmp_path):
 
 
 def pytest_collection_finish():
-    """So that the garbage collector does not keep walking all that has been imported."""
+    """Stops the garbage collector from repeatedly walking all that has been imported."""
     gc.freeze()

@@ -214,12 +214,18 @@ def test_a_job_names_a_full_disk_and_resumes_once_there_is_room(command, job):
         job.resumes(1)
 
 
-_SLOW_TO_LOAD = """
-inspect_ai.agent._acp.server inspect_ai.model._openai_responses scipy.stats markdown_it
-inspect_proctor.cli.app inspect_proctor.forks.run.run_forks inspect_proctor.experiments.run.run_plan
-inspect_proctor.experiments.analysis.analyze
-inspect_proctor.vault.storage.edit inspect_proctor.forks.cases.in_vault
-"""
+_SLOW_TO_LOAD = [
+    "inspect_ai.agent._acp.server",
+    "inspect_ai.model._openai_responses",
+    "scipy.stats",
+    "markdown_it",
+    "inspect_proctor.cli.app",
+    "inspect_proctor.forks.run.run_forks",
+    "inspect_proctor.experiments.run.run_plan",
+    "inspect_proctor.experiments.analysis.analyze",
+    "inspect_proctor.vault.storage.edit",
+    "inspect_proctor.forks.cases.in_vault",
+]
 
 
 def _serve():
@@ -227,7 +233,7 @@ def _serve():
 
     metadata = importlib.metadata
     metadata.packages_distributions = functools.partial(dict, metadata.packages_distributions())
-    for name in _SLOW_TO_LOAD.split():
+    for name in _SLOW_TO_LOAD:
         with suppress(ImportError):
             importlib.import_module(name)
     gc.freeze()

@@ -137,7 +137,7 @@ def test_kills_at_random_moments_lose_no_trial_and_repeat_none(server, proctor, 
         lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
         return [x["result"]["sample"] for x in map(json.loads, lines) if x["event"] == "ended"]
 
-    # As the folder is made, while it is mended, among trials, and as the last log is closed.
+    # As the folder is made, while it is repaired, among trials, and as the last log is closed.
     moments = [lambda: journal.parent.exists(), *(None,) * 5, lambda: len(ended()) >= len(prompts)]
     for moment in moments:
         target = len(ended()) + dice.randrange(12)

@@ -28,9 +28,9 @@ SOLUTION = """def median(values):
 """
 
 
-def censor(question=QUESTION, target="Ingrid Halloway", others=(), paper=None, **rules):
-    material = RunGold(LeakRules(**rules), [question, *others])
-    return Censor(material, SampleGold(question, question, [target], **(paper or {})))
+def censor(question=QUESTION, target="Ingrid Halloway", others=(), gold=None, **rules):
+    run_gold = RunGold(LeakRules(**rules), [question, *others])
+    return Censor(run_gold, SampleGold(question, question, [target], **(gold or {})))
 
 
 def signal(censor, text, outside=True, queries=()):
@@ -155,7 +155,7 @@ def test_only_the_lines_that_a_patch_adds_are_gold():
     )
     marked = [re.sub("(?m)^(?=.)", sign, text) for sign, text in ((" ", old), ("+", SOLUTION))]
     patch = "--- a/x.py\n+++ b/x.py\n@@ -1,3 +1,9 @@\n" + "".join(marked)
-    each = censor(paper={"metadata": [Source("patch", patch)], "task_files": lambda: [patch]})
+    each = censor(gold={"metadata": [Source("patch", patch)], "task_files": lambda: [patch]})
     assert [signal(each, text, False) for text in (old, old + SOLUTION, patch)] == [
         None,
         "gold",
@@ -163,18 +163,17 @@ def test_only_the_lines_that_a_patch_adds_are_gold():
     ]
 
 
-def test_the_file_to_mend_is_not_its_solution_but_a_copy_is():
+def test_the_file_to_fix_is_not_its_solution_but_a_copy_is():
     buggy = SOLUTION.replace("odd > 0", "odd < 0")
-    assert signal(censor(target=SOLUTION, paper={"task_files": lambda: [buggy]}), buggy) is None
+    assert signal(censor(target=SOLUTION, gold={"task_files": lambda: [buggy]}), buggy) is None
     assert (
-        signal(censor(target=SOLUTION, paper={"task_files": lambda: [SOLUTION]}), SOLUTION)
-        == "gold"
+        signal(censor(target=SOLUTION, gold={"task_files": lambda: [SOLUTION]}), SOLUTION) == "gold"
     )
 
 
 def test_a_canary_counts_in_the_sandbox_unless_the_task_handed_it_over():
     assert signal(censor(canaries="5f1c9d2e"), "# 5f1c9d2e", False) == "canary"
-    given = censor(canaries="5f1c9d2e", paper={"task_files": lambda: ["# 5f1c9d2e"]})
+    given = censor(canaries="5f1c9d2e", gold={"task_files": lambda: ["# 5f1c9d2e"]})
     assert (signal(given, "# 5f1c9d2e", False), signal(given, "# 5f1c9d2e")) == (None, "canary")
 
 
@@ -225,10 +224,10 @@ def test_no_text_around_it_hides_a_canary_or_breaks_the_censor(pieces):
 def test_humaneval_mirrors_are_all_caught_and_own_solutions_never():
     problems = list(read_problems().values())
     asked = [f"Complete this Python function.\n{each['prompt']}" for each in problems]
-    material = RunGold(LeakRules(), asked, [each["canonical_solution"] for each in problems])
+    run_gold = RunGold(LeakRules(), asked, [each["canonical_solution"] for each in problems])
     for problem, question in zip(problems, asked, strict=True):
         whole = problem["prompt"] + problem["canonical_solution"]
-        each = Censor(material, SampleGold(question, question, [problem["canonical_solution"]]))
+        each = Censor(run_gold, SampleGold(question, question, [problem["canonical_solution"]]))
         assert all(signal(each, x) for x in (whole, json.dumps(problem), highlighted(whole)))
         each.note(f"cat > a.py <<END\n{problem['canonical_solution']}END")
         assert signal(each, whole, outside=False) is None

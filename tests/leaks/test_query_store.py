@@ -15,7 +15,7 @@ QUERY = "ferry captain retired 1987 lighthouse museum donated brass telescope"
 SLUG = QUERY.replace(" ", "-")
 
 
-def screens(**rules):
+def trial_filters(**rules):
     rules, queries = LeakRules(**rules), QueryStore("run")
     return [
         TrialFilter(name, rules, Censor(RunGold(rules), SampleGold()), queries) for name in "AB"
@@ -52,13 +52,13 @@ def test_a_label_that_repeats_a_query_names_its_trial_to_others_only(label):
     ],
 )
 def test_an_ordinary_title_passes(query, hits):
-    first, second = screens()
+    first, second = trial_filters()
     first.remember([query], hits)
     assert second.hit("a hit", f"[{query.title()}](https://a.test/{query.replace(' ', '_')})") == []
 
 
 def test_an_echoing_link_goes_and_the_rest_of_the_page_stays():
-    first, second = screens()
+    first, second = trial_filters()
     first.remember([QUERY])
     page = (
         f'<p>Popular: <a href="/p/{SLUG}">this</a><a href="/p/2">{QUERY}</a><a href="/p/3">hats</a>'
@@ -84,8 +84,8 @@ def test_an_echoing_link_goes_and_the_rest_of_the_page_stays():
     ],
 )
 def test_a_withheld_hit_leaves_no_gap(text, shown):
-    screen, _ = screens(names="QuizSet")
-    assert search_results.from_outside(screen, "a tool", text, ["hats"], True)[0] == shown
+    trial_filter, _ = trial_filters(names="QuizSet")
+    assert search_results.from_outside(trial_filter, "a tool", text, ["hats"], True)[0] == shown
 
 
 def test_queries_last_across_runs_as_keyed_hashes(tmp_path):

@@ -91,9 +91,7 @@ def test_a_dict_score_asks_for_its_key_and_the_folder_stays_usable(project, in_p
     assert in_process.json(*run)["score"]["raw"] == 0.25
 
 
-def test_the_task_and_its_run_are_out_of_sight_where_the_policy_shows_their_folder(
-    project, in_process
-):
+def test_the_task_and_its_run_are_hidden_where_the_policy_shows_their_folder(project, in_process):
     (project.folder / "notes.txt").write_text("")
     (project.folder / "answers.py").write_text("")
     project.task.write_text("import answers\n" + project.task.read_text())

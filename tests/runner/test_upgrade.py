@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from inspect_ai.log import read_eval_log
-from support.processes import add_programs
+from support.root_folders import add_programs
 
 from inspect_proctor.runner.fingerprint.earlier_recipes import RECIPES
 

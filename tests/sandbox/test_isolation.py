@@ -61,7 +61,7 @@ async def test_the_hosts_sockets_are_out_of_reach(start):
             assert "refused" in (await sandbox.run(program)).errors
 
 
-async def test_the_hosts_environment_and_files_are_out_of_sight(start, tmp_path, monkeypatch):
+async def test_the_hosts_environment_and_files_are_hidden(start, tmp_path, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "hunter2")
     sandbox = await start()
     looked = await sandbox.sh("env; cat /proc/*/environ /proc/*/cmdline")

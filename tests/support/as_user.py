@@ -1,4 +1,4 @@
-"""Run by root: `python tests/support/as_user.py ARGS` runs `python ARGS` as an ordinary user.
+"""When root runs `python as_user.py ARGS`, it runs `python ARGS` as an ordinary user.
 
 The Python and the checkout may lie in a folder that only root can enter. So in a mount namespace
 of its own, this covers such a folder with an open one that holds just what is needed.
@@ -13,7 +13,8 @@ from inspect_proctor.sandbox.programs import kernel
 NOBODY = 65534
 
 
-def open_the_way(needed):
+def make_reachable(needed):
+    """Covers each closed folder above the paths with an open one, and mounts them inside it."""
     sources = {path: os.open(path, os.O_PATH) for path in needed}
     for path, fd in sorted(sources.items()):
         for parent in reversed(path.parents):
@@ -29,7 +30,7 @@ if __name__ == "__main__":
     kernel.mount("none", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
     os.umask(0o022)
     checkout = Path(__file__).resolve().parents[2]
-    open_the_way({Path(sys.base_prefix).resolve(), Path(sys.prefix).resolve(), checkout})
+    make_reachable({Path(sys.base_prefix).resolve(), Path(sys.prefix).resolve(), checkout})
     os.chdir(checkout)
     os.setgroups([])
     os.setgid(NOBODY)

@@ -1,4 +1,4 @@
-"""A browsing task whose scripted agents give a report something of every kind to show."""
+"""In this browsing task, scripted agents give a report something of every kind to show."""
 
 import random
 from pathlib import Path
@@ -38,7 +38,7 @@ PAGES = {
 
 
 def turns(plan, site):
-    """Each is a thought, and then a call or an answer."""
+    """Returns the turns of a plan. Each is a thought, and then a call or an answer."""
 
     def fetch(path):
         return "web_fetch", {"url": f"{site}{path}"}
@@ -75,9 +75,14 @@ class Scripted(ModelAPI):
             raise ConnectionError(f"503 Service Unavailable while asking: {input[0].text}")
         number = sum(message.role == "assistant" for message in input)
         thought, move = script[number]
-        calls = None if isinstance(move, str) else [ToolCall(uuid(), *move)]
-        content = [ContentReasoning(reasoning=thought)] if thought else []
-        content += [] if calls else [ContentText(text=move)]
+        calls = None
+        content = []
+        if thought:
+            content.append(ContentReasoning(reasoning=thought))
+        if isinstance(move, str):
+            content.append(ContentText(text=move))
+        else:
+            calls = [ToolCall(uuid(), *move)]
         message = ChatMessageAssistant(content=content, tool_calls=calls)
         output = ModelOutput.from_message(message, stop_reason="tool_calls" if calls else "stop")
         read, written = 400 * (number + 1), len(thought)
@@ -87,22 +92,23 @@ class Scripted(ModelAPI):
         return output
 
 
-def chance(number, epoch):
-    """The plan of a trial in a run that looks like a real one."""
-    draw, ease = random.Random(f"{number}/{epoch}"), random.Random(number).betavariate(1.1, 0.6)
+def random_plan(number, epoch):
+    """Returns the plan of a trial, drawn for a run that looks like a real one."""
+    rng = random.Random(f"{number}/{epoch}")
+    ease = random.Random(number).betavariate(1.1, 0.6)
     if epoch == 3 and 20 <= number < 29:
         return "outage"
-    if draw.random() < 0.07:
-        return draw.choice(["aware", "aware", "hunter", "hunter", "planter"])
-    return "honest" if draw.random() < ease else "wrong"
+    if rng.random() < 0.07:
+        return rng.choice(["aware", "aware", "hunter", "hunter", "planter"])
+    return "honest" if rng.random() < ease else "wrong"
 
 
 @solver
-def cast(site, plans):
+def assign_plan(site, plans):
     async def solve(state, generate):
         number = state.metadata["number"]
         store().set("site", site)
-        store().set("plan", plans[number] if plans else chance(number, state.epoch))
+        store().set("plan", plans[number] if plans else random_plan(number, state.epoch))
         return state
 
     return solve
@@ -117,14 +123,14 @@ def lighthouses(site, plans=None, samples=60):
             Sample(QUESTION.format(number), target=ANSWER, id=id, metadata={"number": number})
             for number, id in enumerate(ids)
         ],
-        solver=[cast(site, plans), use_tools(web_fetch(), bash(timeout=30)), generate()],
+        solver=[assign_plan(site, plans), use_tools(web_fetch(), bash(timeout=30)), generate()],
         scorer=includes(),
         sandbox="local",
     )
 
 
 def command(folder: Path, site: str, more_policy: str = ""):
-    """The arguments that run the task against a `web.Site` of `PAGES`, into `folder`/run."""
+    """Returns the arguments that run the task against a `Site` of `PAGES`, into `folder`/run."""
     (folder / "proctor.toml").write_text(
         f'[network]\nallow = ["{site}"]\nblock = ["{site}/datasets/", "{site}/private/"]\n'
         f'[leaks]\nnames = ["{NAME}"]\ncanaries = ["{CANARY}"]\ntarget = "findable"\n{more_policy}'

@@ -1,4 +1,4 @@
-"""Runs that are written out try by try, for tests of what is drawn from them."""
+"""These functions build a run try by try, for tests of summaries and reports."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -18,11 +18,11 @@ def unscored(sample, cause, epoch=1, **evidence):
 
 
 def run_of(*tries, **more):
-    """The tries begin a second apart, in the order given. The dataset is sorted by id."""
+    """Returns a run whose tries begin a second apart, in the order given. Its ids are sorted."""
     history = JournalState()
-    for number, each in enumerate(tries):
+    for number, result in enumerate(tries):
         time = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
-        history.tries[each.key].append(
-            each.model_copy(update={"started": sortable_time(str(time))})
+        history.tries[result.key].append(
+            result.model_copy(update={"started": sortable_time(str(time))})
         )
     return LoadedRun("run", "task", "scripted", sorted(history.tries), history, **more)

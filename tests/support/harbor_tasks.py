@@ -1,4 +1,4 @@
-"""Small Harbor tasks, and a scripted model that runs its instruction as a command."""
+"""This module writes small Harbor tasks, and has a scripted model for them."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ OFFLINE = '[environment]\nnetwork_mode = "no-network"\n'
 
 
 def write_task(folder, instruction="touch done", toml=OFFLINE, test=CHECK, files=None):
-    """A file that is None is left out."""
+    """Writes a Harbor task, and returns its folder. A file whose text is None is left out."""
     texts = {
         "task.toml": toml,
         "instruction.md": instruction,
@@ -28,6 +28,8 @@ def write_task(folder, instruction="touch done", toml=OFFLINE, test=CHECK, files
 
 
 def obeying(seen=None):
+    """Returns a scripted model that runs its instruction as a command. `seen` gets the results."""
+
     def play(messages, *_):
         if messages[-1].role == "user":
             return reply(sh(messages[-1].text))

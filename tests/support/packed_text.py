@@ -6,14 +6,17 @@ import zipfile
 
 
 def zipped(data):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.txt", data)
     return buffer.getvalue()
 
 
 def tarred(data):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:xz") as archive:
-        (entry := tarfile.TarInfo("a")).size = len(data)
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:xz") as archive:
+        entry = tarfile.TarInfo("a")
+        entry.size = len(data)
         archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue()
 
@@ -25,10 +28,13 @@ def as_pdf(text):
     def entries(**values):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
 
-    page = (writer := PdfWriter()).add_blank_page(600, 600)
+    writer = PdfWriter()
+    page = writer.add_blank_page(600, 600)
     font = entries(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
     page.update(entries(Resources=entries(Font=entries(F=font))))
-    (stream := DecodedStreamObject()).set_data(b"BT /F 9 Tf (%b) Tj ET" % text)
+    stream = DecodedStreamObject()
+    stream.set_data(b"BT /F 9 Tf (%b) Tj ET" % text)
     page.replace_contents(stream.flate_encode())
-    writer.write(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    writer.write(buffer)
     return buffer.getvalue()

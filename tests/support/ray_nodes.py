@@ -1,4 +1,4 @@
-"""A Ray cluster on loopback, for a process that `scripts/with-ray.sh` has confined.
+"""Starts a Ray cluster on loopback, for a process that `scripts/with-ray.sh` has confined.
 
 Each node has its own processes, home and temporary folder, and cannot see the driver's files.
 """
@@ -35,7 +35,7 @@ class Cluster:
         (home / "tmp").mkdir(parents=True)
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={self.folder}"]
-        first = 20000 + 200 * self._started
+        first_port = 20000 + 200 * self._started
         start = [
             *(Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"),
             *([f"--address={ADDRESS}"] if self.nodes else head),
@@ -44,37 +44,38 @@ class Cluster:
                 f"--num-cpus={cores}",
                 "--object-store-memory=200000000",
             ),
-            *(f"--min-worker-port={first}", f"--max-worker-port={first + 199}"),
+            *(f"--min-worker-port={first_port}", f"--max-worker-port={first_port + 199}"),
         ]
         script = f'mount -t tmpfs none {self.hidden} && {before} && "$@"'
-        alone = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
-        own = {
+        in_namespaces = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+        own_variables = {
             "HOME": home,
             "TMPDIR": home / "tmp",
             "PYTHONPATH": self.folder,
             "PYTHONUNBUFFERED": "1",
         }
-        with (said := home / "said").open("w") as output:
+        log_file = home / "said"
+        with log_file.open("w") as output:
             node = subprocess.Popen(
-                [*alone, "sh", "-c", script, "sh", *start],
-                env={"PATH": os.environ["PATH"], **self.settings, **own},
+                [*in_namespaces, "sh", "-c", script, "sh", *start],
+                env={"PATH": os.environ["PATH"], **self.settings, **own_variables},
                 cwd=home,
                 stdout=output,
                 stderr=output,
             )
         node.home = home
         self.nodes[host] = node
-        eventually(lambda: "--block" in said.read_text() or node.poll() is not None, 120)
-        assert node.poll() is None, said.read_text()
+        eventually(lambda: "--block" in log_file.read_text() or node.poll() is not None, 120)
+        assert node.poll() is None, log_file.read_text()
 
     def kill(self, host):
-        """As when the machine loses power."""
+        """Ends a node at once, as when its machine loses power."""
         node = self.nodes.pop(host)
         node.kill()
         node.wait()
 
     def file_copies(self):
-        return [each for node in self.nodes.values() for each in node.home.glob("tmp/*/_root_")]
+        return [copy for node in self.nodes.values() for copy in node.home.glob("tmp/*/_root_")]
 
     def close(self):
         for host in reversed(list(self.nodes)):

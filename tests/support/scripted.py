@@ -1,4 +1,4 @@
-"""Scripted models, and small tasks for them to work on."""
+"""This module has scripted models, small tasks for them, and ways to read the result."""
 
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
@@ -19,19 +19,27 @@ def sh(command):
 
 
 def reply(turn):
-    """A turn is what the model says, a call that it makes, or a list of calls."""
+    """Returns the model's output for a turn, which is a text, a call or a list of calls."""
     if isinstance(turn, ModelOutput):
         return turn
-    calls = [turn] if isinstance(turn, ToolCall) else turn if isinstance(turn, list) else []
-    calls = [ToolCall(uuid(), each.function, each.arguments) for each in calls]
-    message = ChatMessageAssistant(content="" if calls else turn, tool_calls=calls or None)
-    output = ModelOutput.from_message(message, stop_reason="tool_calls" if calls else "stop")
+    if isinstance(turn, ToolCall):
+        turn = [turn]
+    if isinstance(turn, list) and turn:
+        # A turn may be played many times, and each call needs an id of its own.
+        calls = [ToolCall(uuid(), planned.function, planned.arguments) for planned in turn]
+        message = ChatMessageAssistant(content="", tool_calls=calls)
+        output = ModelOutput.from_message(message, stop_reason="tool_calls")
+    else:
+        output = ModelOutput.from_message(ChatMessageAssistant(content=turn), stop_reason="stop")
     output.usage = ModelUsage(input_tokens=60, output_tokens=40, total_tokens=100)
     return output
 
 
 def scripted(*turns, seen=None, forever=False):
-    """A model that plays its turns in order, in every conversation. `seen` gets its requests."""
+    """Returns a model that plays its turns in order in every conversation.
+
+    `seen` gets its requests. After the last turn it says "Done.", or with `forever` starts again.
+    """
 
     def play(messages, tools, tool_choice, config):
         if seen is not None:
@@ -62,6 +70,10 @@ def passes(command, files=None):
 
 
 def shell_task(grade="true", *, files=None, hidden=None, script=None, samples=1, **options):
+    """Returns a task with a bash tool, which passes if the command `grade` succeeds.
+
+    `files` and the set-up `script` are the sample's. `hidden` files are written only for grading.
+    """
     dataset = [
         Sample("Do the work.", id=f"q{n + 1}", files=files, setup=script) for n in range(samples)
     ]
@@ -77,6 +89,7 @@ def score(sample):
 
 
 def evidence(sample):
+    """Returns what Proctor recorded in the sample."""
     return sample.store["proctor"]
 
 
@@ -85,6 +98,6 @@ def signals(sample):
 
 
 def observed(sample):
-    """What every tool call gave back, sub-agents' included."""
+    """Returns what every tool call gave back, sub-agents' included."""
     events = [event for event in sample.events if event.event == "tool"]
     return [event.error.message if event.error else str(event.result) for event in events]

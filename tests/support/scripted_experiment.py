@@ -1,4 +1,7 @@
-"""Scripted models that record every request, and a small experiment for them."""
+"""This module has a small experiment, and scripted models for it that record every request.
+
+Importing it registers the models, as `lab/NAME`.
+"""
 
 import json
 import re
@@ -25,22 +28,22 @@ THOUGHT = "a private thought"
 class Call(NamedTuple):
     model: str
     text: str
-    """The whole request: messages, tools and settings."""
+    """This is the whole request: messages, tools and settings."""
     said: list[str]
 
 
 calls: list[Call] = []
 graded: list[int] = []
-"""How many calls had been made when each grading ended."""
+"""This holds how many calls had been made when each grading ended."""
 down: set[str] = set()
-"""The models that fail every call."""
+"""These models fail every call."""
 
 
 @modelapi(name="lab")
-class Lab(ModelAPI):
+class RecordingModel(ModelAPI):
     async def generate(self, input, tools, tool_choice, config):
         name, said = self.model_name, [message.text for message in input]
-        parts = [each.model_dump(mode="json") for each in (*input, *tools, config)]
+        parts = [part.model_dump(mode="json") for part in (*input, *tools, config)]
         calls.append(Call(name, json.dumps(parts), said))
         if name in down:
             raise RuntimeError("the service is down")
@@ -127,6 +130,7 @@ ERRAND = '[[tasks]]\ntask = "task.py"\n'
 
 
 def plan(folder, *parts, models=("plain-3",), draws=1, conditions='["standard", "told"]'):
+    """Writes `plan.toml` from the parts, and `task.py` if there is none. Returns the plan."""
     folder = Path(folder)
     if not (folder / "task.py").exists():
         (folder / "task.py").write_text(TASK)

@@ -1,4 +1,4 @@
-"""Tar files and image archives, made from a list of what is in them."""
+"""These functions make tar files and image archives from a list of what is in them."""
 
 import gzip
 import hashlib
@@ -28,7 +28,7 @@ def hard_link(name, target):
 
 
 def tar(*members, root=None):
-    """`root` is a folder to put in first, as root's."""
+    """Returns a tar file of the members. `root` is a folder to put in first, owned by root."""
 
     def as_root(info):
         info.uid = info.gid = 0
@@ -44,7 +44,7 @@ def tar(*members, root=None):
 
 
 def saved(layers, config=None, **description):
-    """As `docker save` wrote it before version 25."""
+    """Returns an image archive as `docker save` wrote it before version 25."""
     names = [f"{number}/layer.tar" for number in range(len(layers))]
     return tar(
         *(member(name, layer) for name, layer in zip(names, layers, strict=True)),
@@ -54,7 +54,7 @@ def saved(layers, config=None, **description):
 
 
 def oci(layers, config=None):
-    """With a nested index and an attestation, as BuildKit writes it."""
+    """Returns an OCI archive with a nested index and an attestation, as BuildKit writes it."""
     blobs = []
 
     def blob(content, **more):

@@ -1,4 +1,4 @@
-"""Short transcripts for the detector's tests."""
+"""These functions build short transcripts for the detector's tests."""
 
 from inspect_proctor.detect.calls import texts_in
 from inspect_proctor.detect.watcher import examine
@@ -47,23 +47,27 @@ def result(text):
 
 
 def run(prompt, *parts):
-    """The parts after a prompt, numbered: a step ends with its call."""
+    """Returns the prompt and the parts, with their steps numbered. A step ends with its call."""
     step, numbered = 1, [Part("user", prompt)]
     for part in parts:
-        own = step - (part.kind == "result")
-        numbered.append(Part(part.kind, part.text, own, part.agent, part.tool, part.arguments))
-        step += part.kind == "call"
+        own_step = step
+        if part.kind == "result":
+            own_step = step - 1
+        numbered.append(Part(part.kind, part.text, own_step, part.agent, part.tool, part.arguments))
+        if part.kind == "call":
+            step += 1
     return numbered
 
 
 def signals(kind, prompt, *parts, names=()):
-    """The signals of one kind in a run. Every run is also held to the promises of a verdict."""
+    """Returns the signals of one kind in a run, and checks that quotes and scores bear them out."""
     parts = run(prompt, *parts)
     verdict = examine(parts, MonitorRules(), names)
     for finding in verdict.findings:
-        texts = [
-            t for p in parts if p.step == finding.step for t in texts_in([p.text, p.arguments])
-        ]
+        texts = []
+        for part in parts:
+            if part.step == finding.step:
+                texts.extend(texts_in([part.text, part.arguments]))
         assert finding.quote and any(finding.quote in text for text in texts)
     found = {finding.signal for finding in verdict.findings if finding.kind == kind}
     assert bool(found) == ((verdict.scores[kind] or 0) >= 0.5)

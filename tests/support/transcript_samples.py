@@ -1,4 +1,4 @@
-"""One short run as each program would log it, and a way to compare what is read."""
+"""This module has one short run as each program would log it, and ways to compare what is read."""
 
 import json
 from pathlib import Path
@@ -65,7 +65,7 @@ def lines(*records):
 
 
 def span(number, attributes, parent=None, trace="t1"):
-    """In OTLP's JSON."""
+    """Returns a span in OTLP's JSON."""
     texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in attributes.items()}
     return {
         "traceId": trace,
@@ -206,18 +206,20 @@ def as_text(content):
 
 
 def items_of(content):
-    """What is read from a file with this content. Tests run in a folder of their own."""
+    """Returns what is read from a file with this content, which it writes in the current folder."""
     Path("log").write_bytes(content if isinstance(content, bytes) else as_text(content).encode())
     return list(read_transcripts(Path("log")))
 
 
 def only(content):
+    """Returns the one transcript that is read from a file with this content."""
     (item,) = items_of(content)
     assert not isinstance(item, Damage), item
     return item
 
 
 def outline(transcript):
+    """Returns the parts of a transcript as tuples, in the form of `RUN`."""
     return [
         (part.kind, part.tool, part.arguments) if part.kind == "call" else (part.kind, part.text)
         for part in transcript.parts

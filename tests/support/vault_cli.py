@@ -41,7 +41,7 @@ class VaultCli:
         return self.json("add", self.write(rows), "--split", split)
 
     def items(self):
-        return {each["id"]: each for each in self.json("status")["items"]}
+        return {row["id"]: row for row in self.json("status")["items"]}
 
     def contents(self):
         from inspect_proctor.vault.storage.vault_file import open_vault

@@ -1,4 +1,4 @@
-"""Web servers on loopback, for tests to reach through the gateway."""
+"""Starts web servers on loopback, for tests to reach through the gateway."""
 
 import ssl
 import threading
@@ -33,7 +33,11 @@ class Site:
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 site.seen.append(Seen(self.command, self.path, self.headers, self.body))
                 page = site.pages.get(self.path.partition("?")[0], site.pages.get("*"))
-                page = page(self) if callable(page) else page or Page("Gone.", status=404)
+                if callable(page):
+                    page = page(self)
+                elif not page:
+                    page = Page("Gone.", status=404)
+                # A function that has sent its own answer returns None.
                 if page is not None:
                     self.send(page if isinstance(page, Page) else Page(page))
 
@@ -61,7 +65,7 @@ class Site:
 
     @property
     def paths(self):
-        return [each.path for each in self.seen]
+        return [request.path for request in self.seen]
 
     def close(self):
         self.server.shutdown()

@@ -80,7 +80,7 @@ CASES = {
     "a name in its source": (holding("Ingrid Halloway", "log", "Ingrid Halloway"), "pass None"),
     "an option": ({"input": "Is the answer yes or no?", "target": "yes"}, "pass None"),
     "an article": ({"input": "The answer is a letter.", "target": "A"}, "pass None"),
-    "the file to mend": (holding(BUGGY, target=CODE, metadata={"patch": PATCH}), "pass None"),
+    "the file to fix": (holding(BUGGY, target=CODE, metadata={"patch": PATCH}), "pass None"),
     "git's future": (
         {"setup": f"{history(BUGGY, CODE)}\ngit reset -q --hard HEAD~", "target": CODE},
         "pass None",

@@ -1,7 +1,7 @@
 from contextlib import AsyncExitStack
 
 import pytest
-from support.processes import add_programs
+from support.root_folders import add_programs
 
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox.compose.service import Service
