@@ -151,7 +151,7 @@ def test_no_output_harms_a_key_a_vault_a_task_or_a_run(
     if name == "demo":
         return  # It takes many seconds. test_commands.py runs it with a new folder.
     monkeypatch.setattr(
-        "inspect_proctor.gateway.proxy.standalone.Standalone.serve_until_signalled",
+        "inspect_proctor.gateway.proxy.standalone.StandaloneProxy.serve_until_signalled",
         lambda server, _: server._listener.close(),
     )
     in_process(*line("fresh.jsonl"))

@@ -27,7 +27,7 @@ def scan_with_judge(in_process, monkeypatch):
             return reply(answer(messages) if callable(answer) else answer)
 
         model = get_model("mockllm/model", custom_outputs=respond, memoize=False)
-        monkeypatch.setattr(judge, "judge_model", lambda name: model)
+        monkeypatch.setattr(judge, "load_judge_model", lambda name: model)
         Path("a").write_text(lines(*({"messages": chat} for chat in chats)))
         printed = in_process("scan", "a", "--json", "--judge", "m", *flags, status=status)
         return list(map(json.loads, printed.out.splitlines())), shown

@@ -16,7 +16,7 @@ from inspect_proctor.runner.options import Selection
 def test_nothing_runs_under_the_tasks_own_provider(image, tmp_path):
     task = Task([Sample("?", target="42")], scorer=match(), sandbox="local")
     policy = Policy(sandbox={"image": image(programs="mktemp grep"), "git_history": "keep"})
-    runner = ScriptRunner(load_samples.chosen(task, Selection()), policy, Headline())
+    runner = ScriptRunner(load_samples.with_chosen_samples(task, Selection()), policy, Headline())
     assert [result.status for result in isolated.check(runner, 1)] == ["pass"]
     given = solvable.Reference(script=f"#!/bin/sh\ntouch {tmp_path}/on-the-host && echo 42")
     (check,) = solvable.check(runner, survey_samples(runner, {}), given)

@@ -125,11 +125,12 @@ def die_at(call):
 
 for call in range(1, 50):
     if not os.fork():
-        with vault_file.changing(Path(sys.argv[1]), None) as vault:
+        with vault_file.open_for_change(Path(sys.argv[1]), None) as vault:
             fields = {"input": f"Late {call}?", "target": "x"}
             entry = read_items.Entry("", f"late-{call}", "", fields)
             add_items.add(vault.contents, [entry], "reserve", set())
-            rotation.rotate(vault.contents, usage_log.Usage(), rotation.Plan(everything=True))
+            plan = rotation.RotationPlan(everything=True)
+            rotation.rotate(vault.contents, usage_log.Usage(), plan)
             die_at(call)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.wait()[1])
