@@ -184,7 +184,8 @@ def test_a_disk_that_fills_at_any_point_ends_the_run_by_name_and_it_resumes(
     errors = Path("first.txt").read_text()
     assert "Traceback" not in errors + Path("second.txt").read_text()
     assert Path("status").read_text() == "3\n", errors
-    assert re.search(rf"proctor: \S*disk/{full}\S*: No space left on device", errors), errors
+    named = rf"proctor: (Cannot write )?\S*disk/{full}\S*: No space left on device"
+    assert re.search(named, errors), errors
     assert json.loads(Path("second.json").read_text())["outcomes"] == {"scored": 20}
     assert scored_in_logs("run") == Counter(prompts)
     assert not running(server.marker)

@@ -165,7 +165,7 @@ def parsers_of(process):
 
 def is_parser(process):
     with suppress(OSError):
-        return b"leaks.apart" in Path(f"/proc/{process}/cmdline").read_bytes()
+        return b"text.parser_process" in Path(f"/proc/{process}/cmdline").read_bytes()
 
 
 def eventually(check):

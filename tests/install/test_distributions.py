@@ -61,9 +61,10 @@ def test_every_package_that_the_source_imports_is_required_with_a_lower_bound(di
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported.add(re.match(r"\w+ (\w*)", ast.unparse(node))[1])
     homes = packages_distributions()
+    standard = {*sys.stdlib_module_names, "compression"}  # That one is new in Python 3.14.
     needed = {
         canonicalize_name(homes.get(name, [name])[0])
-        for name in imported - {"", "inspect_proctor", *sys.stdlib_module_names}
+        for name in imported - {"", "inspect_proctor", *standard}
     }
     # Pydantic pins its core exactly.
     assert needed - {canonicalize_name(each.name) for each in requirements} <= {"pydantic-core"}

@@ -36,7 +36,7 @@ _RESTATED = re.compile(
     r"\banswer is\b(?! (?:helpful|useful|clear|correct|right)\b):?|\bit(?:'s| is) (?=-?\d)", re.I
 )
 _JOINING_END = re.compile(
-    r"(?:[\s,;.]|(?<=\s)(?:\$|\\[(\[])|\b(?:or|and|alternatively|maybe|perhaps|possibly|else|the)\b)++\Z",
+    r"(?>[\s,;.]|(?<=\s)(?:\$|\\[(\[])|\b(?:or|and|alternatively|maybe|perhaps|possibly|else|the)\b)++\Z",
     re.I,
 )
 """Finds words at the end of a text that only lead on to the next answer, such as "or maybe"."""
