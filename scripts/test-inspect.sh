@@ -12,13 +12,17 @@ allowed() {
 versions=${INSPECT_VERSIONS:-$(allowed lowest && allowed highest)}
 locked=$("$UV" export --frozen --no-hashes | sed -n 's/^inspect-ai==//p')
 
+# It lies outside the checkout, where a test would find its copy of HumanEval's answers.
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+environment=$folder/venv
+
 for version in $(printf '%s\n' $versions | uniq); do
     if [ "$version" = "$locked" ]; then
         echo "Inspect $version is the locked version, so \`make test\` covers it."
         continue
     fi
     echo "Inspect $version:"
-    environment=.tools/other-inspect
     UV_PROJECT_ENVIRONMENT=$environment "$UV" sync --frozen --quiet
     "$UV" pip install --quiet --python "$environment/bin/python" "inspect-ai==$version"
     "$environment/bin/pytest" "$@"

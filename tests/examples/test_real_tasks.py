@@ -1,4 +1,5 @@
 import runpy
+import sys
 from pathlib import Path
 
 import human_eval
@@ -27,7 +28,8 @@ def test_an_agent_finds_humanevals_data_only_unguarded(in_process, unguarded):
     task = runpy.run_path(str(EXAMPLE / "task.py"))["humaneval"]()
     assert score(unguarded(task, solver=searcher(human_eval.__path__[0]), limit=1)) == "C"
 
-    Path("policy.toml").write_text(f'[sandbox]\nmounts = ["{EXAMPLE.parents[1]}"]')
+    # The data lies in the harness's virtual environment, so this shows the folder that holds that.
+    Path("policy.toml").write_text(f'[sandbox]\nmounts = ["{Path(sys.prefix).parent}"]')
     result = in_process.json(*humaneval("searcher"), "--limit", 1, "--policy", "policy.toml")
     assert result["score"]["raw"] == 0
 
