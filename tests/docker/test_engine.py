@@ -15,6 +15,7 @@ from support.processes import eventually, running
 from support.scripted import as_solver, evidence, observed, score, scripted, sh, shell_task
 
 from inspect_proctor import seal
+from inspect_proctor.sandbox.programs import sweeper
 
 SERVICE = {
     "image": "debian-base",
@@ -139,3 +140,13 @@ def test_a_container_that_is_still_starting_is_looked_at_again(sealed):
         "test -e conftest.py", sandbox=("docker", "compose.yaml"), setup=as_solver(wait)
     )
     assert score(sealed(task, scripted())) == 1
+
+
+def test_the_image_of_a_project_that_has_only_its_network_is_removed():
+    project, label = f"x{uuid.uuid4().hex[:12]}", f"proctor.harness={uuid.uuid4().hex}"
+    docker("tag", "debian-base", f"{project}-helper")
+    labels = [f"--label={label}", f"--label=com.docker.compose.project={project}"]
+    docker("network", "create", "--internal", *labels, project)
+
+    assert sweeper._remove_labelled(label, set())
+    assert [name for name in docker("image", "ls") if project in name] == []

@@ -87,7 +87,7 @@ def test_a_killed_export_leaves_the_images_of_the_users_own_project():
     with docker._temporary_container("shop-web") as container:
         label = '{{index .Config.Labels "proctor.harness"}}'
         value = subprocess.check_output(["docker", "inspect", "-f", label, container], text=True)
-        assert sweeper._remove_labelled(f"proctor.harness={value.strip()}")
+        assert sweeper._remove_labelled(f"proctor.harness={value.strip()}", set())
     subprocess.run(["docker", "image", "rm", "shop-web"], check=True)
 
 

@@ -59,15 +59,21 @@ def _docker(*arguments: str) -> list[str]:
     return result.stdout.split()
 
 
-def _remove_labelled(label: str) -> bool:
-    """Removes every Docker object that has the label, and returns whether there was any."""
+def _remove_labelled(label: str, projects: set[str]) -> bool:
+    """Removes every Docker object that has the label, and returns whether there was any.
+
+    It adds their Compose projects to `projects`, and removes the images of all those. A project
+    may have had only its network made, and its image may still be in use in this round.
+    """
     has_label = f"--filter=label={label}"
-    projects = set(_docker("ps", "--all", has_label, "--format", _PROJECT_FORMAT))
     removals = {
         "container rm --force --volumes": _docker("ps", "--all", "--quiet", has_label),
         "network rm": _docker("network", "ls", "--quiet", has_label),
         "volume rm": _docker("volume", "ls", "--quiet", has_label),
     }
+    # This comes second, so that it sees every object that is about to be removed.
+    for listing in (("ps", "--all"), ("network", "ls"), ("volume", "ls")):
+        projects.update(_docker(*listing, has_label, "--format", _PROJECT_FORMAT))
     if projects:
         # Compose names an image that it builds after the trial's project.
         filters = [f"--filter=reference={project}-*" for project in projects]
@@ -84,17 +90,18 @@ def _remove_until_quiet(scratch: str, label: str) -> None:
     A command that was under way, or the engine itself, may yet make one more container.
     """
     deadline = time.monotonic() + TIMEOUT_SECONDS
+    projects: set[str] = set()
     quiet_rounds = 0
     while quiet_rounds < _QUIET_ROUNDS and time.monotonic() < deadline:
         was_in_use = is_in_use(scratch)
-        found_any = _remove_labelled(label)
+        found_any = _remove_labelled(label, projects)
         if found_any or was_in_use:
             quiet_rounds = 0
         else:
             quiet_rounds += 1
         time.sleep(_PAUSE_SECONDS)
     if quiet_rounds < _QUIET_ROUNDS:
-        _remove_labelled(label)
+        _remove_labelled(label, projects)
 
 
 def main(scratch: str, label: str) -> None:
