@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from inspect_proctor.files import kinds
 from inspect_proctor.public_fields import Public
 from inspect_proctor.text.normalize import View
 
@@ -16,7 +17,7 @@ LABEL_KEY = "vault"
 """A sample's metadata holds its label under this key."""
 RECIPE_KEY = "vault_generator"
 """A generated sample's recipe has its own key, since a log's index drops a value over 1 kB."""
-VAULT_FILE = "vault.age"
+VAULT_FILE = kinds.VAULT.marker
 RECALLED_CANARY_SIGNAL = "earlier-contamination"
 """This is the signal of a canary that a model knew without being shown it."""
 

@@ -14,13 +14,14 @@ from pathlib import Path
 from platformdirs import user_cache_path, user_config_path, user_data_path
 
 from inspect_proctor.errors import InputError
+from inspect_proctor.files import kinds
 from inspect_proctor.policy.schema import SandboxRules
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.sandbox.worker_paths import shown_at
 
-RUN_MARKER = "proctor-run.json"
+RUN_MARKER = kinds.RUN_FOLDER.marker
 """Every run folder holds a file of this name."""
-_FOLDER_MARKERS = frozenset({RUN_MARKER, "proctor-experiment.json", "vault.age"})
+_FOLDER_MARKERS = frozenset(kind.marker for kind in kinds.FOLDER_KINDS)
 """A folder that holds one of these is a run, an experiment or a vault."""
 
 _RESULT_FILE = re.compile(

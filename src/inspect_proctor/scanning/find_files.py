@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspect_proctor.errors import InputError, describe
+from inspect_proctor.files import kinds
 from inspect_proctor.transcripts.read_transcripts import holds_one_session
 
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules", "__pycache__"}
-_RUN_FOLDER_MARKERS = {"proctor-run.json", "proctor-experiment.json"}
+_RUN_FOLDER_MARKERS = {kinds.RUN_FOLDER.marker, kinds.EXPERIMENT_FOLDER.marker}
 _RUN_FOLDER_FILES = _RUN_FOLDER_MARKERS | {
     "journal.jsonl",
     "reviews.jsonl",

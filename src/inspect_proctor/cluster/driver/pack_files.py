@@ -16,10 +16,11 @@ from typing import IO
 
 from inspect_proctor.cluster.protocol import CHUNK_BYTES
 from inspect_proctor.errors import InputError, MachineError, describe
+from inspect_proctor.files import kinds
 from inspect_proctor.policy.field_types import format_size
 from inspect_proctor.runner.fingerprint import hashing
 from inspect_proctor.sandbox import requirements
-from inspect_proctor.sandbox.hidden_paths import RUN_MARKER, harness_paths
+from inspect_proctor.sandbox.hidden_paths import harness_paths
 from inspect_proctor.sandbox.programs import layout
 from inspect_proctor.vault.storage import keys
 
@@ -29,7 +30,7 @@ MAX_CODE_FOLDER_FILES = 100_000
 
 _MAX_KEY_FILE_BYTES = 2**16
 _SSH_KEY = re.compile(r"\s*-----BEGIN OPENSSH PRIVATE KEY-----")
-_RESULT_FOLDER_MARKERS = (RUN_MARKER, "proctor-experiment.json")
+_RESULT_FOLDER_MARKERS = (kinds.RUN_FOLDER.marker, kinds.EXPERIMENT_FOLDER.marker)
 _ENVIRONMENT_OR_CACHE_MARKERS = ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG")
 
 
